@@ -1,0 +1,8 @@
+package main
+
+import "github.com/urfave/cli/v2"
+
+// commands returns every command, in the order that help shows them.
+func commands() []*cli.Command {
+	return []*cli.Command{}
+}

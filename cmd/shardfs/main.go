@@ -1,0 +1,80 @@
+// Shardfs mounts packed scientific data as ordinary files.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the Makefile.
+var version = "devel"
+
+func main() {
+	app := newApp()
+	os.Exit(exitStatus(app.Run(flagsFirst(app, os.Args))))
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:    "shardfs",
+		Usage:   "mount packed scientific data as ordinary files",
+		Version: version,
+		Description: `A SOURCE is a calculation store, an activation cache, a Zarr or HDF5 hierarchy,
+an scGPT feature cache or a Perturb-seq experiment. NAME=PATH gives it a name.
+
+Examples:
+  shardfs mount /lustre/omol /tmp/omol
+  python -c 'import numpy; numpy.load("/tmp/omol/p2/DATASET/CALC_ID/fock_a.npy")'
+  shardfs unmount /tmp/omol`,
+		Commands:                  commands(),
+		EnableBashCompletion:      true,
+		DisableSliceFlagSeparator: true,
+		OnUsageError:              onUsageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main does the exiting
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 0 {
+				return usagef(c, "there is no command %q", c.Args().First())
+			}
+			return usagef(c, "a command is needed")
+		},
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError, command.HideHelpCommand = onUsageError, true
+	}
+	return app
+}
+
+// A usageError is a wrong call, as opposed to a call that failed.
+type usageError struct{ message, command string }
+
+func (e *usageError) Error() string {
+	return fmt.Sprintf("%s\nSee `%s --help`.", e.message, e.command)
+}
+
+func usagef(c *cli.Context, format string, args ...any) error {
+	return &usageError{message: fmt.Sprintf(format, args...), command: c.Command.HelpName}
+}
+
+func onUsageError(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
+
+// An exitCode ends the program with that status and no message.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+func exitStatus(err error) int {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	fmt.Fprintln(os.Stderr, "shardfs:", err)
+	if _, wrongCall := errors.AsType[*usageError](err); wrongCall {
+		return 2
+	}
+	return 1
+}

@@ -1,0 +1,173 @@
+// Package cache is the one memory budget of shardfs. It holds decoded bytes
+// and parsed metadata, merges concurrent loads of one key, and lends out
+// scratch and readahead buffers.
+//
+// Buffers are reused, so an [Entry] is pinned until it is released and its
+// bytes must not be touched afterwards. Nothing waits for memory: when every
+// entry is pinned the budget is overdrawn, by at most what the reads in flight
+// hold.
+package cache
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+// An Owner is the namespace of one object's entries. Owners are never reused,
+// so an object opened on a changed source cannot see the old one's entries.
+type Owner uint64
+
+var lastOwner atomic.Uint64
+
+// NewOwner returns an unused Owner.
+func NewOwner() Owner { return Owner(lastOwner.Add(1)) }
+
+// A Key names an entry. The meaning of Part is up to the owner.
+type Key struct {
+	Owner Owner
+	Part  int64
+}
+
+// Stats is a snapshot of a cache's use.
+type Stats struct {
+	Capacity, Used int64
+	Hits, Misses   int64
+}
+
+// A Cache is a byte-bounded LRU cache, safe for concurrent use.
+type Cache struct {
+	capacity int64
+
+	mu           sync.Mutex // guards all below, and the pins and links of entries
+	entries      map[Key]*Entry
+	idle         Entry    // head of the ring of unpinned entries, newest first
+	free         []*Entry // buffers without content, oldest first
+	used         int64    // by all entries and free buffers
+	idleBytes    int64
+	freeBytes    int64
+	hits, misses int64
+}
+
+// New returns a cache that holds up to capacity bytes.
+func New(capacity int64) *Cache {
+	c := &Cache{capacity: capacity, entries: make(map[Key]*Entry)}
+	c.idle.prev, c.idle.next = &c.idle, &c.idle
+	return c
+}
+
+// Capacity returns the budget in bytes.
+func (c *Cache) Capacity() int64 { return c.capacity }
+
+// Stats returns the current figures.
+func (c *Cache) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{Capacity: c.capacity, Used: c.used, Hits: c.hits, Misses: c.misses}
+}
+
+// Bytes returns the pinned entry for key. On a miss, fill must write all size
+// bytes of a buffer that holds leftovers. Errors are not cached.
+func (c *Cache) Bytes(key Key, size int, fill func([]byte) error) (*Entry, error) {
+	return c.load(key, func(e *Entry) error {
+		if err := c.allocate(e, size); err != nil {
+			return err
+		}
+		return fill(e.buf)
+	})
+}
+
+// Value returns the value for key. On a miss, load makes it and estimates its
+// size in bytes. Values belong to the garbage collector and need no release.
+func Value[T any](c *Cache, key Key, load func() (T, int, error)) (T, error) {
+	e, err := c.load(key, func(e *Entry) error {
+		value, size, err := load()
+		if err == nil {
+			e.value = value
+			c.charge(e, heapCost(size), 0)
+		}
+		return err
+	})
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	defer e.Release()
+	return e.value.(T), nil
+}
+
+// Has reports whether key is loaded or being loaded.
+func (c *Cache) Has(key Key) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[key] != nil
+}
+
+// Scratch returns a pinned buffer of size bytes that holds leftovers.
+func (c *Cache) Scratch(size int) (*Entry, error) {
+	class := sizeClass(size)
+	c.mu.Lock()
+	e := c.takeFree(class)
+	c.mu.Unlock()
+	if e == nil {
+		e = &Entry{cache: c}
+		if err := c.allocate(e, class); err != nil {
+			return nil, err
+		}
+	}
+	e.pins, e.buf = 1, e.buf[:size]
+	return e, nil
+}
+
+// Spare is Scratch for readahead. It returns nil rather than let pinned
+// buffers take more than a quarter of the budget.
+func (c *Cache) Spare(size int) *Entry {
+	c.mu.Lock()
+	pinned := c.used - c.idleBytes - c.freeBytes
+	c.mu.Unlock()
+	if pinned+int64(size) > c.capacity/4 {
+		return nil
+	}
+	e, _ := c.Scratch(size) // readahead is optional
+	return e
+}
+
+var errAbandoned = errors.New("a concurrent load of the same data panicked")
+
+func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
+	c.mu.Lock()
+	e, found := c.entries[key]
+	if found {
+		c.hits++
+		c.pin(e)
+	} else {
+		c.misses++
+		e = &Entry{cache: c, key: key, pins: 1, listed: true, err: errAbandoned}
+		e.loading.Add(1)
+		c.entries[key] = e
+	}
+	c.mu.Unlock()
+
+	if !found {
+		c.complete(e, fill)
+	}
+	e.loading.Wait()
+	if err := e.err; err != nil {
+		e.Release()
+		return nil, err
+	}
+	return e, nil
+}
+
+// complete fills e and wakes its waiters, even if fill panics.
+func (c *Cache) complete(e *Entry, fill func(*Entry) error) {
+	defer func() {
+		if e.err != nil {
+			c.mu.Lock()
+			c.unlist(e)
+			c.mu.Unlock()
+		}
+		e.loading.Done()
+	}()
+	e.err = fill(e)
+}

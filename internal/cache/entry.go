@@ -1,0 +1,77 @@
+package cache
+
+import "sync"
+
+// An Entry is a pinned buffer.
+type Entry struct {
+	cache *Cache
+	key   Key
+
+	loading sync.WaitGroup // buf, value and err are fixed once it is done
+	buf     []byte
+	value   any
+	err     error
+
+	cost       int64
+	pins       int
+	listed     bool // it can be found by its key
+	prev, next *Entry
+}
+
+// Bytes returns the content, which is valid until Release.
+func (e *Entry) Bytes() []byte { return e.buf }
+
+// Retain adds a pin to a pinned entry, for another call of Release.
+func (e *Entry) Retain() {
+	e.cache.mu.Lock()
+	defer e.cache.mu.Unlock()
+	e.pins++
+}
+
+// Release removes a pin.
+func (e *Entry) Release() {
+	c := e.cache
+	c.mu.Lock()
+	if e.pins--; e.pins == 0 {
+		if e.listed {
+			e.prev, e.next = &c.idle, c.idle.next
+			e.prev.next, e.next.prev = e, e
+			c.idleBytes += e.cost
+		} else {
+			c.recycle(e)
+		}
+	}
+	_, surplus := c.makeRoom(0, 0)
+	c.mu.Unlock()
+	unmapAll(surplus)
+}
+
+// The methods below need c.mu.
+
+func (c *Cache) pin(e *Entry) {
+	if e.pins == 0 {
+		c.unlink(e)
+	}
+	e.pins++
+}
+
+func (c *Cache) unlink(e *Entry) {
+	e.prev.next, e.next.prev = e.next, e.prev
+	e.prev, e.next = nil, nil
+	c.idleBytes -= e.cost
+}
+
+func (c *Cache) unlist(e *Entry) {
+	delete(c.entries, e.key)
+	e.listed = false
+}
+
+// recycle keeps the buffer of an unlisted, unpinned entry for reuse.
+func (c *Cache) recycle(e *Entry) {
+	if cap(e.buf) < minMapped {
+		c.used -= e.cost
+		return
+	}
+	c.free = append(c.free, e)
+	c.freeBytes += e.cost
+}

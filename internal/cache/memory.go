@@ -1,0 +1,112 @@
+package cache
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// minMapped is the size from which buffers live outside the Go heap, where
+	// the collector's headroom would double their footprint.
+	minMapped = 32 << 10
+	// maxFree bounds the buffers that are kept without content.
+	maxFree = 32 << 20
+	// entryOverhead is an Entry and its place in the map.
+	entryOverhead = 192
+)
+
+// heapCost is what size bytes on the Go heap cost with the collector's headroom.
+func heapCost(size int) int64 { return 2 * int64(size+entryOverhead) }
+
+// sizeClass rounds size up by at most an eighth, so that buffers can be reused.
+func sizeClass(size int) int {
+	size = max(size, minMapped)
+	step := 1 << (bits.Len(uint(size)) - 4)
+	return (size + step - 1) / step * step
+}
+
+// allocate gives e a buffer of size bytes.
+func (c *Cache) allocate(e *Entry, size int) error {
+	if size < minMapped {
+		c.charge(e, heapCost(size), 0)
+		e.buf = make([]byte, size)
+		return nil
+	}
+	class := sizeClass(size)
+	buf := c.charge(e, int64(class), class)
+	if buf == nil {
+		var err error
+		// Populating at once is cheaper than a fault for each page.
+		buf, err = unix.Mmap(-1, 0, class, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
+		if err != nil {
+			c.charge(e, 0, 0)
+			return fmt.Errorf("allocating %d bytes: %w", class, err)
+		}
+	}
+	e.buf = buf[:size]
+	return nil
+}
+
+// charge sets the cost of e and evicts to make up for it. It returns a buffer
+// of the given class if one is or falls free.
+func (c *Cache) charge(e *Entry, cost int64, class int) []byte {
+	c.mu.Lock()
+	reused, surplus := c.makeRoom(cost-e.cost, class)
+	c.used += cost - e.cost
+	e.cost = cost
+	c.mu.Unlock()
+	unmapAll(surplus)
+	return reused
+}
+
+// makeRoom evicts until need more bytes fit, a buffer of the class is free, or
+// only pinned entries are left. The caller unmaps surplus after unlocking c.mu.
+func (c *Cache) makeRoom(need int64, class int) (reused []byte, surplus [][]byte) {
+	for {
+		if e := c.takeFree(class); e != nil {
+			c.used -= e.cost
+			return e.buf, surplus
+		}
+		over := c.used+need > c.capacity
+		oldest := c.idle.prev
+		switch {
+		case c.freeBytes > maxFree, over && len(c.free) > 0 && (oldest == &c.idle || c.freeBytes > c.capacity/8):
+			e := c.removeFree(0)
+			c.used -= e.cost
+			surplus = append(surplus, e.buf)
+		case over && oldest != &c.idle:
+			c.unlink(oldest)
+			c.unlist(oldest)
+			c.recycle(oldest)
+		default:
+			return nil, surplus
+		}
+	}
+}
+
+// takeFree returns the most recently freed buffer of a class, which is the
+// likeliest to be in the processor's cache, or nil. It needs c.mu.
+func (c *Cache) takeFree(class int) *Entry {
+	for i := len(c.free) - 1; i >= 0 && class > 0; i-- {
+		if cap(c.free[i].buf) == class {
+			return c.removeFree(i)
+		}
+	}
+	return nil
+}
+
+func (c *Cache) removeFree(i int) *Entry {
+	e := c.free[i]
+	c.free = slices.Delete(c.free, i, i+1)
+	c.freeBytes -= e.cost
+	return e
+}
+
+func unmapAll(buffers [][]byte) {
+	for _, buf := range buffers {
+		_ = unix.Munmap(buf[:cap(buf)]) // fails only for memory that Mmap did not give
+	}
+}

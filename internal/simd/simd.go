@@ -1,0 +1,138 @@
+// Package simd holds the loops that decoding spends its time in. Each has a
+// portable form, and an AVX2 form that is chosen at run time and gives the
+// same bits.
+package simd
+
+import "math"
+
+// Unshuffle undoes a byte shuffle: src holds the first byte of every element,
+// then the second, and so on. Bytes past the last whole element are copied.
+func Unshuffle(dst, src []byte, elementSize int) {
+	count := len(src) / elementSize
+	unshuffleFrom(dst, src, elementSize, unshuffleVector(dst[:len(src)], src, elementSize))
+	copy(dst[count*elementSize:], src[count*elementSize:])
+}
+
+func unshuffleFrom(dst, src []byte, elementSize, first int) {
+	count := len(src) / elementSize
+	for b := range elementSize {
+		for i, value := range src[b*count+first : (b+1)*count] {
+			dst[(first+i)*elementSize+b] = value
+		}
+	}
+}
+
+// BitUnshuffle undoes a bit shuffle: src holds the lowest bit of every element,
+// then the next, and so on. Its length must be a multiple of 8*elementSize.
+func BitUnshuffle(dst, src []byte, elementSize int) {
+	bitUnshuffleFrom(dst, src, elementSize, bitUnshuffleVector(dst[:len(src)], src, elementSize))
+}
+
+// bitUnshuffleFrom starts at byte first of each bit plane.
+func bitUnshuffleFrom(dst, src []byte, elementSize, first int) {
+	plane := len(src) / elementSize / 8
+	for b := range elementSize {
+		planes := src[8*b*plane:]
+		for i := first; i < plane; i++ {
+			var square uint64
+			for bit := range 8 {
+				square |= uint64(planes[bit*plane+i]) << (8 * bit)
+			}
+			square = transposeBits(square)
+			for k := range 8 {
+				dst[(8*i+k)*elementSize+b] = byte(square >> (8 * k))
+			}
+		}
+	}
+}
+
+// transposeBits transposes an 8×8 matrix of bits by swapping the off-diagonal
+// corners of its 2×2, 4×4 and 8×8 squares.
+func transposeBits(x uint64) uint64 {
+	t := (x ^ x>>7) & 0x00aa00aa00aa00aa
+	x ^= t ^ t<<7
+	t = (x ^ x>>14) & 0x0000cccc0000cccc
+	x ^= t ^ t<<14
+	t = (x ^ x>>28) & 0x00000000f0f0f0f0
+	return x ^ t ^ t<<28
+}
+
+// Scale sets dst[i] to float64(src[i]) * factor.
+func Scale(dst []float64, src []int32, factor float64) {
+	done := scaleVector(dst[:len(src)], src, factor)
+	scalePortable(dst[done:], src[done:], factor)
+}
+
+func scalePortable(dst []float64, src []int32, factor float64) {
+	for i, value := range src {
+		dst[i] = float64(value) * factor
+	}
+}
+
+// Lanes is the number of rows that ScaleTransposed takes: one cache line of output.
+const Lanes = 8
+
+// ScaleTransposed sets dst[j*stride+k] to float64(rows[k][j]) * factor. The
+// rows must be of one length.
+func ScaleTransposed(dst []float64, stride int, rows *[Lanes][]int32, factor float64) {
+	scaleTransposedFrom(dst, stride, rows, factor, scaleTransposedVector(dst, stride, rows, factor))
+}
+
+func scaleTransposedFrom(dst []float64, stride int, rows *[Lanes][]int32, factor float64, first int) {
+	for j := first; j < len(rows[0]); j++ {
+		line := dst[j*stride:][:Lanes]
+		for k := range line {
+			line[k] = float64(rows[k][j]) * factor
+		}
+	}
+}
+
+// MaxFloat16 is the largest finite float16.
+const MaxFloat16 = 65504
+
+// Widen converts float16 to float32. A NaN comes out quiet, with its payload.
+// As for WidenFinite, src may be the second half of dst's memory.
+func Widen(dst []float32, src []uint16) {
+	done := widenVector(dst[:len(src)], src)
+	widenPortable(dst[done:], src[done:])
+}
+
+func widenPortable(dst []float32, src []uint16) {
+	for i, half := range src {
+		dst[i] = widen(half)
+	}
+}
+
+// WidenFinite is Widen with NaN as 0 and the infinities as ±MaxFloat16.
+func WidenFinite(dst []float32, src []uint16) {
+	done := widenFiniteVector(dst[:len(src)], src)
+	widenFinitePortable(dst[done:], src[done:])
+}
+
+func widenFinitePortable(dst []float32, src []uint16) {
+	const infinity = 0x7c00
+	for i, half := range src {
+		switch magnitude := half & 0x7fff; {
+		case magnitude > infinity:
+			half = 0
+		case magnitude == infinity:
+			half--
+		}
+		dst[i] = widen(half)
+	}
+}
+
+func widen(half uint16) float32 {
+	sign := uint32(half&0x8000) << 16
+	exponent, fraction := uint32(half>>10&0x1f), uint32(half&0x3ff)
+	switch {
+	case exponent == 0:
+		return math.Float32frombits(sign | math.Float32bits(float32(fraction)*0x1p-24))
+	case exponent < 0x1f:
+		return math.Float32frombits(sign | (exponent+127-15)<<23 | fraction<<13)
+	case fraction == 0:
+		return math.Float32frombits(sign | 0x7f800000)
+	default:
+		return math.Float32frombits(sign | 0x7fc00000 | fraction<<13)
+	}
+}

@@ -1,0 +1,121 @@
+package simd
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/array"
+)
+
+func noise(rng *rand.Rand, n int) []byte {
+	data := make([]byte, n)
+	for i := range data {
+		data[i] = byte(rng.Uint32())
+	}
+	return data
+}
+
+// eachSize tries element sizes with and without a vector form.
+func eachSize(try func(rng *rand.Rand, size int)) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, size := range []int{1, 2, 3, 4, 8, 16} {
+		for range 30 {
+			try(rng, size)
+		}
+	}
+}
+
+func TestUnshuffle(t *testing.T) {
+	eachSize(func(rng *rand.Rand, size int) {
+		want := noise(rng, rng.IntN(3000))
+		shuffled, count := slices.Clone(want), len(want)/size
+		for i := range count * size {
+			shuffled[i%size*count+i/size] = want[i]
+		}
+		got, portable := make([]byte, len(want)), make([]byte, count*size)
+		Unshuffle(got, shuffled, size)
+		unshuffleFrom(portable, shuffled, size, 0)
+		if !bytes.Equal(got, want) || !bytes.HasPrefix(want, portable) {
+			t.Fatalf("%d bytes of %d-byte elements come out wrong", len(want), size)
+		}
+	})
+}
+
+func TestBitUnshuffle(t *testing.T) {
+	eachSize(func(rng *rand.Rand, size int) {
+		count := 8 * rng.IntN(600)
+		want, shuffled := noise(rng, count*size), make([]byte, count*size)
+		for bit := range 8 * len(want) {
+			to := bit%(8*size)*count + bit/(8*size)
+			shuffled[to/8] |= want[bit/8] >> (bit % 8) & 1 << (to % 8)
+		}
+		got, portable := make([]byte, len(want)), make([]byte, len(want))
+		BitUnshuffle(got, shuffled, size)
+		bitUnshuffleFrom(portable, shuffled, size, 0)
+		if !bytes.Equal(got, want) || !bytes.Equal(portable, want) {
+			t.Fatalf("%d elements of %d bytes come out wrong", count, size)
+		}
+	})
+}
+
+func TestScaleMatchesPortable(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for n := range 70 {
+		var rows [Lanes][]int32
+		for k := range rows {
+			rows[k] = array.As[int32](noise(rng, 4*n))
+		}
+		stride := Lanes + rng.IntN(9)
+		got, want := make([]float64, n*stride), make([]float64, n*stride)
+		Scale(got, rows[0], 1e-6)
+		scalePortable(want, rows[0], 1e-6)
+		if !slices.Equal(got, want) {
+			t.Fatalf("Scale differs for %d values", n)
+		}
+		ScaleTransposed(got, stride, &rows, 1e-6)
+		scaleTransposedFrom(want, stride, &rows, 1e-6, 0)
+		if !slices.Equal(got, want) {
+			t.Fatalf("ScaleTransposed differs for %d values", n)
+		}
+	}
+}
+
+func TestWidenEveryFloat16(t *testing.T) {
+	halves := make([]uint16, 1<<16+3)
+	for i := range halves {
+		halves[i] = uint16(i)
+	}
+	inf := float32(math.Inf(1))
+	for name, kernel := range map[string]struct {
+		chosen, portable func([]float32, []uint16)
+		known            map[uint16]float32
+	}{
+		"Widen":       {Widen, widenPortable, map[uint16]float32{0x3c00: 1, 1: 0x1p-24, 0xc100: -2.5, 0x7c00: inf}},
+		"WidenFinite": {WidenFinite, widenFinitePortable, map[uint16]float32{0x7c00: 65504, 0xfc00: -65504, 0xfe01: 0}},
+	} {
+		got, want := make([]float32, len(halves)), make([]float32, len(halves))
+		inPlace := array.As[uint16](array.Bytes(got))[len(halves):]
+		copy(inPlace, halves)
+		kernel.chosen(got, inPlace)
+		kernel.portable(want, halves)
+		if !bytes.Equal(array.Bytes(got), array.Bytes(want)) {
+			t.Errorf("%s differs from its portable form", name)
+		}
+		for half, value := range kernel.known {
+			if got[half] != value {
+				t.Errorf("%s(%#x) = %v, want %v", name, half, got[half], value)
+			}
+		}
+	}
+}
+
+func BenchmarkBitUnshuffle(b *testing.B) {
+	src, dst := make([]byte, 1<<20), make([]byte, 1<<20)
+	b.SetBytes(int64(len(src)))
+	for b.Loop() {
+		BitUnshuffle(dst, src, 4)
+	}
+}

@@ -1,0 +1,66 @@
+package tree
+
+import (
+	"bytes"
+	"io"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/readahead"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A Content is the bytes of a file, safe for concurrent use.
+type Content interface {
+	io.ReaderAt
+	Size() int64
+}
+
+// A File serves a Content, and keeps bands of it ready ahead of a sequential
+// reader.
+type File struct {
+	Content
+	Time  time.Time
+	Cache *cache.Cache // lends the bands; nil turns readahead off
+	// BandSize is the unit of readahead in bytes, if the default does not suit.
+	BandSize int
+	// OnOpen, if set, is called at each Open to start background work, which
+	// should end when closed is.
+	OnOpen func(closed <-chan struct{})
+}
+
+// ArrayFile returns a as a .npy file.
+func ArrayFile(c *cache.Cache, a npy.Array, modTime time.Time) *File {
+	return &File{Content: npy.NewFile(a), Time: modTime, Cache: c}
+}
+
+// BytesFile returns the file that holds data.
+func BytesFile(data []byte, modTime time.Time) *File {
+	return &File{Content: bytes.NewReader(data), Time: modTime}
+}
+
+// ModTime implements [views.File].
+func (f *File) ModTime() time.Time { return f.Time }
+
+// Open implements [views.File].
+func (f *File) Open() (views.Handle, error) {
+	r := readahead.New(f.Content, f.Size(), f.BandSize, f.Cache)
+	if f.OnOpen != nil {
+		f.OnOpen(r.Closed())
+	}
+	return r, nil
+}
+
+// Copy writes the content of file to w.
+func Copy(w io.Writer, file views.File) error {
+	handle, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	buf := make([]byte, min(file.Size()+1, 1<<20))
+	// Hiding w's ReadFrom keeps it from reading in pieces of 32 KiB.
+	_, err = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(handle, 0, file.Size()), buf)
+	return err
+}

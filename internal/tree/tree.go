@@ -1,0 +1,115 @@
+// Package tree has the parts that views build their trees from, and the ways
+// to walk a tree without FUSE.
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/views"
+)
+
+// ErrUnrecognised is a view's answer to a path that is not its kind of source.
+var ErrUnrecognised = errors.New("not this kind of source")
+
+// A View is what one source adds to the tree.
+type View struct {
+	Grafts []Graft
+	// Summarise describes the source for `shardfs info`. It may read metadata,
+	// but no bulk data.
+	Summarise func() ([]Summary, error)
+}
+
+// A Graft is a node and its slash-separated path from the root.
+type Graft struct {
+	Path string
+	Node views.Node
+}
+
+// A Summary describes one part of a source, such as a dataset or an array.
+type Summary struct {
+	Path  string // in the tree
+	Facts []Fact
+}
+
+// A Fact is a named value: text, a number, a shape, a [Size], a [Share] or a
+// [Histogram]. Its name is a key of `info --json`, in snake_case.
+type Fact struct {
+	Name  string
+	Value any
+}
+
+type (
+	// A Size is a number of bytes.
+	Size int64
+	// A Share is a fraction from 0 to 1.
+	Share float64
+	// A Histogram counts values in ascending bins.
+	Histogram []Bin
+)
+
+// A Bin counts the values from Min to Max, inclusive.
+type Bin struct {
+	Min   int64 `json:"min"`
+	Max   int64 `json:"max"`
+	Count int64 `json:"count"`
+}
+
+// A Bound directory stands for one record of a source. If the directory at its
+// path has another origin after a refresh, those who hold the old one get
+// ESTALE rather than another record's files.
+type Bound interface {
+	views.Dir
+	Origin() string
+}
+
+// Lookup returns the child of dir that has the given name.
+func Lookup(dir views.Dir, name string) (views.Node, error) {
+	i, err := dir.Find(name)
+	if err != nil {
+		return nil, err
+	}
+	return dir.Child(i)
+}
+
+// Resolve returns the node at a slash-separated path below root.
+func Resolve(root views.Dir, path string) (views.Node, error) {
+	var node views.Node = root
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" || name == "." {
+			continue
+		}
+		dir, ok := node.(views.Dir)
+		if !ok {
+			return nil, fmt.Errorf("%s: %w", path, views.ErrNotFound)
+		}
+		var err error
+		if node, err = Lookup(dir, name); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return node, nil
+}
+
+// Entries returns the positions and entries of dir, without the vacant ones.
+func Entries(dir views.Dir) (iter.Seq2[int, views.Entry], error) {
+	n, err := dir.Len()
+	return func(yield func(int, views.Entry) bool) {
+		for i := range n {
+			if entry, ok := dir.Entry(i); ok && !yield(i, entry) {
+				return
+			}
+		}
+	}, err
+}
+
+// Newest returns the later of two times.
+func Newest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

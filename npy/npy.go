@@ -1,0 +1,110 @@
+// Package npy describes arrays in NumPy's terms, and presents any array as the
+// file that np.save would write for it.
+package npy
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// An Array is an N-dimensional array, safe for concurrent use. Zarr, HDF5 and
+// computed arrays all meet this interface.
+type Array interface {
+	DType() DType
+	// Shape is empty for a scalar. The caller must not change it.
+	Shape() []int64
+	// Read fills dst with whole little-endian elements in C order, starting at
+	// flat index first. The caller keeps the range within the array.
+	Read(dst []byte, first int64) error
+}
+
+// A File is an Array in the .npy format. It holds only the header.
+type File struct {
+	array  Array
+	header []byte
+	size   int64
+}
+
+// NewFile returns the file for a.
+func NewFile(a Array) *File {
+	f := &File{array: a, header: header(a.DType(), a.Shape()), size: int64(a.DType().Size)}
+	for _, length := range a.Shape() {
+		f.size *= length
+	}
+	f.size += int64(len(f.header))
+	return f
+}
+
+// Size returns the file's length in bytes.
+func (f *File) Size() int64 { return f.size }
+
+// ReadAt implements [io.ReaderAt]. It reads only the elements in the range.
+func (f *File) ReadAt(dst []byte, off int64) (int, error) {
+	if off < 0 {
+		return 0, fmt.Errorf("negative offset %d", off)
+	}
+	n := int(min(int64(len(dst)), max(f.size-off, 0)))
+	rest, headerSize := dst[:n], int64(len(f.header))
+	if off < headerSize {
+		rest, off = rest[copy(rest, f.header[off:]):], headerSize
+	}
+	if err := f.readData(rest, off-headerSize); err != nil {
+		return 0, err
+	}
+	if n < len(dst) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (f *File) readData(dst []byte, off int64) error {
+	size := f.array.DType().Size
+	for len(dst) > 0 {
+		first, skip := off/int64(size), int(off%int64(size))
+		n := len(dst) / size * size
+		if skip == 0 && n > 0 {
+			if err := f.array.Read(dst[:n], first); err != nil {
+				return err
+			}
+		} else { // the range starts or ends inside an element
+			element := make([]byte, size)
+			if err := f.array.Read(element, first); err != nil {
+				return err
+			}
+			n = copy(dst, element[skip:])
+		}
+		dst, off = dst[n:], off+int64(n)
+	}
+	return nil
+}
+
+const (
+	magic     = "\x93NUMPY"
+	alignment = 64
+	// growthDigits is the room that np.save leaves for the first axis to grow.
+	growthDigits = 21
+)
+
+// header returns what np.save writes before the data. NumPy has at most 64
+// axes, so format 1.0 always suffices.
+func header(t DType, shape []int64) []byte {
+	lengths := make([]string, len(shape))
+	for i, length := range shape {
+		lengths[i] = strconv.FormatInt(length, 10)
+	}
+	tuple, growth := strings.Join(lengths, ", "), 0
+	if len(shape) == 1 {
+		tuple += ","
+	}
+	if len(shape) > 0 {
+		growth = growthDigits - len(lengths[0])
+	}
+	text := "{'descr': '" + t.String() + "', 'fortran_order': False, 'shape': (" + tuple + "), }"
+	const prefixSize = len(magic) + 4
+	padding := alignment - (prefixSize+len(text)+growth+1)%alignment
+	text += strings.Repeat(" ", growth+padding) + "\n"
+	return append(binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text))), text...)
+}
