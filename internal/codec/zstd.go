@@ -1,0 +1,58 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// Slack is the room past its output that lets [Zstd] copy in whole vectors to
+// the very end.
+const Slack = 64
+
+// maxWindow is the most that libzstd accepts unless it is told otherwise.
+const maxWindow = 128 << 20
+
+var zstdDecoders = sync.Pool{New: func() any {
+	d, _ := zstd.NewReader(nil, // fails only for options out of range
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecodeAllCapLimit(true),
+		zstd.WithDecoderMaxWindow(1<<31)) // the window is dst, and costs nothing
+	return d
+}}
+
+// Zstd decodes one or more Zstandard frames and checks any checksums.
+func Zstd(dst, src []byte) (int, error) {
+	d := zstdDecoders.Get().(*zstd.Decoder)
+	defer zstdDecoders.Put(d)
+	out, err := d.DecodeAll(src, slices.Clip(dst)[:0])
+	switch {
+	case errors.Is(err, zstd.ErrDecoderSizeExceeded), len(out) > len(dst):
+		err = ErrTooLong
+	case err != nil && ZstdSize(src) == 0:
+		// Without a declared size, DecodeAll reports a full dst as damage.
+		return streamZstd(dst, src)
+	}
+	return named("zstd", len(out), err)
+}
+
+// ZstdSize returns the decoded size that the first frame declares, or 0.
+func ZstdSize(src []byte) uint64 {
+	var header zstd.Header
+	if header.Decode(src) != nil {
+		return 0
+	}
+	return header.FrameContentSize
+}
+
+func streamZstd(dst, src []byte) (int, error) {
+	d, err := zstd.NewReader(bytes.NewReader(src), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxWindow))
+	if err != nil {
+		return named("zstd", 0, err)
+	}
+	defer d.Close()
+	n, err := drain(dst, d)
+	return named("zstd", n, err)
+}
