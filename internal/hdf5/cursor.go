@@ -1,0 +1,132 @@
+package hdf5
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/bits"
+)
+
+const (
+	// undefined is the address of what has not been written.
+	undefined = -1
+	// maxLength keeps sums of addresses and lengths from overflowing.
+	maxLength = 1 << 60
+)
+
+// A cursor parses one structure. After its first failure it yields only zeros,
+// so a parser checks err once, at the end.
+type cursor struct {
+	file *File
+	what string
+	data []byte
+	at   int
+	err  error
+}
+
+func (f *File) cursor(what string, data []byte) *cursor {
+	return &cursor{file: f, what: what, data: data}
+}
+
+func (c *cursor) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// require fails unless ok, with a phrase that follows the structure's name.
+func (c *cursor) require(ok bool, complaint string) {
+	if !ok && c.err == nil {
+		c.err = fmt.Errorf("%s %s", c.what, complaint)
+	}
+}
+
+func (c *cursor) left() int { return len(c.data) - c.at }
+
+func (c *cursor) bytes(n int) []byte {
+	c.require(n >= 0 && n <= c.left(), "is cut short")
+	if c.err != nil {
+		return nil
+	}
+	c.at += n
+	return c.data[c.at-n : c.at : c.at]
+}
+
+func (c *cursor) skip(n int) { c.bytes(n) }
+
+// uint reads a little-endian number of up to eight bytes.
+func (c *cursor) uint(size int) uint64 { return littleEndian(c.bytes(size)) }
+
+func (c *cursor) byte() int   { return int(c.uint(1)) }
+func (c *cursor) uint16() int { return int(c.uint(2)) }
+func (c *cursor) uint32() int { return int(c.uint(4)) }
+
+// count reads a number that arithmetic is done with.
+func (c *cursor) count(size int) int64 {
+	n := c.uint(size)
+	c.require(n <= maxLength, "holds an absurd size or address")
+	if c.err != nil {
+		return 0
+	}
+	return int64(n)
+}
+
+// optional is count for a field whose all-ones value means undefined.
+func (c *cursor) optional(size int) int64 {
+	if size > 0 && size <= c.left() && littleEndian(c.data[c.at:c.at+size]) == math.MaxUint64>>(64-8*size) {
+		c.skip(size)
+		return undefined
+	}
+	return c.count(size)
+}
+
+func (c *cursor) address() int64 { return c.optional(c.file.addressSize) }
+func (c *cursor) length() int64  { return c.count(c.file.lengthSize) }
+
+// version reads a version byte that must lie in a range.
+func (c *cursor) version(oldest, newest int) int {
+	version := c.byte()
+	c.require(version >= oldest, "has an impossible version")
+	if version > newest {
+		c.fail(unsupportedf("%s version %d", c.what, version))
+	}
+	return version
+}
+
+func (c *cursor) signature(want string) {
+	c.require(string(c.bytes(len(want))) == want, "lacks its signature")
+}
+
+// name reads text and its terminator, padded to a multiple of align.
+func (c *cursor) name(align int) string {
+	n := bytes.IndexByte(c.data[c.at:], 0)
+	c.require(n >= 0, "has a name without an end")
+	return string(untilNull(c.bytes(roundUp(n+1, align))))
+}
+
+// checksum reads the checksum of all that came before it.
+func (c *cursor) checksum() {
+	want := lookup3(c.data[:c.at])
+	c.require(c.uint(checksumSize) == uint64(want), "fails its checksum")
+}
+
+func littleEndian(data []byte) uint64 {
+	var n uint64
+	for i, b := range data {
+		n |= uint64(b) << (8 * i)
+	}
+	return n
+}
+
+func untilNull(text []byte) []byte {
+	text, _, _ = bytes.Cut(text, []byte{0})
+	return text
+}
+
+func ceilDiv[T int | int64](n, d T) T { return (n + d - 1) / d }
+func roundUp(n, unit int) int         { return ceilDiv(n, unit) * unit }
+func log2(n int64) int                { return bits.Len64(uint64(n)) - 1 }
+func powerOfTwo(n int64) bool         { return n > 0 && n&(n-1) == 0 }
+
+// encodedSize returns how many bytes the format gives to numbers up to limit.
+func encodedSize(limit int64) int { return max(log2(limit), 0)/8 + 1 }

@@ -1,0 +1,135 @@
+package hdf5
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrNotFound means that a path leads to no object.
+var ErrNotFound = errors.New("no such object")
+
+// A Kind tells objects apart.
+type Kind int
+
+// The kinds of object.
+const (
+	NamedType Kind = iota
+	Group
+	Data
+)
+
+// A Reference identifies an object of a file, whichever path leads to it.
+type Reference int64
+
+// An Object is a group, a dataset or a named type.
+type Object struct {
+	Kind Kind
+	// HasAttributes is false if Attributes would return none.
+	HasAttributes bool
+
+	file    *File
+	address int64
+	path    string
+}
+
+func (f *File) object(address int64, path string) (*Object, error) {
+	o := &Object{file: f, address: address, path: path}
+	h, err := f.readHeader(address)
+	switch {
+	case err != nil:
+		return nil, o.wrap(err)
+	case h.has(symbolTableMessage) || h.has(linkInfoMessage):
+		o.Kind = Group
+	case h.has(layoutMessage) || h.has(dataspaceMessage):
+		o.Kind = Data
+	case !h.has(datatypeMessage):
+		return nil, o.Errorf("header describes no kind of object")
+	}
+	dense, err := f.denseStorage(h, attributeInfoMessage)
+	o.HasAttributes = h.has(attributeMessage) || dense.heap != undefined || err != nil
+	return o, nil
+}
+
+// Reference returns the identity of o.
+func (o *Object) Reference() Reference { return Reference(o.address) }
+
+// Dereference returns the object that r identifies in the file of o.
+func (o *Object) Dereference(r Reference) (*Object, error) {
+	return o.file.object(int64(r), fmt.Sprintf("object at %d", r))
+}
+
+// Errorf returns an error that names the file and o.
+func (o *Object) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %s: %w", o.file.source.Name(), o.path, fmt.Errorf(format, args...))
+}
+
+func (o *Object) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return o.Errorf("%w", err)
+}
+
+// Names returns the names in a group, sorted.
+func (o *Object) Names() ([]string, error) {
+	links, err := o.file.links(o.address)
+	names := make([]string, len(links))
+	for i, l := range links {
+		names[i] = l.name
+	}
+	return names, o.wrap(err)
+}
+
+// Get returns the object at a path below a group, following soft links.
+func (o *Object) Get(path string) (*Object, error) {
+	const maxSoftLinks = 16 // as libhdf5
+	wanted := Object{file: o.file, path: strings.TrimSuffix(o.path, "/") + "/" + path}
+	hops := maxSoftLinks
+	address, err := o.file.resolve(o.address, path, &hops)
+	if err != nil {
+		return nil, wanted.wrap(err)
+	}
+	return o.file.object(address, wanted.path)
+}
+
+// resolve returns the address at path from a group, using up at most *hops soft links.
+func (f *File) resolve(address int64, path string, hops *int) (int64, error) {
+	if strings.HasPrefix(path, "/") {
+		address = f.root
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" || name == "." {
+			continue
+		}
+		links, err := f.links(address)
+		if err != nil {
+			return 0, err
+		}
+		i, found := slices.BinarySearchFunc(links, name, func(l link, name string) int { return strings.Compare(l.name, name) })
+		if !found {
+			return 0, ErrNotFound
+		}
+		if address, err = f.follow(address, links[i], hops); err != nil {
+			return 0, err
+		}
+	}
+	return address, nil
+}
+
+func (f *File) follow(group int64, l link, hops *int) (int64, error) {
+	switch l.kind {
+	case hardLink:
+		return l.address, nil
+	case softLink:
+		if *hops--; *hops < 0 {
+			return 0, unsupportedf("soft links that loop or chain too far")
+		}
+		return f.resolve(group, l.target, hops)
+	case externalLink:
+		return 0, unsupportedf("external link to %q", l.target)
+	default:
+		return 0, unsupportedf("link of type %d", l.kind)
+	}
+}

@@ -1,0 +1,143 @@
+"""Writes hdf5/: small files that use every structure of the HDF5 format, and what h5py reads from them.
+
+Run it from this folder. It needs h5py, NumPy and numcodecs.
+"""
+
+import ctypes
+import hashlib
+import io
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numcodecs
+import numpy as np
+from h5py import h5d, h5f, h5p, h5s, h5t
+
+FOLDER = Path("hdf5")
+# h5py has no calls for some features. Its extension modules link to libhdf5, which does.
+LIBHDF5 = ctypes.CDLL(h5py.h5p.__file__)
+
+
+def ramp(*shape: int, dtype: str = "i2") -> np.ndarray:
+    return (np.arange(np.prod(shape, dtype=int)) % 251 - 100).astype(dtype).reshape(shape)
+
+
+def create(group: h5py.Group, name: str, data: np.ndarray, tune: Callable[[Any], object], stored: Any = None) -> None:
+    """Creates a dataset whose properties tune sets, stored as the given HDF5 type."""
+    properties = h5p.create(h5p.DATASET_CREATE)
+    properties.set_obj_track_times(False)
+    tune(properties)
+    dataset = h5d.create(group.id, name.encode(), stored or h5t.py_create(data.dtype), h5s.create_simple(data.shape), properties)
+    dataset.write(h5s.ALL, h5s.ALL, data, mtype=stored if data.dtype.kind == "S" else None)
+
+
+def types(f: h5py.File) -> None:
+    for code in ("i1", "u1", "<i2", ">u4", ">i8", "<f2", ">f4", "<f8", "<c8", ">c16", "?"):
+        f[code.replace("<", "le_").replace(">", "be_").replace("?", "bool")] = ramp(2, 3).astype(code)
+    f["scalar"], f["empty"] = 2.5, np.zeros((0, 3), "f4")
+    f.create_dataset("enum", data=[2, 0, 7], dtype=h5py.enum_dtype({"A": 0, "B": 2, "C": 7}, "i2"))
+    f["dates"] = np.array(["2024-02-29"], "M8[s]").astype(h5py.opaque_dtype("M8[s]"))
+    f.create_dataset("vectors", (4,), np.dtype(("f4", (3,))), chunks=(3,))[...] = ramp(4, 3)
+    f.create_dataset("text", data=[["größe", ""], ["a", "x" * 40]], dtype=h5py.string_dtype())
+    f.create_dataset("sparse_text", (5,), h5py.string_dtype(), chunks=(2,), compression="gzip")[2] = "only"
+    for name, padding in (("terminated", h5t.STR_NULLTERM), ("zero", h5t.STR_NULLPAD), ("space", h5t.STR_SPACEPAD)):
+        text = h5t.C_S1.copy()
+        text.set_size(4)
+        text.set_strpad(padding)
+        create(f, f"padded_{name}", np.array([b"a\0b", b"a   ", b"abcd"]), lambda _: None, text)
+    narrow = h5t.STD_I16BE.copy()
+    narrow.set_precision(9)
+    narrow.set_offset(3)
+    create(f, "nine_bits", ramp(7), lambda _: None, narrow)
+    f["named"] = np.dtype(">i4")
+    f.create_dataset("committed", data=ramp(3), dtype=f["named"])
+
+
+def layouts(f: h5py.File) -> None:
+    cube = ramp(7, 5, 6)
+    create(f, "compact", ramp(3, 2), lambda p: p.set_layout(h5d.COMPACT))
+    create(f, "early", cube, lambda p: (p.set_chunk((2, 3, 4)), p.set_alloc_time(h5d.ALLOC_TIME_EARLY)))
+    f.create_dataset("never_written", (3, 2), ">f4", fillvalue=1.5)
+    f.create_dataset("single", data=cube, chunks=cube.shape, compression="gzip")
+    f.create_dataset("fixed", data=cube, chunks=(2, 3, 4), maxshape=(9, 9, 9), compression="lzf")
+    f.create_dataset("growing", data=cube, chunks=(2, 3, 4), maxshape=(9, None, 9), shuffle=True, compression="gzip", fletcher32=True)
+    f.create_dataset("growing_twice", data=ramp(15, 14), chunks=(1, 1), maxshape=(None, None))
+    f.create_dataset("paged", (2100,), "i1", chunks=(1,), fillvalue=-1)[2040:2060] = 5
+    long = f.create_dataset("long", (140_000,), "i1", chunks=(1,), maxshape=(None,), fillvalue=3)
+    long[:30], long[300], long[134_000] = 1, 2, 4
+
+
+def filters(f: h5py.File) -> dict[str, np.ndarray]:
+    """Returns the arrays whose filters h5py cannot undo without plugins."""
+    data = ramp(600, dtype="i4")
+    create(f, "checksum_first", data, lambda p: (p.set_chunk((250,)), p.set_fletcher32(), p.set_shuffle(), p.set_deflate()))
+    masked = f.create_dataset("masked", data=data, chunks=(300,), shuffle=True, compression="gzip")
+    masked.id.write_direct_chunk((0,), data[:300].view("u1").reshape(-1, 4).T.tobytes(), filter_mask=0b10)
+    masked.id.write_direct_chunk((300,), data[300:].tobytes(), filter_mask=0b11)
+    create(f, "raw_edges", data, lambda p: (p.set_chunk((250,)), p.set_deflate(), LIBHDF5.H5Pset_chunk_opts(ctypes.c_int64(p.id), 2)))
+    for name, number, codec in (("blosc", 32001, numcodecs.Blosc()), ("zstd", 32015, numcodecs.Zstd())):
+        dataset = f.create_dataset(name, data.shape, data.dtype, chunks=data.shape, compression=number, allow_unknown_filter=True)
+        dataset.id.write_direct_chunk((0,), codec.encode(data))
+    return {"blosc": data, "zstd": data}
+
+
+def structure(f: h5py.File) -> None:
+    f["a/b/data"] = ramp(2)
+    f["a/soft"], f["a/b/up"], f["hard"] = h5py.SoftLink("b/data"), f["a"], f["a/b/data"]
+    many = f.create_group("many", track_order=True)
+    for i in range(150):
+        many[f"link {i:03d}"] = f["hard"]
+    for i in range(12):
+        many.attrs[f"n{i}"] = i
+    many.attrs["huge"] = np.zeros(600)
+    f.attrs.update(
+        text="größe", fixed=np.bytes_("abc"), flag=True, half=np.float16(0.5), largest=np.uint64(2**64 - 1), missing=np.nan,
+        matrix=ramp(2, 2, dtype=">i4"), names=["x", "y"], nothing=h5py.Empty("f4"), pair=1 + 2j, target=f["a/b"].ref,
+        record=np.array((1, [2.0, 3.0]), [("n", "i1"), ("xy", "f4", (2,))]),
+    )  # fmt: skip
+    f.attrs.create("ragged", np.array([np.arange(1), np.arange(2)], object), dtype=h5py.vlen_dtype("i8"))
+    odd = f.create_group("unsupported")
+    odd["dangling"], odd["loop"], odd["external"] = h5py.SoftLink("/nowhere"), h5py.SoftLink("loop"), h5py.ExternalLink("other.h5", "/")
+    odd["compound"], odd["null"] = np.zeros(2, "i4,f4"), h5py.Empty("f4")
+    odd.create_dataset("scaleoffset", data=ramp(9), scaleoffset=0)
+    odd.create_dataset("outside", (2,), "i4", external=[("other.bin", 0, 8)])
+    odd.create_virtual_dataset("virtual", h5py.VirtualLayout((2,), "i4"))
+
+
+def digest(array: np.ndarray) -> str:
+    """Returns the start of the SHA-256 of the array as shardfs serves it."""
+    if array.dtype.kind == "O":
+        array = np.array([text.decode() for text in array.ravel()]).reshape(array.shape)
+    saved = io.BytesIO()
+    np.save(saved, array.astype(np.dtype(array.dtype.str).newbyteorder("<")))
+    return hashlib.sha256(saved.getvalue()).hexdigest()[:16]
+
+
+def write(name: str, fill: Callable[[h5py.File], dict[str, np.ndarray] | None], latest: bool) -> dict[str, str]:
+    creation, access = h5p.create(h5p.FILE_CREATE), h5p.create(h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5f.LIBVER_LATEST if latest else h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)
+    creation.set_obj_track_times(False)
+    if fill is types:
+        creation.set_userblock(1024)
+    if fill is filters and latest:  # short addresses, and all messages in the shared table
+        creation.set_sizes(4, 4)
+        LIBHDF5.H5Pset_shared_mesg_nindexes(ctypes.c_int64(creation.id), 1)
+        LIBHDF5.H5Pset_shared_mesg_index(ctypes.c_int64(creation.id), 0, 0x182A, 1)
+    with h5py.File(h5f.create(bytes(FOLDER / name), h5f.ACC_TRUNC, creation, access)) as f:
+        arrays = fill(f) or {}
+    with h5py.File(FOLDER / name) as f:
+        paths = ["a/soft", "many/link 149"] if fill is structure else [key for key in f if isinstance(f[key], h5py.Dataset)]
+        return {path: digest(arrays[path] if path in arrays else np.asarray(f[path][()])) for path in paths}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    digests = {}
+    for kind in (types, layouts, filters, structure):
+        for generation in ("earliest", "latest"):
+            file_name = f"{kind.__name__}_{generation}.h5"
+            digests[file_name] = write(file_name, kind, generation == "latest")
+    (FOLDER / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
