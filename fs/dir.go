@@ -1,0 +1,86 @@
+package fs
+
+import (
+	"cmp"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/views"
+)
+
+// An openDir keeps its snapshot, so that a listing never mixes two trees.
+type openDir struct {
+	snapshot
+	control exchange
+}
+
+// dots is the number of offsets that "." and ".." take before position 0.
+const dots = 2
+
+func (r *rawFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	s, err := r.slots.dir(in.NodeId)
+	if err != nil {
+		return r.errno(err, s.slot, "")
+	}
+	out.Fh = r.dirs.add(&openDir{snapshot: s})
+	return fuse.OK
+}
+
+func (r *rawFS) ReleaseDir(in *fuse.ReleaseIn) { r.dirs.remove(in.Fh) }
+
+func (r *rawFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	d := r.dirs.get(in.Fh)
+	return r.errno(d.list(in.Offset, out.AddDirEntry), d.slot, "")
+}
+
+// ReadDirPlus also looks up the subdirectories. Files are left with node id 0,
+// which stands for no lookup, because a size can take reads of the source.
+func (r *rawFS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	d := r.dirs.get(in.Fh)
+	err := d.list(in.Offset, func(e fuse.DirEntry) bool {
+		lookup := out.AddDirLookupEntry(e)
+		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && e.Mode == fuse.S_IFDIR {
+			// A damaged entry is listed, and fails when it is looked up.
+			_ = parallel.Safely(func() error { return r.entry(d.snapshot, position, e.Name, lookup) })
+		}
+		return lookup != nil
+	})
+	return r.errno(err, d.slot, "")
+}
+
+// list calls add with the entries from offset on, until it reports false.
+func (d *openDir) list(offset uint64, add func(fuse.DirEntry) bool) error {
+	n, err := d.dir.Len()
+	if err != nil {
+		return err
+	}
+	if n > maxEntries {
+		return errTooManyEntries
+	}
+	for ; offset < uint64(n+dots); offset++ {
+		entry, inode, ok := d.entryAt(int(offset))
+		if !ok {
+			continue
+		}
+		e := fuse.DirEntry{Name: entry.Name, Ino: inode, Mode: fuse.S_IFREG, Off: offset + 1}
+		if entry.IsDir {
+			e.Mode = fuse.S_IFDIR
+		}
+		if !add(e) {
+			break
+		}
+	}
+	return nil
+}
+
+func (d *openDir) entryAt(offset int) (entry views.Entry, inode uint64, ok bool) {
+	switch offset {
+	case 0:
+		return views.Entry{Name: ".", IsDir: true}, d.slot.inode, true
+	case 1:
+		return views.Entry{Name: "..", IsDir: true}, cmp.Or(d.slot.parent, d.slot).inode, true
+	}
+	entry, ok = d.dir.Entry(offset - dots)
+	return entry, place{d.slot, entry.Name}.inode(), ok
+}

@@ -1,0 +1,133 @@
+// Package fs serves a [views.Dir] over FUSE, read-only.
+//
+// It keeps a small slot for each directory that the kernel has looked up, and
+// nothing for a file until it is opened, so the size of the tree does not
+// matter. [Server.Swap] replaces the tree under running programs: open files
+// keep their bytes, and directories carry on by name.
+//
+// Mounting and unmounting are left to the caller, who hands [New] a descriptor
+// of /dev/fuse that is mounted already.
+package fs
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/shardfs/shardfs/views"
+)
+
+const (
+	// timeout is how long the kernel may trust a name or its attributes.
+	timeout = time.Second
+	// timeoutSlack covers the kernel's coarse clock, and replies under way.
+	timeoutSlack = 50 * time.Millisecond
+	// maxRead is the largest request that Linux sends by default.
+	maxRead = 1 << 20
+	// maxBackground bounds the page cache's readahead requests in flight.
+	maxBackground = 64
+)
+
+// Options adjust a [Server].
+type Options struct {
+	// Log takes a line for each request that fails, other than for a missing
+	// name. The message is the cause, and the group "request" names the path.
+	Log *slog.Logger
+	// PageCache sends large files through the page cache too.
+	PageCache bool
+	// Control, if set, answers [Ask].
+	Control func(request uint8) []byte
+}
+
+// A Server answers the kernel's requests for one mount.
+type Server struct {
+	raw  *rawFS
+	conn *fuse.Server
+}
+
+// rawFS holds the FUSE methods, which are no part of this package's API.
+type rawFS struct {
+	readOnly
+	opts     Options
+	owner    fuse.Owner
+	directIO bool // fixed by Init
+
+	slots *slotTable
+	files handles[*openFile]
+	dirs  handles[*openDir]
+
+	reads, bytes, failures atomic.Int64
+}
+
+// New takes over fd, a mounted descriptor of /dev/fuse, and completes the
+// kernel's handshake. Requests queue up until [Server.Serve] is called.
+func New(fd int, root views.Dir, opts Options) (*Server, error) {
+	raw := newRawFS(root, opts)
+	conn, err := fuse.NewServer(raw, fmt.Sprintf("/dev/fd/%d", fd), &fuse.MountOptions{
+		MaxWrite:                 maxRead,
+		MaxBackground:            maxBackground,
+		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
+		DisabledCapabilities:     fuse.CAP_PASSTHROUGH,
+		ExplicitDataCacheControl: true, // the bytes behind a node id never change
+		DisableSplice:            true,
+		Logger:                   slog.NewLogLogger(raw.opts.Log.Handler(), slog.LevelDebug),
+		PanicHandler: func(cause any) fuse.Status {
+			return raw.errno(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()), nil, "")
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("starting FUSE: %w", err)
+	}
+	return &Server{raw: raw, conn: conn}, nil
+}
+
+func newRawFS(root views.Dir, opts Options) *rawFS {
+	if opts.Log == nil {
+		opts.Log = slog.Default()
+	}
+	return &rawFS{
+		readOnly: readOnly{fuse.NewDefaultRawFileSystem()},
+		opts:     opts,
+		owner:    fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
+		slots:    newSlotTable(root),
+	}
+}
+
+// Init settles the I/O path. Before Linux 6.6, direct I/O would break mmap.
+func (r *rawFS) Init(conn *fuse.Server) {
+	r.directIO = !r.opts.PageCache && conn.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+}
+
+// Serve answers requests until the filesystem is unmounted and out of use.
+func (s *Server) Serve() { s.conn.Serve() }
+
+// Swap replaces the tree at once. The kernel may go on showing names and
+// attributes of the old one until the time that it returns.
+func (s *Server) Swap(root views.Dir) (settled time.Time) {
+	s.raw.slots.swap(root)
+	return time.Now().Add(timeout + timeoutSlack)
+}
+
+// Stats are a server's figures since it started.
+type Stats struct {
+	DirectIO    bool  // large files bypass the page cache
+	Reads       int64 // requests answered with data
+	Bytes       int64
+	Failures    int64 // requests that failed and were logged
+	OpenFiles   int
+	Directories int // that the kernel remembers
+}
+
+// Stats returns the current figures.
+func (s *Server) Stats() Stats {
+	r := s.raw
+	return Stats{
+		DirectIO: r.directIO, Reads: r.reads.Load(), Bytes: r.bytes.Load(), Failures: r.failures.Load(),
+		OpenFiles: r.files.len(), Directories: r.slots.len(),
+	}
+}

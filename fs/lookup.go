@@ -1,0 +1,79 @@
+package fs
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/shardfs/shardfs/views"
+)
+
+var (
+	errTooManyEntries = fmt.Errorf("the directory has over %d entries, the most that a mount can serve", maxEntries)
+	errSwapped        = errors.New("the tree was swapped during the lookup")
+)
+
+func (r *rawFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	for {
+		parent, err := r.slots.dir(in.NodeId)
+		if err != nil {
+			return r.errno(err, parent.slot, "")
+		}
+		position, err := parent.dir.Find(name)
+		if err == nil {
+			err = r.entry(parent, position, name, out)
+		}
+		if !errors.Is(err, errSwapped) {
+			return r.errno(err, parent.slot, name)
+		}
+	}
+}
+
+// entry describes a child to the kernel, which counts that as a lookup. It
+// leaves out alone if it fails.
+func (r *rawFS) entry(parent snapshot, position int, name string, out *fuse.EntryOut) error {
+	if position >= maxEntries {
+		return errTooManyEntries
+	}
+	node, err := parent.dir.Child(position)
+	if err != nil {
+		return err
+	}
+	id, attr := parent.fileID(position), r.attr(node, place{parent.slot, name}.inode())
+	if dir, ok := node.(views.Dir); ok {
+		s := r.slots.enter(parent, name, dir)
+		if s == nil {
+			return errSwapped
+		}
+		id = s.id()
+	} else if _, err := r.slots.holder(parent.serial); err != nil {
+		return errSwapped
+	}
+	out.NodeId, out.Attr = id, attr
+	out.SetEntryTimeout(timeout)
+	out.SetAttrTimeout(timeout)
+	return nil
+}
+
+// file makes the file with the given node id again.
+func (r *rawFS) file(id uint64) (views.File, place, error) {
+	serial, position, _ := splitID(id)
+	parent, err := r.slots.holder(serial)
+	if err != nil {
+		return nil, place{}, err
+	}
+	entry, _ := parent.dir.Entry(position)
+	at := place{parent.slot, entry.Name}
+	node, err := parent.dir.Child(position)
+	if err != nil {
+		return nil, at, err
+	}
+	return node.(views.File), at, nil
+}
+
+func (r *rawFS) Forget(id, lookups uint64) {
+	if serial, _, isDir := splitID(id); isDir {
+		r.slots.forget(serial, lookups)
+	}
+}

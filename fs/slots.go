@@ -1,0 +1,228 @@
+package fs
+
+import (
+	"errors"
+	"hash/maphash"
+	"path"
+	"sync"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A node id is a serial number, which is never reused, above positionBits that
+// are zero for a directory and the position plus one for a file. A directory's
+// serial is its slot's, and lasts. A file's is that of its directory's
+// snapshot, and ends with the tree, so the kernel cannot confuse the pages or
+// the size of two versions.
+const (
+	positionBits = 28
+	maxEntries   = 1<<positionBits - 1
+	rootSerial   = 1
+)
+
+func splitID(id uint64) (serial uint64, position int, isDir bool) {
+	if id == fuse.FUSE_ROOT_ID {
+		return rootSerial, -1, true
+	}
+	position = int(id&maxEntries) - 1
+	return id >> positionBits, position, position < 0
+}
+
+// A place is a name in a directory.
+type place struct {
+	parent *slot
+	name   string
+}
+
+// A slot is a directory that the kernel has looked up.
+type slot struct {
+	place
+	serial uint64
+	inode  uint64
+	origin uint64 // see originOf
+
+	// Guarded by slotTable.mu.
+	lookups        uint64
+	dir            views.Dir // nil from a swap until the next use
+	snapshotSerial uint64
+}
+
+func (s *slot) id() uint64 { return s.serial << positionBits }
+
+func (s *slot) path() string {
+	if s.parent == nil {
+		return "/"
+	}
+	return path.Join(s.parent.path(), s.name)
+}
+
+var originSeed = maphash.MakeSeed()
+
+// originOf is a hash, since a slot should not keep a long text alive.
+func originOf(dir views.Dir) uint64 {
+	if bound, ok := dir.(tree.Bound); ok {
+		return maphash.String(originSeed, bound.Origin())
+	}
+	return 0
+}
+
+// A snapshot is a slot's directory in one tree.
+type snapshot struct {
+	slot   *slot
+	dir    views.Dir
+	serial uint64
+}
+
+func (s snapshot) fileID(position int) uint64 { return s.serial<<positionBits | uint64(position+1) }
+
+// A slotTable maps node ids to directories. It never calls into the tree while
+// it holds its lock, so a slow directory holds up no other.
+type slotTable struct {
+	root *slot
+
+	mu         sync.Mutex
+	bySerial   map[uint64]*slot // by their own serials and those of their snapshots
+	byPlace    map[place]*slot
+	lastSerial uint64
+}
+
+func newSlotTable(root views.Dir) *slotTable {
+	s := &slot{serial: rootSerial, inode: rootInode, dir: root, snapshotSerial: rootSerial}
+	return &slotTable{root: s, bySerial: map[uint64]*slot{rootSerial: s}, byPlace: make(map[place]*slot), lastSerial: rootSerial}
+}
+
+func (t *slotTable) len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byPlace) + 1
+}
+
+// dir returns the snapshot of the directory with the given node id.
+func (t *slotTable) dir(id uint64) (snapshot, error) {
+	serial, _, _ := splitID(id)
+	t.mu.Lock()
+	s := t.bySerial[serial]
+	t.mu.Unlock()
+	if s == nil {
+		return snapshot{}, errRetired
+	}
+	return t.resolve(s)
+}
+
+// holder returns the snapshot with the given serial, if it is still current.
+func (t *slotTable) holder(serial uint64) (snapshot, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.bySerial[serial]
+	if s == nil || s.snapshotSerial != serial {
+		return snapshot{}, errRetired
+	}
+	return s.snapshot(), nil
+}
+
+// resolve returns a slot's snapshot, and finds it by name after a swap.
+func (t *slotTable) resolve(s *slot) (snapshot, error) {
+	for {
+		t.mu.Lock()
+		current := s.snapshot()
+		t.mu.Unlock()
+		if current.dir != nil {
+			return current, nil
+		}
+		parent, err := t.resolve(s.parent)
+		if err != nil {
+			return current, err
+		}
+		node, err := tree.Lookup(parent.dir, s.name)
+		if err != nil && !errors.Is(err, views.ErrNotFound) {
+			return current, err
+		}
+		dir, ok := node.(views.Dir)
+		if err != nil || !ok || originOf(dir) != s.origin || !t.rebind(s, parent, dir) {
+			return current, errRetired
+		}
+	}
+}
+
+// rebind gives s the directory that was found in parent, unless the tree has
+// been swapped again since. It reports false if s has been forgotten.
+func (t *slotTable) rebind(s *slot, parent snapshot, dir views.Dir) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.lookups > 0 && s.dir == nil && parent.isCurrent() {
+		t.bind(s, dir)
+	}
+	return s.lookups > 0
+}
+
+// enter counts a lookup of dir, which was found in parent, and returns its
+// slot. It returns nil if parent belongs to an earlier tree.
+func (t *slotTable) enter(parent snapshot, name string, dir views.Dir) *slot {
+	at, origin := place{parent.slot, name}, originOf(dir)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !parent.isCurrent() {
+		return nil
+	}
+	s := t.byPlace[at]
+	switch {
+	case s == nil || s.origin != origin:
+		t.lastSerial++
+		s = &slot{place: at, serial: t.lastSerial, inode: at.inode(), origin: origin, dir: dir, snapshotSerial: t.lastSerial}
+		t.bySerial[s.serial], t.byPlace[at] = s, s
+	case s.dir == nil:
+		t.bind(s, dir)
+	}
+	s.lookups++
+	return s
+}
+
+// forget takes back n lookups of a directory, and frees its slot after the last.
+func (t *slotTable) forget(serial, n uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.bySerial[serial]
+	if s == nil || s == t.root {
+		return
+	}
+	if s.lookups -= min(n, s.lookups); s.lookups > 0 {
+		return
+	}
+	t.unbind(s)
+	delete(t.bySerial, s.serial)
+	if t.byPlace[s.place] == s {
+		delete(t.byPlace, s.place)
+	}
+}
+
+// swap lets go of every directory of the old tree.
+func (t *slotTable) swap(root views.Dir) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.bySerial {
+		t.unbind(s)
+	}
+	t.bind(t.root, root)
+}
+
+// The functions below need slotTable.mu.
+
+func (s *slot) snapshot() snapshot { return snapshot{s, s.dir, s.snapshotSerial} }
+
+func (s snapshot) isCurrent() bool { return s.slot.snapshotSerial == s.serial }
+
+func (t *slotTable) bind(s *slot, dir views.Dir) {
+	t.lastSerial++
+	s.dir, s.snapshotSerial = dir, t.lastSerial
+	t.bySerial[s.snapshotSerial] = s
+}
+
+func (t *slotTable) unbind(s *slot) {
+	if s.snapshotSerial != s.serial {
+		delete(t.bySerial, s.snapshotSerial)
+	}
+	s.dir, s.snapshotSerial = nil, 0
+}

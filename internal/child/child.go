@@ -1,0 +1,84 @@
+// Package child starts this program again in a given role, which is as near as
+// Go comes to fork. The child parses the same command line, and has the same
+// working directory and descriptors, so relative paths and pipes work in it.
+package child
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Role is what a child is started for. The user's own process has none.
+type Role string
+
+const roleVariable = "_SHARDFS_CHILD"
+
+// A Process is a running child.
+type Process struct {
+	Link
+	cmd *exec.Cmd
+}
+
+// Start runs this program with args, which begin with its name.
+func Start(role Role, args []string, attr *syscall.SysProcAttr) (*Process, error) {
+	ours, theirs, err := NewLinks()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: args, SysProcAttr: attr,
+		Env:   append(os.Environ(), fmt.Sprintf("%s=%s %d", roleVariable, role, theirs.Fd())),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+	}
+	// The link keeps its number, since ExtraFiles would overwrite a
+	// descriptor that the user passes as /dev/fd/3.
+	if _, err = unix.FcntlInt(theirs.Fd(), unix.F_SETFD, 0); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		_ = ours.Close()
+		return nil, fmt.Errorf("starting the %s: %w", role, err)
+	}
+	return &Process{Link: ours, cmd: cmd}, nil
+}
+
+// Self returns the role of this process and its link to the parent. It may be
+// called once.
+func Self() (Role, Link) {
+	var (
+		role Role
+		fd   int
+	)
+	if _, err := fmt.Sscan(os.Getenv(roleVariable), &role, &fd); err != nil {
+		return "", Link{}
+	}
+	_ = os.Unsetenv(roleVariable)
+	unix.CloseOnExec(fd)
+	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) // or ps would say "exe"
+	return role, linkOf(fd)
+}
+
+// Signal sends sig to the child, unless it has ended.
+func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+// Wait returns the child's exit status, or 128+n if signal n ended it.
+func (p *Process) Wait() int {
+	_ = p.cmd.Wait() // the state says all
+	status := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// End closes the link, on which a child exits, and waits for it.
+func (p *Process) End() int {
+	_ = p.Close()
+	return p.Wait()
+}

@@ -1,0 +1,56 @@
+package child
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Link is one end of a socket between two processes. However either of them
+// ends, the other sees the link close.
+type Link struct{ *os.File }
+
+// NewLinks returns both ends.
+func NewLinks() (ours, theirs Link, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return Link{}, Link{}, os.NewSyscallError("socketpair", err)
+	}
+	return linkOf(fds[0]), linkOf(fds[1]), nil
+}
+
+func linkOf(fd int) Link { return Link{os.NewFile(uintptr(fd), "link")} }
+
+// Send passes one byte, and reports false if the other end is gone.
+func (l Link) Send(message byte) bool {
+	_, err := l.Write([]byte{message})
+	return err == nil
+}
+
+// Receive waits for one byte, and reports false if the other end is gone.
+func (l Link) Receive() (message byte, ok bool) {
+	var buf [1]byte
+	n, _ := l.Read(buf[:])
+	return buf[0], n == 1
+}
+
+// SendFD passes a descriptor, as fusermount3 does.
+func (l Link) SendFD(fd int) error {
+	return os.NewSyscallError("sendmsg", unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL))
+}
+
+// ReceiveFD waits for the descriptor that the other end passes.
+func (l Link) ReceiveFD() (int, error) {
+	rights := make([]byte, unix.CmsgSpace(4))
+	_, n, _, _, err := unix.Recvmsg(int(l.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return 0, os.NewSyscallError("recvmsg", err)
+	}
+	if messages, err := unix.ParseSocketControlMessage(rights[:n]); err == nil && len(messages) == 1 {
+		if fds, err := unix.ParseUnixRights(&messages[0]); err == nil && len(fds) == 1 {
+			return fds[0], nil
+		}
+	}
+	return 0, errors.New("no FUSE descriptor was passed on")
+}

@@ -1,0 +1,127 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/fs"
+	"github.com/shardfs/shardfs/internal/journal"
+	"github.com/shardfs/shardfs/internal/mount"
+)
+
+const (
+	statusRequest uint8 = iota
+	refreshRequest
+)
+
+// Status is the output of `status --json`.
+type Status struct {
+	Mountpoint     string            `json:"mountpoint"`
+	PID            int               `json:"pid"`
+	Version        string            `json:"version"`
+	Started        time.Time         `json:"started"`
+	Log            string            `json:"log"`
+	Metrics        string            `json:"metrics,omitempty"`
+	Sources        []Source          `json:"sources"`
+	DirectIO       bool              `json:"direct_io"`
+	Cache          CacheStatus       `json:"cache"`
+	BytesServed    int64             `json:"bytes_served"`
+	Reads          int64             `json:"reads"`
+	FailedRequests int64             `json:"failed_requests"`
+	OpenFiles      int               `json:"open_files"`
+	Directories    int               `json:"directories"`
+	Refreshes      int64             `json:"refreshes"`
+	RecentErrors   []journal.Problem `json:"recent_errors"`
+}
+
+// CacheStatus describes the cache of decoded data.
+type CacheStatus struct {
+	CapacityBytes int64   `json:"capacity_bytes"`
+	UsedBytes     int64   `json:"used_bytes"`
+	Hits          int64   `json:"hits"`
+	Misses        int64   `json:"misses"`
+	HitRate       float64 `json:"hit_rate"`
+}
+
+func (d *daemon) status() *Status {
+	served, cache := d.server.Stats(), d.env.Cache.Stats()
+	return &Status{
+		Mountpoint: d.Mountpoint, PID: os.Getpid(), Version: d.Version, Started: d.started,
+		Log: d.log.path, Metrics: d.Metrics, Sources: *d.sources.Load(), DirectIO: served.DirectIO,
+		Cache: CacheStatus{
+			CapacityBytes: cache.Capacity, UsedBytes: cache.Used, Hits: cache.Hits, Misses: cache.Misses,
+			HitRate: float64(cache.Hits) / float64(max(cache.Hits+cache.Misses, 1)),
+		},
+		BytesServed: served.Bytes, Reads: served.Reads, FailedRequests: served.Failures,
+		OpenFiles: served.OpenFiles, Directories: served.Directories,
+		Refreshes: d.refreshes.Load(), RecentErrors: d.log.journal.Recent(),
+	}
+}
+
+// A reply is the daemon's answer to any request.
+type reply struct {
+	Status   *Status           `json:"status,omitempty"`
+	Problems []journal.Problem `json:"problems,omitempty"`
+	Error    string            `json:"error,omitempty"`
+}
+
+func (d *daemon) answer(request uint8) []byte {
+	var (
+		r   reply
+		err error
+	)
+	switch request {
+	case statusRequest:
+		r.Status = d.status()
+	case refreshRequest:
+		r.Problems, err = d.refresh()
+	default:
+		err = fmt.Errorf("this mount is served by shardfs %s, which does not know the request", d.Version)
+	}
+	if err != nil {
+		r.Error = err.Error()
+	}
+	encoded, _ := json.Marshal(r) // it holds nothing that JSON lacks
+	return encoded
+}
+
+func ask(m mount.Mount, request uint8) (r reply, err error) {
+	encoded, err := fs.Ask(m.Point, request)
+	switch {
+	case errors.Is(err, unix.ENOTCONN):
+		return r, fmt.Errorf("%s: its daemon has died; `shardfs mount` or `shardfs unmount` there clears it", m.Point)
+	case errors.Is(err, os.ErrPermission):
+		return r, fmt.Errorf("%s: permission denied: the mount belongs to another user", m.Point)
+	case err != nil:
+		return r, err
+	}
+	if err := json.Unmarshal(encoded, &r); err != nil {
+		return r, fmt.Errorf("%s: reading the daemon's answer: %w", m.Point, err)
+	}
+	if r.Error != "" {
+		return r, errors.New(r.Error)
+	}
+	return r, nil
+}
+
+// StatusOf asks the daemon of a mount how it is doing.
+func StatusOf(m mount.Mount) (*Status, error) {
+	r, err := ask(m, statusRequest)
+	if err != nil {
+		return nil, err
+	}
+	r.Status.Mountpoint = m.Point // a daemon that was handed /dev/fd/N cannot know
+	return r.Status, nil
+}
+
+// Refresh has the daemon of a mount take in changed sources. It returns the
+// problems that came up meanwhile.
+func Refresh(m mount.Mount) ([]journal.Problem, error) {
+	r, err := ask(m, refreshRequest)
+	return r.Problems, err
+}

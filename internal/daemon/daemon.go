@@ -1,0 +1,185 @@
+// Package daemon is the life of the process that serves a mount: its start, its
+// log, signals, refreshes, status and end.
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/shardfs/shardfs/fs"
+	"github.com/shardfs/shardfs/internal/journal"
+	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A Config says what to serve, and where.
+type Config struct {
+	// Open builds the tree, at the start and for each refresh.
+	Open      func(*source.Env) (views.Dir, []Source, error)
+	CacheSize int64
+	PageCache bool
+
+	Mountpoint string
+	Mount      mount.Options
+	FD         int // a descriptor that is mounted there already, or 0
+
+	Terminal slog.Handler // writes to stderr
+	LogFile  string       // empty for the default
+	Metrics  string       // an address to listen on, or empty
+	Version  string
+}
+
+// A Source is one of the things that a tree was built from.
+type Source struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+	Kind string `json:"kind"`
+}
+
+type daemon struct {
+	Config
+	life    Life
+	started time.Time
+	log     *logbook
+	env     *source.Env
+	server  *fs.Server
+	mounted *mount.Mount // nil if it is for someone else to unmount
+
+	refreshing sync.Mutex
+	refreshes  atomic.Int64
+	sources    atomic.Pointer[[]Source]
+}
+
+// Serve mounts and answers until the mount or the given life ends.
+func Serve(config Config, life Life) (err error) {
+	d := &daemon{Config: config, life: life, started: time.Now()}
+	if d.log, err = openLog(config, life.detached); err != nil {
+		return err
+	}
+	defer d.log.close()
+	defer startProfiles(d.log.Logger)()
+
+	d.env = source.NewEnv(d.CacheSize, d.log.Logger)
+	root, err := d.open()
+	if err != nil {
+		return err
+	}
+	listener, err := listen(d.Metrics)
+	if err != nil {
+		return err
+	}
+	// From here on a signal must not kill the process, and leave a dead mount.
+	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
+	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
+	if err := d.attach(root); err != nil {
+		return err
+	}
+	tuneRuntime()
+	d.serveMetrics(listener)
+	return d.run(stops, hangups)
+}
+
+func (d *daemon) open() (root views.Dir, err error) {
+	var sources []Source
+	err = parallel.Safely(func() (err error) {
+		root, sources, err = d.Open(d.env)
+		return err
+	})
+	if err == nil {
+		d.sources.Store(&sources)
+	}
+	return root, err
+}
+
+func (d *daemon) attach(root views.Dir) (err error) {
+	if d.FD == 0 {
+		d.mounted = new(mount.Mount)
+		if d.FD, *d.mounted, err = mount.Attach(d.Mountpoint, d.Mount); err != nil {
+			return err
+		}
+	}
+	d.server, err = fs.New(d.FD, root, fs.Options{Log: d.log.Logger, PageCache: d.PageCache, Control: d.answer})
+	if err != nil {
+		return cmp.Or(d.detach(), err)
+	}
+	return nil
+}
+
+func (d *daemon) detach() error {
+	if d.mounted == nil {
+		return nil
+	}
+	return d.mounted.Detach()
+}
+
+func (d *daemon) run(stops, hangups <-chan os.Signal) error {
+	unmounted := make(chan struct{})
+	go func() {
+		defer close(unmounted)
+		d.server.Serve()
+	}()
+	orphaned, err := d.life.begin(d.log)
+	if err != nil {
+		return cmp.Or(d.detach(), err)
+	}
+	d.log.Info("mounted", "mountpoint", d.Mountpoint, "pid", os.Getpid(), "version", d.Version)
+	go func() {
+		for range hangups {
+			_, _ = d.refresh() // it logs its failure
+		}
+	}()
+	if d.life.ignoresStops {
+		stops = nil
+	}
+	for draining := false; ; draining = true {
+		select {
+		case <-unmounted:
+			d.log.Info("unmounted", "mountpoint", d.Mountpoint)
+			return nil
+		case <-orphaned:
+			return d.detach()
+		case <-stops:
+			if draining || d.mounted == nil {
+				return nil
+			}
+			if err := d.detach(); err != nil {
+				return err
+			}
+			d.log.Info("stopping once no file is open; a second signal stops at once")
+		}
+	}
+}
+
+// refresh takes in changed sources, and returns once the kernel shows them.
+// It reports the problems that came up on the way.
+func (d *daemon) refresh() ([]journal.Problem, error) {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	began := time.Now()
+	root, err := d.open()
+	if err != nil {
+		err = fmt.Errorf("the refresh failed, and the mount stays as it was: %w", err)
+		d.log.Error(err.Error())
+		return nil, err
+	}
+	settled := d.server.Swap(root)
+	d.env.Files.CloseIdle() // or deleted shards would keep their disk space
+	d.refreshes.Add(1)
+	d.log.Info("refreshed")
+	problems := d.log.since(began)
+	// Waiting under the lock also keeps swaps apart: the kernel retries a path
+	// only once after ESTALE.
+	time.Sleep(time.Until(settled))
+	return problems, nil
+}

@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// listen comes before the mount, so that a taken port leaves nothing to undo.
+func listen(address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil //nolint:nilnil // metrics are off
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics: %w", err)
+	}
+	return listener, nil
+}
+
+func (d *daemon) serveMetrics(listener net.Listener) {
+	if listener == nil {
+		return
+	}
+	d.Metrics = listener.Addr().String() // with the port that ":0" was given
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(prometheus.CollectorFunc(d.collect),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	server := &http.Server{
+		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second,
+		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
+	}
+	go func() { d.log.Error("metrics are no longer served", "cause", server.Serve(listener)) }()
+}
+
+// collect gives no paths or names, since anyone who can reach the port may ask.
+func (d *daemon) collect(out chan<- prometheus.Metric) {
+	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+	s, operations := d.status(), d.env.Files.Counts()
+	for _, m := range []struct {
+		name  string
+		kind  prometheus.ValueType
+		value int64
+		help  string
+	}{
+		{"served_bytes_total", counter, s.BytesServed, "Bytes given to the kernel."},
+		{"reads_total", counter, s.Reads, "Read requests answered with data."},
+		{"failed_requests_total", counter, s.FailedRequests, "Requests that met a damaged or changed source."},
+		{"refreshes_total", counter, s.Refreshes, "Refreshes that succeeded."},
+		{"open_files", gauge, int64(s.OpenFiles), "Files open in the mount."},
+		{"directories", gauge, int64(s.Directories), "Directories that the kernel remembers."},
+		{"cache_capacity_bytes", gauge, s.Cache.CapacityBytes, "The value of --cache-size."},
+		{"cache_used_bytes", gauge, s.Cache.UsedBytes, "Bytes in the cache."},
+		{"cache_hits_total", counter, s.Cache.Hits, "Loads that the cache saved."},
+		{"cache_misses_total", counter, s.Cache.Misses, "Loads into the cache."},
+		{"source_opens_total", counter, operations.Opens, "Source files opened."},
+		{"source_reads_total", counter, operations.Reads, "Reads of source files."},
+		{"source_stats_total", counter, operations.Stats, "Source paths examined."},
+		{"source_lists_total", counter, operations.Lists, "Source folders listed."},
+	} {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shardfs_"+m.name, m.help, nil, nil), m.kind, float64(m.value))
+	}
+}

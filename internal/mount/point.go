@@ -1,0 +1,77 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Prepare checks that path can be a mountpoint for the given sources, clears a
+// dead mount from it, and returns its canonical form.
+func Prepare(path string, sources []string) (string, error) {
+	point, err := canonical(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("the mountpoint %s does not exist; make it with mkdir", path)
+	}
+	if err != nil {
+		return "", err
+	}
+	if err := ClearDead(point); err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(point); err != nil {
+		return "", err
+	} else if !info.IsDir() {
+		return "", fmt.Errorf("the mountpoint %s is not a directory", path)
+	}
+	for _, source := range sources {
+		// A source that cannot be resolved is reported when it is opened.
+		if resolved, err := canonical(source); err == nil && (Within(point, resolved) || Within(resolved, point)) {
+			return "", fmt.Errorf("the mountpoint %s overlaps the source %s; choose a directory outside it", path, source)
+		}
+	}
+	return point, nil
+}
+
+// Within reports whether path is dir or lies below it. Both are canonical.
+func Within(path, dir string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+// ClearDead unmounts any shardfs at point whose server is gone.
+func ClearDead(point string) error {
+	for {
+		m, err := At(point)
+		if errors.Is(err, ErrNotMounted) || err == nil && !m.Dead() {
+			return nil
+		}
+		if err == nil {
+			err = m.Detach()
+		}
+		if err != nil {
+			return fmt.Errorf("clearing a dead mount: %w", err)
+		}
+	}
+}
+
+// Inherited returns N if path is /dev/fd/N, by which a container runtime hands
+// over a descriptor that it has mounted itself, and otherwise 0.
+func Inherited(path string) (fd int, err error) {
+	number, ok := strings.CutPrefix(path, "/dev/fd/")
+	if fd, err = strconv.Atoi(number); !ok || err != nil {
+		return 0, nil //nolint:nilerr // an ordinary path
+	}
+	const fuseMajor, fuseMinor = 10, 229
+	var st unix.Stat_t
+	if fd <= 0 || unix.Fstat(fd, &st) != nil || st.Rdev != unix.Mkdev(fuseMajor, fuseMinor) {
+		return 0, fmt.Errorf("%s is not an open descriptor of %s", path, device)
+	}
+	return fd, nil
+}
