@@ -1,0 +1,81 @@
+package zarrv3
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+	"unicode/utf8"
+
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Node is what the metadata says about an array or a group.
+type Node struct {
+	IsArray bool
+	ModTime time.Time // of the metadata
+
+	// Only an array has the rest.
+	Shape []int64
+	// ChunkShape is that of the innermost chunks.
+	ChunkShape []int64
+	// DType is zero for variable-length text, whose width only [Open] finds.
+	DType npy.DType
+}
+
+// Describe reads and checks the metadata at path, and nothing else. The error
+// wraps [io/fs.ErrNotExist] if there is none, and [ErrUnsupported] if [Open]
+// would.
+func Describe(store Store, path string) (Node, error) {
+	doc, err := readDocument(store, path, v3Name, v2ArrayName, v2GroupName)
+	if err != nil {
+		return Node{}, err
+	}
+	if doc.key == v2GroupName {
+		return Node{ModTime: doc.modTime}, nil
+	}
+	p, err := doc.plan(nil)
+	if errors.Is(err, errGroup) {
+		return Node{ModTime: doc.modTime}, nil
+	}
+	if err != nil {
+		return Node{}, err
+	}
+	node := Node{IsArray: true, ModTime: doc.modTime, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
+	if p.dtype != textReference {
+		node.DType = p.dtype
+	}
+	return node, nil
+}
+
+// Attributes returns the attributes of the array or group at path as a strict
+// JSON object, or nil if it has none, and the time of the file that holds them.
+// Python's bare NaN and infinities become null.
+func Attributes(store Store, path string) ([]byte, time.Time, error) {
+	doc, err := readDocument(store, path, v3Name, v2AttributesName)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, time.Time{}, nil
+	}
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	text, members := pyjson.Strict(doc.text), fields(nil)
+	err = json.Unmarshal(text, &members)
+	if doc.key == v3Name {
+		outer := members
+		text, members = outer["attributes"], nil
+		err = cmp.Or(err, outer.optional("attributes", &members))
+	}
+	switch {
+	case err != nil:
+		return nil, time.Time{}, fmt.Errorf("%s: %w", doc.name, err)
+	case !utf8.Valid(text):
+		return nil, time.Time{}, fmt.Errorf("%s: is not UTF-8", doc.name)
+	case len(members) == 0:
+		text = nil
+	}
+	return text, doc.modTime, nil
+}

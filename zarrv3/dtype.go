@@ -1,0 +1,61 @@
+package zarrv3
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/shardfs/shardfs/npy"
+)
+
+// numberTypes has the types that format 3 and NumPy know by the same name.
+var numberTypes = map[string]string{
+	"bool": "|b1",
+	"int8": "|i1", "int16": "<i2", "int32": "<i4", "int64": "<i8",
+	"uint8": "|u1", "uint16": "<u2", "uint32": "<u4", "uint64": "<u8",
+	"float16": "<f2", "float32": "<f4", "float64": "<f8",
+	"complex64": "<c8", "complex128": "<c16",
+}
+
+func unsupportedType(name string) error {
+	return fmt.Errorf("data type %q is %w", name, ErrUnsupported)
+}
+
+func parseDataType(e extension) (npy.DType, error) {
+	var (
+		descr = numberTypes[e.Name]
+		size  int
+		err   error
+	)
+	switch e.Name {
+	case "string", "variable_length_utf8":
+		return textReference, nil
+	case "fixed_length_utf32":
+		if err = e.Configuration.required("length_bytes", &size); size%4 == 0 {
+			descr = fmt.Sprint("<U", size/4)
+		}
+	case "null_terminated_bytes":
+		err = e.Configuration.required("length_bytes", &size)
+		descr = fmt.Sprint("|S", size)
+	case "numpy.datetime64":
+		descr, err = timeDescr("<M8", e.Configuration)
+	case "numpy.timedelta64":
+		descr, err = timeDescr("<m8", e.Configuration)
+	}
+	if err != nil {
+		return npy.DType{}, fmt.Errorf("data type %q: %w", e.Name, err)
+	}
+	dtype, _, err := npy.ParseDType(descr)
+	if err != nil {
+		return npy.DType{}, unsupportedType(cmp.Or(descr, e.Name))
+	}
+	return dtype, nil
+}
+
+func timeDescr(kind string, config fields) (string, error) {
+	unit, factor := "", 1
+	if err := cmp.Or(config.required("unit", &unit), config.optional("scale_factor", &factor)); err != nil || unit == "generic" {
+		return kind, err
+	}
+	return fmt.Sprintf("%s[%d%s]", kind, factor, strings.Replace(unit, "μ", "u", 1)), nil
+}

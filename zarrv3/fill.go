@@ -1,0 +1,141 @@
+package zarrv3
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/npy"
+)
+
+var errFill = errors.New("is no value of the array's type")
+
+const notATime = `"NaT"`
+
+// parseFill returns a fill value as an element, or nil if that is all zeros.
+// Format 2 may leave it null, which reads as it does in zarr-python.
+func parseFill(value json.RawMessage, t npy.DType) ([]byte, error) {
+	isTime := t.Kind == npy.Datetime || t.Kind == npy.Timedelta
+	switch {
+	case isTime && (isNull(value) || string(value) == notATime):
+		return binary.LittleEndian.AppendUint64(nil, 1<<63), nil
+	case isNull(value), string(value) == "0":
+		return nil, nil
+	}
+	element, ok := make([]byte, t.Size), false
+	switch t.Kind {
+	case npy.Float:
+		ok = putFloatFill(element, value)
+	case npy.Complex:
+		ok = putComplexFill(element, value)
+	case npy.Bytes, npy.Unicode:
+		ok = putStringFill(element, value, t.Kind)
+	default:
+		ok = putIntegerFill(element, value, t.Kind)
+	}
+	if !ok {
+		return nil, errFill
+	}
+	if !slices.ContainsFunc(element, func(b byte) bool { return b != 0 }) {
+		return nil, nil
+	}
+	return element, nil
+}
+
+// unquote returns the content of a JSON string, and any other value as it is spelled.
+func unquote(value json.RawMessage) (text string, quoted bool) {
+	if json.Unmarshal(value, &text) != nil {
+		return string(value), false
+	}
+	return text, true
+}
+
+// putIntegerFill also takes 5.0 and "5", and never goes through a float64.
+func putIntegerFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
+	text, _ := unquote(value)
+	if truth := slices.Index([]string{"false", "true"}, text); truth >= 0 {
+		text = strconv.Itoa(truth)
+	}
+	// The range check keeps an enormous exponent away from big.Float.
+	if rough, err := strconv.ParseFloat(text, 64); err != nil || rough != 0 && math.Abs(rough) < 1 {
+		return false
+	}
+	exact, _, err := big.ParseFloat(text, 10, 128, big.ToZero)
+	if err != nil || !exact.IsInt() {
+		return false
+	}
+	var bits uint64
+	switch text, width := exact.Text('f', 0), 8*len(element); {
+	case exact.Sign() == 0:
+	case kind == npy.Bool:
+		bits, err = strconv.ParseUint(text, 10, 1)
+	case kind == npy.Uint:
+		bits, err = strconv.ParseUint(text, 10, width)
+	default:
+		var signed int64
+		signed, err = strconv.ParseInt(text, 10, width)
+		bits = uint64(signed)
+	}
+	putBits(element, bits)
+	return err == nil
+}
+
+func putFloatFill(element []byte, value json.RawMessage) bool {
+	text, _ := unquote(value)
+	if digits, isHex := strings.CutPrefix(text, "0x"); isHex {
+		bits, err := strconv.ParseUint(digits, 16, 64)
+		if size := len(digits) / 2; size != len(element) {
+			bits = floatBits(floatValue(bits, size), len(element))
+		}
+		putBits(element, bits)
+		return err == nil && slices.Contains([]int{4, 8, 16}, len(digits))
+	}
+	f, err := strconv.ParseFloat(text, 64)
+	if math.IsNaN(f) {
+		f = math.Float64frombits(0x7ff8 << 48) // Go's NaN has a payload, and NumPy's has none
+	}
+	putBits(element, floatBits(f, len(element)))
+	return err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+func putComplexFill(element []byte, value json.RawMessage) bool {
+	var parts []json.RawMessage
+	half := len(element) / 2
+	if json.Unmarshal(value, &parts) != nil {
+		return putFloatFill(element[:half], value)
+	}
+	return len(parts) == 2 && putFloatFill(element[:half], parts[0]) && putFloatFill(element[half:], parts[1])
+}
+
+// putStringFill cuts a value that is too long, as NumPy does.
+func putStringFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
+	text, quoted := unquote(value)
+	if kind == npy.Unicode {
+		copy(element, array.Bytes([]rune(text)))
+		return quoted
+	}
+	data, err := base64.StdEncoding.DecodeString(text)
+	copy(element, data)
+	return quoted && err == nil
+}
+
+// parseTextFill returns the fill value of variable-length text. Format 2 arrays
+// often have the number 0, which zarr-python reads as "0".
+func parseTextFill(value json.RawMessage) (string, error) {
+	if isNull(value) {
+		return "", nil
+	}
+	text, quoted := unquote(value)
+	if !utf8.ValidString(text) || !quoted && json.Unmarshal(value, new(json.Number)) != nil {
+		return "", errFill
+	}
+	return text, nil
+}

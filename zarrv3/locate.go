@@ -1,0 +1,106 @@
+package zarrv3
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/grid"
+)
+
+// A locator finds the stored bytes of an array's innermost chunks.
+type locator struct {
+	store    Store
+	path     string
+	keys     keyEncoding
+	layout   grid.Layout
+	pipeline *pipeline
+	objects  cache.Owner
+}
+
+// A storedObject is a chunk file or a shard file. A nil one is absent.
+type storedObject struct {
+	section
+	modTime time.Time
+}
+
+// objectFootprint is an object, its name and what a store keeps for it.
+const objectFootprint = 512
+
+// corner returns the index of the first element of the innermost chunk at position.
+func (l *locator) corner(position []int64) []int64 {
+	corner := make([]int64, len(position))
+	for i, index := range position {
+		corner[i] = index * l.layout.ChunkShape[i]
+	}
+	return corner
+}
+
+// number returns the C-order number of the chunk of p that holds an element.
+func (l *locator) number(p *pipeline, element []int64) (number int64) {
+	for i, length := range p.chunkShape {
+		number = number*grid.CountAlong(l.layout.Shape[i], length) + element[i]/length
+	}
+	return number
+}
+
+// object opens the object that holds an element, and reads nothing.
+func (l *locator) object(element []int64) (*storedObject, error) {
+	p := l.pipeline
+	return cache.Value(p.cache, cache.Key{Owner: l.objects, Part: l.number(p, element)}, func() (*storedObject, int, error) {
+		position := make([]int64, len(element))
+		for i, length := range p.chunkShape {
+			position[i] = element[i] / length
+		}
+		object, err := l.store.Open(join(l.path, l.keys.key(position)))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, 0, nil
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		s := sectionOf(object)
+		if p.sharding != nil && len(p.stages) == 0 {
+			s = s.held(p.cache)
+		}
+		return &storedObject{s, object.ModTime()}, objectFootprint, nil
+	})
+}
+
+// find returns the stored bytes of the innermost chunk at position, if it has any.
+func (l *locator) find(position []int64) (s section, found bool, err error) {
+	element := l.corner(position)
+	object, err := l.object(element)
+	if object == nil {
+		return section{}, false, err
+	}
+	s, p := object.section, l.pipeline
+	for ; p.sharding != nil; p = p.sharding.inner {
+		number := l.number(p, element)
+		if s, err = p.unwrap(s, number); err != nil {
+			return section{}, false, err
+		}
+		if s, found, err = p.sharding.find(s, number, element); !found {
+			return section{}, false, err
+		}
+	}
+	return s, true, s.damage(p.stored.check(s.size))
+}
+
+// chunk implements [grid.Locator] for elements of a fixed size.
+func (l *locator) chunk(position []int64) (grid.Chunk, error) {
+	s, found, err := l.find(position)
+	if err != nil || !found {
+		return grid.Chunk{}, err
+	}
+	p := l.pipeline.innermost()
+	switch {
+	case len(p.stages) == 0:
+		return grid.Chunk{Plain: s}, nil
+	case len(p.stages) == 1 && p.stages[0].role == roleBlosc && p.stages[0].decoded.bytes > minBlockwise:
+		return bloscChunk(s, p.stages[0].decoded.bytes, p.cache)
+	default:
+		return grid.Chunk{Decode: func(dst []byte, _ int64) error { return p.decodeInto(dst, s) }}, nil
+	}
+}

@@ -1,0 +1,157 @@
+package zarrv3
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/bits"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/simd"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A number is the integer or float type that a filter reads or writes.
+type number struct {
+	npy.DType
+	bigEndian bool
+}
+
+// parse reads the type that config gives under name, in any of NumPy's usual
+// spellings. It leaves n as it is if there is none.
+func (n *number) parse(config fields, name string) error {
+	var spelling string
+	if err := config.optional(name, &spelling); err != nil || spelling == "" {
+		return err
+	}
+	descr, isName := numberTypes[spelling]
+	if !isName {
+		if descr = spelling; !strings.ContainsAny(spelling, "<>|") {
+			descr = "<" + strings.TrimPrefix(spelling, "=")
+		}
+	}
+	var err error
+	if n.DType, n.bigEndian, err = npy.ParseDType(descr); err != nil {
+		return unsupportedType(spelling)
+	}
+	return nil
+}
+
+func (n number) check() error {
+	if n.Kind != npy.Int && n.Kind != npy.Uint && n.Kind != npy.Float {
+		return fmt.Errorf("data type %q is %w in it", n, ErrUnsupported)
+	}
+	return nil
+}
+
+// bits returns element i of data, sign-extended if it is an integer.
+func (n number) bits(data []byte, i int) (value uint64) {
+	switch element := data[i*n.Size:]; n.Size {
+	case 1:
+		value = uint64(element[0])
+	case 2:
+		value = uint64(binary.LittleEndian.Uint16(element))
+	case 4:
+		value = uint64(binary.LittleEndian.Uint32(element))
+	default:
+		value = binary.LittleEndian.Uint64(element)
+	}
+	unused := 64 - 8*n.Size
+	if n.bigEndian {
+		value = bits.ReverseBytes64(value) >> unused
+	}
+	if n.Kind == npy.Int {
+		value = uint64(int64(value<<unused) >> unused)
+	}
+	return value
+}
+
+// setBits sets element i of data to the low bytes of value.
+func (n number) setBits(data []byte, i int, value uint64) {
+	if n.bigEndian {
+		value = bits.ReverseBytes64(value << (64 - 8*n.Size))
+	}
+	putBits(data[i*n.Size:][:n.Size], value)
+}
+
+func putBits(element []byte, value uint64) {
+	switch len(element) {
+	case 1:
+		element[0] = byte(value)
+	case 2:
+		binary.LittleEndian.PutUint16(element, uint16(value))
+	case 4:
+		binary.LittleEndian.PutUint32(element, uint32(value))
+	default:
+		binary.LittleEndian.PutUint64(element, value)
+	}
+}
+
+// float returns element i of data.
+func (n number) float(data []byte, i int) float64 {
+	switch value := n.bits(data, i); n.Kind {
+	case npy.Int:
+		return float64(int64(value))
+	case npy.Uint:
+		return float64(value)
+	default:
+		return floatValue(value, n.Size)
+	}
+}
+
+// setFloat sets element i of data as NumPy's astype would.
+func (n number) setFloat(data []byte, i int, f float64) {
+	switch {
+	case n.Kind == npy.Float:
+		n.setBits(data, i, floatBits(f, n.Size))
+	case f >= 1<<63:
+		n.setBits(data, i, uint64(f))
+	default:
+		n.setBits(data, i, uint64(int64(f)))
+	}
+}
+
+// floatValue returns the float of size bytes that has the given bits.
+func floatValue(bits uint64, size int) float64 {
+	switch size {
+	case 2:
+		var wide [1]float32
+		simd.Widen(wide[:], []uint16{uint16(bits)})
+		return float64(wide[0])
+	case 4:
+		return float64(math.Float32frombits(uint32(bits)))
+	default:
+		return math.Float64frombits(bits)
+	}
+}
+
+// floatBits returns the bits of the nearest float of size bytes.
+func floatBits(f float64, size int) uint64 {
+	switch size {
+	case 2:
+		return halfBits(f)
+	case 4:
+		return uint64(math.Float32bits(float32(f)))
+	default:
+		return math.Float64bits(f)
+	}
+}
+
+// round returns f as a float of size bytes holds it. Rounding the float64
+// result of one operation gives what the narrower operation would.
+func round(f float64, size int) float64 { return floatValue(floatBits(f, size), size) }
+
+func halfBits(f float64) uint64 {
+	const fractionBits, minExponent, infinity, quiet = 10, -14, 0x7c00, 0x200
+	sign, magnitude := math.Float64bits(f)>>48&0x8000, math.Abs(f)
+	switch {
+	case math.IsNaN(f):
+		return sign | infinity | quiet | math.Float64bits(f)>>(52-fractionBits)&(1<<fractionBits-1)
+	case magnitude >= 1<<16:
+		return sign | infinity
+	}
+	// The leading 1 of a normal number, or a carry, adds itself to the exponent.
+	exponent := max(math.Ilogb(magnitude), minExponent)
+	steps := math.RoundToEven(math.Ldexp(magnitude, fractionBits-exponent))
+	return sign | (uint64(exponent-minExponent)<<fractionBits + uint64(steps))
+}

@@ -1,0 +1,44 @@
+// Package zarrv3 reads ranges of Zarr arrays, of format 3 or 2.
+//
+// It reads and decodes as little as the format allows: one inner chunk of a
+// shard, one block of a Blosc frame, and only the wanted bytes of a chunk that
+// is not compressed. Whatever the format can reveal about damage is checked,
+// and an error names the object and the cause.
+package zarrv3
+
+import (
+	"errors"
+	"io"
+	"time"
+)
+
+// ErrUnsupported marks an array that may be sound, but has a data type, a codec
+// or an extension that this package does not read.
+var ErrUnsupported = errors.New("not supported")
+
+// A Store holds objects under slash-separated keys.
+//
+// An [Array] may open a key again once its cache has dropped the object. A
+// store whose objects can change should then fail rather than give the new one.
+type Store interface {
+	// Open returns the object at key. An error that wraps [io/fs.ErrNotExist]
+	// means that there is none; any other is passed on to the reader.
+	Open(key string) (Object, error)
+}
+
+// An Object is a stored value. It needs no closing.
+type Object interface {
+	io.ReaderAt
+	Size() int64
+	// Name identifies the object in error messages.
+	Name() string
+	ModTime() time.Time
+}
+
+// join returns the key of name below path, which may be empty.
+func join(path, name string) string {
+	if path == "" {
+		return name
+	}
+	return path + "/" + name
+}
