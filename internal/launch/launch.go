@@ -1,4 +1,4 @@
-// Package job runs a command with a mount that lasts exactly as long as it.
+// Package launch runs a command with a mount that lasts exactly as long as it.
 //
 // The user's process is the launcher, which never touches the mount. It has
 // three children, each of which ends when its link to the launcher closes:
@@ -8,7 +8,7 @@
 //   - The server stays outside, so it can neither deadlock on its own mount nor
 //     keep the namespace alive. Where namespaces are off it mounts for itself.
 //   - The witness tells the launcher which signals need passing on.
-package job
+package launch
 
 import (
 	"fmt"
