@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/query"
 )
 
 // version is set by the Makefile.
@@ -14,7 +16,7 @@ var version = "devel"
 
 func main() {
 	app := newApp()
-	os.Exit(exitStatus(app.Run(flagsFirst(app, os.Args))))
+	os.Exit(exitStatus(app.Run(flagsFirst(app, fromMountHelper(app, os.Args)))))
 }
 
 func newApp() *cli.App {
@@ -30,7 +32,6 @@ Examples:
   python -c 'import numpy; numpy.load("/tmp/omol/p2/DATASET/CALC_ID/fock_a.npy")'
   shardfs unmount /tmp/omol`,
 		Commands:                  commands(),
-		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main does the exiting
@@ -73,7 +74,8 @@ func exitStatus(err error) int {
 		return int(code)
 	}
 	fmt.Fprintln(os.Stderr, "shardfs:", err)
-	if _, wrongCall := errors.AsType[*usageError](err); wrongCall {
+	_, wrongCall := errors.AsType[*usageError](err)
+	if _, wrongQuery := errors.AsType[*query.Mistake](err); wrongCall || wrongQuery {
 		return 2
 	}
 	return 1

@@ -6,8 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-
-	"github.com/shardfs/shardfs/internal/array"
+	"unsafe"
 )
 
 func noise(rng *rand.Rand, n int) []byte {
@@ -66,7 +65,9 @@ func TestScaleMatchesPortable(t *testing.T) {
 	for n := range 70 {
 		var rows [Lanes][]int32
 		for k := range rows {
-			rows[k] = array.As[int32](noise(rng, 4*n))
+			for range n {
+				rows[k] = append(rows[k], int32(rng.Uint32()))
+			}
 		}
 		stride := Lanes + rng.IntN(9)
 		got, want := make([]float64, n*stride), make([]float64, n*stride)
@@ -97,11 +98,11 @@ func TestWidenEveryFloat16(t *testing.T) {
 		"WidenFinite": {WidenFinite, widenFinitePortable, map[uint16]float32{0x7c00: 65504, 0xfc00: -65504, 0xfe01: 0}},
 	} {
 		got, want := make([]float32, len(halves)), make([]float32, len(halves))
-		inPlace := array.As[uint16](array.Bytes(got))[len(halves):]
+		inPlace := unsafe.Slice((*uint16)(unsafe.Pointer(&got[0])), 2*len(got))[len(halves):]
 		copy(inPlace, halves)
 		kernel.chosen(got, inPlace)
 		kernel.portable(want, halves)
-		if !bytes.Equal(array.Bytes(got), array.Bytes(want)) {
+		if !slices.EqualFunc(got, want, func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }) {
 			t.Errorf("%s differs from its portable form", name)
 		}
 		for half, value := range kernel.known {

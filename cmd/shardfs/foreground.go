@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// stderrLog returns the logger of commands that run in the foreground.
+func stderrLog() *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if attr.Key == slog.TimeKey {
+				return slog.Attr{}
+			}
+			return attr
+		},
+	}))
+}
+
+// A job is a foreground command's tree. Damage does not stop a job, but is
+// logged and decides its exit status.
+type job struct {
+	*catalog.Catalog
+	spec   *treeSpec
+	log    *slog.Logger
+	errors atomic.Int64
+}
+
+// startJob opens the sources, after adjust has had its say on the options.
+func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (*job, error) {
+	spec, err := parseTreeFlags(c, sources)
+	if err != nil {
+		return nil, err
+	}
+	if adjust != nil {
+		adjust(&spec.options)
+	}
+	j := &job{spec: spec}
+	j.log = slog.New(errorCounter{stderrLog().Handler(), &j.errors})
+	j.Catalog, err = spec.open(source.NewEnv(spec.cacheSize, j.log))
+	return j, err
+}
+
+// outcome returns err, or a failure if any damage was logged.
+func (j *job) outcome(err error) error {
+	if err == nil && j.errors.Load() > 0 {
+		return exitCode(1)
+	}
+	return err
+}
+
+type errorCounter struct {
+	slog.Handler
+	count *atomic.Int64
+}
+
+func (h errorCounter) Handle(ctx context.Context, record slog.Record) error {
+	if record.Level >= slog.LevelError {
+		h.count.Add(1)
+	}
+	return h.Handler.Handle(ctx, record)
+}

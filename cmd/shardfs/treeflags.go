@@ -1,0 +1,132 @@
+package main
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+const (
+	selecting = "Selecting calculations:"
+	shaping   = "Shaping the tree:"
+
+	minCacheSize = 1 << 20
+)
+
+// treeFlags are the flags that shape the tree, which mean the same in every command.
+func treeFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "cache-size", Value: "512MiB", Usage: "keep at most `SIZE` of decoded data in memory"},
+
+		&cli.StringFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements'"},
+		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
+		&cli.StringFlag{Category: selecting, Name: "ids", TakesFile: true, Usage: "keep those whose calc id or rel_path is in `FILE` (- for standard input)"},
+		&cli.IntFlag{Category: selecting, Name: "sample", DefaultText: "all", Usage: "keep `N` drawn at random by --seed"},
+		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
+		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files of a calculation that match `GLOBS`, such as 'fock_*.npy,atoms/*'"},
+
+		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
+		&cli.Uint64Flag{Category: shaping, Name: "seed", Usage: "the `SEED` of --sample, and of the first shuffled epoch"},
+	}
+}
+
+// A treeSpec is what it takes to build a tree, as often as needed.
+type treeSpec struct {
+	sources   []string
+	options   catalog.Options
+	cacheSize int64
+}
+
+func (s *treeSpec) open(env *source.Env) (*catalog.Catalog, error) {
+	return catalog.Open(env, s.sources, &s.options)
+}
+
+// parseTreeFlags resolves every path, so the result does not depend on the
+// working directory.
+func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
+	if len(sources) == 0 {
+		return nil, usagef(c, "a SOURCE is needed")
+	}
+	cacheSize, err := humanize.ParseBytes(c.String("cache-size"))
+	if err != nil || cacheSize < minCacheSize || cacheSize > math.MaxInt64 {
+		return nil, usagef(c, "--cache-size %q is not a size of at least 1MiB, such as 512MiB or 4GiB", c.String("cache-size"))
+	}
+	spec := &treeSpec{cacheSize: int64(cacheSize), options: catalog.Options{
+		IndexDir: indexDir(),
+		Tier:     c.String("tier"),
+		Only:     commaList(c, "only"),
+		Density:  c.Bool("density"),
+	}}
+	for _, arg := range sources {
+		name, path := catalog.SplitArg(arg)
+		spec.sources = append(spec.sources, name+"="+path)
+	}
+	if c.IsSet("tier") && !slices.Contains(omol.Tiers, spec.options.Tier) {
+		return nil, usagef(c, "--tier is p1 or p2, not %q", spec.options.Tier)
+	}
+	spec.options.Query, err = parseQuery(c)
+	return spec, err
+}
+
+func parseQuery(c *cli.Context) (q query.Query, err error) {
+	q = query.Query{Where: c.String("where"), Datasets: commaList(c, "dataset"), Sample: c.Int("sample"), Seed: c.Uint64("seed")}
+	if c.IsSet("sample") && q.Sample < 1 {
+		return q, usagef(c, "--sample must be at least 1")
+	}
+	if c.IsSet("where") {
+		if err := query.CheckSyntax(q.Where); err != nil {
+			return q, err
+		}
+	}
+	if c.IsSet("ids") {
+		q.IDs, err = readIDs(c.String("ids"))
+	}
+	return q, err
+}
+
+func readIDs(path string) (*query.IDList, error) {
+	if path == "-" {
+		return query.ReadIDs("standard input", os.Stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return query.ReadIDs(path, file)
+}
+
+// commaList returns the items of a repeatable flag, or nil if it is not given.
+func commaList(c *cli.Context, flag string) []string {
+	var items []string
+	for _, value := range c.StringSlice(flag) {
+		for item := range strings.SplitSeq(value, ",") {
+			items = append(items, strings.TrimSpace(item))
+		}
+	}
+	return items
+}
+
+// indexDir returns where indexes are saved, or "" if the user has no such place.
+func indexDir() string {
+	dir := os.Getenv("SHARDFS_CACHE_DIR")
+	if dir == "" {
+		userDir, err := os.UserCacheDir()
+		if err != nil {
+			return ""
+		}
+		dir = filepath.Join(userDir, "shardfs")
+	}
+	absolute, _ := filepath.Abs(dir) // empty on failure
+	return absolute
+}

@@ -1,0 +1,168 @@
+// Package catalog recognises sources, and puts their views together as one tree.
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/calcs"
+)
+
+// Options shape the tree.
+type Options struct {
+	// IndexDir is where indexes are saved; empty for nowhere.
+	IndexDir string
+
+	// Tier is the one tier of calculations to serve. If it is empty, that is
+	// the highest there is under OneTier, and otherwise all are served.
+	Tier    string
+	OneTier bool
+	Query   query.Query
+	Only    []string
+	Density bool
+}
+
+// Selects reports whether the options choose among calculations or their files.
+func (o *Options) Selects() bool { return o.Tier != "" || o.Only != nil || !o.Query.IsZero() }
+
+// A Source is a recognised argument.
+type Source struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+	Kind string `json:"kind"`
+}
+
+// A Catalog is a snapshot of some sources.
+type Catalog struct {
+	Root    views.Dir
+	Sources []Source
+
+	// Store holds all calculation sources, of which Tiers and Selection are served.
+	Store     *omol.Store
+	Tiers     []string
+	Selection omol.Selection
+
+	env   *source.Env
+	opts  *Options
+	views []*tree.View
+}
+
+// Open recognises each argument, which is PATH or NAME=PATH.
+func Open(env *source.Env, args []string, opts *Options) (*Catalog, error) {
+	root := tree.NewFolder(time.Time{})
+	c := &Catalog{Root: root, Store: omol.NewStore(env, opts.IndexDir), env: env, opts: opts}
+	for _, arg := range args {
+		name, path := SplitArg(arg)
+		kind, view, err := c.recognise(name, path)
+		if err != nil {
+			return nil, err
+		}
+		c.Sources = append(c.Sources, Source{Name: name, Path: path, Kind: kind})
+		if err := c.add(root, view); err != nil {
+			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", path, err)
+		}
+	}
+	view, err := c.calculations()
+	if err != nil {
+		return nil, err
+	}
+	return c, c.add(root, view)
+}
+
+func (c *Catalog) add(root *tree.Folder, view *tree.View) error {
+	if view == nil {
+		return nil
+	}
+	c.views = append(c.views, view)
+	for _, graft := range view.Grafts {
+		if err := root.Graft(graft); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) recognise(name, path string) (string, *tree.View, error) {
+	if _, err := c.env.Files.Stat(path); err != nil {
+		return "", nil, err
+	}
+	var looked strings.Builder
+	for _, kind := range kinds {
+		view, err := kind.open(c, name, path)
+		if !errors.Is(err, tree.ErrUnrecognised) {
+			return kind.name, view, err
+		}
+		fmt.Fprintf(&looked, "\n  - %s", kind.signs)
+	}
+	// An unreadable path looks like nothing, so that is the cause to give.
+	if err := unix.Access(path, unix.R_OK); err != nil {
+		return "", nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return "", nil, fmt.Errorf("%s is no known source. Looked for:%s", path, &looked)
+}
+
+// calculations returns the one view of all calculation sources, if there are any.
+func (c *Catalog) calculations() (view *tree.View, err error) {
+	opts, all := c.opts, c.Store.TierNames()
+	switch {
+	case len(all) == 0 && (opts.Selects() || opts.OneTier):
+		return nil, errors.New("there is nothing to select from: no source is a calculation store")
+	case len(all) == 0:
+		return view, nil
+	case opts.Tier != "" && !slices.Contains(all, opts.Tier):
+		return nil, fmt.Errorf("the sources have no tier %s, only %s", opts.Tier, all[0])
+	case opts.Tier != "":
+		c.Tiers = []string{opts.Tier}
+	case opts.OneTier:
+		c.Tiers = all[len(all)-1:]
+	default:
+		c.Tiers = all
+	}
+	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.env.Log); err != nil {
+		return nil, err
+	}
+	return calcs.New(c.env, c.Store, calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: opts.Only, Density: opts.Density})
+}
+
+// Summarise describes every part of every source.
+func (c *Catalog) Summarise() ([]tree.Summary, error) {
+	var all []tree.Summary
+	for _, view := range c.views {
+		summaries, err := view.Summarise()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, summaries...)
+	}
+	return all, nil
+}
+
+// SplitArg returns the name and the absolute path of a source argument.
+func SplitArg(arg string) (name, path string) {
+	name, path, named := strings.Cut(arg, "=")
+	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") {
+		name, path = "", arg
+	}
+	if absolute, err := filepath.Abs(path); err == nil && path != "" {
+		path = absolute
+	}
+	if name == "" {
+		name = filepath.Base(path)
+		if stem := strings.TrimSuffix(name, filepath.Ext(name)); stem != "" {
+			name = stem
+		}
+	}
+	return tree.Name(name), path
+}

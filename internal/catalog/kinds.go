@@ -1,0 +1,29 @@
+package catalog
+
+import (
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views/acts"
+)
+
+// A kind is one kind of source. Its open returns [tree.ErrUnrecognised] for
+// what is not of the kind.
+type kind struct {
+	name  string
+	signs string
+	open  func(c *Catalog, name, path string) (*tree.View, error)
+}
+
+// kinds are tried in order.
+var kinds = []kind{
+	{
+		name:  "calculations",
+		signs: "a calculation store: a folder with p1/ or p2/, or one tier, dataset or shard of it",
+		// Calculation sources merge, so their view is made when all are known.
+		open: func(c *Catalog, _, path string) (*tree.View, error) { return nil, c.Store.Add(path) },
+	},
+	{
+		name:  "activations",
+		signs: "an activation cache: a folder with <model>/<dataset>/<distribution>/acts.npy",
+		open:  func(c *Catalog, _, path string) (*tree.View, error) { return acts.Open(c.env, path) },
+	},
+}

@@ -1,0 +1,98 @@
+package omol
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+const (
+	metadataName = "zarr.json"
+	schemaFamily = "omol_elec/"
+	knownSchema  = schemaFamily + "pass_a/2"
+	// maxAttributesSize allows about half a million calculations in a shard.
+	maxAttributesSize = 64 << 20
+)
+
+// attributes are what the index needs from a shard's zarr.json.
+type attributes struct {
+	schema
+	Count   int      `json:"n_calc"`
+	CalcIDs []string `json:"calc_id"`
+}
+
+// A schema is the part of the attributes that many shards have in common.
+type schema struct {
+	Schema      string   `json:"schema"`
+	Dataset     string   `json:"dataset"`
+	HasMatrices bool     `json:"has_matrices"`
+	Floats      []string `json:"scalar_f8_cols"`
+	Ints        []string `json:"scalar_i_cols"`
+	Flags       []string `json:"flag_cols"`
+	Vectors     []string `json:"vec_cols"`
+	AtomFloats  []string `json:"atom_f8_cols"`
+	AtomShells  []string `json:"atom_shell_cols"`
+	Shells      []string `json:"shells"`
+	Pairs       []string `json:"pair_names"`
+	MOInts      []string `json:"mo_i_cols"`
+	MOFloats    []string `json:"mo_f8_cols"`
+	MOFlags     []string `json:"mo_flag_cols"`
+}
+
+// labels are the attributes that hold a text for each calculation.
+type labels struct {
+	CalcIDs  []string `json:"calc_id"`
+	RelPaths []string `json:"rel_path"`
+	HFTypes  []string `json:"hftyp"`
+}
+
+func readAttributes(files *source.Pool, shardDir string) (*attributes, source.Identity, error) {
+	return readGroup[attributes](files, shardDir)
+}
+
+func readGroup[T any](files *source.Pool, shardDir string) (*T, source.Identity, error) {
+	path := filepath.Join(shardDir, metadataName)
+	text, id, err := files.ReadFile(path, maxAttributesSize)
+	if err != nil {
+		return nil, id, err
+	}
+	attrs, err := parseGroup[T](text)
+	if err != nil {
+		return nil, id, fmt.Errorf("%s: %w", path, err)
+	}
+	return attrs, id, nil
+}
+
+func parseGroup[T any](text []byte) (*T, error) {
+	var group struct {
+		Attributes T `json:"attributes"`
+	}
+	if err := json.Unmarshal(pyjson.Strict(text), &group); err != nil {
+		return nil, fmt.Errorf("bad attributes: %w", err)
+	}
+	return &group.Attributes, nil
+}
+
+var errNoSchema = errors.New("has no schema attribute")
+
+func (s *schema) checkSchema() error {
+	switch s.Schema {
+	case knownSchema:
+		return nil
+	case "":
+		return errNoSchema
+	default:
+		return fmt.Errorf("unknown schema %q; this version of shardfs reads %q", s.Schema, knownSchema)
+	}
+}
+
+func (s *schema) tier() string {
+	if s.HasMatrices {
+		return "p2"
+	}
+	return "p1"
+}

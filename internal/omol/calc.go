@@ -1,0 +1,203 @@
+package omol
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Calc is one calculation.
+type Calc struct {
+	Shard *Shard
+	Row   int
+}
+
+// An Array is one quantity of a calculation.
+type Array struct {
+	npy.Array
+	// ModTime is that of the newest source file behind it.
+	ModTime time.Time
+	// WorkingSet is how many bytes of the cache a sequential read keeps going
+	// back to, or 0.
+	WorkingSet int64
+	// Prefetch, if set, decodes the working set until stop is closed.
+	Prefetch func(stop <-chan struct{}) error
+}
+
+// Origin identifies the calculation and the version of its shard.
+func (c Calc) Origin() string {
+	s := c.Shard
+	return fmt.Sprintf("%s\x00%d\x00%s\x00%d\x00%d", s.dir, c.Row, s.names.at(c.Row), s.seal.Inode, s.seal.Modified)
+}
+
+// A span is a calculation's rows of an array.
+type span struct {
+	*cuts
+	first, count int64
+}
+
+func (c Calc) span(f Field) (span, error) {
+	cuts, err := c.Shard.offsets(f.array)
+	if err != nil {
+		return span{}, err
+	}
+	return span{cuts, cuts.at[c.Row], cuts.at[c.Row+1] - cuts.at[c.Row]}, nil
+}
+
+func (s span) rowWidth() int64 { return array.Count(s.array.Shape()[1:]) }
+
+func (s span) newest() time.Time {
+	return tree.Newest(s.modTime, s.array.ModTime(s.first*s.rowWidth(), s.count*s.rowWidth()))
+}
+
+// Rows returns how many rows of a field the calculation has.
+func (c Calc) Rows(f Field) (int64, error) {
+	s, err := c.span(f)
+	return s.count, c.Shard.Vouch(err)
+}
+
+// maxAtoms keeps damaged offsets from making anyone allocate without bound.
+const maxAtoms = 1 << 20
+
+// Array returns the calculation's rows of a field.
+func (c Calc) Array(f Field) (Array, error) {
+	s, err := c.span(f)
+	if err == nil && s.count > maxAtoms && f.array.offsets == c.Shard.Layout.Coords.array.offsets {
+		err = c.Shard.Damaged(f.array.offsets.name, "gives row %d %d atoms, over the limit of %d", c.Row, s.count, maxAtoms)
+	}
+	if err != nil {
+		return Array{}, c.Shard.Vouch(err)
+	}
+	shape := slices.Concat([]int64{s.count}, s.array.Shape()[1:])
+	read := func(dst []byte, first int64) error { return s.array.Read(dst, s.first*s.rowWidth()+first) }
+	if f.columns != nil {
+		shape[1] = int64(len(f.columns))
+		if f.flat {
+			shape = shape[:1]
+		}
+		read = func(dst []byte, first int64) error { return c.readColumns(dst, first, s, f.columns) }
+	}
+	return c.vouched(s.array.DType(), shape, s.newest(), read)
+}
+
+// readColumns reads from the array that some columns of a span make.
+func (c Calc) readColumns(dst []byte, first int64, s span, columns []int) error {
+	size := s.array.DType().Size
+	rowSize := len(columns) * size
+	row, skip := s.first+first/int64(len(columns)), int(first%int64(len(columns)))*size
+	if skip == 0 && len(dst)%rowSize == 0 {
+		return c.Shard.gather(dst, s.array, columns, row)
+	}
+	rows := make([]byte, (skip+len(dst)+rowSize-1)/rowSize*rowSize)
+	err := c.Shard.gather(rows, s.array, columns, row)
+	copy(dst, rows[skip:])
+	return err
+}
+
+// vouched makes an Array whose every read is vouched for.
+func (c Calc) vouched(dtype npy.DType, shape []int64, modTime time.Time, read func([]byte, int64) error) (Array, error) {
+	return Array{ModTime: modTime, Array: array.New(dtype, shape, func(dst []byte, first int64) error {
+		if len(dst) == 0 {
+			return nil
+		}
+		return c.Shard.Vouch(read(dst, first))
+	})}, c.Shard.Vouch(nil)
+}
+
+// Int returns the value of an integer column, and the time of its source files.
+func (c Calc) Int(name string) (int64, time.Time, error) {
+	column := c.Shard.Layout.columns[name]
+	if column == nil || column.Kind != Int {
+		return 0, time.Time{}, c.Shard.Damaged(metadataName, "has no integer column %s", name)
+	}
+	v, err := c.Shard.readNumbers(column, c.Row, 1)
+	if err != nil {
+		return 0, time.Time{}, c.Shard.Vouch(err)
+	}
+	return v.Ints[0], c.Shard.ColumnTime(column), nil
+}
+
+// Scalars returns the value of each of the layout's Columns, and the time of
+// their source files.
+func (c Calc) Scalars() ([]any, time.Time, error) {
+	s := c.Shard
+	c.warmColumns()
+	values, modTime := make([]any, len(s.Layout.Columns)), s.ModTime()
+	for i, column := range s.Layout.Columns {
+		v, err := s.Values(column, c.Row, 1)
+		if err != nil {
+			return nil, modTime, err
+		}
+		values[i] = v.At(0)
+		if i == 0 || column.array != s.Layout.Columns[i-1].array {
+			modTime = tree.Newest(modTime, s.ColumnTime(column))
+		}
+	}
+	return values, modTime, nil
+}
+
+// warmColumns reads from all arrays of a cold shard's columns at once. Their
+// errors come up again when they are read in turn.
+func (c Calc) warmColumns() {
+	s := c.Shard
+	if s.env.Cache.Has(cache.Key{Owner: s.owner, Part: labelsPart}) {
+		return
+	}
+	firsts := slices.CompactFunc(slices.Clone(s.Layout.Columns), func(a, b *Column) bool { return a.array == b.array })
+	_ = parallel.For(len(firsts), len(firsts), func(i int) (err error) {
+		if firsts[i].array == nil {
+			_, err = s.Values(firsts[i], c.Row, 1)
+		} else {
+			_, err = s.readNumbers(firsts[i], c.Row, 1)
+		}
+		return err
+	})
+}
+
+// ColumnTime returns the time of the source files behind a column.
+func (s *Shard) ColumnTime(like *Column) time.Time {
+	if column := s.Layout.columns[like.Name]; column != nil && column.array != nil {
+		if a, err := s.open(column.array); err == nil {
+			return tree.Newest(s.ModTime(), a.ModTime(0, array.Count(a.Shape())))
+		}
+	}
+	return s.ModTime()
+}
+
+// MaxBasis is a hundred times the largest real basis.
+const MaxBasis = 1 << 20
+
+// A square is a span that holds a matrix over the calculation's basis.
+type square struct {
+	span
+	nbas    int64
+	modTime time.Time
+}
+
+// square reads a field's offsets and the size of the basis, together if the
+// shard is cold.
+func (c Calc) square(f Field) (square, error) {
+	var q square
+	tasks := []func() error{
+		func() (err error) { q.span, err = c.span(f); return err },
+		func() (err error) { q.nbas, q.modTime, err = c.Int("nbas"); return err },
+	}
+	limit := len(tasks)
+	if c.Shard.env.Cache.Has(cache.Key{Owner: c.Shard.owner, Part: offsetsPart + f.array.part}) {
+		limit = 1
+	}
+	if err := parallel.For(len(tasks), limit, func(i int) error { return tasks[i]() }); err != nil {
+		return q, err
+	}
+	if q.nbas < 1 || q.nbas > MaxBasis {
+		return q, c.Shard.Damaged("scalar_i", "row %d has nbas %d, want 1 to %d", c.Row, q.nbas, MaxBasis)
+	}
+	q.modTime = tree.Newest(q.modTime, q.newest())
+	return q, nil
+}

@@ -1,0 +1,213 @@
+package omol
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Kind is the type of a column's values.
+type Kind int
+
+// The kinds, whose values are float64, int64, bool, []float64, string and []string.
+const (
+	Float Kind = iota
+	Int
+	Flag
+	Vector
+	Text
+	Words
+)
+
+// The columns of the orbital pass are named by their path in scalars.json.
+const (
+	OrbitalPrefix     = "mo."
+	OrbitalFlagPrefix = "mo.flags."
+)
+
+// MissingInt is what the writer stores for an integer that it does not know.
+const MissingInt = -1
+
+// A Column is a value that each calculation has one of.
+type Column struct {
+	// Name is the key in scalars.json, with dots for nesting: "mo.flags.mo_ok".
+	Name  string
+	Kind  Kind
+	Width int // of a Vector
+
+	array     *packed // nil unless the column is numeric
+	positions []int
+	// derive computes the values of a column that is not numeric.
+	derive func(s *Shard, first, count int) (Values, error)
+}
+
+// Column returns the column of that name, the derived ones included, or nil.
+func (l *Layout) Column(name string) *Column { return l.columns[name] }
+
+func (l *Layout) addColumns() error {
+	s := &l.schema
+	l.addScalars("", Float, s.Floats, packed{name: "scalar_f8", dtype: array.Float64, neverZero: true})
+	l.addScalars("", Int, s.Ints, packed{name: "scalar_i", dtype: array.Int64, neverZero: true})
+	l.addScalars("", Flag, s.Flags, packed{name: "flags", dtype: array.Int8})
+	vectors := l.add(packed{name: "vec", dtype: array.Float64, width: len(s.Vectors), neverZero: true})
+	for name, width := range stems(s.Vectors) {
+		positions, err := components(s.Vectors, name, numerals(width))
+		if err != nil {
+			return err
+		}
+		l.Columns = append(l.Columns, &Column{Name: name, Kind: Vector, Width: width, array: vectors, positions: positions})
+	}
+	l.Columns = append(l.Columns, textColumns...)
+	if l.HasOrbitals {
+		// Their writer is unknown, so they may be of any numeric type.
+		l.addScalars(OrbitalPrefix, Int, s.MOInts, packed{name: "mo_i"})
+		l.addScalars(OrbitalPrefix, Float, s.MOFloats, packed{name: "mo_f8"})
+		l.addScalars(OrbitalFlagPrefix, Flag, s.MOFlags, packed{name: "mo_flags"})
+	}
+	for _, column := range l.Columns {
+		if l.columns[column.Name] != nil {
+			return fmt.Errorf("has two columns named %s", column.Name)
+		}
+		l.columns[column.Name] = column
+	}
+	for _, column := range DerivedColumns {
+		if l.columns[column.Name] == nil {
+			l.columns[column.Name] = column
+		}
+	}
+	return nil
+}
+
+func (l *Layout) addScalars(prefix string, kind Kind, names []string, a packed) {
+	a.width = len(names)
+	stored := l.add(a)
+	for i, name := range names {
+		l.Columns = append(l.Columns, &Column{Name: prefix + name, Kind: kind, Width: 1, array: stored, positions: []int{i}})
+	}
+}
+
+// Values are one column's values for consecutive calculations.
+type Values struct {
+	Kind   Kind
+	Width  int
+	Floats []float64  // Float and Vector
+	Ints   []int64    // Int, and Flag as 0 or 1
+	Texts  []string   // Text
+	Lists  [][]string // Words
+}
+
+// At returns value i, of the type that its Kind stands for.
+func (v *Values) At(i int) any {
+	switch v.Kind {
+	case Float:
+		return v.Floats[i]
+	case Int:
+		return v.Ints[i]
+	case Flag:
+		return v.Ints[i] != 0
+	case Vector:
+		return v.Floats[i*v.Width : (i+1)*v.Width]
+	case Text:
+		return v.Texts[i]
+	default:
+		return v.Lists[i]
+	}
+}
+
+// Missing returns count missing values of the column's kind.
+func (c *Column) Missing(count int) Values {
+	v := Values{Kind: c.Kind, Width: c.Width}
+	switch c.Kind {
+	case Float, Vector:
+		v.Floats = repeated(math.NaN(), count*c.Width)
+	case Int:
+		v.Ints = repeated[int64](MissingInt, count)
+	case Flag:
+		v.Ints = make([]int64, count)
+	case Text:
+		v.Texts = make([]string, count)
+	case Words:
+		v.Lists = make([][]string, count)
+	}
+	return v
+}
+
+func repeated[T any](value T, count int) []T {
+	values := make([]T, count)
+	for i := range values {
+		values[i] = value
+	}
+	return values
+}
+
+// Values reads a column, which may come from another shard's layout, for count
+// rows from first. If this shard lacks the column, they are missing values.
+func (s *Shard) Values(like *Column, first, count int) (Values, error) {
+	column := s.Layout.columns[like.Name]
+	switch {
+	case column == nil:
+		return like.Missing(count), nil
+	case column.Kind != like.Kind || column.Width != like.Width:
+		return Values{}, s.Damaged(metadataName, "column %s has another type than in other shards", like.Name)
+	case column.derive != nil:
+		return column.derive(s, first, count)
+	}
+	v, err := s.readNumbers(column, first, count)
+	return v, s.Vouch(err)
+}
+
+func (s *Shard) readNumbers(column *Column, first, count int) (Values, error) {
+	v := Values{Kind: column.Kind, Width: column.Width}
+	a, err := s.open(column.array)
+	if err != nil {
+		return v, err
+	}
+	dtype := a.DType()
+	raw := make([]byte, count*column.Width*dtype.Size)
+	if err := s.gather(raw, a, column.positions, int64(first)); err != nil {
+		return v, err
+	}
+	switch column.Kind {
+	case Int:
+		v.Ints = array.Convert[int64](raw, dtype)
+	case Flag:
+		v.Ints = make([]int64, count)
+		for i, value := range array.Convert[float64](raw, dtype) {
+			if value != 0 {
+				v.Ints[i] = 1
+			}
+		}
+	default:
+		v.Floats = array.Convert[float64](raw, dtype)
+	}
+	return v, nil
+}
+
+// gatherSize bounds the whole rows that are read at once to pick columns from.
+const gatherSize = 256 << 10
+
+// gather fills dst with the given columns of a's rows from first on.
+func (s *Shard) gather(dst []byte, a npy.Array, columns []int, first int64) error {
+	size, width := a.DType().Size, a.Shape()[1]
+	rowSize, picked := int(width)*size, len(columns)*size
+	batch := min(max(gatherSize/rowSize, 1), len(dst)/picked)
+	scratch, err := s.env.Cache.Scratch(batch * rowSize)
+	if err != nil {
+		return err
+	}
+	defer scratch.Release()
+	for ; len(dst) > 0; first += int64(batch) {
+		rows := scratch.Bytes()[:min(batch, len(dst)/picked)*rowSize]
+		if err := a.Read(rows, first*width); err != nil {
+			return err
+		}
+		for ; len(rows) > 0; rows = rows[rowSize:] {
+			for _, column := range columns {
+				dst = dst[copy(dst, rows[column*size:][:size]):]
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,31 @@
+package omol
+
+import (
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/matrix"
+)
+
+// microHartree is the unit of stored Fock elements. Multiplying by it and
+// dividing by 1e6 differ in the last bit, and the reference reader multiplies.
+const microHartree = 1e-6
+
+// Fock returns the symmetric Fock matrix of a spin, in Hartree.
+func (c Calc) Fock(spin *Spin) (Array, error) {
+	q, err := c.square(spin.Fock)
+	if want := q.nbas * (q.nbas + 1) / 2; err == nil && q.count != want {
+		err = c.Shard.Damaged(spin.Fock.Name, "row %d has %d elements, but the triangle of nbas %d has %d", c.Row, q.count, q.nbas, want)
+	}
+	if err != nil {
+		return Array{}, c.Shard.Vouch(err)
+	}
+	fock, err := c.vouched(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
+		band := matrix.NewSymmetricBand(array.As[float64](dst), int(first), int(q.nbas), microHartree)
+		from, to := band.Needs()
+		return q.array.Visit(q.first+int64(from), int64(to-from), func(at int64, piece []byte) {
+			band.Take(array.As[int32](piece), int(at-q.first))
+		})
+	})
+	fock.WorkingSet = 4 * q.count
+	fock.Prefetch = func(stop <-chan struct{}) error { return q.array.Prefetch(q.first, q.count, stop) }
+	return fock, err
+}

@@ -1,0 +1,130 @@
+package omol
+
+import (
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// maxCalculations is the most that one dataset may hold.
+const maxCalculations = 1 << 27
+
+// names are strings packed so that the garbage collector has nothing to scan.
+type names struct {
+	text string
+	ends []uint32
+}
+
+func (n names) at(i int) string {
+	if i == 0 {
+		return n.text[:n.ends[0]]
+	}
+	return n.text[n.ends[i-1]:n.ends[i]]
+}
+
+// An index gives each calculation of a dataset a position and a unique name.
+type index struct {
+	shards     []*Shard // none is empty
+	starts     []int    // the position of each shard's first row
+	count      int
+	layouts    []*Layout
+	incomplete []string
+	renamed    map[int]string // the few whose own name was taken
+
+	// slots is an open-addressed hash table. A slot holds the top half of a
+	// name's hash above its position plus one, or 0.
+	slots []uint64
+	seed  maphash.Seed
+}
+
+// newIndex names the calculations. Names in reserved are taken already.
+func newIndex(shards []*Shard, reserved map[string]bool, log *slog.Logger) (*index, error) {
+	x := &index{renamed: make(map[int]string), seed: maphash.MakeSeed()}
+	for _, s := range shards {
+		if s.Len() == 0 {
+			continue
+		}
+		x.shards, x.starts = append(x.shards, s), append(x.starts, x.count)
+		if x.count += s.Len(); x.count > maxCalculations {
+			return nil, fmt.Errorf("%s: takes its dataset over the limit of %d calculations", s.dir, maxCalculations)
+		}
+		if !slices.Contains(x.layouts, s.Layout) {
+			x.layouts = append(x.layouts, s.Layout)
+		}
+	}
+	x.slots = make([]uint64, 1<<bits.Len(uint(x.count+x.count/3)))
+	for i, s := range x.shards {
+		x.nameShard(s, x.starts[i], reserved, log)
+	}
+	return x, nil
+}
+
+func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *slog.Logger) {
+	renamed, example := 0, ""
+	for row := range s.Len() {
+		name := s.names.at(row)
+		if !reserved[name] && x.claim(name, start+row) {
+			continue
+		}
+		name = fmt.Sprintf("%s~%s.%d", name, strings.TrimSuffix(s.name, shardSuffix), row)
+		for reserved[name] || !x.claim(name, start+row) {
+			name += "~"
+		}
+		x.renamed[start+row] = name
+		if renamed++; renamed == 1 {
+			example = name
+		}
+	}
+	if renamed > 0 {
+		log.Warn("renamed calculations with duplicate names", "shard", s.dir, "count", renamed, "first", example)
+	}
+}
+
+// claim gives name to a position, unless it is taken.
+func (x *index) claim(name string, position int) bool {
+	slot, tag := x.probe(name)
+	if *slot != 0 {
+		return false
+	}
+	*slot = tag | uint64(position+1)
+	return true
+}
+
+func (x *index) find(name string) (position int, ok bool) {
+	if x.count == 0 {
+		return 0, false
+	}
+	slot, _ := x.probe(name)
+	return int(uint32(*slot)) - 1, *slot != 0
+}
+
+// probe returns the slot that holds name, or the empty one where it belongs.
+func (x *index) probe(name string) (slot *uint64, tag uint64) {
+	const tagMask = 0xffffffff << 32
+	hash := maphash.String(x.seed, name)
+	for i := hash; ; i++ {
+		slot = &x.slots[i&uint64(len(x.slots)-1)]
+		if *slot == 0 || *slot&tagMask == hash&tagMask && x.name(int(uint32(*slot))-1) == name {
+			return slot, hash & tagMask
+		}
+	}
+}
+
+func (x *index) calc(position int) Calc {
+	i, exact := slices.BinarySearch(x.starts, position)
+	if !exact {
+		i--
+	}
+	return Calc{Shard: x.shards[i], Row: position - x.starts[i]}
+}
+
+func (x *index) name(position int) string {
+	if name, ok := x.renamed[position]; ok {
+		return name
+	}
+	calc := x.calc(position)
+	return calc.Shard.names.at(calc.Row)
+}

@@ -1,0 +1,234 @@
+package omol
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// maxColumns is the most names that one list in the attributes may have.
+const maxColumns = 4096
+
+// A Layout says which quantities a shard holds, and where.
+type Layout struct {
+	// Columns are the values of scalars.json, in its order.
+	Columns []*Column
+	// AtomicNumbers, Coords and Forces have a row for each atom, as do Atoms.
+	AtomicNumbers, Coords, Forces Field
+	Atoms                         []Field
+	Pairs                         []Field
+	// Spins is empty without matrices.
+	Spins       []*Spin
+	HasOrbitals bool
+
+	schema  schema
+	text    string // schema as JSON, which identifies the layout
+	columns map[string]*Column
+	arrays  []*packed
+	last    *packed // the array that the writer writes last
+}
+
+// A Spin holds the quantities of one spin channel. Those from Coefficients on
+// are set only if the layout has orbitals.
+type Spin struct {
+	Name                        string // "a" or "b"
+	Energies, Occupations, Fock Field
+	Coefficients                Field
+	GBWEnergies, GBWOccupations Field
+}
+
+// A Field is a quantity of which each calculation has any number of rows.
+type Field struct {
+	Name    string
+	array   *packed
+	columns []int // of array; nil for all of it
+	flat    bool  // its one column is a vector rather than a matrix
+}
+
+// packed describes one array of a shard.
+type packed struct {
+	name    string
+	part    int64     // tells it from the layout's other arrays in the cache
+	dtype   npy.DType // zero for any floating-point type
+	width   int       // of its second axis, or oneAxis
+	offsets *packed   // cuts it into calculations; nil if each has one row
+	// neverZero arrays always have their files, so an absent one is lost.
+	neverZero bool
+}
+
+const oneAxis = -1
+
+var anyFloat npy.DType
+
+// A layoutSet makes shards that have one schema share one Layout.
+type layoutSet struct{ byText sync.Map }
+
+func (set *layoutSet) get(s *schema) (*Layout, error) {
+	text, err := json.Marshal(s)
+	if err != nil {
+		return nil, err
+	}
+	known, ok := set.byText.Load(string(text))
+	if !ok {
+		layout, err := newLayout(s, string(text))
+		if err != nil {
+			return nil, err
+		}
+		known, _ = set.byText.LoadOrStore(layout.text, layout)
+	}
+	return known.(*Layout), nil
+}
+
+func newLayout(s *schema, text string) (*Layout, error) {
+	if err := s.checkSchema(); err != nil {
+		return nil, err
+	}
+	if err := s.checkNames(); err != nil {
+		return nil, err
+	}
+	l := &Layout{schema: *s, text: text, columns: make(map[string]*Column), HasOrbitals: s.HasMatrices && s.MOInts != nil}
+	if err := l.addColumns(); err != nil {
+		return nil, err
+	}
+	if err := l.addAtoms(); err != nil {
+		return nil, err
+	}
+	l.addPairs()
+	if s.HasMatrices {
+		l.Spins = []*Spin{l.newSpin("a"), l.newSpin("b")}
+		l.last = l.Spins[1].Fock.array
+	}
+	return l, nil
+}
+
+func (s *schema) checkNames() error {
+	for _, names := range [][]string{s.Floats, s.Ints, s.Flags, s.Vectors, s.AtomFloats, s.AtomShells, s.Shells, s.Pairs, s.MOInts, s.MOFloats, s.MOFlags} {
+		if len(names) > maxColumns {
+			return fmt.Errorf("names %d columns, over the limit of %d", len(names), maxColumns)
+		}
+		if len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names) {
+			return fmt.Errorf("names a column twice in %q", names)
+		}
+	}
+	if len(s.Pairs) == 0 || slices.ContainsFunc(s.Pairs, func(name string) bool { return strings.Contains(name, "/") }) {
+		return fmt.Errorf("pair_names %q do not name arrays", s.Pairs)
+	}
+	return nil
+}
+
+func (l *Layout) add(a packed) *packed {
+	a.part = int64(len(l.arrays))
+	l.arrays = append(l.arrays, &a)
+	return &a
+}
+
+func (l *Layout) addOffsets(of string) *packed {
+	return l.add(packed{name: of + "_offsets", dtype: array.Int64, width: oneAxis})
+}
+
+// addVector adds a one-dimensional array as a field of the same name.
+func (l *Layout) addVector(name string, dtype npy.DType, offsets *packed, neverZero bool) Field {
+	return Field{Name: name, array: l.add(packed{name: name, dtype: dtype, width: oneAxis, offsets: offsets, neverZero: neverZero})}
+}
+
+func (l *Layout) addAtoms() (err error) {
+	s, offsets := &l.schema, l.addOffsets("atom")
+	l.AtomicNumbers = l.addVector("atom_z", array.Int16, offsets, false)
+	l.AtomicNumbers.Name = "atomic_numbers"
+
+	floats := l.add(packed{name: "atom_f8", dtype: array.Float64, width: len(s.AtomFloats), offsets: offsets, neverZero: true})
+	l.Coords, l.Forces = Field{Name: "coords", array: floats}, Field{Name: "forces", array: floats}
+	for _, field := range []*Field{&l.Coords, &l.Forces} {
+		if field.columns, err = components(s.AtomFloats, field.Name, []string{"x", "y", "z"}); err != nil {
+			return err
+		}
+	}
+	for i, name := range s.AtomFloats {
+		if !slices.Contains(l.Coords.columns, i) && !slices.Contains(l.Forces.columns, i) {
+			l.Atoms = append(l.Atoms, Field{Name: name, array: floats, columns: []int{i}, flat: true})
+		}
+	}
+
+	shells := l.add(packed{name: "atom_shell", dtype: array.Float32, width: len(s.AtomShells), offsets: offsets, neverZero: true})
+	for name := range stems(s.AtomShells) {
+		columns, err := components(s.AtomShells, name, s.Shells)
+		if err != nil {
+			return err
+		}
+		l.Atoms = append(l.Atoms, Field{Name: name, array: shells, columns: columns})
+	}
+	return nil
+}
+
+func (l *Layout) addPairs() {
+	for _, name := range l.schema.Pairs {
+		stored := "pair_" + name
+		offsets := l.addOffsets(stored)
+		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets})
+		l.last = l.add(packed{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets})
+		l.Pairs = append(l.Pairs, Field{Name: name + "_index", array: index}, Field{Name: name + "_value", array: l.last})
+	}
+}
+
+func (l *Layout) newSpin(name string) *Spin {
+	ragged := func(stem string, dtype npy.DType, neverZero bool) Field {
+		return l.addVector(stem+"_"+name, dtype, l.addOffsets(stem+"_"+name), neverZero)
+	}
+	spin := &Spin{Name: name, Energies: ragged("eps", array.Float64, true), Fock: ragged("fock", array.Int32, true)}
+	spin.Occupations = l.addVector("occ_"+name, array.Float64, spin.Energies.array.offsets, false)
+	if l.HasOrbitals {
+		spin.Coefficients = ragged("cmo", anyFloat, true)
+		spin.GBWEnergies = ragged("gbw_eps", anyFloat, true)
+		spin.GBWOccupations = ragged("gbw_occ", anyFloat, false)
+	}
+	return spin
+}
+
+// stems yields what the names have before their last underscore, each stem
+// once and with the number of names that have it.
+func stems(names []string) iter.Seq2[string, int] {
+	var order []string
+	counts := make(map[string]int)
+	for _, name := range names {
+		stem := name[:max(strings.LastIndexByte(name, '_'), 0)]
+		if counts[stem]++; counts[stem] == 1 {
+			order = append(order, stem)
+		}
+	}
+	return func(yield func(string, int) bool) {
+		for _, stem := range order {
+			if !yield(stem, counts[stem]) {
+				return
+			}
+		}
+	}
+}
+
+// components returns the position of stem_suffix in names, for each suffix.
+func components(names []string, stem string, suffixes []string) ([]int, error) {
+	if len(suffixes) == 0 {
+		return nil, fmt.Errorf("does not say which columns make up %s", stem)
+	}
+	positions := make([]int, len(suffixes))
+	for i, suffix := range suffixes {
+		if positions[i] = slices.Index(names, stem+"_"+suffix); positions[i] < 0 {
+			return nil, fmt.Errorf("has no column %s_%s", stem, suffix)
+		}
+	}
+	return positions, nil
+}
+
+func numerals(count int) []string {
+	texts := make([]string, count)
+	for i := range texts {
+		texts[i] = strconv.Itoa(i)
+	}
+	return texts
+}

@@ -1,0 +1,121 @@
+package omol
+
+import (
+	"slices"
+	"sort"
+)
+
+// A Listing is the calculations of a dataset, or some of them, in (shard name,
+// row) order.
+type Listing struct {
+	*index
+	picked []int32 // positions in the index, unless all are
+	all    bool
+}
+
+// Len returns the number of calculations.
+func (l *Listing) Len() int {
+	if l.all {
+		return l.count
+	}
+	return len(l.picked)
+}
+
+func (l *Listing) position(i int) int {
+	if l.all {
+		return i
+	}
+	return int(l.picked[i])
+}
+
+// Calc returns calculation i.
+func (l *Listing) Calc(i int) Calc { return l.calc(l.position(i)) }
+
+// Name returns the directory name of calculation i.
+func (l *Listing) Name(i int) string { return l.name(l.position(i)) }
+
+// Find returns the calculation that has a directory name.
+func (l *Listing) Find(name string) (int, bool) {
+	position, ok := l.find(name)
+	if !ok || l.all {
+		return position, ok
+	}
+	return slices.BinarySearch(l.picked, int32(position))
+}
+
+// Subset returns the listing of some calculations of l, given in ascending order.
+func (l *Listing) Subset(chosen []int) *Listing {
+	picked := make([]int32, len(chosen))
+	for k, i := range chosen {
+		picked[k] = int32(l.position(i))
+	}
+	return &Listing{index: l.index, picked: picked}
+}
+
+// Layouts returns the distinct layouts of the dataset's shards.
+func (l *Listing) Layouts() []*Layout { return l.layouts }
+
+// Incomplete returns the paths of the shards that are still being written.
+func (l *Listing) Incomplete() []string { return l.incomplete }
+
+// A Run is the calculations From to To of a listing, which are in one shard.
+type Run struct {
+	Shard    *Shard
+	From, To int
+	listing  *Listing
+	start    int // of the shard in the index
+}
+
+// Runs splits the calculations in [from, to) by shard.
+func (l *Listing) Runs(from, to int) []Run {
+	var runs []Run
+	for from < to {
+		calc := l.Calc(from)
+		start := l.position(from) - calc.Row
+		count := sort.Search(to-from, func(k int) bool { return l.position(from+k) >= start+calc.Shard.Len() })
+		runs = append(runs, Run{Shard: calc.Shard, From: from, To: from + count, listing: l, start: start})
+		from += count
+	}
+	return runs
+}
+
+// Values returns a column's values for the run's calculations.
+func (r Run) Values(column *Column) (Values, error) {
+	first := r.listing.position(r.From)
+	count := r.listing.position(r.To-1) + 1 - first
+	v, err := r.Shard.Values(column, first-r.start, count)
+	if err != nil || count == r.To-r.From {
+		return v, err
+	}
+	picked := r.listing.picked[r.From:r.To]
+	v.Floats, v.Ints = pick(v.Floats, picked, v.Width), pick(v.Ints, picked, 1)
+	v.Texts, v.Lists = pick(v.Texts, picked, 1), pick(v.Lists, picked, 1)
+	return v, nil
+}
+
+// pick returns the values at the positions, where values start at the first.
+func pick[T any](values []T, positions []int32, width int) []T {
+	if values == nil {
+		return nil
+	}
+	picked := make([]T, 0, len(positions)*width)
+	for _, position := range positions {
+		picked = append(picked, values[int(position-positions[0])*width:][:width]...)
+	}
+	return picked
+}
+
+// A Selection holds the chosen calculations of each dataset that has any. The
+// nil Selection chooses everything.
+type Selection map[*Dataset]*Listing
+
+// Listing returns the chosen calculations of d.
+func (s Selection) Listing(d *Dataset) (*Listing, error) {
+	if s == nil {
+		return d.Listing()
+	}
+	if listing := s[d]; listing != nil {
+		return listing, nil
+	}
+	return &Listing{index: &index{}}, nil
+}

@@ -1,0 +1,169 @@
+package omol
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/array"
+)
+
+// An indexFile saves the records of one dataset between runs. It is a cache:
+// whatever does not fit is read from the shards again.
+//
+// After indexMagic come frames: a 32-bit length, a CRC-32C and that many bytes.
+// Each record has four: the identity of its attributes with the shard's name,
+// its schema (empty if it is that of the record before), its names, and their ends.
+type indexFile struct {
+	path    string // empty if nothing is saved
+	layouts *layoutSet
+}
+
+// indexMagic changes with the format, and with the rules for names.
+const indexMagic = "shardfs index 1\n"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (s *Store) indexFile(c *contents) indexFile {
+	if s.indexDir == "" || len(c.shards) == 0 {
+		return indexFile{}
+	}
+	digest := sha256.Sum256([]byte(c.shardsIn.source()))
+	return indexFile{path: filepath.Join(s.indexDir, fmt.Sprintf("%x.index", digest[:16])), layouts: &s.layouts}
+}
+
+// load returns the sound records by shard name.
+func (f indexFile) load() map[string]*record {
+	if f.path == "" {
+		return nil
+	}
+	file, err := os.Open(f.path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	return readRecords(bufio.NewReaderSize(file, 1<<20), f.layouts)
+}
+
+// readRecords returns nil unless all of r is sound.
+func readRecords(r *bufio.Reader, layouts *layoutSet) map[string]*record {
+	if magic, _ := r.Peek(len(indexMagic)); string(magic) != indexMagic {
+		return nil
+	}
+	_, _ = r.Discard(len(indexMagic)) // they are in the buffer
+	frames := frameReader{r: r, layouts: layouts}
+	records := make(map[string]*record)
+	for {
+		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
+			return records
+		}
+		next := frames.record()
+		if next == nil {
+			return nil
+		}
+		records[next.name] = next
+	}
+}
+
+type frameReader struct {
+	r       io.Reader
+	layouts *layoutSet
+	layout  *Layout // of the last record
+	buf     []byte
+	failed  bool
+}
+
+// next returns a frame that is valid until the next call, or nil after a failure.
+func (f *frameReader) next() []byte {
+	var prefix [8]byte
+	_, err := io.ReadFull(f.r, prefix[:])
+	size := binary.LittleEndian.Uint32(prefix[:])
+	if f.failed = f.failed || err != nil || size > maxAttributesSize; f.failed {
+		return nil
+	}
+	f.buf = slices.Grow(f.buf[:0], int(size))[:size]
+	_, err = io.ReadFull(f.r, f.buf)
+	if f.failed = err != nil || crc32.Checksum(f.buf, castagnoli) != binary.LittleEndian.Uint32(prefix[4:]); f.failed {
+		return nil
+	}
+	return f.buf
+}
+
+func (f *frameReader) record() *record {
+	var r record
+	header := f.next()
+	n, err := binary.Decode(header, binary.LittleEndian, &r.attributes)
+	if err != nil {
+		return nil
+	}
+	r.name = string(header[n:])
+	if text := f.next(); len(text) > 0 {
+		var s schema
+		if json.Unmarshal(text, &s) != nil {
+			return nil
+		}
+		f.layout, _ = f.layouts.get(&s) // nil on failure
+	}
+	r.Layout = f.layout
+	r.names.text = string(f.next())
+	r.names.ends = slices.Clone(array.As[uint32](f.next()))
+	ends := r.names.ends
+	if f.failed || r.Layout == nil || !slices.IsSorted(ends) || len(ends) > 0 && int(ends[len(ends)-1]) != len(r.names.text) {
+		return nil
+	}
+	return &r
+}
+
+// update saves the shards' records if they are not those that were loaded.
+// Each writer renames a file of its own into place, so any number may race.
+func (f indexFile) update(loaded map[string]*record, shards []*Shard) error {
+	changed := len(loaded) != len(shards) || slices.ContainsFunc(shards, func(s *Shard) bool {
+		return loaded[s.name] == nil || loaded[s.name].attributes != s.attributes
+	})
+	if f.path == "" || !changed {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(f.path), ".saving-*")
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(writeRecords(temp, shards), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), f.path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name()) // the first error is the one to report
+	}
+	return err
+}
+
+func writeRecords(to io.Writer, shards []*Shard) error {
+	w := bufio.NewWriterSize(to, 1<<20) // keeps its first error for Flush
+	_, _ = w.WriteString(indexMagic)
+	var layout *Layout
+	for _, s := range shards {
+		header, err := binary.Append(nil, binary.LittleEndian, s.attributes)
+		if err != nil {
+			return err
+		}
+		var schemaText []byte
+		if s.Layout != layout {
+			layout, schemaText = s.Layout, []byte(s.Layout.text)
+		}
+		for _, frame := range [][]byte{append(header, s.name...), schemaText, []byte(s.names.text), array.Bytes(s.names.ends)} {
+			_, _ = w.Write(array.Bytes([]uint32{uint32(len(frame)), crc32.Checksum(frame, castagnoli)}))
+			_, _ = w.Write(frame)
+		}
+	}
+	return w.Flush()
+}

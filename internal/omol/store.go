@@ -1,0 +1,215 @@
+// Package omol reads stores of electronic-structure calculations.
+//
+// A store has up to two tiers, p1 and p2, which adds matrices. A tier is a
+// hierarchy of datasets, and a dataset is a folder of shards. A shard is a Zarr
+// group: its attributes name its calculations and columns, and each of its
+// arrays packs one quantity of all its calculations.
+package omol
+
+import (
+	"fmt"
+	"iter"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+)
+
+// Tiers are the tiers that a store may have, lowest first.
+var Tiers = []string{"p1", "p2"}
+
+// A Store is the union of any number of calculation sources. It reads nothing
+// until it is asked.
+type Store struct {
+	// OnShard, if set before use, is called as each shard is indexed.
+	OnShard func()
+
+	env      *source.Env
+	indexDir string
+	layouts  layoutSet
+	tiers    map[string]*Dataset
+	saveErr  atomic.Pointer[error]
+}
+
+// NewStore returns an empty store that saves its indexes in indexDir, or
+// nowhere if that is empty.
+func NewStore(env *source.Env, indexDir string) *Store {
+	return &Store{env: env, indexDir: indexDir, tiers: make(map[string]*Dataset)}
+}
+
+// Add adds the store, tier, dataset or shard at dir, or returns
+// [tree.ErrUnrecognised]. It must not be called once the store is in use.
+func (s *Store) Add(dir string) error {
+	places, err := s.recognise(dir)
+	if err != nil {
+		return err
+	}
+	for tier, place := range places {
+		var all []folder
+		if present := s.tiers[tier]; present != nil {
+			all = present.folders
+		}
+		s.tiers[tier] = newDataset(s, tier, "", append(all, place))
+		if err := s.tiers[tier].refuseOverlap(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SaveError returns why an index could not be saved, if one could not.
+func (s *Store) SaveError() error {
+	if err := s.saveErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (s *Store) cannotSave(err error) {
+	if s.saveErr.CompareAndSwap(nil, &err) {
+		s.env.Log.Warn("cannot save the index; set SHARDFS_CACHE_DIR to a writable folder", "err", err)
+	}
+}
+
+// Tier returns the root of a tier, or nil if the store lacks it.
+func (s *Store) Tier(name string) *Dataset { return s.tiers[name] }
+
+// TierNames returns the tiers that the store has, lowest first.
+func (s *Store) TierNames() []string {
+	return slices.DeleteFunc(slices.Clone(Tiers), func(name string) bool { return s.tiers[name] == nil })
+}
+
+// Datasets yields the datasets of the given tiers that have shards, in listing
+// order, and an error for each folder that cannot be listed.
+func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
+	return func(yield func(*Dataset, error) bool) {
+		for _, tier := range tiers {
+			if root := s.tiers[tier]; root != nil && !root.walk(yield) {
+				return
+			}
+		}
+	}
+}
+
+// Layouts yields the layouts of the given tiers, indexing one dataset after
+// another for as long as the caller goes on. It passes over what is unreadable.
+func (s *Store) Layouts(tiers ...string) iter.Seq[*Layout] {
+	return func(yield func(*Layout) bool) {
+		for dataset, err := range s.Datasets(tiers...) {
+			if err != nil {
+				continue
+			}
+			listing, err := dataset.Listing()
+			if err != nil {
+				continue
+			}
+			for _, layout := range listing.Layouts() {
+				if !yield(layout) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// recognise returns where the source at dir belongs, by tier.
+func (s *Store) recognise(dir string) (map[string]folder, error) {
+	info, err := s.env.Files.Stat(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir {
+		return nil, tree.ErrUnrecognised
+	}
+	places := make(map[string]folder)
+	for _, tier := range Tiers {
+		tierDir := filepath.Join(dir, tier)
+		if info, err := s.env.Files.Stat(tierDir); err == nil && info.IsDir && !s.isZarr(tierDir) {
+			places[tier] = folder{dir: tierDir, lineage: []source.Identity{info.Identity}}
+		}
+	}
+	if len(places) > 0 {
+		return places, nil
+	}
+
+	search := shardSearch{store: s}
+	shard, attrs := search.first(dir, 0)
+	if attrs == nil {
+		return nil, tree.ErrUnrecognised
+	}
+	place := folder{dir: dir, lineage: []source.Identity{info.Identity}}
+	if shard == dir {
+		if err := attrs.checkSchema(); err != nil {
+			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, metadataName), err)
+		}
+		place.dir, place.onlyShard = filepath.Dir(dir), filepath.Base(dir)
+	}
+	place.below = placement(attrs.Dataset, place.dir, filepath.Dir(shard))
+	return map[string]folder{attrs.tier(): place}, nil
+}
+
+// placement returns the path below the tier at which dir belongs, given that
+// shardDir, which is dir or lies inside it, holds shards of the dataset.
+func placement(dataset, dir, shardDir string) []string {
+	inside := strings.TrimPrefix(shardDir, dir)
+	above, ok := strings.CutSuffix(path.Clean("/"+dataset), inside)
+	if !ok {
+		return nil // a tier whose folders are not named after their datasets
+	}
+	if above == "/" && inside == "" {
+		above = filepath.Base(dir)
+	}
+	return strings.FieldsFunc(above, func(r rune) bool { return r == '/' })
+}
+
+func (s *Store) isZarr(dir string) bool {
+	return slices.ContainsFunc([]string{metadataName, ".zarray", ".zgroup"}, func(name string) bool {
+		_, err := s.env.Files.Stat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
+
+// A shardSearch looks for the first shard in a folder that may be anything,
+// someone's home included, so it gives up early.
+type shardSearch struct {
+	store           *Store
+	folders, groups int
+}
+
+const (
+	maxSearchedFolders = 256
+	maxSearchedGroups  = 16
+)
+
+func (search *shardSearch) first(dir string, depth int) (string, *attributes) {
+	files := search.store.env.Files
+	if depth == 0 || strings.HasSuffix(dir, shardSuffix) {
+		search.groups++
+		attrs, _, err := readAttributes(files, dir)
+		if err == nil && strings.HasPrefix(attrs.Schema, schemaFamily) {
+			return dir, attrs
+		}
+		if depth > 0 {
+			return "", nil
+		}
+	}
+	if search.folders++; depth > maxDepth || search.store.isZarr(dir) {
+		return "", nil
+	}
+	entries, _ := files.List(dir) // what cannot be listed is no known source
+	for _, entry := range entries {
+		if search.folders > maxSearchedFolders || search.groups > maxSearchedGroups {
+			break
+		}
+		if entry.IsDir {
+			if shard, attrs := search.first(filepath.Join(dir, entry.Name), depth+1); attrs != nil {
+				return shard, attrs
+			}
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,31 @@
+package query
+
+import (
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/omol"
+)
+
+// A Schema finds columns by name among all shards of some tiers, which need
+// not have the same ones.
+type Schema struct {
+	store *omol.Store
+	tiers []string
+}
+
+// NewSchema returns the schema of the tiers.
+func NewSchema(store *omol.Store, tiers []string) Schema { return Schema{store, tiers} }
+
+// Column returns the column of that name, or a [Mistake] that offers the nearest.
+func (s Schema) Column(name string) (*omol.Column, error) {
+	var known []string
+	for layout := range s.store.Layouts(s.tiers...) {
+		if column := layout.Column(name); column != nil {
+			return column, nil
+		}
+		for _, column := range slices.Concat(layout.Columns, omol.DerivedColumns) {
+			known = append(known, column.Name)
+		}
+	}
+	return nil, mistakef("there is no column %q%s", name, suggest(name, known))
+}

@@ -1,0 +1,79 @@
+package acts
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A part is one shard's share of a concatenated array.
+type part struct {
+	npy.Array
+	modTime time.Time
+}
+
+// concatenate joins parts along their first axis.
+func concatenate(parts []part) (npy.Array, time.Time) {
+	var modTime time.Time
+	dtype, shape := parts[0].DType(), slices.Clone(parts[0].Shape())
+	shape[0] = 0
+	ends := make([]int64, len(parts)) // as flat indexes
+	for i, p := range parts {
+		shape[0] += p.Shape()[0]
+		ends[i], modTime = array.Count(shape), tree.Newest(modTime, p.modTime)
+	}
+	return array.New(dtype, shape, func(dst []byte, first int64) error {
+		for len(dst) > 0 {
+			i := sort.Search(len(ends), func(i int) bool { return ends[i] > first })
+			count := min(ends[i]-first, int64(len(dst)/dtype.Size))
+			size, start := count*int64(dtype.Size), ends[i]-array.Count(parts[i].Shape())
+			if err := parts[i].Read(dst[:size], first-start); err != nil {
+				return err
+			}
+			dst, first = dst[size:], first+count
+		}
+		return nil
+	}), modTime
+}
+
+// whyNotJoined returns what keeps the model's shards from being concatenated, or "".
+func (m *model) whyNotJoined() string {
+	if m.damaged {
+		return "a shard is damaged, and they would lack its examples"
+	}
+	describe := func(s *shard) string {
+		return fmt.Sprintf("%d layers of width %d, %s pooling, labels %v%v and ids %v%v",
+			s.layers(), s.width(), s.pooling, s.labels.DType, s.labels.Shape[1:], s.ids.DType, s.ids.Shape[1:])
+	}
+	for _, s := range m.shards[1:] {
+		if first := m.shards[0]; describe(s) != describe(first) {
+			return fmt.Sprintf("%s has %s, but %s has %s", first.dir, describe(first), s.dir, describe(s))
+		}
+	}
+	return ""
+}
+
+func (m *model) meta() []byte {
+	var (
+		parts []any
+		n     int64
+	)
+	for _, s := range m.shards {
+		parts = append(parts, pyjson.Object{
+			{Key: "dataset", Value: s.dataset}, {Key: "distribution", Value: s.distribution},
+			{Key: "start", Value: n}, {Key: "stop", Value: n + s.examples()},
+		})
+		n += s.examples()
+	}
+	first := m.shards[0]
+	return pyjson.Document(pyjson.Object{
+		{Key: "model", Value: m.key}, {Key: "pooling", Value: first.pooling}, {Key: "n", Value: n},
+		{Key: "n_layers", Value: first.layers()}, {Key: "hidden", Value: first.width()}, {Key: "parts", Value: parts},
+	})
+}

@@ -1,0 +1,147 @@
+package calcs
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+// tables returns the directory with a file for each column of a dataset.
+func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
+	folder := tree.NewFolder(d.ModTime())
+	if listing.Len() == 0 {
+		return folder
+	}
+	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing), nil })
+	for _, layout := range listing.Layouts() {
+		for _, column := range layout.Columns {
+			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) {
+				folder.AddFile(tree.Name(column.Name)+".npy", func() (views.File, error) { return v.columnFile(listing, column) })
+			}
+		}
+	}
+	return folder
+}
+
+// A tableColumn is one column over all shards of a listing.
+type tableColumn struct {
+	listing *omol.Listing
+	column  *omol.Column
+	dtype   npy.DType
+}
+
+func (v *view) columnFile(listing *omol.Listing, column *omol.Column) (views.File, error) {
+	runs := listing.Runs(0, listing.Len())
+	times, widths := make([]time.Time, len(runs)), make([]int, len(runs))
+	err := parallel.For(len(runs), parallel.IO, func(i int) error {
+		times[i] = runs[i].Shard.ColumnTime(column)
+		if column.Kind != omol.Text {
+			return nil
+		}
+		values, err := runs[i].Values(column)
+		for _, text := range values.Texts {
+			widths[i] = max(widths[i], utf8.RuneCountInString(text))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	t := &tableColumn{listing: listing, column: column, dtype: array.Float64}
+	shape := []int64{int64(listing.Len())}
+	switch column.Kind {
+	case omol.Int:
+		t.dtype = array.Int64
+	case omol.Flag:
+		t.dtype = array.Bool
+	case omol.Text:
+		t.dtype = array.TextType(slices.Max(widths))
+	case omol.Vector:
+		shape = append(shape, int64(column.Width))
+	default:
+	}
+	return tree.ArrayFile(v.env.Cache, array.New(t.dtype, shape, t.read), slices.MaxFunc(times, time.Time.Compare)), nil
+}
+
+func (t *tableColumn) read(dst []byte, first int64) error {
+	width, size := max(t.column.Width, 1), t.dtype.Size
+	start, end := int(first), int(first)+len(dst)/size
+	runs := t.listing.Runs(start/width, (end+width-1)/width)
+	return parallel.For(len(runs), parallel.IO, func(i int) error {
+		values, err := runs[i].Values(t.column)
+		if err != nil {
+			return err
+		}
+		base := runs[i].From * width
+		for k := max(start, base); k < min(end, runs[i].To*width); k++ {
+			putValue(dst[(k-start)*size:][:size], &values, k-base)
+		}
+		return nil
+	})
+}
+
+func putValue(element []byte, values *omol.Values, i int) {
+	switch values.Kind {
+	case omol.Int:
+		array.As[int64](element)[0] = values.Ints[i]
+	case omol.Flag:
+		element[0] = byte(values.Ints[i])
+	case omol.Text:
+		array.PutText(element, values.Texts[i])
+	default:
+		array.As[float64](element)[0] = values.Floats[i]
+	}
+}
+
+// nameLines is names.txt. It remembers where every markInterval-th line starts.
+type nameLines struct {
+	listing *omol.Listing
+	marks   []int64
+	size    int64
+}
+
+const markInterval = 256
+
+func namesFile(listing *omol.Listing) views.File {
+	lines, file := &nameLines{listing: listing}, &tree.File{}
+	for i := range listing.Len() {
+		if i%markInterval == 0 {
+			lines.marks = append(lines.marks, lines.size)
+		}
+		lines.size += int64(len(listing.Name(i)) + 1)
+	}
+	for _, run := range listing.Runs(0, listing.Len()) {
+		file.Time = tree.Newest(file.Time, run.Shard.ModTime())
+	}
+	file.Content = lines
+	return file
+}
+
+func (l *nameLines) Size() int64 { return l.size }
+
+func (l *nameLines) ReadAt(dst []byte, off int64) (int, error) {
+	mark, exact := slices.BinarySearch(l.marks, off)
+	if !exact {
+		mark--
+	}
+	var line []byte
+	skip, n := off-l.marks[mark], 0
+	for i := mark * markInterval; n < len(dst); i++ {
+		if i == l.listing.Len() {
+			return n, io.EOF
+		}
+		line = append(append(line[:0], l.listing.Name(i)...), '\n')
+		n += copy(dst[n:], line[min(skip, int64(len(line))):])
+		skip = max(skip-int64(len(line)), 0)
+	}
+	return n, nil
+}

@@ -1,0 +1,72 @@
+package calcs
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/tree"
+)
+
+func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
+	values, modTime, err := c.Scalars()
+	if err != nil {
+		return nil, modTime, err
+	}
+	var top, mo, flags pyjson.Object
+	for i, column := range c.Shard.Layout.Columns {
+		object, key := &top, column.Name
+		if name, ok := strings.CutPrefix(key, omol.OrbitalFlagPrefix); ok {
+			object, key = &flags, name
+		} else if name, ok := strings.CutPrefix(key, omol.OrbitalPrefix); ok {
+			object, key = &mo, name
+		}
+		*object = append(*object, pyjson.Member{Key: key, Value: values[i]})
+	}
+	if c.Shard.Layout.HasOrbitals {
+		top = append(top, pyjson.Member{Key: "mo", Value: append(mo, pyjson.Member{Key: "flags", Value: flags})})
+	}
+	return pyjson.Document(top), modTime, nil
+}
+
+// geometryXYZ writes the extended XYZ format.
+func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
+	numbers, numbersTime, err := readField[int16](c, c.Shard.Layout.AtomicNumbers)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	coords, coordsTime, err := readField[float64](c, c.Shard.Layout.Coords)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	if len(coords) != 3*len(numbers) {
+		return nil, time.Time{}, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
+	}
+	text := fmt.Appendf(nil, "%d\nProperties=species:S:1:pos:R:3 pbc=\"F F F\"\n", len(numbers))
+	for i, number := range numbers {
+		x, y, z := coordinate(coords[3*i]), coordinate(coords[3*i+1]), coordinate(coords[3*i+2])
+		text = fmt.Appendf(text, "%-2s %16s %16s %16s\n", omol.Symbol(number), x, y, z)
+	}
+	return text, tree.Newest(numbersTime, coordsTime), nil
+}
+
+func coordinate(value float64) string {
+	if math.IsNaN(value) {
+		return "nan"
+	}
+	return strconv.FormatFloat(value, 'f', 8, 64)
+}
+
+func readField[T array.Number](c omol.Calc, f omol.Field) ([]T, time.Time, error) {
+	a, err := c.Array(f)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	values, err := array.Values[T](a)
+	return values, a.ModTime, err
+}
