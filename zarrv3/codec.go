@@ -62,7 +62,7 @@ func (b *builder) build(codecs []extension) (*pipeline, error) {
 	for _, c := range codecs {
 		add, known := registry[strings.TrimPrefix(c.Name, "numcodecs.")]
 		if !known {
-			return nil, fmt.Errorf("codec %q is %w", c.Name, ErrUnsupported)
+			return nil, fmt.Errorf("codec %q is %w", c.Name, errUnsupported)
 		}
 		if err := add(b, c.Configuration); err != nil {
 			return nil, fmt.Errorf("codec %q: %w", c.Name, err)

@@ -16,7 +16,7 @@ func addBytesCodec(b *builder, config fields) error {
 	case err != nil:
 		return err
 	case b.dtype == textReference:
-		return fmt.Errorf("variable-length text is %w in it", ErrUnsupported)
+		return fmt.Errorf("variable-length text is %w in it", errUnsupported)
 	case endian != "little" && endian != "big":
 		return errors.New(`endian is neither "little" nor "big"`)
 	}

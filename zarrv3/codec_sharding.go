@@ -29,7 +29,7 @@ func addSharding(b *builder, config fields) error {
 	case err != nil:
 		return err
 	case b.serialised || len(b.stages) > 0:
-		return fmt.Errorf("a codec other than transpose before it is %w", ErrUnsupported)
+		return fmt.Errorf("a codec other than transpose before it is %w", errUnsupported)
 	case location != "start" && location != "end":
 		return errors.New(`index_location is neither "start" nor "end"`)
 	case b.depth == maxShardDepth:

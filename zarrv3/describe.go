@@ -24,11 +24,12 @@ type Node struct {
 	ChunkShape []int64
 	// DType is zero for variable-length text, whose width only [Open] finds.
 	DType npy.DType
+	// Encoded is false if the chunks hold their elements as they are.
+	Encoded bool
 }
 
 // Describe reads and checks the metadata at path, and nothing else. The error
-// wraps [io/fs.ErrNotExist] if there is none, and [ErrUnsupported] if [Open]
-// would.
+// wraps [io/fs.ErrNotExist] if there is none.
 func Describe(store Store, path string) (Node, error) {
 	doc, err := readDocument(store, path, v3Name, v2ArrayName, v2GroupName)
 	if err != nil {
@@ -45,6 +46,7 @@ func Describe(store Store, path string) (Node, error) {
 		return Node{}, err
 	}
 	node := Node{IsArray: true, ModTime: doc.modTime, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
+	node.Encoded = len(p.pipeline.innermost().stages) > 0
 	if p.dtype != textReference {
 		node.DType = p.dtype
 	}

@@ -18,7 +18,7 @@ var numberTypes = map[string]string{
 }
 
 func unsupportedType(name string) error {
-	return fmt.Errorf("data type %q is %w", name, ErrUnsupported)
+	return fmt.Errorf("data type %q is %w", name, errUnsupported)
 }
 
 func parseDataType(e extension) (npy.DType, error) {

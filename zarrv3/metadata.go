@@ -123,7 +123,7 @@ func (f fields) checkFormat(want int) error {
 	var format int
 	err := f.required("zarr_format", &format)
 	if err == nil && format != want {
-		return fmt.Errorf("zarr_format %d is %w here", format, ErrUnsupported)
+		return fmt.Errorf("zarr_format %d is %w here", format, errUnsupported)
 	}
 	return err
 }

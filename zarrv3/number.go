@@ -39,7 +39,7 @@ func (n *number) parse(config fields, name string) error {
 
 func (n number) check() error {
 	if n.Kind != npy.Int && n.Kind != npy.Uint && n.Kind != npy.Float {
-		return fmt.Errorf("data type %q is %w in it", n, ErrUnsupported)
+		return fmt.Errorf("data type %q is %w in it", n, errUnsupported)
 	}
 	return nil
 }

@@ -3,7 +3,8 @@
 // It reads and decodes as little as the format allows: one inner chunk of a
 // shard, one block of a Blosc frame, and only the wanted bytes of a chunk that
 // is not compressed. Whatever the format can reveal about damage is checked,
-// and an error names the object and the cause.
+// and an error names the object and the cause. It wraps [errors.ErrUnsupported]
+// if the array may be sound, but has a type, codec or extension that is not read.
 package zarrv3
 
 import (
@@ -12,9 +13,13 @@ import (
 	"time"
 )
 
-// ErrUnsupported marks an array that may be sound, but has a data type, a codec
-// or an extension that this package does not read.
-var ErrUnsupported = errors.New("not supported")
+// errUnsupported is [errors.ErrUnsupported] in words that can end a sentence.
+var errUnsupported error = unsupportedError{}
+
+type unsupportedError struct{}
+
+func (unsupportedError) Error() string { return "not supported" }
+func (unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
 // A Store holds objects under slash-separated keys.
 //

@@ -44,7 +44,7 @@ func (m *metadata) parseV2DType(f fields) error {
 	var descr string
 	if err := f.required("dtype", &descr); err != nil {
 		if f.required("dtype", new([]any)) == nil {
-			return fmt.Errorf("a structured data type is %w", ErrUnsupported)
+			return fmt.Errorf("a structured data type is %w", errUnsupported)
 		}
 		return err
 	}

@@ -42,7 +42,7 @@ func (m *metadata) parseV3(f fields) error {
 		return errGroup
 	}
 	if nodeType != "array" {
-		return fmt.Errorf("node_type %q is %w", nodeType, ErrUnsupported)
+		return fmt.Errorf("node_type %q is %w", nodeType, errUnsupported)
 	}
 	err := cmp.Or(checkUnderstood(f), f.required("shape", &m.shape), f.required("data_type", &dataType),
 		f.required("chunk_grid", &chunkGrid), f.required("chunk_key_encoding", &keys),
@@ -51,9 +51,9 @@ func (m *metadata) parseV3(f fields) error {
 	case err != nil:
 		return err
 	case chunkGrid.Name != "regular":
-		return fmt.Errorf("chunk grid %q is %w", chunkGrid.Name, ErrUnsupported)
+		return fmt.Errorf("chunk grid %q is %w", chunkGrid.Name, errUnsupported)
 	case len(transformers) > 0:
-		return fmt.Errorf("storage transformer %q is %w", transformers[0].Name, ErrUnsupported)
+		return fmt.Errorf("storage transformer %q is %w", transformers[0].Name, errUnsupported)
 	}
 	m.fill = f["fill_value"]
 	if m.dtype, err = parseDataType(dataType); err != nil {
@@ -71,7 +71,7 @@ func checkUnderstood(f fields) error {
 		}
 		var member fields
 		if f.optional(name, &member) != nil || string(member["must_understand"]) != "false" {
-			return fmt.Errorf("the extension %q is %w", name, ErrUnsupported)
+			return fmt.Errorf("the extension %q is %w", name, errUnsupported)
 		}
 	}
 	return nil
@@ -84,7 +84,7 @@ func (e *keyEncoding) parse(keys extension) error {
 	case "v2":
 		*e = keyEncoding{separator: "."}
 	default:
-		return fmt.Errorf("chunk key encoding %q is %w", keys.Name, ErrUnsupported)
+		return fmt.Errorf("chunk key encoding %q is %w", keys.Name, errUnsupported)
 	}
 	return e.parseSeparator(keys.Configuration, "separator")
 }

@@ -54,7 +54,7 @@ type Grid struct {
 
 	axes      []axis // a scalar has one of length 1
 	chunkSize int64  // in bytes
-	across    int64  // how many chunks a sequential reader alternates between
+	across    int64  // the chunks in a [Row]
 }
 
 type axis struct {
@@ -74,12 +74,9 @@ func New(layout Layout, c *cache.Cache, locate Locator) (*Grid, error) {
 	if len(shape) == 0 {
 		shape, chunkShape = []int64{1}, []int64{1}
 	}
-	g.axes, g.chunkSize, g.across = make([]axis, len(shape)), int64(layout.ElementSize), 1
+	g.axes, g.chunkSize, g.across = make([]axis, len(shape)), int64(layout.ElementSize), layout.Row().Chunks
 	for i, elements, chunks := len(shape)-1, int64(1), int64(1); i >= 0; i-- {
 		g.axes[i] = axis{shape[i], chunkShape[i], elements, g.chunkSize, chunks}
-		if min(shape[i], chunkShape[i]) > 1 {
-			g.across = chunks
-		}
 		elements *= shape[i]
 		chunks *= CountAlong(shape[i], chunkShape[i])
 		g.chunkSize *= chunkShape[i]

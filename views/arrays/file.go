@@ -1,0 +1,75 @@
+package arrays
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A prefetcher is an array that can decode a flat range into the cache.
+type prefetcher interface {
+	Prefetch(first, count int64, stop <-chan struct{}) error
+}
+
+// bandSize is the unit in which tree.File reads ahead by default.
+const bandSize = 1 << 20
+
+// arrayFile opens an array, and suits the file's readahead to its chunks.
+func arrayFile(env *source.Env, d dataset) (views.File, error) {
+	a, modTime, err := d.open()
+	if err != nil {
+		return nil, err
+	}
+	file, chunkShape := tree.ArrayFile(env.Cache, a, modTime), d.describe().chunkShape
+	layout := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}
+	if chunkShape == nil || layout.Check() != nil || array.Count(a.Shape()) == 0 {
+		return file, nil
+	}
+	row, capacity := layout.Row(), env.Cache.Capacity()
+	ahead, canPrefetch := a.(prefetcher)
+	switch {
+	case row.Cost > capacity:
+		// Each band decodes the whole row again, so the fewer bands the better.
+		file.BandSize = int(max(capacity/10, bandSize))
+		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
+			env.Log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
+				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))
+		}))
+	case canPrefetch && row.Cost > bandSize && row.Cost <= capacity/4:
+		rows := min((int64(parallel.Cores)+row.Chunks-1)/row.Chunks+1, capacity/4/row.Cost)
+		return &prefetchedFile{File: file, array: a, ahead: ahead, step: row.Elements, rows: rows}, nil
+	}
+	return file, nil
+}
+
+// enough returns a cache size, as the flag takes it, that holds cost bytes
+// beside the buffers of a read.
+func enough(cost int64) string {
+	return fmt.Sprintf("%dMiB", (cost+cost/4)>>20+16)
+}
+
+// warnOnBulkRead returns a such that it calls warn once more than a glance of
+// it has been read.
+func warnOnBulkRead(a npy.Array, warn func()) npy.Array {
+	var (
+		total  atomic.Int64
+		once   sync.Once
+		glance = min(array.Count(a.Shape())*int64(a.DType().Size)/2, bandSize)
+	)
+	return array.New(a.DType(), a.Shape(), func(dst []byte, first int64) error {
+		if total.Add(int64(len(dst))) > glance {
+			once.Do(warn)
+		}
+		return a.Read(dst, first)
+	})
+}

@@ -1,0 +1,72 @@
+package arrays
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Member is an array of a source, for a view that presents it another way.
+type Member struct {
+	Name    string
+	Shape   []int64
+	ModTime time.Time // of the metadata
+	// Open returns the array and the newest time of the files behind it.
+	Open func() (npy.Array, time.Time, error)
+}
+
+// Members returns the arrays at the given paths in a source that [Open]
+// recognises. Without paths it returns those directly in it. A source that is
+// one array has one member, which is called name.
+func Members(env *source.Env, name, path string, paths []string) ([]Member, error) {
+	root, err := openRoot(env, path)
+	if err != nil {
+		return nil, err
+	}
+	g, isGroup := root.(group)
+	found := []member{{name, root}}
+	switch {
+	case isGroup && len(paths) == 0:
+		found, err = members(env, []group{g})
+	case isGroup:
+		found = make([]member, len(paths))
+		for i := 0; i < len(paths) && err == nil; i++ {
+			found[i], err = resolve(g, paths[i])
+		}
+	case len(paths) > 0 && !slices.Equal(paths, []string{name}):
+		err = fmt.Errorf("%s: is one array, with no others in it", path)
+	}
+	var result []Member
+	for _, m := range found {
+		if d, isArray := m.node.(dataset); isArray {
+			result = append(result, Member{Name: m.name, Shape: d.describe().shape, ModTime: d.modTime(), Open: d.open})
+		}
+	}
+	return result, err
+}
+
+// resolve returns the array at a slash-separated path below root.
+func resolve(root group, path string) (member, error) {
+	var n node = root
+	for name := range strings.SplitSeq(strings.Trim(path, "/"), "/") {
+		g, isGroup := n.(group)
+		if n = nil; !isGroup {
+			break
+		}
+		names, err := g.names()
+		if slices.Contains(names, name) {
+			n, err = g.member(name)
+		}
+		if err != nil {
+			return member{}, err
+		}
+	}
+	if _, isArray := n.(dataset); !isArray {
+		return member{}, fmt.Errorf("%s: has no array %q", root.origin(), path)
+	}
+	return member{strings.Trim(path, "/"), n}, nil
+}

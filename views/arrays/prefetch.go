@@ -1,0 +1,83 @@
+package arrays
+
+import (
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A prefetchedFile decodes the next rows of chunks ahead of a sequential
+// reader. Its bands alone would all wait for the same large chunk.
+type prefetchedFile struct {
+	*tree.File
+	array npy.Array
+	ahead prefetcher
+	step  int64 // the elements in a row of chunks
+	rows  int64 // how many to keep ready
+}
+
+// Open implements [views.File].
+func (f *prefetchedFile) Open() (views.Handle, error) {
+	follower, file := &follower{Array: f.array, file: f}, *f.File
+	file.Content = npy.NewFile(follower)
+	file.OnOpen = func(closed <-chan struct{}) { follower.closed = closed }
+	return file.Open()
+}
+
+// A follower is the array as one handle reads it.
+type follower struct {
+	npy.Array
+	file   *prefetchedFile
+	closed <-chan struct{}
+
+	mu         sync.Mutex // guards all below
+	start, end int64      // the elements read in sequence so far
+	fetched    int64      // where the next prefetch starts
+	busy       bool
+}
+
+// Read implements [npy.Array].
+func (f *follower) Read(dst []byte, first int64) error {
+	f.follow(first, first+int64(len(dst)/f.DType().Size))
+	return f.Array.Read(dst, first)
+}
+
+func (f *follower) follow(first, end int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	band := int64(bandSize/f.DType().Size + 1)
+	// Bands are filled side by side, so they come only roughly in order.
+	if slack := int64(parallel.Cores+2) * band; first < f.end-slack || first > f.end+slack {
+		f.start, f.end, f.fetched = first, end, end
+	}
+	f.end = max(f.end, end)
+	// Small reads that merely lie close together are no sequence.
+	if end-first >= band/2 && f.end-f.start > 2*band && !f.busy {
+		f.busy = parallel.Ahead(f.prefetch)
+	}
+}
+
+func (f *follower) prefetch() error {
+	for {
+		first, count := f.nextRange()
+		if count == 0 {
+			return nil
+		}
+		// The reader meets the same error if it gets that far.
+		_ = f.file.ahead.Prefetch(first, count, f.closed)
+	}
+}
+
+// nextRange claims what is to be decoded next. With nothing, the prefetch ends.
+func (f *follower) nextRange() (first, count int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	first = max(f.fetched, f.end)
+	f.fetched = max(first, min((f.end/f.file.step+1+f.file.rows)*f.file.step, array.Count(f.Shape())))
+	f.busy = f.fetched > first
+	return first, f.fetched - first
+}
