@@ -26,7 +26,7 @@ const (
 // treeFlags are the flags that shape the tree, which mean the same in every command.
 func treeFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "cache-size", Value: "512MiB", Usage: "keep at most `SIZE` of decoded data in memory"},
+		cacheSizeFlag(),
 
 		&cli.StringFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements'"},
 		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
@@ -36,8 +36,23 @@ func treeFlags() []cli.Flag {
 		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files of a calculation that match `GLOBS`, such as 'fock_*.npy,atoms/*'"},
 
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
+		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
+		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
+		&cli.IntFlag{Category: shaping, Name: "epochs", Usage: "add shuffled batches and masking seeds for `N` epochs"},
 		&cli.Uint64Flag{Category: shaping, Name: "seed", Usage: "the `SEED` of --sample, and of the first shuffled epoch"},
 	}
+}
+
+func cacheSizeFlag() cli.Flag {
+	return &cli.StringFlag{Name: "cache-size", Value: "512MiB", Usage: "keep at most `SIZE` of decoded data in memory"}
+}
+
+func parseCacheSize(c *cli.Context) (int64, error) {
+	size, err := humanize.ParseBytes(c.String("cache-size"))
+	if err != nil || size < minCacheSize || size > math.MaxInt64 {
+		return 0, usagef(c, "--cache-size %q is not a size of at least 1MiB, such as 512MiB or 4GiB", c.String("cache-size"))
+	}
+	return int64(size), nil
 }
 
 // A treeSpec is what it takes to build a tree, as often as needed.
@@ -57,19 +72,29 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if len(sources) == 0 {
 		return nil, usagef(c, "a SOURCE is needed")
 	}
-	cacheSize, err := humanize.ParseBytes(c.String("cache-size"))
-	if err != nil || cacheSize < minCacheSize || cacheSize > math.MaxInt64 {
-		return nil, usagef(c, "--cache-size %q is not a size of at least 1MiB, such as 512MiB or 4GiB", c.String("cache-size"))
+	cacheSize, err := parseCacheSize(c)
+	if err != nil {
+		return nil, err
 	}
-	spec := &treeSpec{cacheSize: int64(cacheSize), options: catalog.Options{
+	spec := &treeSpec{cacheSize: cacheSize, options: catalog.Options{
 		IndexDir: indexDir(),
 		Tier:     c.String("tier"),
 		Only:     commaList(c, "only"),
 		Density:  c.Bool("density"),
+
+		TargetStd: c.Float64("target-std"),
+		AllRoles:  c.Bool("all-roles"),
+		Epochs:    c.Int("epochs"),
 	}}
 	for _, arg := range sources {
 		name, path := catalog.SplitArg(arg)
 		spec.sources = append(spec.sources, name+"="+path)
+	}
+	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
+		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
+	}
+	if spec.options.Epochs < 0 {
+		return nil, usagef(c, "--epochs cannot be negative")
 	}
 	if c.IsSet("tier") && !slices.Contains(omol.Tiers, spec.options.Tier) {
 		return nil, usagef(c, "--tier is p1 or p2, not %q", spec.options.Tier)

@@ -32,6 +32,10 @@ type Options struct {
 	Query   query.Query
 	Only    []string
 	Density bool
+
+	TargetStd float64
+	AllRoles  bool
+	Epochs    int
 }
 
 // Selects reports whether the options choose among calculations or their files.

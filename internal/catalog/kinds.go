@@ -3,6 +3,8 @@ package catalog
 import (
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/acts"
+	"github.com/shardfs/shardfs/views/cells"
+	"github.com/shardfs/shardfs/views/features"
 )
 
 // A kind is one kind of source. Its open returns [tree.ErrUnrecognised] for
@@ -25,5 +27,19 @@ var kinds = []kind{
 		name:  "activations",
 		signs: "an activation cache: a folder with <model>/<dataset>/<distribution>/acts.npy",
 		open:  func(c *Catalog, _, path string) (*tree.View, error) { return acts.Open(c.env, path) },
+	},
+	{
+		name:  "features",
+		signs: "an scGPT feature cache: an HDF5 file with features, norm_mean, norm_var and cell_names",
+		open: func(c *Catalog, name, path string) (*tree.View, error) {
+			return features.Open(c.env, name, path, features.Options{TargetStd: c.opts.TargetStd})
+		},
+	},
+	{
+		name:  "cells",
+		signs: "a Perturb-seq experiment: a folder with configs/replogle.yaml",
+		open: func(c *Catalog, name, path string) (*tree.View, error) {
+			return cells.Open(c.env, name, path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
+		},
 	},
 }

@@ -18,7 +18,7 @@ const anyLevel = -1
 
 // readBTree1Node returns a node up to its last child: a prefix, then a key and
 // an address for each child.
-func (f *File) readBTree1Node(address int64, kind, keySize int) ([]byte, error) {
+func (f *file) readBTree1Node(address int64, kind, keySize int) ([]byte, error) {
 	c := f.at("B-tree node", address, int64(8+2*f.addressSize))
 	c.signature("TREE")
 	c.require(c.byte() == kind, "is of the wrong type")

@@ -17,7 +17,7 @@ type nodePointer struct {
 	records, depth int
 }
 
-func (f *File) openBTree2(address int64) (*bTree2, error) {
+func (f *file) openBTree2(address int64) (*bTree2, error) {
 	c := f.at("B-tree header", address, int64(22+f.addressSize+f.lengthSize))
 	c.signature("BTHD")
 	c.version(0, 0)
@@ -129,7 +129,7 @@ type chunkTree2 struct {
 	entries entryFormat
 }
 
-func (f *File) openChunkTree2(address int64, l *layout) (chunkIndex, error) {
+func (f *file) openChunkTree2(address int64, l *layout) (chunkIndex, error) {
 	tree, err := f.openBTree2(address)
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ type fixedArray struct {
 	count, address int64
 }
 
-func (f *File) openFixedArray(l *layout) (func(int64) (storedChunk, error), error) {
+func (f *file) openFixedArray(l *layout) (func(int64) (storedChunk, error), error) {
 	c := f.at("fixed array", l.address, int64(12+f.lengthSize+f.addressSize))
 	c.signature("FAHD")
 	c.version(0, 0)
@@ -86,7 +86,7 @@ type extensibleArray struct {
 	prefix             int64 // of a super or data block: its header's address, and its offset
 }
 
-func (f *File) openExtensibleArray(l *layout) (func(int64) (storedChunk, error), error) {
+func (f *file) openExtensibleArray(l *layout) (func(int64) (storedChunk, error), error) {
 	c := f.at("extensible array", l.address, int64(16+6*f.lengthSize+f.addressSize))
 	c.signature("EAHD")
 	c.version(0, 0)

@@ -33,7 +33,7 @@ const (
 	bTree2Index
 )
 
-func (f *File) openChunkIndex(l *layout, space dataspace) (chunkIndex, error) {
+func (f *file) openChunkIndex(l *layout, space dataspace) (chunkIndex, error) {
 	switch {
 	case l.address == undefined:
 		return linearIndex{entry: func(int64) (storedChunk, error) { return unwritten, nil }}, nil
@@ -120,7 +120,7 @@ type entryFormat struct {
 	chunkSize int64 // the size without filters
 }
 
-func (f *File) entryFormat(size int, l *layout) (entryFormat, error) {
+func (f *file) entryFormat(size int, l *layout) (entryFormat, error) {
 	e := entryFormat{size: size, chunkSize: l.chunkSize}
 	if size != f.addressSize {
 		if e.sizeSize = size - f.addressSize - 4; e.sizeSize < 1 || e.sizeSize > 8 {

@@ -17,14 +17,14 @@ const (
 // A cursor parses one structure. After its first failure it yields only zeros,
 // so a parser checks err once, at the end.
 type cursor struct {
-	file *File
+	file *file
 	what string
 	data []byte
 	at   int
 	err  error
 }
 
-func (f *File) cursor(what string, data []byte) *cursor {
+func (f *file) cursor(what string, data []byte) *cursor {
 	return &cursor{file: f, what: what, data: data}
 }
 

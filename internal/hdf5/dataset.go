@@ -18,9 +18,9 @@ type Dataset struct {
 	shape   []int64
 	element *datatype
 
-	// Exactly one of these is set.
-	chunks     *grid.Grid
-	contiguous *extent
+	chunks     *grid.Grid // nil if the data is contiguous
+	filtered   bool
+	contiguous extent
 }
 
 // Dataset returns o as a dataset that NumPy could load without pickle.
@@ -35,13 +35,28 @@ func (o *Object) Dataset() (*Dataset, error) {
 // Shape returns the length of each axis. The caller must not change it.
 func (d *Dataset) Shape() []int64 { return d.shape }
 
-// Type names the type of the elements, as NumPy would.
+// DType returns the type of the elements, or zero for variable-length strings.
+func (d *Dataset) DType() npy.DType { return d.element.dtype }
+
+// Type names the type of the elements in a message.
 func (d *Dataset) Type() string {
-	if d.element.form == textForm {
-		return "str"
+	if d.IsText() {
+		return "text"
 	}
 	return d.element.dtype.String()
 }
+
+// FilteredChunks returns the shape of the chunks if they need decoding, or nil.
+func (d *Dataset) FilteredChunks() []int64 {
+	if !d.filtered {
+		return nil
+	}
+	return d.chunks.ChunkShape
+}
+
+// ContiguousSize returns the stored size of a contiguous dataset, and 0 for a
+// chunked one, whose size only its whole index would tell.
+func (d *Dataset) ContiguousSize() int64 { return d.contiguous.size }
 
 // Array returns the elements. For variable-length strings it reads them all,
 // to find the longest.
@@ -49,7 +64,21 @@ func (d *Dataset) Array() (npy.Array, error) {
 	if d.element.form == textForm {
 		return d.textArray()
 	}
-	return array.New(d.element.dtype, d.shape, d.read), nil
+	a := array.New(d.element.dtype, d.shape, d.read)
+	if d.filtered {
+		return filteredArray{a, d.chunks}, nil
+	}
+	return a, nil
+}
+
+type filteredArray struct {
+	npy.Array
+	chunks *grid.Grid
+}
+
+// Prefetch is [grid.Grid.Prefetch].
+func (a filteredArray) Prefetch(first, count int64, stop <-chan struct{}) error {
+	return a.chunks.Prefetch(first, count, stop)
 }
 
 // read fills dst with elements. Variable-length ones come as descriptors.
@@ -75,7 +104,7 @@ type description struct {
 	fill     []byte
 }
 
-func (f *File) describe(h header) (s description, err error) {
+func (f *file) describe(h header) (s description, err error) {
 	if !h.has(datatypeMessage) || !h.has(dataspaceMessage) || !h.has(layoutMessage) {
 		return s, errors.New("is not a dataset")
 	}
@@ -127,7 +156,7 @@ func (d *Dataset) load() error {
 	if s.chunked || s.address == undefined {
 		return d.loadChunked(s)
 	}
-	d.contiguous = &extent{s.address, s.space.size(s.datatype)}
+	d.contiguous = extent{s.address, s.space.size(s.datatype)}
 	if s.size != undefined && s.size != d.contiguous.size {
 		return fmt.Errorf("stores %d bytes where its shape needs %d", s.size, d.contiguous.size)
 	}
@@ -155,6 +184,7 @@ func (d *Dataset) loadChunked(s description) error {
 	if err != nil {
 		return err
 	}
+	d.filtered = s.chunked && len(s.filters) > 0
 	d.chunks, err = grid.New(l, d.file.cache, func(position []int64) (grid.Chunk, error) {
 		chunk, err := d.file.locate(&s, index, position[:rank])
 		return chunk, inChunk(position, err)
@@ -162,7 +192,7 @@ func (d *Dataset) loadChunked(s description) error {
 	return err
 }
 
-func (f *File) locate(s *description, index chunkIndex, position []int64) (grid.Chunk, error) {
+func (f *file) locate(s *description, index chunkIndex, position []int64) (grid.Chunk, error) {
 	chunk, err := index.find(position)
 	if err != nil || chunk.address == undefined {
 		return grid.Chunk{}, err

@@ -26,8 +26,7 @@ type Source interface {
 	Size() int64
 }
 
-// A File is an open HDF5 file. It needs no closing.
-type File struct {
+type file struct {
 	source Source
 	cache  *cache.Cache
 
@@ -45,9 +44,10 @@ const (
 	openForWriting = 1<<0 | 1<<2 // plainly, or for a single writer with many readers
 )
 
-// Open reads the superblock of source. Metadata and chunks are kept in c.
-func Open(source Source, c *cache.Cache) (*File, error) {
-	f := &File{source: source, cache: c, pages: cache.NewOwner(), groups: cache.NewOwner(), collections: cache.NewOwner()}
+// Open returns the root group of source, which needs no closing. Metadata and
+// chunks are kept in c.
+func Open(source Source, c *cache.Cache) (*Object, error) {
+	f := &file{source: source, cache: c, pages: cache.NewOwner(), groups: cache.NewOwner(), collections: cache.NewOwner()}
 	for ; f.base+int64(len(signature)) <= source.Size(); f.base = max(2*f.base, minUserBlock) {
 		start, err := f.read(0, min(maxSuperblock, f.size()))
 		if err != nil {
@@ -57,19 +57,16 @@ func Open(source Source, c *cache.Cache) (*File, error) {
 			if err := f.parseSuperblock(start); err != nil {
 				return nil, fmt.Errorf("%s: %w", source.Name(), err)
 			}
-			return f, nil
+			return f.object(f.root, "/")
 		}
 	}
 	return nil, fmt.Errorf("%s: %w", source.Name(), ErrNotHDF5)
 }
 
-// Root returns the root group.
-func (f *File) Root() (*Object, error) { return f.object(f.root, "/") }
-
 // size returns the number of bytes that addresses can reach.
-func (f *File) size() int64 { return f.source.Size() - f.base }
+func (f *file) size() int64 { return f.source.Size() - f.base }
 
-func (f *File) parseSuperblock(data []byte) error {
+func (f *file) parseSuperblock(data []byte) error {
 	c := f.cursor("superblock", data)
 	c.skip(len(signature))
 	version := c.byte()

@@ -64,7 +64,7 @@ func parseFilters(c *cursor) []filter {
 	return filters
 }
 
-func (f *File) newFilter(id int, name string, parameters []byte) (filter, error) {
+func (f *file) newFilter(id int, name string, parameters []byte) (filter, error) {
 	switch id {
 	case deflateFilter:
 		return filter{codec.Zlib, 1032}, nil
@@ -140,7 +140,7 @@ func checkStoredSize(filters []filter, stored, size int64) error {
 }
 
 // decode fills dst from a chunk that went through at least one filter.
-func (f *File) decode(dst []byte, chunk storedChunk, filters []filter) error {
+func (f *file) decode(dst []byte, chunk storedChunk, filters []filter) error {
 	input, err := f.cache.Scratch(int(chunk.size))
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ type fractalHeap struct {
 	huge                 *bTree2
 }
 
-func (f *File) openFractalHeap(address int64) (*fractalHeap, error) {
+func (f *file) openFractalHeap(address int64) (*fractalHeap, error) {
 	const checksumsBlocks = 1 << 1
 	c := f.at("fractal heap", address, int64(26+12*f.lengthSize+3*f.addressSize))
 	c.signature("FRHP")

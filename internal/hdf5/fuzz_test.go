@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"path/filepath"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -90,6 +91,7 @@ func FuzzFile(f *testing.F) {
 		for _, s := range seals[i] {
 			binary.LittleEndian.PutUint32(data[s.end:], lookup3(data[s.start:s.end]))
 		}
+		defer limitAllocation(t)()
 		root, err := get(data, "")
 		if err != nil {
 			return
@@ -101,6 +103,21 @@ func FuzzFile(f *testing.F) {
 			}
 		}
 	})
+}
+
+// limitAllocation returns a check that the heap has not run away since the call.
+func limitAllocation(t *testing.T) func() {
+	allocated := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	before := allocated()
+	return func() {
+		if grown := allocated() - before; grown > 2*maxValueBytes {
+			t.Errorf("a small file made the reader allocate %d bytes", grown)
+		}
+	}
 }
 
 func FuzzLZF(f *testing.F) {

@@ -11,7 +11,7 @@ import (
 // strings so that any number of values can share their memory.
 type collection []string
 
-func (f *File) collection(address int64) (collection, error) {
+func (f *file) collection(address int64) (collection, error) {
 	return cache.Value(f.cache, cache.Key{Owner: f.collections, Part: address}, func() (collection, int, error) {
 		// The collection and each object start with 8 bytes and a size.
 		const align = 8
@@ -47,14 +47,14 @@ func (f *File) collection(address int64) (collection, error) {
 // A heapReader reads variable-length values. It remembers the last collection,
 // which neighbouring values share, and so is for one goroutine.
 type heapReader struct {
-	file    *File
+	file    *file
 	address int64
 	objects collection
 }
 
 // descriptorSize returns the size of what stands in a dataset for a
 // variable-length value: a count, a collection and an index.
-func (f *File) descriptorSize() int { return 4 + f.addressSize + 4 }
+func (f *file) descriptorSize() int { return 4 + f.addressSize + 4 }
 
 // value returns the items, of itemSize bytes each, that a descriptor stands for.
 func (r *heapReader) value(descriptor []byte, itemSize int) (string, error) {

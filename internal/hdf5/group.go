@@ -26,7 +26,7 @@ type link struct {
 }
 
 // links returns the links of the object at address, sorted by name.
-func (f *File) links(address int64) ([]link, error) {
+func (f *file) links(address int64) ([]link, error) {
 	return cache.Value(f.cache, cache.Key{Owner: f.groups, Part: address}, func() ([]link, int, error) {
 		links, err := f.readLinks(address)
 		if err != nil {
@@ -44,7 +44,7 @@ func (f *File) links(address int64) ([]link, error) {
 	})
 }
 
-func (f *File) readLinks(address int64) ([]link, error) {
+func (f *file) readLinks(address int64) ([]link, error) {
 	h, err := f.readHeader(address)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func parseLink(c *cursor) link {
 // for its header.
 type denseStorage struct{ heap, nameIndex int64 }
 
-func (f *File) denseStorage(h header, info messageType) (denseStorage, error) {
+func (f *file) denseStorage(h header, info messageType) (denseStorage, error) {
 	m, ok := h.find(info)
 	if !ok {
 		return denseStorage{undefined, undefined}, nil
@@ -121,7 +121,7 @@ func (f *File) denseStorage(h header, info messageType) (denseStorage, error) {
 }
 
 // members returns an object's links or attributes, be they compact or dense.
-func (f *File) members(h header, kind, info messageType) ([]message, error) {
+func (f *file) members(h header, kind, info messageType) ([]message, error) {
 	dense, err := f.denseStorage(h, info)
 	if err != nil {
 		return nil, err

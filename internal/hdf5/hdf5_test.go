@@ -24,7 +24,10 @@ import (
 
 const samples = "../../testdata/hdf5"
 
-var generations = []string{"earliest", "latest"}
+var (
+	generations = []string{"earliest", "latest"}
+	sharedCache = cache.New(16 << 20)
+)
 
 type memory struct {
 	*bytes.Reader
@@ -48,11 +51,7 @@ func sample(t testing.TB, name string) []byte {
 }
 
 func get(data []byte, path string) (*Object, error) {
-	f, err := Open(&memory{Reader: bytes.NewReader(data)}, cache.New(16<<20))
-	if err != nil {
-		return nil, err
-	}
-	root, err := f.Root()
+	root, err := Open(&memory{Reader: bytes.NewReader(data)}, sharedCache)
 	if err != nil {
 		return nil, err
 	}

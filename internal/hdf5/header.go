@@ -64,7 +64,7 @@ type headerFormat struct {
 	prefix    int  // bytes before the first message
 }
 
-func (f *File) readHeader(address int64) (header, error) {
+func (f *file) readHeader(address int64) (header, error) {
 	format, first, err := f.readHeaderPrefix(address)
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (f *File) readHeader(address int64) (header, error) {
 }
 
 // readHeaderPrefix returns the format of a header, and its first block.
-func (f *File) readHeaderPrefix(address int64) (headerFormat, extent, error) {
+func (f *file) readHeaderPrefix(address int64) (headerFormat, extent, error) {
 	const (
 		maxPrefix   = 34
 		tracksOrder = 1 << 2
@@ -160,7 +160,7 @@ func (format headerFormat) parseMessages(c *cursor, address int64) []message {
 }
 
 // open returns a cursor over the content of m, wherever that is kept.
-func (f *File) open(what string, m message) *cursor {
+func (f *file) open(what string, m message) *cursor {
 	c := f.cursor(what, m.data)
 	if !m.shared {
 		return c
@@ -182,7 +182,7 @@ func (f *File) open(what string, m message) *cursor {
 }
 
 // committedMessage returns a message that another object's header holds.
-func (f *File) committedMessage(kind messageType, address int64) ([]byte, error) {
+func (f *file) committedMessage(kind messageType, address int64) ([]byte, error) {
 	h, err := f.readHeader(address)
 	if err != nil {
 		return nil, err
@@ -194,7 +194,7 @@ func (f *File) committedMessage(kind messageType, address int64) ([]byte, error)
 }
 
 // heapedMessage returns a message from the file's table of shared messages.
-func (f *File) heapedMessage(kind messageType, id []byte) ([]byte, error) {
+func (f *file) heapedMessage(kind messageType, id []byte) ([]byte, error) {
 	data, err := f.committedMessage(sharedTableMessage, f.extension)
 	if err != nil {
 		return nil, err

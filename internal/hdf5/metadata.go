@@ -15,7 +15,7 @@ const (
 )
 
 // within refuses a range that is not all in the file.
-func (f *File) within(address, size int64) error {
+func (f *file) within(address, size int64) error {
 	if address < 0 || size < 0 || size > f.size()-address {
 		return fmt.Errorf("%d bytes at address %d lie outside the file", size, address)
 	}
@@ -23,7 +23,7 @@ func (f *File) within(address, size int64) error {
 }
 
 // readData fills dst from the file, past the cache.
-func (f *File) readData(dst []byte, address int64) error {
+func (f *file) readData(dst []byte, address int64) error {
 	if n, err := f.source.ReadAt(dst, f.base+address); n < len(dst) {
 		return err
 	}
@@ -31,7 +31,7 @@ func (f *File) readData(dst []byte, address int64) error {
 }
 
 // read returns a copy of some metadata.
-func (f *File) read(address, size int64) ([]byte, error) {
+func (f *file) read(address, size int64) ([]byte, error) {
 	if err := f.within(address, size); err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (f *File) read(address, size int64) ([]byte, error) {
 }
 
 // at returns a cursor over size bytes, which has failed if they cannot be read.
-func (f *File) at(what string, address, size int64) *cursor {
+func (f *file) at(what string, address, size int64) *cursor {
 	data, err := f.read(address, size)
 	c := f.cursor(fmt.Sprintf("%s at %d", what, address), data)
 	if err != nil {
@@ -67,7 +67,7 @@ func (f *File) at(what string, address, size int64) *cursor {
 }
 
 // atMost is at for a small structure whose size shows as it is parsed.
-func (f *File) atMost(what string, address, size int64) *cursor {
+func (f *file) atMost(what string, address, size int64) *cursor {
 	return f.at(what, address, max(min(size, f.size()-address), 1))
 }
 
@@ -76,7 +76,7 @@ const blockOverhead = 4 + 1 + 1 + checksumSize
 
 // block reads a structure that has a signature, a version of 0, a type, size
 // bytes of content and a checksum. It returns the content.
-func (f *File) block(what, signature string, address, size int64) ([]byte, error) {
+func (f *file) block(what, signature string, address, size int64) ([]byte, error) {
 	c := f.at(what, address, size+blockOverhead)
 	c.signature(signature)
 	c.skip(2) // its header has settled the version and the type
@@ -87,11 +87,11 @@ func (f *File) block(what, signature string, address, size int64) ([]byte, error
 
 // A blockCache keeps the verified blocks of one index or heap.
 type blockCache struct {
-	file  *File
+	file  *file
 	owner cache.Owner
 }
 
-func (f *File) newBlockCache() blockCache { return blockCache{f, cache.NewOwner()} }
+func (f *file) newBlockCache() blockCache { return blockCache{f, cache.NewOwner()} }
 
 // get returns a cursor over the block at address. load must not call get.
 func (b blockCache) get(what string, address int64, load func() ([]byte, error)) *cursor {
@@ -104,7 +104,7 @@ func (b blockCache) get(what string, address int64, load func() ([]byte, error))
 	return c
 }
 
-// block is [File.block] through the cache.
+// block is file.block through the cache.
 func (b blockCache) block(what, signature string, address, size int64) *cursor {
 	return b.get(what, address, func() ([]byte, error) { return b.file.block(what, signature, address, size) })
 }
@@ -116,7 +116,7 @@ type walk struct {
 	left int64
 }
 
-func (f *File) newWalk() *walk {
+func (f *file) newWalk() *walk {
 	return &walk{seen: make(map[int64]bool), left: min(f.size(), maxMetadata)}
 }
 

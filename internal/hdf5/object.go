@@ -29,12 +29,12 @@ type Object struct {
 	// HasAttributes is false if Attributes would return none.
 	HasAttributes bool
 
-	file    *File
+	file    *file
 	address int64
 	path    string
 }
 
-func (f *File) object(address int64, path string) (*Object, error) {
+func (f *file) object(address int64, path string) (*Object, error) {
 	o := &Object{file: f, address: address, path: path}
 	h, err := f.readHeader(address)
 	switch {
@@ -60,9 +60,30 @@ func (o *Object) Dereference(r Reference) (*Object, error) {
 	return o.file.object(int64(r), fmt.Sprintf("object at %d", r))
 }
 
+// Paths returns a shortest path of hard links to each object below a group.
+// What cannot be read has no paths below it.
+func (o *Object) Paths() map[Reference]string {
+	paths := map[Reference]string{o.Reference(): o.path}
+	for queue := []Reference{o.Reference()}; len(queue) > 0; queue = queue[1:] {
+		links, _ := o.file.links(int64(queue[0]))
+		for _, l := range links {
+			if _, seen := paths[Reference(l.address)]; l.kind == hardLink && !seen {
+				paths[Reference(l.address)] = join(paths[queue[0]], l.name)
+				queue = append(queue, Reference(l.address))
+			}
+		}
+	}
+	return paths
+}
+
+func join(group, path string) string { return strings.TrimSuffix(group, "/") + "/" + path }
+
+// String names the file and the path that led to o.
+func (o *Object) String() string { return o.file.source.Name() + ": " + o.path }
+
 // Errorf returns an error that names the file and o.
 func (o *Object) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%s: %s: %w", o.file.source.Name(), o.path, fmt.Errorf(format, args...))
+	return fmt.Errorf("%s: %w", o, fmt.Errorf(format, args...))
 }
 
 func (o *Object) wrap(err error) error {
@@ -82,10 +103,14 @@ func (o *Object) Names() ([]string, error) {
 	return names, o.wrap(err)
 }
 
-// Get returns the object at a path below a group, following soft links.
+// Get returns the object at a path below a group, following soft links. The
+// empty path leads to o itself.
 func (o *Object) Get(path string) (*Object, error) {
 	const maxSoftLinks = 16 // as libhdf5
-	wanted := Object{file: o.file, path: strings.TrimSuffix(o.path, "/") + "/" + path}
+	if path == "" {
+		return o, nil
+	}
+	wanted := Object{file: o.file, path: join(o.path, path)}
 	hops := maxSoftLinks
 	address, err := o.file.resolve(o.address, path, &hops)
 	if err != nil {
@@ -95,7 +120,7 @@ func (o *Object) Get(path string) (*Object, error) {
 }
 
 // resolve returns the address at path from a group, using up at most *hops soft links.
-func (f *File) resolve(address int64, path string, hops *int) (int64, error) {
+func (f *file) resolve(address int64, path string, hops *int) (int64, error) {
 	if strings.HasPrefix(path, "/") {
 		address = f.root
 	}
@@ -118,7 +143,7 @@ func (f *File) resolve(address int64, path string, hops *int) (int64, error) {
 	return address, nil
 }
 
-func (f *File) follow(group int64, l link, hops *int) (int64, error) {
+func (f *file) follow(group int64, l link, hops *int) (int64, error) {
 	switch l.kind {
 	case hardLink:
 		return l.address, nil

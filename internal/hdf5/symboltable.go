@@ -3,13 +3,13 @@ package hdf5
 // A symbolTable reads a group of the first generation: a version 1 B-tree whose
 // leaves point to nodes of entries, with the names in a local heap.
 type symbolTable struct {
-	file  *File
+	file  *file
 	names []byte
 	walk  *walk
 	links []link
 }
 
-func (f *File) readSymbolTable(c *cursor) ([]link, error) {
+func (f *file) readSymbolTable(c *cursor) ([]link, error) {
 	tree, heapAddress := c.address(), c.address()
 	heap := f.at("local heap", heapAddress, int64(8+2*f.lengthSize+f.addressSize))
 	heap.signature("HEAP")

@@ -21,7 +21,7 @@ type valueDecoder struct {
 	left int64
 }
 
-func newValueDecoder(f *File) *valueDecoder {
+func newValueDecoder(f *file) *valueDecoder {
 	return &valueDecoder{heap: heapReader{file: f}, left: maxValueBytes}
 }
 

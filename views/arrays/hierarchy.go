@@ -61,7 +61,7 @@ func openRoot(env *source.Env, path string) (node, error) {
 		return nil, err
 	}
 	if !info.IsDir {
-		return nil, tree.ErrUnrecognised
+		return openHDF5(env, path)
 	}
 	root, err := openZarr(env, path, info.Identity)
 	if root == nil && err == nil {

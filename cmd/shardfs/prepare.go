@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views/cells"
+)
+
+func prepareCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "prepare",
+		Usage:     "write the manifest of a Perturb-seq experiment",
+		ArgsUsage: "EXPERIMENT",
+		Description: `Writes EXPERIMENT/manifests/replogle_v1.json from configs/replogle.yaml and the
+files in data/raw: the split of the targets, the number of cells in each role,
+and the most variable genes among the admitted cells. Every count is checked.
+
+Example:
+  shardfs prepare replogle && shardfs mount replogle /tmp/mnt`,
+		Flags: []cli.Flag{
+			cacheSizeFlag(),
+			&cli.BoolFlag{Name: "force", Usage: "replace an existing manifest"},
+			&cli.BoolFlag{Name: "all-roles", Usage: "let an error name a cell of a sealed role"},
+		},
+		Action: prepare,
+	}
+}
+
+func prepare(c *cli.Context) error {
+	args := operands(c)
+	if len(args) != 1 {
+		return usagef(c, "one EXPERIMENT is needed")
+	}
+	cacheSize, err := parseCacheSize(c)
+	if err != nil {
+		return err
+	}
+	path, err := filepath.Abs(args[0])
+	if err != nil {
+		return err
+	}
+	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles")}
+	done, err := cells.Prepare(source.NewEnv(cacheSize, stderrLog()), path, opts)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s: %d targets, and %d genes fitted on %d admitted cells\n", done.Path, done.Targets, done.Genes, done.FitCells)
+	return err
+}

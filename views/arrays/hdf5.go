@@ -1,0 +1,153 @@
+package arrays
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/hdf5"
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// maxRepeats bounds the entries that are served again through a second link to
+// their group. Without it, 64 groups could make a tree of 2⁶⁴ files.
+const maxRepeats = 1 << 17
+
+// An hdf5File is what the nodes of one file share.
+type hdf5File struct {
+	env   *source.Env
+	time  time.Time
+	paths func() map[hdf5.Reference]string
+
+	mu      sync.Mutex // guards all below
+	origins map[hdf5.Reference]string
+	repeats int
+}
+
+type (
+	hdf5Node struct {
+		file   *hdf5File
+		object *hdf5.Object
+	}
+	hdf5Group   struct{ hdf5Node }
+	hdf5Dataset struct {
+		hdf5Node
+		data *hdf5.Dataset
+	}
+)
+
+// openHDF5 returns the root group of a file, or [tree.ErrUnrecognised].
+func openHDF5(env *source.Env, path string) (node, error) {
+	root, id, err := hdf5.OpenRoot(env, path)
+	if errors.Is(err, hdf5.ErrNotHDF5) {
+		return nil, tree.ErrUnrecognised
+	}
+	if err != nil {
+		return nil, err
+	}
+	file := &hdf5File{env: env, time: id.ModTime(), paths: sync.OnceValue(root.Paths), origins: make(map[hdf5.Reference]string)}
+	return &hdf5Group{hdf5Node{file, root}}, nil
+}
+
+func (n *hdf5Node) origin() string      { return n.object.String() }
+func (n *hdf5Node) modTime() time.Time  { return n.file.time }
+func (n *hdf5Node) hasAttributes() bool { return n.object.HasAttributes }
+
+// attributes leaves out those of an unsupported type, but fails on damage.
+func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
+	attributes, err := n.object.Attributes()
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	var document pyjson.Object
+	for _, a := range attributes {
+		switch {
+		case errors.Is(a.Err, errors.ErrUnsupported):
+			logLeftOut(n.file.env, a.Err)
+		case a.Err != nil:
+			return nil, time.Time{}, a.Err
+		default:
+			document = append(document, pyjson.Member{Key: a.Name, Value: n.file.jsonValue(a.Value)})
+		}
+	}
+	return pyjson.Document(document), n.file.time, nil
+}
+
+// jsonValue gives a reference as its object's path, or null if that has none.
+func (f *hdf5File) jsonValue(value any) any {
+	switch v := value.(type) {
+	case hdf5.Reference:
+		if path, ok := f.paths()[v]; ok {
+			return path
+		}
+		return nil
+	case []any:
+		for i, item := range v {
+			v[i] = f.jsonValue(item)
+		}
+	case []hdf5.Attribute:
+		object := make(pyjson.Object, len(v))
+		for i, field := range v {
+			object[i] = pyjson.Member{Key: field.Name, Value: f.jsonValue(field.Value)}
+		}
+		return object
+	}
+	return value
+}
+
+func (g *hdf5Group) identity() any { return g.object.Reference() }
+
+func (g *hdf5Group) names() ([]string, error) {
+	names, err := g.object.Names()
+	if err == nil && !g.file.admit(g.object, len(names)) {
+		logLeftOut(g.file.env, g.object.Errorf("its members: groups that are linked more than once repeat over %d entries: %w",
+			maxRepeats, errors.ErrUnsupported))
+		return nil, nil
+	}
+	return names, err
+}
+
+// admit reports whether the entries of a group may be served at this path.
+func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	first, seen := f.origins[group.Reference()]
+	if !seen || first == group.String() {
+		f.origins[group.Reference()] = group.String()
+		return true
+	}
+	f.repeats += entries
+	return f.repeats <= maxRepeats
+}
+
+func (g *hdf5Group) member(name string) (node, error) {
+	object, err := g.object.Get(name)
+	switch {
+	case errors.Is(err, hdf5.ErrNotFound): // HDF5 allows a soft link to dangle
+		return nil, fmt.Errorf("%w: a link to nothing: %w", err, errors.ErrUnsupported)
+	case err != nil || object.Kind == hdf5.NamedType:
+		return nil, err
+	case object.Kind == hdf5.Group:
+		return &hdf5Group{hdf5Node{g.file, object}}, nil
+	}
+	data, err := object.Dataset()
+	if err != nil {
+		return nil, err
+	}
+	return &hdf5Dataset{hdf5Node{g.file, object}, data}, nil
+}
+
+func (d *hdf5Dataset) describe() description {
+	return description{shape: d.data.Shape(), dtype: d.data.DType(), chunkShape: d.data.FilteredChunks()}
+}
+
+func (d *hdf5Dataset) packedSize() (int64, error) { return d.data.ContiguousSize(), nil }
+
+func (d *hdf5Dataset) open() (npy.Array, time.Time, error) {
+	a, err := d.data.Array()
+	return a, d.file.time, err
+}

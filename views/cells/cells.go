@@ -1,0 +1,150 @@
+// Package cells serves a Perturb-seq experiment as tokens, grouped by the role
+// of each cell, and writes the manifest that fixes those roles.
+//
+// The roles that are held out for testing are sealed: unless they are asked
+// for, their cells never enter the tree, so nothing that walks it can reveal
+// them.
+package cells
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+)
+
+// Options shape the view.
+type Options struct {
+	// AllRoles adds the sealed roles.
+	AllRoles bool
+	// Epochs is the number of epochs that get masking seeds.
+	Epochs int
+}
+
+// An experiment is an open source.
+type experiment struct {
+	Options
+	env         *source.Env
+	modTime     time.Time
+	rawSize     int64
+	genes       []string
+	maskingSeed seed
+	tokens      *tokenSource
+	byRole      [roleCount][]cell // of the roles that are served
+}
+
+// Open returns /cells/<name> for the experiment at path. It refuses one whose
+// config, manifest and raw files disagree.
+func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
+	if err := recognise(env, path); err != nil {
+		return nil, err
+	}
+	e := &experiment{Options: opts, env: env}
+	if err := e.load(path); err != nil {
+		return nil, err
+	}
+	top := "cells/" + name
+	return &tree.View{
+		Grafts:    []tree.Graft{{Path: top, Node: e.folder()}},
+		Summarise: func() ([]tree.Summary, error) { return e.summarise(top), nil },
+	}, nil
+}
+
+// recognise goes by the config's name alone, so that an experiment whose config
+// is a broken link is refused rather than left to a view without seals.
+func recognise(env *source.Env, path string) error {
+	folder, name := filepath.Split(filepath.Join(path, configFile))
+	info, err := env.Files.Stat(folder)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir {
+		return tree.ErrUnrecognised
+	}
+	entries, err := env.Files.List(folder)
+	if err == nil && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.Name == name }) {
+		return tree.ErrUnrecognised
+	}
+	return err
+}
+
+func (e *experiment) load(path string) error {
+	c, err := readConfig(e.env, path)
+	if err != nil {
+		return err
+	}
+	if e.Epochs > 0 {
+		if e.maskingSeed, err = c.seed(); err != nil {
+			return err
+		}
+	}
+	m, err := readManifest(e.env, path, c)
+	if err != nil {
+		return err
+	}
+	split, err := m.split()
+	if err != nil {
+		return err
+	}
+	screens, err := openScreens(e.env, c)
+	if err != nil {
+		return err
+	}
+	e.modTime, e.genes = tree.Newest(c.modTime, m.modTime), m.Genes.IDs
+	e.tokens = newTokenSource(e.env.Cache, c, len(e.genes))
+	for _, s := range screens {
+		if err := s.selectGenes(e.genes); err != nil {
+			return err
+		}
+		s.assignRoles(split, c)
+		e.add(s)
+	}
+	if e.AllRoles {
+		return m.checkRoles(&e.byRole)
+	}
+	return m.checkAdmitted(&e.byRole)
+}
+
+// add is the one place that decides which cells are served.
+func (e *experiment) add(s *screen) {
+	e.modTime, e.rawSize = tree.Newest(e.modTime, s.ModTime()), e.rawSize+s.Size
+	for row, r := range s.roles {
+		if r.admitted() || e.AllRoles && r != excluded {
+			e.byRole[r] = append(e.byRole[r], cell{s, row})
+		}
+	}
+}
+
+func (e *experiment) folder() *tree.Folder {
+	folder := tree.NewFolder(e.modTime)
+	folder.Add("genes.npy", e.file(array.Text([]int64{int64(len(e.genes))}, func(i int64) string { return e.genes[i] })))
+	for r, cells := range e.byRole {
+		if len(cells) > 0 {
+			folder.Add(role(r).String(), e.roleFolder(cells))
+		}
+	}
+	return folder
+}
+
+func (e *experiment) summarise(top string) []tree.Summary {
+	cellSize := 0
+	for _, field := range tokenFields {
+		cellSize += e.tokens.width * field.dtype.Size
+	}
+	summaries := []tree.Summary{{Path: top, Facts: []tree.Fact{
+		{Name: "genes", Value: len(e.genes)},
+		{Name: "max_tokens", Value: e.tokens.width},
+		{Name: "packed_bytes", Value: tree.Size(e.rawSize)},
+	}}}
+	for r, cells := range e.byRole {
+		if len(cells) > 0 {
+			summaries = append(summaries, tree.Summary{Path: top + "/" + role(r).String(), Facts: []tree.Fact{
+				{Name: "cells", Value: len(cells)},
+				{Name: "unpacked_bytes", Value: tree.Size(len(cells) * cellSize)},
+			}})
+		}
+	}
+	return summaries
+}

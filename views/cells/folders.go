@@ -1,0 +1,84 @@
+package cells
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.env.Cache, a, e.modTime) }
+
+// roleFolder returns the folder of the cells of one role.
+func (e *experiment) roleFolder(cells []cell) views.Dir {
+	folder, stack := tree.NewFolder(e.modTime), e.tokens.stack(cells)
+	for _, field := range tokenFields {
+		folder.Add(field.name+".npy", e.file(stack.field(field)))
+	}
+	for _, label := range labels {
+		folder.AddFile(label.name+".npy", func() (views.File, error) {
+			return e.file(array.Text([]int64{int64(len(cells))}, func(i int64) string { return label.value(cells[i]) })), nil
+		})
+	}
+	folder.Add("source_row.npy", e.file(perCell(array.Int64, cells, func(c cell) int64 { return int64(c.row) })))
+	if e.Epochs > 0 {
+		folder.Add("masking_seed", e.maskingSeeds(cells))
+	}
+	folder.Add("by_id", tree.Lazy(e.modTime, func() (views.Dir, error) { return e.byID(cells), nil }))
+	return folder
+}
+
+// perCell returns the array of one number for each cell.
+func perCell[T array.Number](dtype npy.DType, cells []cell, value func(cell) T) npy.Array {
+	return array.New(dtype, []int64{int64(len(cells))}, func(dst []byte, first int64) error {
+		values := array.As[T](dst)
+		for i, c := range cells[first:][:len(values)] {
+			values[i] = value(c)
+		}
+		return nil
+	})
+}
+
+func (e *experiment) maskingSeeds(cells []cell) views.Dir {
+	return &tree.Series{
+		Time: e.modTime, Count: e.Epochs,
+		Name: func(epoch int) string { return strconv.Itoa(epoch) + ".npy" },
+		Position: func(name string) (int, bool) {
+			epoch, err := strconv.Atoi(strings.TrimSuffix(name, ".npy"))
+			return epoch, err == nil
+		},
+		Node: func(epoch int) (views.Node, error) {
+			return e.file(perCell(array.Uint64, cells, func(c cell) uint64 { return e.maskingSeed.masking(epoch, c.id()) })), nil
+		},
+	}
+}
+
+func (e *experiment) byID(cells []cell) views.Dir {
+	var names tree.RowNames
+	for _, c := range cells {
+		if !names.Add(c.id(), c.row) {
+			e.env.Log.Warn("two cells have one name; the later gets ~ and its row", "source", c.path, "cell", c.id())
+		}
+	}
+	return names.Series(e.modTime, "", func(i int) (views.Node, error) { return e.cellFolder(cells[i]), nil })
+}
+
+func (e *experiment) cellFolder(c cell) views.Dir {
+	folder := tree.NewFolder(e.modTime)
+	for _, field := range tokenFields {
+		folder.Add(field.name+".npy", e.file(e.tokens.single(c, field)))
+	}
+	folder.AddFile("meta.json", func() (views.File, error) {
+		var meta pyjson.Object
+		for _, label := range labels {
+			meta = append(meta, pyjson.Member{Key: label.name, Value: label.value(c)})
+		}
+		meta = append(meta, pyjson.Member{Key: "source_row", Value: c.row}, pyjson.Member{Key: "role", Value: c.roles[c.row].String()})
+		return tree.BytesFile(pyjson.Document(meta), e.modTime), nil
+	})
+	return folder
+}

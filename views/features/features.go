@@ -1,0 +1,129 @@
+// Package features serves an scGPT feature cache: an HDF5 file of features for
+// each gene of each cell, with the statistics that normalise them.
+package features
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/hdf5"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+)
+
+// Options shape the view.
+type Options struct {
+	// TargetStd multiplies the features once they have unit variance.
+	TargetStd float64
+}
+
+// A featureCache is an open source.
+type featureCache struct {
+	env       *source.Env
+	path      string
+	modTime   time.Time
+	features  *normalised
+	cellNames func() ([]string, error)
+}
+
+// Open returns /features/<name> for the feature cache at path.
+func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
+	root, id, err := hdf5.OpenRoot(env, path)
+	if errors.Is(err, hdf5.ErrNotHDF5) {
+		return nil, tree.ErrUnrecognised
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := recognise(root); err != nil {
+		return nil, err
+	}
+	c := &featureCache{env: env, path: path, modTime: id.ModTime()}
+	if c.features, err = openNormalised(env.Cache, root, float32(opts.TargetStd)); err != nil {
+		return nil, err
+	}
+	shape := c.features.Shape()
+	names, err := root.DatasetAt("cell_names", 1)
+	if err != nil {
+		return nil, err
+	}
+	if !names.IsText() || names.Shape()[0] > shape[0] {
+		return nil, names.Errorf("has %d elements of type %s, where the names of %d cells are expected", names.Shape()[0], names.Type(), shape[0])
+	}
+	c.cellNames = tree.Once(names.Strings)
+
+	top := "features/" + name
+	summary := tree.Summary{Path: top, Facts: []tree.Fact{
+		{Name: "cells", Value: shape[0]},
+		{Name: "genes", Value: shape[1]},
+		{Name: "dimensions", Value: shape[2]},
+		{Name: "packed_bytes", Value: tree.Size(id.Size)},
+		{Name: "unpacked_bytes", Value: tree.Size(npy.NewFile(c.features).Size())},
+	}}
+	return &tree.View{
+		Grafts:    []tree.Graft{{Path: top, Node: c.folder()}},
+		Summarise: func() ([]tree.Summary, error) { return []tree.Summary{summary}, nil },
+	}, nil
+}
+
+func recognise(root *hdf5.Object) error {
+	names, err := root.Names()
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{"features", "norm_mean", "norm_var", "cell_names"} {
+		if !slices.Contains(names, name) {
+			return tree.ErrUnrecognised
+		}
+	}
+	return nil
+}
+
+func (c *featureCache) file(a npy.Array) views.File { return tree.ArrayFile(c.env.Cache, a, c.modTime) }
+
+func (c *featureCache) folder() *tree.Folder {
+	folder := tree.NewFolder(c.modTime)
+	folder.Add("cells", tree.Lazy(c.modTime, c.cells))
+	folder.Add("features.npy", c.file(c.features))
+	folder.AddFile("cell_names.npy", func() (views.File, error) {
+		names, err := c.cellNames()
+		if err != nil {
+			return nil, err
+		}
+		return c.file(array.Text([]int64{int64(len(names))}, func(i int64) string { return names[i] })), nil
+	})
+	width := c.features.Shape()[2:]
+	folder.Add("norm_mean.npy", c.file(array.Of(array.Float32, width, c.features.mean)))
+	folder.Add("norm_var.npy", c.file(array.Of(array.Float32, width, c.features.variance)))
+	return folder
+}
+
+// cells lists each name where it first appears, with the last row that has it.
+func (c *featureCache) cells() (views.Dir, error) {
+	ids, err := c.cellNames()
+	if err != nil {
+		return nil, err
+	}
+	var (
+		names     tree.RowNames
+		rows      []int
+		positions = make(map[string]int, len(ids))
+	)
+	for row, id := range ids {
+		if i, repeated := positions[id]; repeated {
+			rows[i] = row
+			continue
+		}
+		positions[id], rows = len(rows), append(rows, row)
+		if !names.Add(id, row) {
+			c.env.Log.Warn("two cells have one file name; the later gets ~ and its row", "source", c.path, "cell", id)
+		}
+	}
+	return names.Series(c.modTime, ".npy", func(i int) (views.Node, error) {
+		return c.file(c.features.cell(int64(rows[i]))), nil
+	}), nil
+}
