@@ -135,7 +135,7 @@ func ReadRows[T float32 | float64](m *Matrix, dst []T, first int) error {
 		if err := entries.addTo(sums, m.starts[row+1]-m.starts[row]); err != nil {
 			return err
 		}
-		array.Convert(dst[:m.Genes], sums)
+		array.Cast(dst[:m.Genes], sums)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package hdf5
 import (
 	"fmt"
 
+	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -44,10 +45,8 @@ func (o *Object) NumbersAt(path string, axes int) (npy.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch d.element.dtype.Kind {
-	case npy.Bool, npy.Int, npy.Uint, npy.Float:
-		return d.Array()
-	default:
+	if !array.IsReal(d.DType()) {
 		return nil, d.Errorf("holds %s, not real numbers", d.Type())
 	}
+	return d.Array()
 }

@@ -20,7 +20,7 @@ type tokenField struct {
 }
 
 var tokenFields = []tokenField{
-	{"gene_ids", array.Int64, func(dst []byte, t tokens, _ int32) { array.Convert(array.As[int64](dst), t.genes) }},
+	{"gene_ids", array.Int64, func(dst []byte, t tokens, _ int32) { array.Cast(array.As[int64](dst), t.genes) }},
 	{"values", array.Float32, func(dst []byte, t tokens, _ int32) { copy(dst, array.Bytes(t.values)) }},
 	{"padding_mask", array.Bool, func(dst []byte, t tokens, padding int32) {
 		clear(dst)
