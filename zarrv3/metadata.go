@@ -178,6 +178,9 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 	if array.Count(p.shape) > 0 && slices.Contains(p.chunkShape, 0) {
 		return fmt.Errorf("the chunk shape %v is empty", p.chunkShape)
 	}
+	if stages := p.pipeline.innermost().stages; slices.ContainsFunc(stages, stage.tooLarge) {
+		return fmt.Errorf("a compressed chunk of shape %v is over the limit of 2 GiB, and so %w", p.layout.ChunkShape, errUnsupported)
+	}
 	if p.dtype == textReference {
 		p.fillText, err = parseTextFill(p.fill)
 	} else {

@@ -29,6 +29,11 @@ type stage struct {
 	role    role
 }
 
+// tooLarge reports whether the stage needs more than can be decoded at once.
+func (s stage) tooLarge() bool {
+	return s.decoded.exact && s.decoded.bytes > grid.MaxBlockSize && s.role != roleByteSwap
+}
+
 // A role marks the stages that a reader can undo for a part of a chunk.
 type role int
 

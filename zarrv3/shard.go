@@ -1,8 +1,11 @@
 package zarrv3
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/cache"
@@ -81,5 +84,42 @@ func (s *sharding) find(shard section, number int64, element []int64) (chunk sec
 func (s *sharding) readIndex(dst []byte, shard section, start int64) error {
 	stored := shard.part(start, s.index.stored.bytes)
 	stored.name, stored.isPart = stored.name+": shard index", false
-	return s.index.decodeInto(dst, stored)
+	err := s.index.decodeInto(dst, stored)
+	// Without a checksum, ExZarr's index could pass for one that has other entries.
+	if (err != nil || len(s.index.stages) == 0 && totalSize(dst) != shard.size-stored.size) && s.isExZarr(shard) {
+		return stored.damage(errors.New("is in ExZarr's own layout, not in Zarr's"))
+	}
+	return err
+}
+
+// totalSize returns the length of all chunks in an index.
+func totalSize(index []byte) (total int64) {
+	for entry := range slices.Chunk(array.As[int64](index), 2) {
+		total += max(entry[1], 0)
+	}
+	return total
+}
+
+// isExZarr recognises the shards of ExZarr. Its index has the number of chunks,
+// the position of each and then the entries, and its length is at the shard's edge.
+func (s *sharding) isExZarr(shard section) bool {
+	word := func(offset, size int64) int64 {
+		var value [8]byte
+		if offset < 0 || offset > shard.size-size {
+			return -1
+		}
+		_, _ = shard.ReadAt(value[:size], offset) // the read that failed will be reported
+		return int64(binary.LittleEndian.Uint64(value[:]))
+	}
+	var start, length int64
+	if s.indexFirst {
+		start, length = 8, word(0, 8)
+	} else {
+		length = word(shard.size-8, 8)
+		start = shard.size - 8 - length
+	}
+	rank, chunks := int64(len(s.counts)), word(start, 4)
+	entries := chunks * (4 + 4*rank + entrySize)
+	checksum := s.index.stored.bytes - array.Count(s.counts)*entrySize
+	return chunks > 0 && length == 4+entries+checksum && word(start+4, 4) == rank
 }

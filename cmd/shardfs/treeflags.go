@@ -14,6 +14,7 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/query"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views/batches"
 )
 
 const (
@@ -38,6 +39,9 @@ func treeFlags() []cli.Flag {
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
 		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
+		&cli.Int64Flag{Category: shaping, Name: "batch-size", DefaultText: "no batches", Usage: "add /batches, with `ROWS` rows of the arrays in each"},
+		&cli.StringSliceFlag{Category: shaping, Name: "batch-arrays", Usage: "cut the arrays at `PATHS`, such as X,y, rather than all at the top of the source"},
+		&cli.BoolFlag{Category: shaping, Name: "drop-remainder", Usage: "leave out a last batch that would be short"},
 		&cli.IntFlag{Category: shaping, Name: "epochs", Usage: "add shuffled batches and masking seeds for `N` epochs"},
 		&cli.Uint64Flag{Category: shaping, Name: "seed", Usage: "the `SEED` of --sample, and of the first shuffled epoch"},
 	}
@@ -99,8 +103,25 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if c.IsSet("tier") && !slices.Contains(omol.Tiers, spec.options.Tier) {
 		return nil, usagef(c, "--tier is p1 or p2, not %q", spec.options.Tier)
 	}
+	if spec.options.Batches, err = parseBatches(c); err != nil {
+		return nil, err
+	}
 	spec.options.Query, err = parseQuery(c)
 	return spec, err
+}
+
+func parseBatches(c *cli.Context) (batches.Options, error) {
+	opts := batches.Options{
+		Size: c.Int64("batch-size"), Arrays: commaList(c, "batch-arrays"), DropRemainder: c.Bool("drop-remainder"),
+		Epochs: int64(c.Int("epochs")), Seed: int64(c.Uint64("seed")),
+	}
+	if err := opts.Check(); err != nil && c.IsSet("batch-size") {
+		return opts, usagef(c, "%v", err)
+	}
+	if opts.Size == 0 && (opts.Arrays != nil || opts.DropRemainder) {
+		return opts, usagef(c, "--batch-arrays and --drop-remainder need --batch-size")
+	}
+	return opts, nil
 }
 
 func parseQuery(c *cli.Context) (q query.Query, err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/batches"
 	"github.com/shardfs/shardfs/views/calcs"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	TargetStd float64
 	AllRoles  bool
 	Epochs    int
+	// Batches has a Size of 0 if there are to be none.
+	Batches batches.Options
 }
 
 // Selects reports whether the options choose among calculations or their files.

@@ -3,6 +3,8 @@ package catalog
 import (
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/acts"
+	"github.com/shardfs/shardfs/views/arrays"
+	"github.com/shardfs/shardfs/views/batches"
 	"github.com/shardfs/shardfs/views/cells"
 	"github.com/shardfs/shardfs/views/features"
 )
@@ -42,4 +44,22 @@ var kinds = []kind{
 			return cells.Open(c.env, name, path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
 		},
 	},
+	{
+		name:  "arrays",
+		signs: "arrays: a Zarr array or group (zarr.json, .zarray or .zgroup), a folder of them, or an HDF5 file",
+		open:  (*Catalog).openArrays,
+	},
+}
+
+// openArrays returns the arrays of a source, and their batches if any are asked for.
+func (c *Catalog) openArrays(name, path string) (*tree.View, error) {
+	whole, err := arrays.Open(c.env, name, path)
+	if err != nil || c.opts.Batches.Size == 0 {
+		return whole, err
+	}
+	cut, err := batches.Open(c.env, name, path, c.opts.Batches)
+	if err != nil {
+		return nil, err
+	}
+	return tree.Join(whole, cut), nil
 }

@@ -54,6 +54,9 @@ func (g *Grid) chunk(number int64) (*located, error) {
 		case c.BlockSize == 0:
 			c.BlockSize = g.chunkSize
 		}
+		if c.Decode != nil && min(c.BlockSize, g.chunkSize) > MaxBlockSize {
+			return nil, 0, fmt.Errorf("compressed chunks of %d bytes are over the limit of 2 GiB", g.chunkSize)
+		}
 		return &located{c, number}, chunkFootprint + c.Footprint, nil
 	})
 }
@@ -64,14 +67,8 @@ var errReshaped = errors.New("a chunk changed while it was being read")
 // block returns the pinned block that starts at offset in a chunk.
 func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 	key, size := g.blockKey(c, offset), min(c.BlockSize, g.chunkSize-offset)
-	if size > MaxBlockSize {
-		return nil, fmt.Errorf("a compressed chunk of %d bytes is over the limit of 2 GiB", size)
-	}
 	if !g.cache.Has(key) {
-		// Twice the cores, since a decode starts by waiting for its input.
-		weight := min(max(size, decodeBudget/int64(2*parallel.Cores)), decodeBudget)
-		_ = decoding.Acquire(context.Background(), weight) // fails only with its context
-		defer decoding.Release(weight)
+		defer decoding.Release(admit(size))
 	}
 	block, err := g.cache.Bytes(key, int(size), func(dst []byte) error { return c.Decode(dst, offset) })
 	if err == nil && int64(len(block.Bytes())) != size {
@@ -79,6 +76,29 @@ func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 		return nil, errReshaped
 	}
 	return block, err
+}
+
+// passingBlock is block without a place in the cache.
+func (g *Grid) passingBlock(c *located, offset int64) (*cache.Entry, error) {
+	size := min(c.BlockSize, g.chunkSize-offset)
+	defer decoding.Release(admit(size))
+	block, err := g.cache.Scratch(int(size))
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Decode(block.Bytes(), offset); err != nil {
+		block.Release()
+		return nil, err
+	}
+	return block, nil
+}
+
+// admit waits until a block may be decoded, and returns the weight to release.
+// It lets in twice the cores, since a decode starts by waiting for its input.
+func admit(size int64) (weight int64) {
+	weight = min(max(size, decodeBudget/int64(2*parallel.Cores)), decodeBudget)
+	_ = decoding.Acquire(context.Background(), weight) // fails only with its context
+	return weight
 }
 
 func readFull(r io.ReaderAt, dst []byte, offset int64) error {

@@ -120,6 +120,8 @@ func (g *Grid) Read(dst []byte, first int64) error {
 
 // Gather fills dst with the given rows, which are indexes along the first
 // axis. It goes chunk by chunk, and decodes only the blocks that hold them.
+// It caches those only up to a quarter of the cache, since scattered rows would
+// otherwise push out everything else.
 func (g *Grid) Gather(dst []byte, rows []int64) error {
 	order := make([]int, len(rows))
 	for i := range order {
@@ -127,6 +129,8 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 	}
 	slices.SortFunc(order, func(a, b int) int { return int(rows[a] - rows[b]) })
 	t, width := transfer{grid: g, dst: dst}, g.axes[0].stride
+	// With more chunks across, one plan may hold too few rows to use up a block.
+	t.thrifty = g.across <= maxPlainAcross
 	for _, i := range order {
 		t.add(rows[i]*width, width, int64(i)*width*int64(g.ElementSize))
 	}

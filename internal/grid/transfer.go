@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/parallel"
 )
@@ -24,6 +25,9 @@ type transfer struct {
 	stop   <-chan struct{}
 	pieces []piece
 	err    error
+
+	thrifty bool         // it decodes into scratch once it has cached its share
+	decoded atomic.Int64 // bytes so far, if it is thrifty
 }
 
 // A task is a span of a chunk. Tasks are planned before the chunk's block size
@@ -181,7 +185,11 @@ func (t *transfer) serve(k task, c *located) error {
 }
 
 func (t *transfer) copyBlock(pieces wanted, c *located, offset int64) error {
-	block, err := t.grid.block(c, offset)
+	g, load := t.grid, (*Grid).block
+	if t.thrifty && !g.cache.Has(g.blockKey(c, offset)) && t.decoded.Add(c.BlockSize) > g.cache.Capacity()/4 {
+		load = (*Grid).passingBlock
+	}
+	block, err := load(g, c, offset)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func Open(env *source.Env, name, path string) (*tree.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	place := top + tree.Name(name)
+	place := top + name
 	view := &tree.View{Summarise: func() ([]tree.Summary, error) { return summarise(env, place, root) }}
 	if g, isGroup := root.(group); isGroup {
 		view.Grafts = []tree.Graft{{Path: place, Node: folder(env, []group{g})}}

@@ -117,8 +117,8 @@ func checkNesting(g group, line []group) error {
 func logLeftOut(env *source.Env, cause error) {
 	switch {
 	case errors.Is(cause, errors.ErrUnsupported):
-		env.Log.Warn("left out", "cause", cause)
+		env.Log.Warn("left out an array or a group", "err", cause)
 	case cause != nil:
-		env.Log.Error("left out", "cause", cause)
+		env.Log.Error("left out an array or a group", "err", cause)
 	}
 }

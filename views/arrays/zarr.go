@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
@@ -20,6 +22,7 @@ type zarrNode struct {
 	dir      string
 	folder   source.Identity
 	metadata zarrv3.Node
+	plain    bool // it has no metadata
 
 	attributeText []byte
 	attributeTime time.Time
@@ -38,7 +41,7 @@ func openZarr(env *source.Env, dir string, folder source.Identity) (node, error)
 	n.metadata, err = zarrv3.Describe(store, "")
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && leadsToZarr(env.Files, dir):
-		n.metadata.ModTime = folder.ModTime()
+		n.plain, n.metadata.ModTime = true, folder.ModTime()
 		return &zarrGroup{n}, nil
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
@@ -85,7 +88,11 @@ func (g *zarrGroup) member(name string) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openZarr(g.env, dir, info.Identity)
+	n, err := openZarr(g.env, dir, info.Identity)
+	if n == nil && err == nil && !g.plain && !strings.HasPrefix(name, ".") {
+		err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
+	}
+	return n, err
 }
 
 func (a *zarrArray) describe() description {

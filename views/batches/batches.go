@@ -1,0 +1,125 @@
+// Package batches cuts the arrays of a source along their first axis into
+// training batches, in order and in shuffled epochs.
+package batches
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views/arrays"
+)
+
+// Options say how a source is cut.
+type Options struct {
+	Size int64 // rows in a batch
+	// Arrays are paths in the source. Without any, the arrays directly in it are cut.
+	Arrays []string
+	// Epochs is the number of shuffled epochs, whose seeds count up from Seed.
+	Epochs, Seed int64
+	// DropRemainder leaves out a last batch that would be short.
+	DropRemainder bool
+}
+
+// Check refuses options that are out of range.
+func (o Options) Check() error {
+	switch {
+	case o.Size < 1:
+		return errors.New("--batch-size must be at least 1")
+	case o.Epochs < 0:
+		return errors.New("--epochs must not be negative")
+	case o.Seed < 0 || o.Seed > math.MaxUint32 || o.Epochs > math.MaxUint32+1-o.Seed:
+		return fmt.Errorf("every epoch's seed must be from 0 to %d, as in NumPy", math.MaxUint32)
+	}
+	return nil
+}
+
+// Open returns the batches of a source that [arrays.Open] recognises. It reads
+// only metadata, and refuses arrays whose first axes differ.
+func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
+	members, err := arrays.Members(env, name, path, opts.Arrays)
+	if err != nil {
+		return nil, err
+	}
+	s := &set{env: env, opts: opts, path: path}
+	if err := s.choose(members); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	var modTime time.Time
+	for _, m := range s.members {
+		modTime = tree.Newest(modTime, m.ModTime)
+	}
+	place := "batches/" + name
+	return &tree.View{
+		Grafts:    []tree.Graft{{Path: place, Node: tree.Lazy(modTime, s.load)}},
+		Summarise: func() ([]tree.Summary, error) { return []tree.Summary{{Path: place, Facts: s.facts()}}, nil },
+	}, nil
+}
+
+// A set is arrays that are cut together.
+type set struct {
+	env     *source.Env
+	opts    Options
+	path    string
+	members []arrays.Member
+	rows    int64
+}
+
+func (s *set) choose(members []arrays.Member) error {
+	for _, m := range members {
+		switch {
+		case slices.ContainsFunc(s.members, func(chosen arrays.Member) bool { return chosen.Name == m.Name }):
+		case len(m.Shape) == 0 && len(s.opts.Arrays) == 0:
+			s.env.Log.Warn("left a scalar out of the batches", "source", s.path, "array", m.Name)
+		case len(m.Shape) == 0:
+			return fmt.Errorf("%q is a scalar, which has no rows to cut into batches", m.Name)
+		case len(s.members) > 0 && m.Shape[0] != s.rows:
+			return fmt.Errorf("the first axes differ: %q has %d rows and %q has %d; choose arrays with --batch-arrays",
+				s.members[0].Name, s.rows, m.Name, m.Shape[0])
+		default:
+			s.members, s.rows = append(s.members, m), m.Shape[0]
+		}
+	}
+	if len(s.members) == 0 {
+		return errors.New("has no arrays directly in it to cut into batches; name some with --batch-arrays")
+	}
+	s.opts.Size = min(s.opts.Size, s.rows+1) // the same batches, without overflow
+	if s.opts.Epochs > 0 {
+		return checkShuffle(s.rows, s.env.Cache.Capacity())
+	}
+	return nil
+}
+
+// batches returns the number of batches in an epoch.
+func (s *set) batches() int64 {
+	if s.opts.DropRemainder {
+		return s.rows / s.opts.Size
+	}
+	return (s.rows + s.opts.Size - 1) / s.opts.Size
+}
+
+// span returns the positions in an epoch that count batches from first cover.
+func (s *set) span(first, count int64) (from, to int64) {
+	return first * s.opts.Size, min(min(first+count, s.batches())*s.opts.Size, s.rows)
+}
+
+func (s *set) facts() []tree.Fact {
+	names := make([]string, len(s.members))
+	for i, m := range s.members {
+		names[i] = m.Name
+	}
+	return []tree.Fact{
+		{Name: "arrays", Value: strings.Join(names, ", ")},
+		{Name: "rows", Value: s.rows},
+		{Name: "batches", Value: s.batches()},
+		{Name: "shuffled_epochs", Value: s.opts.Epochs},
+	}
+}

@@ -1,0 +1,95 @@
+package batches
+
+import (
+	"time"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A gatherer is an array that can read scattered rows chunk by chunk.
+type gatherer interface {
+	Gather(dst []byte, rows []int64) error
+}
+
+// A column is one array of a set.
+type column struct {
+	loader  *loader
+	name    string
+	array   npy.Array
+	modTime time.Time
+	width   int64 // of a row, in elements
+	rowSize int64 // in bytes
+	windows windows
+}
+
+func newColumn(l *loader, a npy.Array, modTime time.Time) *column {
+	width := array.Count(a.Shape()[1:])
+	return &column{loader: l, array: a, modTime: modTime, width: width, rowSize: width * int64(a.DType().Size)}
+}
+
+// file returns the column's part of batch b.
+func (c *column) file(e epoch, b int64) *tree.File {
+	l := c.loader
+	from, to := l.span(b, 1)
+	dtype, shape := c.array.DType(), withRows(c.array.Shape(), to-from)
+	stream := func(dst []byte, first int64) error { return c.stream(dst, e, from*c.width+first) }
+	if l.maxWindow == 0 {
+		return tree.ArrayFile(l.env.Cache, array.New(dtype, shape, stream), c.modTime)
+	}
+	file := tree.ArrayFile(nil, array.New(dtype, shape, func(dst []byte, first int64) error {
+		// A window that failed may still be sound where this read wants it.
+		if c.readWindow(dst, e, b, first) != nil {
+			return stream(dst, first)
+		}
+		return nil
+	}), c.modTime)
+	file.OnOpen = func(<-chan struct{}) { c.readAhead(e, b) }
+	return file
+}
+
+// stream reads from the array as an epoch orders it, without a window.
+func (c *column) stream(dst []byte, e epoch, first int64) error {
+	if e == ordered {
+		return c.array.Read(dst, first)
+	}
+	size := int64(c.array.DType().Size)
+	for len(dst) > 0 {
+		position, skip := first/c.width, first%c.width
+		n := int64(len(dst)) / c.rowSize * c.rowSize
+		var err error
+		if skip == 0 && n > 0 {
+			err = c.gather(dst[:n], e, position)
+		} else { // the range starts or ends inside a row
+			var row [1]int64
+			n = min(int64(len(dst)), c.rowSize-skip*size)
+			if err = c.loader.orders.read(row[:], e, position); err == nil {
+				err = c.array.Read(dst[:n], row[0]*c.width+skip)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		dst, first = dst[n:], first+n/size
+	}
+	return nil
+}
+
+// gather fills dst with the whole rows that an epoch has from a position on.
+func (c *column) gather(dst []byte, e epoch, position int64) error {
+	if e == ordered || len(dst) == 0 {
+		return c.array.Read(dst, position*c.width)
+	}
+	rows := make([]int64, int64(len(dst))/c.rowSize)
+	if err := c.loader.orders.read(rows, e, position); err != nil {
+		return err
+	}
+	if g, ok := c.array.(gatherer); ok {
+		return g.Gather(dst, rows)
+	}
+	return parallel.For(len(rows), parallel.Cores, func(i int) error {
+		return c.array.Read(dst[int64(i)*c.rowSize:][:c.rowSize], rows[i]*c.width)
+	})
+}

@@ -1,0 +1,128 @@
+package batches
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/parallel"
+)
+
+// A window is consecutive batches of one column, gathered at once and cached.
+// Its length is a power of two, and its start a multiple of that.
+//
+// A shuffled batch decodes a block for each row, and uses little of it. The
+// rows of hundreds of batches share their blocks, so windows grow for as long
+// as a reader keeps to the order.
+type window struct{ start, length int64 }
+
+const (
+	// maxWindowLength bounds the search for a window, and the wait for one.
+	maxWindowLength = 1024
+	// cacheShare is the part of the cache for one window of every column. Two
+	// are in use at a time.
+	cacheShare = 8
+	// slack is how far back a batch may be and still continue a run, since the
+	// workers of a data loader overtake each other.
+	slack = 64
+	// maxEpochs is how many epochs can be read side by side and keep their windows.
+	maxEpochs = 64
+)
+
+// windowLimit returns the length of the longest window, given how many batches
+// would fill the cache.
+func windowLimit(fitting int64) int64 {
+	return floorPowerOfTwo(min(fitting/cacheShare, maxWindowLength))
+}
+
+func floorPowerOfTwo(n int64) int64 { return 1 << bits.Len64(uint64(n)) >> 1 }
+
+// windows has the runs of the epochs that a column was last read in.
+type windows struct {
+	mu   sync.Mutex
+	runs map[epoch]*run
+}
+
+// A run is what is known about the readers of one epoch.
+type run struct {
+	owner    cache.Owner
+	furthest int64 // the last batch that was opened
+	length   int64 // about how many were opened without a gap
+}
+
+func (r *run) key(w window) cache.Key {
+	return cache.Key{Owner: r.owner, Part: 2*w.start + w.length} // the window's middle, doubled
+}
+
+func (ws *windows) run(e epoch) *run {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.runs[e] == nil {
+		if len(ws.runs)%maxEpochs == 0 {
+			ws.runs = map[epoch]*run{}
+		}
+		ws.runs[e] = &run{owner: cache.NewOwner(), furthest: -1}
+	}
+	return ws.runs[e]
+}
+
+// extend notes that batch b was opened, and returns the run's length. A reader
+// that skips batches, as one rank of several does, builds up none.
+func (ws *windows) extend(r *run, b int64) int64 {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if b < r.furthest-slack {
+		r.furthest, r.length = b, 0
+	}
+	r.length = max(r.length+2-max(b-r.furthest, 0), 0)
+	r.furthest = max(r.furthest, b)
+	return r.length
+}
+
+// find returns a window that has batch b and is cached or on its way, or else
+// the window of b alone.
+func (c *column) find(r *run, b int64) (w window, found bool) {
+	for length := c.loader.maxWindow; length > 0; length /= 2 {
+		if w = (window{b - b%length, length}); c.loader.env.Cache.Has(r.key(w)) {
+			return w, true
+		}
+	}
+	return w, false
+}
+
+func (c *column) load(r *run, e epoch, w window) (*cache.Entry, error) {
+	from, to := c.loader.span(w.start, w.length)
+	return c.loader.env.Cache.Bytes(r.key(w), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
+}
+
+// readWindow reads from flat index first of batch b.
+func (c *column) readWindow(dst []byte, e epoch, b, first int64) error {
+	r := c.windows.run(e)
+	w, _ := c.find(r, b)
+	rows, err := c.load(r, e, w)
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+	copy(dst, rows.Bytes()[(b-w.start)*c.loader.opts.Size*c.rowSize+first*int64(c.array.DType().Size):])
+	return nil
+}
+
+// readAhead starts on the window after that of batch b.
+func (c *column) readAhead(e epoch, b int64) {
+	r := c.windows.run(e)
+	length := min(floorPowerOfTwo(max(c.windows.extend(r, b)/2, 1)), c.loader.maxWindow)
+	current, _ := c.find(r, b)
+	start := current.start + current.length
+	if _, found := c.find(r, start); found || start >= c.loader.batches() {
+		return
+	}
+	next := window{start, min(length, start&-start)}
+	parallel.Ahead(func() error {
+		rows, err := c.load(r, e, next)
+		if err == nil {
+			rows.Release()
+		}
+		return err
+	})
+}
