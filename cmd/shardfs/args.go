@@ -11,7 +11,7 @@ import (
 // looks for them. The user's own "--" stays among the arguments, with all that
 // follows it.
 func flagsFirst(app *cli.App, args []string) []string {
-	if len(args) < 3 || args[len(args)-1] == "--generate-bash-completion" {
+	if len(args) < 3 {
 		return args
 	}
 	command := app.Command(args[1])

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/daemon"
+)
+
+func refreshCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "refresh",
+		Usage:     "take changed sources into a live mount",
+		ArgsUsage: "MOUNTPOINT",
+		Description: `Returns once the mount shows the sources as they are now. An open file never
+mixes old and new bytes. SIGHUP to the daemon does the same.
+
+Example:
+  shardfs refresh /tmp/omol`,
+		Action: func(c *cli.Context) error {
+			m, err := mountAt(c)
+			if err != nil {
+				return err
+			}
+			problems, err := daemon.Refresh(m)
+			for _, p := range problems {
+				fmt.Fprintf(os.Stderr, "shardfs: %s: %s\n", p.Level, p.Message)
+			}
+			return err
+		},
+	}
+}

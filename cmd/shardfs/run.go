@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/child"
+	"github.com/shardfs/shardfs/internal/daemon"
+	"github.com/shardfs/shardfs/internal/launch"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "mount for the life of one command, without root",
+		ArgsUsage: "SOURCE... MOUNTPOINT -- COMMAND...",
+		Description: `Only COMMAND and its children see the mount, and nothing outlives it. Where user
+namespaces are off, the mount is made with fusermount3 instead. The exit status
+is COMMAND's: 128+n after signal n, 127 if it is not found, 126 if it cannot run.
+
+Examples:
+  shardfs run /lustre/omol /tmp/omol -- python train.py --data /tmp/omol/p2
+  shardfs run /lustre/omol /tmp/omol -- bash`,
+		Flags: serveFlags(
+			&cli.BoolFlag{Name: "no-namespace", Usage: "make an ordinary mount, for a COMMAND that needs setuid programs or srun"},
+		),
+		Action: runJob,
+	}
+}
+
+func runJob(c *cli.Context) error {
+	role, launcher := child.Self()
+	if role == launch.Witness {
+		launch.Watch(launcher)
+		return nil
+	}
+	args := c.Args().Slice()
+	dashes := slices.Index(args, "--")
+	if dashes < 0 || dashes == len(args)-1 {
+		return usagef(c, "a COMMAND is needed after --")
+	}
+	t, err := parseTarget(c, args[:dashes])
+	if err != nil {
+		return err
+	}
+	if t.fd != 0 {
+		return usagef(c, "run makes its own mount; %s is for `shardfs mount`", t.point)
+	}
+	switch role {
+	case launch.PrivateServer:
+		if t.fd, err = launcher.ReceiveFD(); err != nil {
+			return err
+		}
+		fallthrough
+	case launch.SharedServer:
+		return serve(c, t, daemon.Job(launcher))
+	case launch.PrivateStarter:
+		if !launch.MountPrivately(launcher, t.point, t.options) {
+			return exitCode(1)
+		}
+		fallthrough
+	case launch.SharedStarter:
+		return exitWith(launch.Become(launcher, t.point, args[dashes+1:]))
+	default:
+		return exitWith(launch.Run(t.point, !c.Bool("no-namespace")))
+	}
+}
+
+// exitWith reports err without letting it change a status other than 0.
+func exitWith(status int, err error) error {
+	if status == 0 {
+		return err
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "shardfs:", err)
+	}
+	return exitCode(status)
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/daemon"
+	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views"
+)
+
+// serveFlags returns the flags that mount and run share, after their own.
+func serveFlags(own ...cli.Flag) []cli.Flag {
+	return slices.Concat(own, []cli.Flag{
+		&cli.BoolFlag{Name: "page-cache", Usage: "send large files through the kernel's page cache too; better for rereading, or reading in small pieces"},
+		&cli.StringFlag{Name: "log", Usage: "append the log to `FILE`", TakesFile: true},
+		&cli.StringFlag{Name: "metrics", Usage: "serve Prometheus metrics at http://`ADDR`/metrics, such as 127.0.0.1:9464"},
+	}, treeFlags())
+}
+
+// A target is the SOURCE... MOUNTPOINT of a command line.
+type target struct {
+	sources []string // as typed
+	point   string
+	fd      int // a descriptor that is mounted already, or 0
+	options mount.Options
+}
+
+// parseTarget also readies the mountpoint.
+func parseTarget(c *cli.Context, args []string) (t target, err error) {
+	if len(args) < 2 {
+		return t, usagef(c, "at least one SOURCE and a MOUNTPOINT are needed")
+	}
+	t.sources, t.point = args[:len(args)-1], args[len(args)-1]
+	paths := make([]string, len(t.sources))
+	for i, arg := range t.sources {
+		_, paths[i] = catalog.SplitArg(arg)
+	}
+	t.options = mount.Options{Source: paths[0], AllowOther: c.Bool("allow-other")}
+	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {
+		return t, err
+	}
+	t.point, err = mount.Prepare(t.point, paths)
+	return t, err
+}
+
+// serve is called in the serving process alone, since a flag may name a pipe
+// that can be read only once.
+func serve(c *cli.Context, t target, life daemon.Life) error {
+	spec, err := parseTreeFlags(c, t.sources)
+	if err != nil {
+		return err
+	}
+	open := func(env *source.Env) (views.Dir, []daemon.Source, error) {
+		opened, err := spec.open(env)
+		if err != nil {
+			return nil, nil, err
+		}
+		sources := make([]daemon.Source, len(opened.Sources))
+		for i, s := range opened.Sources {
+			sources[i] = daemon.Source{Name: s.Name, Path: s.Path, Kind: s.Kind}
+		}
+		return opened.Root, sources, nil
+	}
+	return daemon.Serve(daemon.Config{
+		Open: open, CacheSize: spec.cacheSize, PageCache: c.Bool("page-cache"),
+		Mountpoint: t.point, Mount: t.options, FD: t.fd,
+		Terminal: stderrLog().Handler(), LogFile: c.String("log"), Metrics: c.String("metrics"), Version: version,
+	}, life)
+}
+
+// mountAt returns the mount that a command's one argument names.
+func mountAt(c *cli.Context) (mount.Mount, error) {
+	args := operands(c)
+	if len(args) != 1 {
+		return mount.Mount{}, usagef(c, "one MOUNTPOINT is needed")
+	}
+	return mount.At(args[0])
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/daemon"
+	"github.com/shardfs/shardfs/internal/mount"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "status",
+		Usage:     "report on one live mount, or on all of yours",
+		ArgsUsage: "[MOUNTPOINT]",
+		Description: `Shows the sources, the log's place, cache use, bytes served and recent errors.
+The exit status is 1 if a mount does not answer.
+
+Examples:
+  shardfs status
+  shardfs status --json /tmp/omol`,
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "json", Usage: "print an object for MOUNTPOINT, or else a list of them"},
+		},
+		Action: runStatus,
+	}
+}
+
+func runStatus(c *cli.Context) error {
+	named := len(operands(c)) > 0
+	mounts, err := mountsToReport(c, named)
+	if err != nil {
+		return err
+	}
+	statuses := []*daemon.Status{}
+	for _, m := range mounts {
+		if s, failure := daemon.StatusOf(m); failure != nil {
+			err = errors.Join(err, failure)
+		} else {
+			statuses = append(statuses, s)
+		}
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	switch {
+	case named && err != nil:
+	case c.Bool("json") && named:
+		err = encoder.Encode(statuses[0])
+	case c.Bool("json"):
+		err = errors.Join(err, encoder.Encode(statuses))
+	case len(mounts) == 0:
+		fmt.Println("You have no shardfs mounts.")
+	default:
+		for _, s := range statuses {
+			printStatus(s)
+		}
+	}
+	return err
+}
+
+func mountsToReport(c *cli.Context, named bool) ([]mount.Mount, error) {
+	if named {
+		m, err := mountAt(c)
+		return []mount.Mount{m}, err
+	}
+	mounts, err := mount.List()
+	return slices.DeleteFunc(mounts, func(m mount.Mount) bool { return !m.Mine }), err
+}
+
+func printStatus(s *daemon.Status) {
+	row := func(label, format string, args ...any) {
+		fmt.Printf("  %-8s %s\n", label, fmt.Sprintf(format, args...))
+	}
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+	fmt.Println(s.Mountpoint)
+	for _, source := range s.Sources {
+		row("source", "%s (%s)", source.Path, source.Kind)
+	}
+	row("daemon", "pid %d, version %s, up %s, refreshes: %d", s.PID, s.Version, time.Since(s.Started).Round(time.Second), s.Refreshes)
+	row("log", "%s", s.Log)
+	if s.Metrics != "" {
+		row("metrics", "http://%s/metrics", s.Metrics)
+	}
+	ioPath := "page cache"
+	if s.DirectIO {
+		ioPath = "direct for large files"
+	}
+	row("I/O", "%s", ioPath)
+	row("cache", "%s of %s, hit rate %.0f%%", size(s.Cache.UsedBytes), size(s.Cache.CapacityBytes), 100*s.Cache.HitRate)
+	row("served", "%s, reads: %d, open files: %d", size(s.BytesServed), s.Reads, s.OpenFiles)
+	row("errors", "%d", s.FailedRequests)
+	for _, p := range s.RecentErrors {
+		row("", "%s %s (%d×) %s", p.Time.Local().Format(time.DateTime), p.Level, p.Count, p.Message)
+	}
+}
