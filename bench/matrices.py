@@ -1,0 +1,144 @@
+"""Fock matrices and activation layers through a mount, beside in-process readers."""
+
+import json
+import multiprocessing
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import tensorstore as ts
+import zarr
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dtpttr
+
+from harness import ROUNDS, compare, corpus, mean_ms, mounted
+from store import FOCK_DATASETS, fock_store
+
+Matrix = NDArray[np.float64]
+READERS = 8
+
+
+class Peers:
+    """Readers of one dataset, with its shards open and its offsets in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self.names: list[str] = []
+        self.places: list[tuple[Path, int, slice]] = []
+        shards = sorted(folder.glob("*.zarr"))
+        for shard in shards:
+            attrs = json.loads((shard / "zarr.json").read_text())["attributes"]
+            nbas = np.asarray(zarr.open_array(shard / "scalar_i", mode="r"))[:, attrs["scalar_i_cols"].index("nbas")]
+            offsets = np.asarray(zarr.open_array(shard / "fock_a_offsets", mode="r")).tolist()
+            self.names += attrs["calc_id"]
+            self.places += [(shard, int(n), slice(*offsets[row : row + 2])) for row, n in enumerate(nbas)]
+        self.arrays = {shard: zarr.open_array(shard / "fock_a", mode="r") for shard in shards}
+        self.stores = {s: ts.open({"driver": "zarr3", "kvstore": f"file://{s}/fock_a"}).result() for s in shards}
+
+    def zarr_python(self, k: int) -> Matrix:
+        shard, n, span = self.places[k]
+        return unpack(np.asarray(self.arrays[shard][span]), n)
+
+    def tensorstore(self, k: int) -> Matrix:
+        shard, n, span = self.places[k]
+        return unpack(self.stores[shard][span].read().result(), n)
+
+
+def unpack(triangle: NDArray[np.int32], n: int) -> Matrix:
+    """The fastest way that we know in Python: LAPACK's unpacker, then a mirror by blocks."""
+    matrix: Matrix = dtpttr(n, triangle * 1e-6, uplo="L")[0].T
+    for i in range(0, n, 128):
+        j = i + 128
+        matrix[i:j, i:j] += np.triu(matrix[i:j, i:j], 1).T
+        matrix[j:, i:j] = matrix[i:j, j:].T
+    return matrix
+
+
+def fock_paths(point: Path, dataset: str, peers: Peers, order: Sequence[int]) -> list[Path]:
+    paths = [point / "p2" / dataset / peers.names[k] / "fock_a.npy" for k in order]
+    paths[0].parent.stat()  # the peers start with their shards open too
+    return paths
+
+
+def fock() -> None:
+    """One reader, who takes up to 40 matrices in random order."""
+    source = fock_store()
+    for dataset in FOCK_DATASETS:
+        peers, times = Peers(source / "p2" / dataset), defaultdict(list)
+        order = np.random.default_rng(0).permutation(len(peers.names))[:40].tolist()
+        for _ in range(ROUNDS):
+            for label, flags in (("shardfs", []), ("--page-cache", ["--page-cache"])):
+                with mounted(*flags, source) as point:
+                    paths = fock_paths(point, dataset, peers, order)
+                    times[label].append(mean_ms(np.load, paths))
+                    np.testing.assert_array_equal(np.load(paths[0]), peers.tensorstore(order[0]))
+            times["TensorStore"].append(mean_ms(peers.tensorstore, order))
+            times["zarr-python"].append(mean_ms(peers.zarr_python, order[:10]))
+        compare(f"fock {dataset}", times)
+
+
+_peers: dict[Path, Peers] = {}
+
+
+def _open_peers(folder: Path) -> None:
+    _peers[folder] = Peers(folder)
+
+
+def _read_in_process(folder: Path, k: int) -> None:
+    _peers[folder].tensorstore(k)
+
+
+def _read_mounted(paths: Sequence[Path], k: int) -> None:
+    np.load(paths[k])
+
+
+def fock_parallel() -> None:
+    """Eight processes that share out all of a dataset's matrices; wall time for each matrix."""
+    source = fock_store()
+    for dataset in FOCK_DATASETS:
+        folder, times = source / "p2" / dataset, defaultdict(list)
+        peers = Peers(folder)
+        order = np.random.default_rng(0).permutation(len(peers.names)).tolist()
+        with multiprocessing.get_context("spawn").Pool(READERS, _open_peers, (folder,)) as pool:
+
+            def wall_ms(read: Callable[[int], None], keys: Sequence[int] = order) -> float:
+                start = time.perf_counter()
+                pool.map(read, keys, chunksize=max(1, len(keys) // (2 * READERS)))
+                return (time.perf_counter() - start) / len(keys) * 1e3
+
+            pool.map(time.sleep, [2] * READERS, chunksize=1)  # until every worker is up
+            for _ in range(ROUNDS):
+                with mounted(source) as point:
+                    paths = fock_paths(point, dataset, peers, range(len(order)))
+                    times["shardfs"].append(wall_ms(partial(_read_mounted, paths)))
+                times["TensorStore"].append(wall_ms(partial(_read_in_process, folder)))
+        compare(f"fock {dataset}, {READERS} readers", times)
+
+
+def acts() -> None:
+    """Each layer of 1,500 examples, 25 layers and width 2,048."""
+
+    def write(root: Path) -> None:
+        shard = root / "model/dataset/train"
+        shard.mkdir(parents=True)
+        np.save(shard / "acts.npy", np.random.default_rng(0).standard_normal((1500, 25, 2048), "f4").astype("f2"))
+        for name in ("labels", "ids"):
+            np.save(shard / name, np.arange(1500))
+        (shard / "meta.json").write_text(json.dumps({"pooling": "mean"}))
+
+    source, times = corpus("acts", write), defaultdict(list)
+
+    def in_process(layer: int) -> NDArray[np.float32]:
+        mapped = np.load(source / "model/dataset/train/acts.npy", mmap_mode="r")
+        values: NDArray[np.float32] = mapped[:, layer].astype(np.float32)
+        return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=65504, neginf=-65504)
+
+    for _ in range(ROUNDS):
+        for label, flags in (("shardfs", []), ("--page-cache", ["--page-cache"])):
+            with mounted(*flags, source) as point:
+                times[label].append(mean_ms(np.load, (point / f"acts/model/{k}.npy" for k in range(25))))
+                np.testing.assert_array_equal(np.load(point / "acts/model/3.npy"), in_process(3))
+        times["NumPy mmap"].append(mean_ms(in_process, range(25)))
+    compare("activation layer", times)

@@ -1,0 +1,22 @@
+"""Run the named benchmarks, or all: python bench/run.py [CASE...]"""
+
+import sys
+from collections.abc import Callable
+
+import matrices
+import scale
+
+CASES: dict[str, Callable[[], None]] = {
+    "fock": matrices.fock,
+    "fock-parallel": matrices.fock_parallel,
+    "acts": matrices.acts,
+    "million": scale.million,
+    "four-million": scale.four_million,
+    "memory": scale.memory,
+}
+
+if __name__ == "__main__":
+    if unknown := [name for name in sys.argv[1:] if name not in CASES]:
+        sys.exit(f"no case {unknown[0]!r}; there are: {', '.join(CASES)}")
+    for name in sys.argv[1:] or CASES:
+        CASES[name]()
