@@ -34,8 +34,7 @@ Examples:
 func runJob(c *cli.Context) error {
 	role, launcher := child.Self()
 	if role == launch.Witness {
-		launch.Watch(launcher)
-		return nil
+		return launch.Watch(launcher)
 	}
 	args := c.Args().Slice()
 	dashes := slices.Index(args, "--")

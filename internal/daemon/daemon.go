@@ -62,7 +62,7 @@ type daemon struct {
 // Serve mounts and answers until the mount or the given life ends.
 func Serve(config Config, life Life) (err error) {
 	d := &daemon{Config: config, life: life, started: time.Now()}
-	if d.log, err = openLog(config, life.detached); err != nil {
+	if d.log, err = openLog(config, life); err != nil {
 		return err
 	}
 	defer d.log.close()

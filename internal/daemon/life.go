@@ -15,6 +15,7 @@ import (
 // A Life is how a server stands to the process that started it.
 type Life struct {
 	detached     bool // it gives up stderr, and so needs a log file
+	quiet        bool // stderr is not its own, and takes problems only
 	ignoresStops bool
 	// begin is called once the mount answers. The server ends as soon as the
 	// channel is closed.
@@ -32,7 +33,7 @@ func Foreground() Life {
 // Background is the life of the daemon of `mount`. Until it is ready it shares
 // its launcher's terminal, where it reports its own errors and takes Ctrl-C.
 func Background(launcher child.Link) Life {
-	return Life{detached: true, begin: func(log *logbook) (<-chan struct{}, error) {
+	return Life{detached: true, quiet: true, begin: func(log *logbook) (<-chan struct{}, error) {
 		defer launcher.Close()
 		if err := log.leaveTerminal(); err != nil {
 			return nil, err
@@ -45,7 +46,7 @@ func Background(launcher child.Link) Life {
 // launcher. It sits out SIGTERM, which a scheduler sends to every process of a
 // job, so that the command can still read while it saves its work.
 func Job(launcher child.Link) Life {
-	return Life{ignoresStops: true, begin: func(*logbook) (<-chan struct{}, error) {
+	return Life{quiet: true, ignoresStops: true, begin: func(*logbook) (<-chan struct{}, error) {
 		orphaned := make(chan struct{})
 		go func() {
 			launcher.Receive()

@@ -25,20 +25,23 @@ type logbook struct {
 	detached  atomic.Bool
 }
 
-func openLog(config Config, needsFile bool) (_ *logbook, err error) {
+func openLog(config Config, life Life) (_ *logbook, err error) {
 	l := &logbook{path: "stderr"}
 	switch {
 	case config.LogFile != "":
 		l.file, err = os.OpenFile(config.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	case needsFile:
+	case life.detached:
 		// A new private file on the node needs no home directory, and cannot
 		// be shared with another node or planted by another user.
 		l.file, err = os.CreateTemp("", "shardfs-*.log")
 		l.temporary = true
 	}
 	sink := config.Terminal
+	if life.quiet {
+		sink = echo{sink, &l.detached}
+	}
 	if l.file != nil {
-		sink = slog.NewMultiHandler(slog.NewTextHandler(l.file, nil), echo{sink, &l.detached})
+		sink = slog.NewMultiHandler(slog.NewTextHandler(l.file, nil), sink)
 		l.path, err = filepath.Abs(l.file.Name())
 	}
 	if err != nil {
@@ -68,7 +71,7 @@ func (l *logbook) close() {
 	}
 }
 
-// An echo repeats problems on the terminal until the daemon has left it.
+// An echo passes problems to the terminal, until the daemon has left it.
 type echo struct {
 	slog.Handler
 	detached *atomic.Bool

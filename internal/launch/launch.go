@@ -7,7 +7,8 @@
 //     descriptor back, and becomes the command once the server is ready.
 //   - The server stays outside, so it can neither deadlock on its own mount nor
 //     keep the namespace alive. Where namespaces are off it mounts for itself.
-//   - The witness tells the launcher which signals need passing on.
+//   - The witness tells the launcher which signals need passing on, and clears
+//     the mount if the launcher and the server are killed together.
 package launch
 
 import (
@@ -43,7 +44,7 @@ func Run(point string, private bool) (status int, err error) {
 		return 0, err
 	}
 	if _, ready := server.Receive(); ready {
-		status, err = supervise(starter)
+		status, err = supervise(starter, point)
 	} else {
 		starter.End()
 		status = server.Wait() // it has said why
@@ -51,7 +52,7 @@ func Run(point string, private bool) (status int, err error) {
 	if served := server.End(); served > 128 {
 		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(served-128)))
 	}
-	if err == nil && fd == 0 {
+	if err == nil {
 		err = mount.ClearDead(point)
 	}
 	return status, err

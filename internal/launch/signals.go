@@ -1,12 +1,14 @@
 package launch
 
 import (
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/child"
+	"github.com/shardfs/shardfs/internal/mount"
 )
 
 // The command shares the launcher's process group, so the terminal and job
@@ -20,8 +22,9 @@ var relayed = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, sysca
 // grace is how far apart the launcher and the witness may see one signal.
 const grace = 100 * time.Millisecond
 
-// Watch is the witness. It reports each signal until the launcher is gone.
-func Watch(launcher child.Link) {
+// Watch is the witness. It reports each signal, and returns only if the
+// launcher is killed.
+func Watch(launcher child.Link) error {
 	signals := make(chan os.Signal, len(relayed))
 	signal.Notify(signals, relayed...)
 	launcher.Send(0)
@@ -30,17 +33,22 @@ func Watch(launcher child.Link) {
 			launcher.Send(byte(sig.(syscall.Signal)))
 		}
 	}()
-	launcher.Receive()
+	point, _ := io.ReadAll(launcher)
+	if len(point) == 0 {
+		return nil
+	}
+	return mount.ClearDead(string(point))
 }
 
 // supervise lets the starter become the command, and returns its exit status.
-func supervise(command *child.Process) (int, error) {
-	// Under our name, `pkill shardfs` would look like a signal to the group.
+func supervise(command *child.Process, point string) (int, error) {
+	// It has another name, so that `pkill shardfs` does not reach it.
 	witness, err := child.Start(Witness, []string{"signal-witness", "run"}, nil)
 	if err != nil {
 		command.End()
 		return 0, err
 	}
+	_, _ = witness.WriteString(point) // the job can do without a witness that has died
 	witness.Receive()
 	defer witness.Wait()
 	defer witness.Signal(syscall.SIGKILL)
