@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
+	"path"
 	"sync/atomic"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -66,4 +69,29 @@ func (h errorCounter) Handle(ctx context.Context, record slog.Record) error {
 		h.count.Add(1)
 	}
 	return h.Handler.Handle(ctx, record)
+}
+
+// startJobAt takes SOURCE... PATH, and returns the path as [io/fs] spells it.
+func startJobAt(c *cli.Context, args []string) (*job, string, error) {
+	if len(args) < 2 {
+		return nil, "", usagef(c, "a SOURCE and a PATH in its tree are needed")
+	}
+	j, err := startJob(c, args[:len(args)-1], nil)
+	return j, cmp.Or(path.Clean("/" + args[len(args)-1])[1:], "."), err
+}
+
+// eachListing visits the chosen calculations of each dataset.
+func (j *job) eachListing(visit func(*omol.Dataset, *omol.Listing) error) error {
+	for dataset, err := range j.Store.Datasets(j.Tiers...) {
+		var listing *omol.Listing
+		if err == nil {
+			listing, err = j.Selection.Listing(dataset)
+		}
+		if err != nil {
+			j.log.Error("left out a dataset", "err", err)
+		} else if err := visit(dataset, listing); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -68,6 +69,14 @@ type treeSpec struct {
 
 func (s *treeSpec) open(env *source.Env) (*catalog.Catalog, error) {
 	return catalog.Open(env, s.sources, &s.options)
+}
+
+// recipe spells out all that the content of files depends on, beside the sources' own.
+func (s *treeSpec) recipe() string {
+	opts := s.options
+	// These choose files, and change none.
+	opts.IndexDir, opts.Tier, opts.OneTier, opts.Query = "", "", false, query.Query{}
+	return fmt.Sprintf("%q %#v", s.sources, opts)
 }
 
 // parseTreeFlags resolves every path, so the result does not depend on the

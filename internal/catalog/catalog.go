@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -61,9 +62,10 @@ type Catalog struct {
 	Tiers     []string
 	Selection omol.Selection
 
-	env   *source.Env
-	opts  *Options
-	views []*tree.View
+	env            *source.Env
+	opts           *Options
+	views          []*tree.View // by source; nil for calculations
+	summariseStore func() ([]tree.Summary, error)
 }
 
 // Open recognises each argument, which is PATH or NAME=PATH.
@@ -77,7 +79,8 @@ func Open(env *source.Env, args []string, opts *Options) (*Catalog, error) {
 			return nil, err
 		}
 		c.Sources = append(c.Sources, Source{Name: name, Path: path, Kind: kind})
-		if err := c.add(root, view); err != nil {
+		c.views = append(c.views, view)
+		if err := graft(root, view); err != nil {
 			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", path, err)
 		}
 	}
@@ -85,16 +88,18 @@ func Open(env *source.Env, args []string, opts *Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, c.add(root, view)
+	if view != nil {
+		c.summariseStore = sync.OnceValues(view.Summarise)
+	}
+	return c, graft(root, view)
 }
 
-func (c *Catalog) add(root *tree.Folder, view *tree.View) error {
+func graft(root *tree.Folder, view *tree.View) error {
 	if view == nil {
 		return nil
 	}
-	c.views = append(c.views, view)
-	for _, graft := range view.Grafts {
-		if err := root.Graft(graft); err != nil {
+	for _, g := range view.Grafts {
+		if err := root.Graft(g); err != nil {
 			return err
 		}
 	}
@@ -143,17 +148,13 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	return calcs.New(c.env, c.Store, calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: opts.Only, Density: opts.Density})
 }
 
-// Summarise describes every part of every source.
-func (c *Catalog) Summarise() ([]tree.Summary, error) {
-	var all []tree.Summary
-	for _, view := range c.views {
-		summaries, err := view.Summarise()
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, summaries...)
+// Summarise describes each part of source i.
+func (c *Catalog) Summarise(i int) ([]tree.Summary, error) {
+	if view := c.views[i]; view != nil {
+		return view.Summarise()
 	}
-	return all, nil
+	all, err := c.summariseStore()
+	return slices.DeleteFunc(slices.Clone(all), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path }), err
 }
 
 // SplitArg returns the name and the absolute path of a source argument.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
@@ -24,14 +25,16 @@ type Dataset struct {
 	Tier string
 	Path string // below the tier; empty for the tier itself
 
-	store    *Store
-	folders  []folder
-	contents func() (*contents, error)
-	listing  func() (*Listing, error)
+	store      *Store
+	folders    []folder
+	contents   func() (*contents, error)
+	listing    func() (*Listing, error)
+	incomplete atomic.Pointer[[]string]
 }
 
 // A folder is one source's share in a Dataset.
 type folder struct {
+	source    string
 	dir       string
 	below     []string          // dir belongs this far below the dataset
 	onlyShard string            // set if the source is one shard of dir
@@ -86,6 +89,24 @@ func (d *Dataset) ShardCount() int {
 // Listing returns all calculations of d. The first call indexes the dataset.
 func (d *Dataset) Listing() (*Listing, error) { return d.listing() }
 
+// Incomplete returns the shards that were left out as still being written, if
+// the dataset has been indexed.
+func (d *Dataset) Incomplete() []string {
+	if paths := d.incomplete.Load(); paths != nil {
+		return *paths
+	}
+	return nil
+}
+
+// Source returns the path of the source that the dataset's shards come from.
+func (d *Dataset) Source() string {
+	c, err := d.contents()
+	if err != nil {
+		return ""
+	}
+	return c.shardsIn.source
+}
+
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 	c, err := d.contents()
 	if err != nil {
@@ -121,7 +142,7 @@ func (d *Dataset) list() (*contents, error) {
 			continue
 		}
 		if len(c.shards) > 0 {
-			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.source(), f.source(), d.TreePath())
+			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.source, f.source, d.TreePath())
 		}
 		c.shardsIn, c.shards = f, shards
 	}
@@ -130,8 +151,6 @@ func (d *Dataset) list() (*contents, error) {
 	}
 	return &c, nil
 }
-
-func (f folder) source() string { return filepath.Join(f.dir, f.onlyShard) }
 
 // listFolder returns the shards of f, and adds its subfolders to nested.
 func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []string, err error) {
@@ -168,7 +187,7 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []str
 			env.Log.Error("left out a folder that is nested too deeply", "path", dir, "limit", maxDepth)
 		default:
 			name := tree.Name(entry.Name)
-			nested[name] = append(nested[name], folder{dir: dir, lineage: append(slices.Clip(f.lineage), info.Identity)})
+			nested[name] = append(nested[name], folder{source: f.source, dir: dir, lineage: append(slices.Clip(f.lineage), info.Identity)})
 		}
 	}
 	return shards, nil

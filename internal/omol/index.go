@@ -27,12 +27,11 @@ func (n names) at(i int) string {
 
 // An index gives each calculation of a dataset a position and a unique name.
 type index struct {
-	shards     []*Shard // none is empty
-	starts     []int    // the position of each shard's first row
-	count      int
-	layouts    []*Layout
-	incomplete []string
-	renamed    map[int]string // the few whose own name was taken
+	shards  []*Shard // none is empty
+	starts  []int    // the position of each shard's first row
+	count   int
+	layouts []*Layout
+	renamed map[int]string // the few whose own name was taken
 
 	// slots is an open-addressed hash table. A slot holds the top half of a
 	// name's hash above its position plus one, or 0.

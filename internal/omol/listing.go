@@ -55,9 +55,6 @@ func (l *Listing) Subset(chosen []int) *Listing {
 // Layouts returns the distinct layouts of the dataset's shards.
 func (l *Listing) Layouts() []*Layout { return l.layouts }
 
-// Incomplete returns the paths of the shards that are still being written.
-func (l *Listing) Incomplete() []string { return l.incomplete }
-
 // A Run is the calculations From to To of a listing, which are in one shard.
 type Run struct {
 	Shard    *Shard

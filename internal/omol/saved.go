@@ -36,7 +36,7 @@ func (s *Store) indexFile(c *contents) indexFile {
 	if s.indexDir == "" || len(c.shards) == 0 {
 		return indexFile{}
 	}
-	digest := sha256.Sum256([]byte(c.shardsIn.source()))
+	digest := sha256.Sum256([]byte(filepath.Join(c.shardsIn.dir, c.shardsIn.onlyShard)))
 	return indexFile{path: filepath.Join(s.indexDir, fmt.Sprintf("%x.index", digest[:16])), layouts: &s.layouts}
 }
 

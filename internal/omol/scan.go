@@ -62,7 +62,7 @@ func (d *Dataset) index() (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	x.incomplete = incomplete
+	d.incomplete.Store(&incomplete)
 	if err := file.update(saved, shards); err != nil {
 		d.store.cannotSave(err)
 	}

@@ -49,6 +49,7 @@ func (s *Store) Add(dir string) error {
 		return err
 	}
 	for tier, place := range places {
+		place.source = dir
 		var all []folder
 		if present := s.tiers[tier]; present != nil {
 			all = present.folders

@@ -29,3 +29,17 @@ func (s Schema) Column(name string) (*omol.Column, error) {
 	}
 	return nil, mistakef("there is no column %q%s", name, suggest(name, known))
 }
+
+// Columns returns every column of scalars.json that any shard has.
+func (s Schema) Columns() []*omol.Column {
+	var columns []*omol.Column
+	seen := make(map[string]bool)
+	for layout := range s.store.Layouts(s.tiers...) {
+		for _, column := range layout.Columns {
+			if !seen[column.Name] {
+				columns, seen[column.Name] = append(columns, column), true
+			}
+		}
+	}
+	return columns
+}

@@ -31,8 +31,10 @@ type Graft struct {
 
 // A Summary describes one part of a source, such as a dataset or an array.
 type Summary struct {
-	Path  string // in the tree
-	Facts []Fact
+	Path string // in the tree
+	// Source is the path of its source, in a view that merges several.
+	Source string
+	Facts  []Fact
 }
 
 // A Fact is a named value: text, a number, a shape, a [Size], a [Share] or a

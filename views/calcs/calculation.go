@@ -61,6 +61,7 @@ type calcDir struct {
 
 func (d *calcDir) ModTime() time.Time { return d.calc.Shard.ModTime() }
 func (d *calcDir) Origin() string     { return d.calc.Origin() }
+func (d *calcDir) Calc() omol.Calc    { return d.calc }
 
 // Len settles the presence of all entries at once, as it precedes a listing
 // and each may take several operations on a cold shard.

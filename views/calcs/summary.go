@@ -23,7 +23,7 @@ func (v *view) summarise() ([]tree.Summary, error) {
 			return nil, err
 		}
 		if v.Selection == nil || listing.Len() > 0 {
-			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Facts: v.describe(listing)})
+			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: v.describe(listing)})
 		}
 	}
 	return summaries, nil

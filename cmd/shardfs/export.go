@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/shardfs/shardfs/internal/export"
+)
+
+func exportCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "export",
+		Usage:     "write the tree, or chosen calculations, to disk without FUSE",
+		ArgsUsage: "--to DEST SOURCE...",
+		Description: `With a selection or --only, the chosen calculations of one tier are written, and
+otherwise the whole tree. Each file appears whole or not at all, and running the
+same command again goes on where it stopped.
+
+Examples:
+  shardfs export --where 'nbas < 600' --only 'fock_*.npy,scalars.json' --to subset /lustre/omol
+  shardfs export --dataset radicals --format npz --dry-run --to subset /lustre/omol
+  shardfs export --sample 100 --format tar --to - /lustre/omol | ssh laptop tar x`,
+		Flags: append(treeFlags(),
+			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write into the folder `DEST`; for tar it is a file, or - for standard output"},
+			&cli.StringFlag{Name: "format", Value: string(export.Files), Usage: "write `FORMAT`: files, npz (a file for each calculation) or tar"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "print the bytes and inodes needed, and write nothing"},
+			partFlag()),
+		Action: exportTree,
+	}
+}
+
+func exportTree(c *cli.Context) error {
+	opts, err := parseExportFlags(c)
+	if err != nil {
+		return err
+	}
+	part, err := parsePart(c)
+	if err != nil {
+		return err
+	}
+	j, err := startJob(c, operands(c), narrowToSelection)
+	if err != nil {
+		return err
+	}
+	opts.Log, opts.Recipe = j.log, version+j.spec.recipe()
+	for _, s := range j.Sources {
+		opts.Sources = append(opts.Sources, s.Path)
+	}
+	p, err := j.plan(part)
+	if err != nil {
+		return err
+	}
+	totals, err := export.Run(p, opts)
+	switch size := humanize.IBytes(uint64(totals.Bytes)); {
+	case err != nil:
+	case opts.DryRun:
+		_, err = fmt.Printf("needs %d bytes (%s) and %d inodes (%d files, %d folders)\n",
+			totals.Bytes, size, totals.Files+totals.Folders, totals.Files, totals.Folders)
+	case opts.Stream == nil:
+		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already\n", totals.Files, size, opts.To, totals.Kept)
+	}
+	return j.outcome(err)
+}
+
+func parseExportFlags(c *cli.Context) (export.Options, error) {
+	opts := export.Options{To: c.String("to"), Format: export.Format(c.String("format")), DryRun: c.Bool("dry-run")}
+	switch {
+	case !slices.Contains([]export.Format{export.Files, export.NPZ, export.Tar}, opts.Format):
+		return opts, usagef(c, "--format is files, npz or tar, not %q", opts.Format)
+	case opts.To == "" && !opts.DryRun:
+		return opts, usagef(c, "--to DEST is needed")
+	case opts.To == "-" && opts.Format != export.Tar:
+		return opts, usagef(c, "only --format tar can go to standard output")
+	case opts.To == "-" && !opts.DryRun && term.IsTerminal(int(os.Stdout.Fd())):
+		return opts, usagef(c, "a tar archive is binary; pipe it or redirect it to a file")
+	case opts.To == "-":
+		opts.Stream = os.Stdout
+	}
+	return opts, nil
+}

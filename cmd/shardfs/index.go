@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/progress"
+)
+
+func indexCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "index",
+		Usage:     "build the saved index of a calculation store ahead of time",
+		ArgsUsage: "SOURCE...",
+		Description: `Indexes go to $SHARDFS_CACHE_DIR, by default the user's cache folder. A mount
+builds them as it goes; building them once spares each node of a large job the work.
+
+Example:
+  SHARDFS_CACHE_DIR=/lustre/$USER/shardfs shardfs index /lustre/omol`,
+		Flags:  treeFlags(),
+		Action: index,
+	}
+}
+
+func index(c *cli.Context) error {
+	j, err := startJob(c, operands(c), nil)
+	if err != nil {
+		return err
+	}
+	if j.Tiers == nil {
+		_, err := fmt.Println("nothing to index: only calculation stores have an index")
+		return err
+	}
+	if j.spec.options.IndexDir == "" {
+		return errors.New("there is no cache folder to save the index in; set SHARDFS_CACHE_DIR")
+	}
+	var shards, calculations int
+	for dataset := range j.Store.Datasets(j.Tiers...) {
+		shards += dataset.ShardCount()
+	}
+	bar := progress.New("indexing", int64(shards))
+	j.Store.OnShard = func() { bar.Add(1) }
+	err = j.eachListing(func(_ *omol.Dataset, listing *omol.Listing) error {
+		calculations += listing.Len()
+		return j.Store.SaveError()
+	})
+	bar.Finish()
+	if err == nil {
+		_, err = fmt.Printf("indexed %d calculations in %s\n", calculations, j.spec.options.IndexDir)
+	}
+	return j.outcome(err)
+}

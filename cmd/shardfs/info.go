@@ -1,0 +1,40 @@
+package main
+
+import (
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/report"
+)
+
+func infoCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "info",
+		Usage:     "summarise sources",
+		ArgsUsage: "SOURCE...",
+		Description: `Examples:
+  shardfs info /lustre/omol
+  shardfs info --json --where 'nbas < 600' /lustre/omol`,
+		Flags:  append(treeFlags(), &cli.BoolFlag{Name: "json", Usage: "print JSON"}),
+		Action: info,
+	}
+}
+
+func info(c *cli.Context) error {
+	j, err := startJob(c, operands(c), nil)
+	if err != nil {
+		return err
+	}
+	sources := make([]report.Source, len(j.Sources))
+	for i, s := range j.Sources {
+		sources[i] = report.Source{Name: s.Name, Path: s.Path, Kind: s.Kind}
+		if sources[i].Parts, err = j.Summarise(i); err != nil {
+			return err
+		}
+	}
+	if c.Bool("json") {
+		return j.outcome(report.WriteJSON(os.Stdout, sources))
+	}
+	return j.outcome(report.WriteText(os.Stdout, sources))
+}

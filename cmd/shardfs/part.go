@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/plan"
+	"github.com/shardfs/shardfs/internal/tree"
+)
+
+func partFlag() cli.Flag {
+	return &cli.StringFlag{Name: "part", Value: "0/1", Usage: "do only part `I/N`, counting from 0; slurm takes both from the job array"}
+}
+
+func parsePart(c *cli.Context) (plan.Part, error) {
+	text := c.String("part")
+	if text == "slurm" {
+		part, err := slurmPart()
+		if err != nil {
+			return part, usagef(c, "--part slurm: %v", err)
+		}
+		return part, nil
+	}
+	first, second, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.Atoi(first)
+	count, countErr := strconv.Atoi(second)
+	if errors.Join(indexErr, countErr) != nil || index < 0 || index >= count || count > plan.MaxParts {
+		return plan.Part{}, usagef(c, "--part %q is not I/N, with I from 0 to N-1 and N at most %d", text, plan.MaxParts)
+	}
+	return plan.Part{Index: index, Count: count}, nil
+}
+
+// slurmPart numbers the tasks of a job array from 0, whatever its range and step.
+func slurmPart() (plan.Part, error) {
+	var failure error
+	variable := func(suffix string, fallback *int) int {
+		name := "SLURM_ARRAY_TASK_" + suffix
+		text, set := os.LookupEnv(name)
+		value, err := strconv.Atoi(text)
+		if !set && fallback != nil {
+			return *fallback
+		}
+		if err != nil && failure == nil {
+			failure = fmt.Errorf("%s is %q; is this a task of `sbatch --array`?", name, text)
+		}
+		return value
+	}
+	id, count := variable("ID", nil), variable("COUNT", nil)
+	first, step := variable("MIN", new(0)), variable("STEP", new(1))
+	last := variable("MAX", new(first+(count-1)*step))
+	if failure != nil {
+		return plan.Part{}, failure
+	}
+	if step < 1 || count > plan.MaxParts || last != first+(count-1)*step || id < first || id > last || (id-first)%step != 0 {
+		return plan.Part{}, fmt.Errorf("task %d of %d is not in an evenly spaced array such as --array=0-15; to redo some tasks, give --part I/N", id, count)
+	}
+	return plan.Part{Index: (id - first) / step, Count: count}, nil
+}
+
+// plan returns the work of one part of the job's tree.
+func (j *job) plan(part plan.Part) (*plan.Plan, error) {
+	root := j.Root
+	if j.spec.options.OneTier {
+		tier, err := tree.Lookup(root, j.Tiers[0])
+		if err != nil {
+			return nil, err
+		}
+		only := tree.NewFolder(tier.ModTime())
+		only.Add(j.Tiers[0], tier)
+		root = only
+	}
+	p := plan.New(root, j.log)
+	return p, p.Keep(part)
+}
+
+// narrowToSelection makes a selection mean the chosen calculations of one tier
+// and nothing else.
+func narrowToSelection(opts *catalog.Options) { opts.OneTier = opts.Selects() }

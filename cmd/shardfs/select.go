@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/report"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+func selectCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "select",
+		Usage:     "print the calculations that match, as paths or as a table",
+		ArgsUsage: "SOURCE...",
+		Description: `An expression may use every key of scalars.json, and elements and formula.
+The tier is the highest there is, unless --tier says otherwise.
+
+Examples:
+  shardfs select --where 'nbas < 600 && !is_uhf && "Fe" in elements' /lustre/omol |
+    rsync -ar --files-from=- /tmp/omol subset/
+  shardfs select --sample 1000 --columns calc_id,formula,gap_a /lustre/omol > gaps.csv`,
+		Flags: append(treeFlags(),
+			&cli.StringSliceFlag{Name: "columns", Usage: "print a table of the comma-separated `NAMES`; path is one too"},
+			&cli.StringFlag{Name: "format", Usage: "print a table as `FORMAT`: csv, jsonl or parquet", DefaultText: "csv"}),
+		Action: selectCalculations,
+	}
+}
+
+func selectCalculations(c *cli.Context) error {
+	format := cmp.Or(c.String("format"), "csv")
+	if !report.IsFormat(format) {
+		return usagef(c, "--format is csv, jsonl or parquet, not %q", format)
+	}
+	if format == "parquet" && term.IsTerminal(int(os.Stdout.Fd())) {
+		return usagef(c, "Parquet is binary; redirect it to a file")
+	}
+	j, err := startJob(c, operands(c), func(opts *catalog.Options) { opts.OneTier = true })
+	if err != nil {
+		return err
+	}
+	if !c.IsSet("columns") && !c.IsSet("format") {
+		return j.outcome(printPaths(j))
+	}
+	columns, err := tableColumns(j, commaList(c, "columns"))
+	if err != nil {
+		return err
+	}
+	table := report.NewTable(os.Stdout, format, columns, j.log)
+	if err := j.eachListing(table.Add); err != nil {
+		return err
+	}
+	return j.outcome(table.Close())
+}
+
+// printPaths prints each calculation's folder, or under --only its files.
+func printPaths(j *job) error {
+	out := bufio.NewWriter(os.Stdout)
+	printFile := func(at string, node views.Node, err error) error {
+		if err != nil {
+			j.log.Error("left out a file", "path", at, "err", err)
+		} else if _, ok := node.(views.File); ok {
+			_, err = fmt.Fprintln(out, at)
+			return err
+		}
+		return nil
+	}
+	err := j.eachListing(func(dataset *omol.Dataset, listing *omol.Listing) (err error) {
+		for i := 0; i < listing.Len() && err == nil; i++ {
+			at := path.Join(dataset.TreePath(), listing.Name(i))
+			if j.spec.options.Only == nil {
+				_, err = fmt.Fprintln(out, at)
+			} else if node, unreadable := tree.Resolve(j.Root, at); unreadable != nil {
+				err = unreadable
+			} else {
+				err = tree.Walk(at, node, printFile)
+			}
+		}
+		return err
+	})
+	return cmp.Or(err, out.Flush())
+}
+
+// tableColumns returns the named columns, or without names all there are.
+func tableColumns(j *job, names []string) ([]*omol.Column, error) {
+	schema := query.NewSchema(j.Store, j.Tiers)
+	if names == nil {
+		return append([]*omol.Column{report.Path}, schema.Columns()...), nil
+	}
+	var columns []*omol.Column
+	for i, name := range names {
+		column, err := report.Path, error(nil)
+		if name != report.Path.Name {
+			column, err = schema.Column(name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if slices.Index(names, name) == i {
+			columns = append(columns, column)
+		}
+	}
+	return columns, nil
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/verify"
+)
+
+func verifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "verify",
+		Usage:     "read everything and name what is damaged",
+		ArgsUsage: "SOURCE...",
+		Description: `The exit status is 1 if anything is damaged or incomplete. Compressed data has no
+checksum, so a flipped bit can decode without error; --physics finds such damage
+in Fock matrices and orbitals.
+
+Examples:
+  shardfs verify /lustre/omol
+  shardfs verify --physics --part slurm /lustre/omol`,
+		Flags: append(treeFlags(),
+			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies"},
+			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
+			partFlag()),
+		Action: verifySources,
+	}
+}
+
+func verifySources(c *cli.Context) error {
+	physics := &verify.Physics{Tolerance: c.Float64("tolerance")}
+	if c.IsSet("tolerance") && (!c.Bool("physics") || physics.Tolerance <= 0 || math.IsNaN(physics.Tolerance)) {
+		return usagef(c, "--tolerance goes with --physics, and is above 0")
+	}
+	var check verify.Check
+	if c.Bool("physics") {
+		check = physics.Check
+	}
+	part, err := parsePart(c)
+	if err != nil {
+		return err
+	}
+	j, err := startJob(c, operands(c), narrowToSelection)
+	if err != nil {
+		return err
+	}
+	p, err := j.plan(part)
+	if err != nil {
+		return err
+	}
+	totals, err := verify.Run(p, check, os.Stdout)
+	if err != nil {
+		return err
+	}
+	incomplete, err := printIncomplete(j)
+	if err != nil {
+		return err
+	}
+	if check != nil {
+		fmt.Printf("physics: %d checked, %d flagged not mo_ok, %d without a Fock matrix or orbitals\n",
+			physics.Checked.Load(), physics.NotOK.Load(), physics.Unchecked.Load())
+	}
+	leftOut := incomplete + j.errors.Load()
+	_, err = fmt.Printf("read %d files (%s): %d damaged, %d left out\n", totals.Files, humanize.IBytes(uint64(totals.Bytes)), totals.Damaged, leftOut)
+	if err == nil && totals.Damaged+leftOut > 0 {
+		return exitCode(1)
+	}
+	return err
+}
+
+// printIncomplete names the shards that lack their last array. One that has
+// lost it looks just like one that is still being written.
+func printIncomplete(j *job) (count int64, err error) {
+	for dataset, err := range j.Store.Datasets(j.Tiers...) {
+		if err != nil {
+			continue // the plan has reported it
+		}
+		for _, shard := range dataset.Incomplete() {
+			if _, err := fmt.Println("incomplete:", shard); err != nil {
+				return 0, err
+			}
+			count++
+		}
+	}
+	return count, nil
+}

@@ -1,0 +1,39 @@
+package tree
+
+import (
+	"path"
+
+	"github.com/shardfs/shardfs/views"
+)
+
+// A WalkFunc is told of a node, or of the error that stood in its place. An
+// error from it ends the walk.
+type WalkFunc func(path string, node views.Node, err error) error
+
+// Walk visits node, which is at the given path, and then all below it in
+// listing order.
+func Walk(at string, node views.Node, visit WalkFunc) error {
+	if err := visit(at, node, nil); err != nil {
+		return err
+	}
+	dir, ok := node.(views.Dir)
+	if !ok {
+		return nil
+	}
+	entries, err := Entries(dir)
+	if err != nil {
+		return visit(at, nil, err)
+	}
+	for i, entry := range entries {
+		child, err := dir.Child(i)
+		if err != nil {
+			err = visit(path.Join(at, entry.Name), nil, err)
+		} else {
+			err = Walk(path.Join(at, entry.Name), child, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
