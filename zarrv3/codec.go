@@ -60,12 +60,12 @@ func (b *builder) build(codecs []extension) (*pipeline, error) {
 		return nil, fmt.Errorf("has %d codecs in a row, over the limit of %d", len(codecs), maxCodecs)
 	}
 	for _, c := range codecs {
-		add, known := registry[strings.TrimPrefix(c.Name, "numcodecs.")]
+		add, known := registry[strings.TrimPrefix(c.name, "numcodecs.")]
 		if !known {
-			return nil, fmt.Errorf("codec %q is %w", c.Name, errUnsupported)
+			return nil, fmt.Errorf("codec %q is %w", c.name, errUnsupported)
 		}
-		if err := add(b, c.Configuration); err != nil {
-			return nil, fmt.Errorf("codec %q: %w", c.Name, err)
+		if err := add(b, c.config); err != nil {
+			return nil, fmt.Errorf("codec %q: %w", c.name, err)
 		}
 	}
 	if !b.serialised {

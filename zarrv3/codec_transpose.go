@@ -14,9 +14,9 @@ func init() { registry["transpose"] = addTranspose }
 // pass, and so that a shard can hand it on to its chunks.
 func addTranspose(b *builder, config fields) error {
 	order := inOrder(len(b.shape))
-	switch string(config["order"]) {
-	case `"C"`:
-	case `"F"`:
+	switch config["order"] {
+	case "C":
+	case "F":
 		slices.Reverse(order)
 	default:
 		if err := config.required("order", &order); err != nil {

@@ -1,7 +1,6 @@
 package zarrv3
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -64,16 +63,16 @@ func Attributes(store Store, path string) ([]byte, time.Time, error) {
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	text, members := pyjson.Strict(doc.text), fields(nil)
-	err = json.Unmarshal(text, &members)
-	if doc.key == v3Name {
-		outer := members
-		text, members = outer["attributes"], nil
-		err = cmp.Or(err, outer.optional("attributes", &members))
+	var members map[string]json.RawMessage
+	text := pyjson.Strict(doc.text)
+	if err = json.Unmarshal(text, &members); err == nil && doc.key == v3Name {
+		if text, members = members["attributes"], nil; text != nil {
+			err = json.Unmarshal(text, &members)
+		}
 	}
 	switch {
 	case err != nil:
-		return nil, time.Time{}, fmt.Errorf("%s: %w", doc.name, err)
+		return nil, time.Time{}, fmt.Errorf("%s: the attributes are no JSON object: %w", doc.name, err)
 	case !utf8.Valid(text):
 		return nil, time.Time{}, fmt.Errorf("%s: is not UTF-8", doc.name)
 	case len(members) == 0:

@@ -23,31 +23,31 @@ func unsupportedType(name string) error {
 
 func parseDataType(e extension) (npy.DType, error) {
 	var (
-		descr = numberTypes[e.Name]
+		descr = numberTypes[e.name]
 		size  int
 		err   error
 	)
-	switch e.Name {
+	switch e.name {
 	case "string", "variable_length_utf8":
 		return textReference, nil
 	case "fixed_length_utf32":
-		if err = e.Configuration.required("length_bytes", &size); size%4 == 0 {
+		if err = e.config.required("length_bytes", &size); size%4 == 0 {
 			descr = fmt.Sprint("<U", size/4)
 		}
 	case "null_terminated_bytes":
-		err = e.Configuration.required("length_bytes", &size)
+		err = e.config.required("length_bytes", &size)
 		descr = fmt.Sprint("|S", size)
 	case "numpy.datetime64":
-		descr, err = timeDescr("<M8", e.Configuration)
+		descr, err = timeDescr("<M8", e.config)
 	case "numpy.timedelta64":
-		descr, err = timeDescr("<m8", e.Configuration)
+		descr, err = timeDescr("<m8", e.config)
 	}
 	if err != nil {
-		return npy.DType{}, fmt.Errorf("data type %q: %w", e.Name, err)
+		return npy.DType{}, fmt.Errorf("data type %q: %w", e.name, err)
 	}
 	dtype, _, err := npy.ParseDType(descr)
 	if err != nil {
-		return npy.DType{}, unsupportedType(cmp.Or(descr, e.Name))
+		return npy.DType{}, unsupportedType(cmp.Or(descr, e.name))
 	}
 	return dtype, nil
 }

@@ -5,12 +5,12 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/npy"
@@ -18,16 +18,14 @@ import (
 
 var errFill = errors.New("is no value of the array's type")
 
-const notATime = `"NaT"`
-
 // parseFill returns a fill value as an element, or nil if that is all zeros.
 // Format 2 may leave it null, which reads as it does in zarr-python.
-func parseFill(value json.RawMessage, t npy.DType) ([]byte, error) {
+func parseFill(value any, t npy.DType) ([]byte, error) {
 	isTime := t.Kind == npy.Datetime || t.Kind == npy.Timedelta
 	switch {
-	case isTime && (isNull(value) || string(value) == notATime):
+	case isTime && (value == nil || value == "NaT"):
 		return binary.LittleEndian.AppendUint64(nil, 1<<63), nil
-	case isNull(value), string(value) == "0":
+	case value == nil, value == json.Number("0"):
 		return nil, nil
 	}
 	element, ok := make([]byte, t.Size), false
@@ -51,15 +49,15 @@ func parseFill(value json.RawMessage, t npy.DType) ([]byte, error) {
 }
 
 // unquote returns the content of a JSON string, and any other value as it is spelled.
-func unquote(value json.RawMessage) (text string, quoted bool) {
-	if json.Unmarshal(value, &text) != nil {
-		return string(value), false
+func unquote(value any) (text string, quoted bool) {
+	if text, quoted = value.(string); !quoted {
+		text = fmt.Sprint(value)
 	}
-	return text, true
+	return text, quoted
 }
 
 // putIntegerFill also takes 5.0 and "5", and never goes through a float64.
-func putIntegerFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
+func putIntegerFill(element []byte, value any, kind npy.Kind) bool {
 	text, _ := unquote(value)
 	if truth := slices.Index([]string{"false", "true"}, text); truth >= 0 {
 		text = strconv.Itoa(truth)
@@ -88,7 +86,7 @@ func putIntegerFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
 	return err == nil
 }
 
-func putFloatFill(element []byte, value json.RawMessage) bool {
+func putFloatFill(element []byte, value any) bool {
 	text, _ := unquote(value)
 	if digits, isHex := strings.CutPrefix(text, "0x"); isHex {
 		bits, err := strconv.ParseUint(digits, 16, 64)
@@ -106,17 +104,17 @@ func putFloatFill(element []byte, value json.RawMessage) bool {
 	return err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-func putComplexFill(element []byte, value json.RawMessage) bool {
-	var parts []json.RawMessage
+func putComplexFill(element []byte, value any) bool {
 	half := len(element) / 2
-	if json.Unmarshal(value, &parts) != nil {
+	parts, isPair := value.([]any)
+	if !isPair {
 		return putFloatFill(element[:half], value)
 	}
 	return len(parts) == 2 && putFloatFill(element[:half], parts[0]) && putFloatFill(element[half:], parts[1])
 }
 
 // putStringFill cuts a value that is too long, as NumPy does.
-func putStringFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
+func putStringFill(element []byte, value any, kind npy.Kind) bool {
 	text, quoted := unquote(value)
 	if kind == npy.Unicode {
 		copy(element, array.Bytes([]rune(text)))
@@ -129,13 +127,15 @@ func putStringFill(element []byte, value json.RawMessage, kind npy.Kind) bool {
 
 // parseTextFill returns the fill value of variable-length text. Format 2 arrays
 // often have the number 0, which zarr-python reads as "0".
-func parseTextFill(value json.RawMessage) (string, error) {
-	if isNull(value) {
+func parseTextFill(value any) (string, error) {
+	switch value := value.(type) {
+	case nil:
 		return "", nil
-	}
-	text, quoted := unquote(value)
-	if !utf8.ValidString(text) || !quoted && json.Unmarshal(value, new(json.Number)) != nil {
+	case string:
+		return value, nil
+	case json.Number:
+		return value.String(), nil
+	default:
 		return "", errFill
 	}
-	return text, nil
 }

@@ -17,6 +17,7 @@ type locator struct {
 	layout   grid.Layout
 	pipeline *pipeline
 	objects  cache.Owner
+	versions versions
 }
 
 // A storedObject is a chunk file or a shard file. A nil one is absent.
@@ -48,14 +49,19 @@ func (l *locator) number(p *pipeline, element []int64) (number int64) {
 // object opens the object that holds an element, and reads nothing.
 func (l *locator) object(element []int64) (*storedObject, error) {
 	p := l.pipeline
-	return cache.Value(p.cache, cache.Key{Owner: l.objects, Part: l.number(p, element)}, func() (*storedObject, int, error) {
+	number := l.number(p, element)
+	return cache.Value(p.cache, cache.Key{Owner: l.objects, Part: number}, func() (*storedObject, int, error) {
 		position := make([]int64, len(element))
 		for i, length := range p.chunkShape {
 			position[i] = element[i] / length
 		}
-		object, err := l.store.Open(join(l.path, l.keys.key(position)))
+		key := join(l.path, l.keys.key(position))
+		object, err := l.store.Open(key)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, 0, nil
+			return nil, 0, l.versions.check(number, version{}, key)
+		}
+		if err == nil {
+			err = l.versions.check(number, version{object.Size(), object.ModTime().UnixNano()}, object.Name())
 		}
 		if err != nil {
 			return nil, 0, err

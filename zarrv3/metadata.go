@@ -1,31 +1,15 @@
 package zarrv3
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/cache"
 	"github.com/shardfs/shardfs/internal/grid"
-	"github.com/shardfs/shardfs/internal/pyjson"
 	"github.com/shardfs/shardfs/npy"
-)
-
-// maxDocumentSize leaves room for the consolidated metadata of 50,000 arrays.
-const maxDocumentSize = 64 << 20
-
-// The names of the metadata documents.
-const (
-	v3Name           = "zarr.json"
-	v2ArrayName      = ".zarray"
-	v2GroupName      = ".zgroup"
-	v2AttributesName = ".zattrs"
 )
 
 // metadata is what either format says about an array.
@@ -33,7 +17,7 @@ type metadata struct {
 	shape      []int64
 	chunkShape []int64
 	dtype      npy.DType // textReference for variable-length text
-	fill       json.RawMessage
+	fill       any
 	keys       keyEncoding
 	codecs     []extension
 }
@@ -54,69 +38,6 @@ func (e keyEncoding) key(position []int64) string {
 	}
 	return string(key)
 }
-
-// A document is a metadata file.
-type document struct {
-	key, name string // its base name, and its object's name
-	modTime   time.Time
-	text      []byte
-}
-
-// readDocument reads the first of the named documents that exists at path.
-func readDocument(store Store, path string, keys ...string) (*document, error) {
-	var missing error
-	for _, key := range keys {
-		object, err := store.Open(join(path, key))
-		if errors.Is(err, fs.ErrNotExist) {
-			if missing == nil {
-				missing = err
-			}
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		if object.Size() > maxDocumentSize {
-			return nil, fmt.Errorf("%s: has %d bytes, over the limit of 64 MiB", object.Name(), object.Size())
-		}
-		text := make([]byte, object.Size())
-		if _, err := sectionOf(object).ReadAt(text, 0); err != nil {
-			return nil, err
-		}
-		return &document{key, object.Name(), object.ModTime(), bytes.TrimPrefix(text, []byte("\uFEFF"))}, nil
-	}
-	return nil, missing
-}
-
-// fields are the members of a JSON object.
-type fields map[string]json.RawMessage
-
-func (d *document) fields() (f fields, err error) {
-	if err := json.Unmarshal(pyjson.Quoted(d.text), &f); err != nil {
-		return nil, fmt.Errorf("not a JSON object: %w", err)
-	}
-	return f, nil
-}
-
-// optional decodes a member into value, unless it is missing or null.
-func (f fields) optional(name string, value any) error {
-	if f[name] == nil {
-		return nil
-	}
-	if err := json.Unmarshal(f[name], value); err != nil {
-		return fmt.Errorf("%q is invalid: %w", name, err)
-	}
-	return nil
-}
-
-func (f fields) required(name string, value any) error {
-	if isNull(f[name]) {
-		return fmt.Errorf("%q is missing", name)
-	}
-	return f.optional(name, value)
-}
-
-func isNull(value json.RawMessage) bool { return value == nil || string(value) == "null" }
 
 // checkFormat refuses a document of another version of Zarr.
 func (f fields) checkFormat(want int) error {
@@ -187,7 +108,7 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 		p.layout.Fill, err = parseFill(p.fill, p.dtype)
 	}
 	if err != nil {
-		return fmt.Errorf("fill_value %.80s: %w", p.fill, err)
+		return fmt.Errorf("fill_value %s %w", spell(p.fill), err)
 	}
 	return p.layout.Check()
 }

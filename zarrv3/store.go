@@ -23,8 +23,9 @@ func (unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
 // A Store holds objects under slash-separated keys.
 //
-// An [Array] may open a key again once its cache has dropped the object. A
-// store whose objects can change should then fail rather than give the new one.
+// An [Array] opens a key again once its cache has dropped the object, and fails
+// if the size or the time has changed. It remembers those for its first 4,096
+// objects; past that it relies on the store.
 type Store interface {
 	// Open returns the object at key. An error that wraps [io/fs.ErrNotExist]
 	// means that there is none; any other is passed on to the reader.

@@ -2,7 +2,6 @@ package zarrv3
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 
 	"github.com/shardfs/shardfs/npy"
@@ -12,18 +11,17 @@ import (
 // byte order, its filters and its compressor become one list of codecs.
 func (m *metadata) parseV2(f fields) error {
 	var (
-		order      string
 		filters    []fields
 		compressor fields
 	)
 	m.fill, m.keys.separator = f["fill_value"], "."
 	err := cmp.Or(f.checkFormat(2), f.required("shape", &m.shape), f.required("chunks", &m.chunkShape),
-		f.required("order", &order), f.optional("filters", &filters), f.optional("compressor", &compressor),
+		f.required("order", new(string)), f.optional("filters", &filters), f.optional("compressor", &compressor),
 		m.keys.parseSeparator(f, "dimension_separator"))
 	if err != nil {
 		return err
 	}
-	m.codecs = []extension{{Name: "transpose", Configuration: fields{"order": f["order"]}}}
+	m.codecs = []extension{{name: "transpose", config: fields{"order": f["order"]}}}
 	if err := m.parseV2DType(f); err != nil {
 		return err
 	}
@@ -31,8 +29,8 @@ func (m *metadata) parseV2(f fields) error {
 		filters = append(filters, compressor)
 	}
 	for _, filter := range filters {
-		next := extension{Configuration: filter}
-		if err := filter.required("id", &next.Name); err != nil {
+		next := extension{config: filter}
+		if err := filter.required("id", &next.name); err != nil {
 			return fmt.Errorf("a codec's %w", err)
 		}
 		m.codecs = append(m.codecs, next)
@@ -43,7 +41,7 @@ func (m *metadata) parseV2(f fields) error {
 func (m *metadata) parseV2DType(f fields) error {
 	var descr string
 	if err := f.required("dtype", &descr); err != nil {
-		if f.required("dtype", new([]any)) == nil {
+		if _, isList := f["dtype"].([]any); isList {
 			return fmt.Errorf("a structured data type is %w", errUnsupported)
 		}
 		return err
@@ -56,9 +54,9 @@ func (m *metadata) parseV2DType(f fields) error {
 	if err != nil {
 		return unsupportedType(descr)
 	}
-	serialiser := extension{Name: "bytes"}
+	serialiser := extension{name: "bytes"}
 	if bigEndian {
-		serialiser.Configuration = fields{"endian": json.RawMessage(`"big"`)}
+		serialiser.config = fields{"endian": "big"}
 	}
 	m.dtype, m.codecs = dtype, append(m.codecs, serialiser)
 	return nil

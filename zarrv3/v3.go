@@ -2,7 +2,6 @@ package zarrv3
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,22 +10,19 @@ import (
 
 // An extension is a name and its settings: a codec, a data type, a chunk grid.
 type extension struct {
-	Name          string `json:"name"`
-	Configuration fields `json:"configuration"`
+	name   string
+	config fields
 }
 
-// UnmarshalJSON also accepts a bare name.
-func (e *extension) UnmarshalJSON(text []byte) error {
-	if text[0] == '"' {
-		return json.Unmarshal(text, &e.Name)
-	}
-	type object extension // without this method
-	return json.Unmarshal(text, (*object)(e))
+// assign takes a bare name, or an object with a name and a configuration.
+func (e *extension) assign(value any) bool {
+	var f fields
+	return assign(&e.name, value) || assign(&f, value) && cmp.Or(f.required("name", &e.name), f.optional("configuration", &e.config)) == nil
 }
 
 var v3Fields = []string{
 	"zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs",
-	"attributes", "storage_transformers", "dimension_names",
+	"storage_transformers", "dimension_names",
 }
 
 func (m *metadata) parseV3(f fields) error {
@@ -50,16 +46,16 @@ func (m *metadata) parseV3(f fields) error {
 	switch {
 	case err != nil:
 		return err
-	case chunkGrid.Name != "regular":
-		return fmt.Errorf("chunk grid %q is %w", chunkGrid.Name, errUnsupported)
+	case chunkGrid.name != "regular":
+		return fmt.Errorf("chunk grid %q is %w", chunkGrid.name, errUnsupported)
 	case len(transformers) > 0:
-		return fmt.Errorf("storage transformer %q is %w", transformers[0].Name, errUnsupported)
+		return fmt.Errorf("storage transformer %q is %w", transformers[0].name, errUnsupported)
 	}
 	m.fill = f["fill_value"]
 	if m.dtype, err = parseDataType(dataType); err != nil {
 		return err
 	}
-	return cmp.Or(chunkGrid.Configuration.required("chunk_shape", &m.chunkShape), m.keys.parse(keys))
+	return cmp.Or(chunkGrid.config.required("chunk_shape", &m.chunkShape), m.keys.parse(keys))
 }
 
 // checkUnderstood refuses unknown members, as the format demands, unless they
@@ -70,7 +66,7 @@ func checkUnderstood(f fields) error {
 			continue
 		}
 		var member fields
-		if f.optional(name, &member) != nil || string(member["must_understand"]) != "false" {
+		if !assign(&member, f[name]) || member["must_understand"] != false {
 			return fmt.Errorf("the extension %q is %w", name, errUnsupported)
 		}
 	}
@@ -78,15 +74,15 @@ func checkUnderstood(f fields) error {
 }
 
 func (e *keyEncoding) parse(keys extension) error {
-	switch keys.Name {
+	switch keys.name {
 	case "default":
 		*e = keyEncoding{prefix: "c", separator: "/"}
 	case "v2":
 		*e = keyEncoding{separator: "."}
 	default:
-		return fmt.Errorf("chunk key encoding %q is %w", keys.Name, errUnsupported)
+		return fmt.Errorf("chunk key encoding %q is %w", keys.name, errUnsupported)
 	}
-	return e.parseSeparator(keys.Configuration, "separator")
+	return e.parseSeparator(keys.config, "separator")
 }
 
 func (e *keyEncoding) parseSeparator(f fields, name string) error {
