@@ -63,7 +63,7 @@ func putIntegerFill(element []byte, value any, kind npy.Kind) bool {
 		text = strconv.Itoa(truth)
 	}
 	// The range check keeps an enormous exponent away from big.Float.
-	if rough, err := strconv.ParseFloat(text, 64); err != nil || rough != 0 && math.Abs(rough) < 1 {
+	if _, err := strconv.ParseFloat(text, 64); err != nil {
 		return false
 	}
 	exact, _, err := big.ParseFloat(text, 10, 128, big.ToZero)
