@@ -237,6 +237,9 @@ func TestMountTakesOverADescriptor(t *testing.T) {
 	finish(t, cmd).succeeded(t)
 	contentOf(t, filepath.Join(point, toyLayer))
 	checkReadOnly(t, point)
+	if status := statusOf(t, point); status.Mountpoint != point {
+		t.Errorf("status names %s", status.Mountpoint)
+	}
 }
 
 func TestMountHelperCall(t *testing.T) {

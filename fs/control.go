@@ -19,8 +19,8 @@ import (
 const (
 	// pieceSize fits the 14 bits that an ioctl has for its size.
 	pieceSize = 8 << 10
-	// controlIoctl is _IOR(0xF5, 0, pieceSize). Its low byte takes the request.
-	controlIoctl = 2<<30 | pieceSize<<16 | 0xF5<<8
+	// controlIoctl is _IOR(0xF7, 0, pieceSize). Its low byte takes the request.
+	controlIoctl = 2<<30 | pieceSize<<16 | 0xF7<<8
 )
 
 // Ask sends a request to the server at mountpoint, and returns the answer of

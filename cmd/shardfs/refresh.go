@@ -20,11 +20,11 @@ mixes old and new bytes. SIGHUP to the daemon does the same.
 Example:
   shardfs refresh /tmp/omol`,
 		Action: func(c *cli.Context) error {
-			m, err := mountAt(c)
+			point, err := mountpointOf(c)
 			if err != nil {
 				return err
 			}
-			problems, err := daemon.Refresh(m)
+			problems, err := daemon.Refresh(point)
 			for _, p := range problems {
 				fmt.Fprintf(os.Stderr, "shardfs: %s: %s\n", p.Level, p.Message)
 			}

@@ -72,11 +72,11 @@ func serve(c *cli.Context, t target, life daemon.Life) error {
 	}, life)
 }
 
-// mountAt returns the mount that a command's one argument names.
-func mountAt(c *cli.Context) (mount.Mount, error) {
+// mountpointOf returns a command's one argument.
+func mountpointOf(c *cli.Context) (string, error) {
 	args := operands(c)
 	if len(args) != 1 {
-		return mount.Mount{}, usagef(c, "one MOUNTPOINT is needed")
+		return "", usagef(c, "one MOUNTPOINT is needed")
 	}
-	return mount.At(args[0])
+	return args[0], nil
 }

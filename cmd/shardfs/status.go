@@ -34,44 +34,49 @@ Examples:
 }
 
 func runStatus(c *cli.Context) error {
-	named := len(operands(c)) > 0
-	mounts, err := mountsToReport(c, named)
+	if len(operands(c)) == 0 {
+		return reportAll(c.Bool("json"))
+	}
+	point, err := mountpointOf(c)
 	if err != nil {
 		return err
 	}
+	status, err := daemon.StatusOf(point)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printStatusJSON(status)
+	}
+	printStatus(status)
+	return nil
+}
+
+func reportAll(asJSON bool) error {
+	mounts, err := mount.List()
 	statuses := []*daemon.Status{}
-	for _, m := range mounts {
-		if s, failure := daemon.StatusOf(m); failure != nil {
-			err = errors.Join(err, failure)
-		} else {
-			statuses = append(statuses, s)
+	for _, m := range slices.DeleteFunc(mounts, func(m mount.Mount) bool { return !m.Mine }) {
+		status, failure := daemon.StatusOf(m.Point)
+		if err = errors.Join(err, failure); failure == nil {
+			statuses = append(statuses, status)
 		}
 	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	switch {
-	case named && err != nil:
-	case c.Bool("json") && named:
-		err = encoder.Encode(statuses[0])
-	case c.Bool("json"):
-		err = errors.Join(err, encoder.Encode(statuses))
-	case len(mounts) == 0:
+	if asJSON {
+		return errors.Join(err, printStatusJSON(statuses))
+	}
+	for _, status := range statuses {
+		printStatus(status)
+	}
+	if len(statuses) == 0 && err == nil {
 		fmt.Println("You have no shardfs mounts.")
-	default:
-		for _, s := range statuses {
-			printStatus(s)
-		}
 	}
 	return err
 }
 
-func mountsToReport(c *cli.Context, named bool) ([]mount.Mount, error) {
-	if named {
-		m, err := mountAt(c)
-		return []mount.Mount{m}, err
-	}
-	mounts, err := mount.List()
-	return slices.DeleteFunc(mounts, func(m mount.Mount) bool { return !m.Mine }), err
+func printStatusJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
 
 func printStatus(s *daemon.Status) {

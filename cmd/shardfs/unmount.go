@@ -22,22 +22,27 @@ Example:
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "lazy", Aliases: []string{"z"}, Usage: "unmount even if in use; open files are served until they are closed"},
 		},
-		Action: func(c *cli.Context) error {
-			m, err := mountAt(c)
-			if err != nil {
-				return err
-			}
-			if c.Bool("lazy") {
-				return m.Detach()
-			}
-			err = m.Unmount()
-			if !errors.Is(err, mount.ErrBusy) {
-				return err
-			}
-			if m.Dead() { // its users have nothing to lose
-				return m.Detach()
-			}
-			return fmt.Errorf("%w; close its files and leave its directories (`fuser -vm` shows who has not), or add --lazy", err)
-		},
+		Action: runUnmount,
 	}
+}
+
+func runUnmount(c *cli.Context) error {
+	point, err := mountpointOf(c)
+	if err != nil {
+		return err
+	}
+	m, err := mount.At(point)
+	if err != nil {
+		return err
+	}
+	if c.Bool("lazy") {
+		return m.Detach()
+	}
+	if err = m.Unmount(); !errors.Is(err, mount.ErrBusy) {
+		return err
+	}
+	if m.Dead() { // its users have nothing to lose
+		return m.Detach()
+	}
+	return fmt.Errorf("%w; close its files and leave its directories (`fuser -vm` shows who has not), or add --lazy", err)
 }

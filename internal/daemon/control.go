@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -90,18 +91,22 @@ func (d *daemon) answer(request uint8) []byte {
 	return encoded
 }
 
-func ask(m mount.Mount, request uint8) (r reply, err error) {
-	encoded, err := fs.Ask(m.Point, request)
+// ask goes by the path and not by the mount table, in which the mounts that a
+// container runtime makes do not have our type.
+func ask(point string, request uint8) (r reply, err error) {
+	encoded, err := fs.Ask(point, request)
 	switch {
 	case errors.Is(err, unix.ENOTCONN):
-		return r, fmt.Errorf("%s: its daemon has died; `shardfs mount` or `shardfs unmount` there clears it", m.Point)
+		return r, fmt.Errorf("%s: its daemon has died; `shardfs mount` or `shardfs unmount` there clears it", point)
+	case errors.Is(err, unix.ENOTTY), errors.Is(err, unix.ENOTDIR):
+		return r, fmt.Errorf("%s: %w", point, mount.ErrNotMounted)
 	case errors.Is(err, os.ErrPermission):
-		return r, fmt.Errorf("%s: permission denied: the mount belongs to another user", m.Point)
+		return r, fmt.Errorf("%s: permission denied: it belongs to another user", point)
 	case err != nil:
 		return r, err
 	}
 	if err := json.Unmarshal(encoded, &r); err != nil {
-		return r, fmt.Errorf("%s: reading the daemon's answer: %w", m.Point, err)
+		return r, fmt.Errorf("%s: reading the daemon's answer: %w", point, err)
 	}
 	if r.Error != "" {
 		return r, errors.New(r.Error)
@@ -110,18 +115,18 @@ func ask(m mount.Mount, request uint8) (r reply, err error) {
 }
 
 // StatusOf asks the daemon of a mount how it is doing.
-func StatusOf(m mount.Mount) (*Status, error) {
-	r, err := ask(m, statusRequest)
+func StatusOf(point string) (*Status, error) {
+	r, err := ask(point, statusRequest)
 	if err != nil {
 		return nil, err
 	}
-	r.Status.Mountpoint = m.Point // a daemon that was handed /dev/fd/N cannot know
-	return r.Status, nil
+	r.Status.Mountpoint, err = filepath.Abs(point) // a daemon that was handed /dev/fd/N cannot know
+	return r.Status, err
 }
 
 // Refresh has the daemon of a mount take in changed sources. It returns the
 // problems that came up meanwhile.
-func Refresh(m mount.Mount) ([]journal.Problem, error) {
-	r, err := ask(m, refreshRequest)
+func Refresh(point string) ([]journal.Problem, error) {
+	r, err := ask(point, refreshRequest)
 	return r.Problems, err
 }
