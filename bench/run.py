@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+import arrays
 import matrices
 import scale
 
@@ -10,6 +11,8 @@ CASES: dict[str, Callable[[], None]] = {
     "fock": matrices.fock,
     "fock-parallel": matrices.fock_parallel,
     "acts": matrices.acts,
+    "array": arrays.whole,
+    "batches": arrays.batches,
     "million": scale.million,
     "four-million": scale.four_million,
     "memory": scale.memory,

@@ -28,7 +28,8 @@ func parseFill(value any, t npy.DType) ([]byte, error) {
 	case value == nil, value == json.Number("0"):
 		return nil, nil
 	}
-	element, ok := make([]byte, t.Size), false
+	var ok bool
+	element := make([]byte, t.Size)
 	switch t.Kind {
 	case npy.Float:
 		ok = putFloatFill(element, value)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shardfs/shardfs/internal/cache"
 	"github.com/shardfs/shardfs/internal/codec"
@@ -101,8 +102,8 @@ func (p *pipeline) run(s section, stages []stage, use func(data []byte) error) e
 	}
 	defer func() { scratch.Release() }()
 	data := scratch.Bytes()
-	for i := len(stages) - 1; i >= 0; i-- {
-		output, n, err := stages[i].run(data, p.cache)
+	for _, stage := range slices.Backward(stages) {
+		output, n, err := stage.run(data, p.cache)
 		if err != nil {
 			return s.damage(err)
 		}

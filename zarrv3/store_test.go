@@ -3,6 +3,7 @@ package zarrv3
 import (
 	"archive/zip"
 	"bytes"
+	_ "embed"
 	"fmt"
 	"io/fs"
 	"strings"
@@ -59,13 +60,15 @@ func (o memoryObject) ReadAt(dst []byte, offset int64) (int, error) {
 	return o.Reader.ReadAt(dst, offset)
 }
 
+//go:embed testdata/layouts.zip
+var layoutsZip []byte
+
 // layouts returns the arrays that zarr-python wrote, and their paths.
 func layouts(t testing.TB) (s *memoryStore, paths []string) {
-	archive, err := zip.OpenReader("testdata/layouts.zip")
+	archive, err := zip.NewReader(bytes.NewReader(layoutsZip), int64(len(layoutsZip)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer archive.Close()
 	s = newStore()
 	for _, file := range archive.File {
 		if s.objects[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {

@@ -1,6 +1,10 @@
 package grid
 
-import "github.com/shardfs/shardfs/internal/array"
+import (
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/array"
+)
 
 // A Row is the chunks that a sequential reader alternates between: those side
 // by side at one position along the first axis that chunks are thick in.
@@ -13,11 +17,11 @@ type Row struct {
 // Row returns the row of a layout that has passed [Layout.Check].
 func (l Layout) Row() Row {
 	row, chunks, elements := Row{Chunks: 1, Elements: 1}, int64(1), int64(1)
-	for i := len(l.Shape) - 1; i >= 0; i-- {
-		if thickness := min(l.Shape[i], l.ChunkShape[i]); thickness > 1 {
+	for i, length := range slices.Backward(l.Shape) {
+		if thickness := min(length, l.ChunkShape[i]); thickness > 1 {
 			row.Chunks, row.Elements = chunks, thickness*elements
 		}
-		chunks, elements = chunks*CountAlong(l.Shape[i], l.ChunkShape[i]), elements*l.Shape[i]
+		chunks, elements = chunks*CountAlong(length, l.ChunkShape[i]), elements*length
 	}
 	// The cache rounds large buffers up, and charges double for the heap.
 	const minOffHeap, bookkeeping = 32 << 10, 4 << 10

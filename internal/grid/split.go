@@ -1,6 +1,10 @@
 package grid
 
-import "github.com/shardfs/shardfs/internal/array"
+import (
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/array"
+)
 
 // split cuts a flat range of elements, whose place in the output is dst, into
 // pieces. It stops when yield returns false.
@@ -68,8 +72,8 @@ func (s *splitter) cut(i int, p piece) bool {
 func (s *splitter) withLoops(p piece) piece {
 	p.run, p.loops = int64(s.ElementSize), s.loops
 	extent := p.run
-	for i := len(s.axes) - 1; i >= 0; i-- {
-		l := loop{count: s.counts[i], src: s.axes[i].chunkStride, dst: s.axes[i].stride * int64(s.ElementSize)}
+	for i, a := range slices.Backward(s.axes) {
+		l := loop{count: s.counts[i], src: a.chunkStride, dst: a.stride * int64(s.ElementSize)}
 		extent += (l.count - 1) * l.src
 		l.extent = extent
 		switch last := len(p.loops) - 1; {

@@ -31,11 +31,10 @@ func arrayFile(env *source.Env, d dataset) (views.File, error) {
 		return nil, err
 	}
 	file, chunkShape := tree.ArrayFile(env.Cache, a, modTime), d.describe().chunkShape
-	layout := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}
-	if chunkShape == nil || layout.Check() != nil || array.Count(a.Shape()) == 0 {
+	if chunkShape == nil || array.Count(a.Shape()) == 0 {
 		return file, nil
 	}
-	row, capacity := layout.Row(), env.Cache.Capacity()
+	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), env.Cache.Capacity()
 	ahead, canPrefetch := a.(prefetcher)
 	switch {
 	case row.Cost > capacity:

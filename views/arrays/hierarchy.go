@@ -8,7 +8,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -63,11 +62,7 @@ func openRoot(env *source.Env, path string) (node, error) {
 	if !info.IsDir {
 		return openHDF5(env, path)
 	}
-	root, err := openZarr(env, path, info.Identity)
-	if root == nil && err == nil {
-		return nil, tree.ErrUnrecognised
-	}
-	return root, err
+	return openZarr(env, path, info.Identity)
 }
 
 // maxDepth is the limit on the nesting of groups.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/zarrv3"
 )
@@ -34,7 +35,7 @@ type (
 	zarrArray struct{ zarrNode }
 )
 
-// openZarr returns the node in a folder, or nil if there is no Zarr in it.
+// openZarr returns the node in a folder, or [tree.ErrUnrecognised].
 func openZarr(env *source.Env, dir string, folder source.Identity) (node, error) {
 	var err error
 	n, store := zarrNode{env: env, dir: dir, folder: folder}, folderStore{env.Files, dir}
@@ -44,7 +45,7 @@ func openZarr(env *source.Env, dir string, folder source.Identity) (node, error)
 		n.plain, n.metadata.ModTime = true, folder.ModTime()
 		return &zarrGroup{n}, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
+		return nil, tree.ErrUnrecognised
 	case err != nil:
 		return nil, err
 	}
@@ -89,8 +90,10 @@ func (g *zarrGroup) member(name string) (node, error) {
 		return nil, err
 	}
 	n, err := openZarr(g.env, dir, info.Identity)
-	if n == nil && err == nil && !g.plain && !strings.HasPrefix(name, ".") {
-		err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
+	if errors.Is(err, tree.ErrUnrecognised) {
+		if err = nil; !g.plain && !strings.HasPrefix(name, ".") {
+			err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
+		}
 	}
 	return n, err
 }

@@ -1,0 +1,83 @@
+"""A 1 GiB Blosc-compressed array, whole and in shuffled batches, beside in-process readers."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import tensorstore as ts
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import BloscCodec
+
+from harness import ROUNDS, compare, corpus, mean_ms, mounted
+
+ROWS, WIDTH, CHUNK_ROWS = 262_144, 1024, 1024
+BATCH_SIZE, BATCHES = 32, 100
+
+
+def write_training(path: Path) -> None:
+    """Measurements with 12 significant bits, in chunks of 4 MiB."""
+    rng = np.random.default_rng(0)
+    compressor = BloscCodec(cname="zstd", clevel=5, shuffle="shuffle")
+    array = zarr.open_group(path, mode="w").create_array(
+        "X", shape=(ROWS, WIDTH), chunks=(CHUNK_ROWS, WIDTH), dtype="f4", compressors=compressor
+    )
+    step = 16 * CHUNK_ROWS
+    for start in range(0, ROWS, step):
+        array[start : start + step] = np.round(rng.standard_normal((step, WIDTH), "f4") * 1024) / 1024
+
+
+def peers(source: Path) -> tuple[zarr.Array, ts.TensorStore]:
+    store = ts.open({"driver": "zarr3", "kvstore": f"file://{source}/X"}).result()
+    return zarr.open_array(source / "X", mode="r"), store
+
+
+def check(got: NDArray[np.float32], want: object) -> None:
+    if not np.array_equal(got, np.asarray(want)):
+        raise SystemExit("shardfs and zarr-python read different values")
+
+
+def whole() -> None:
+    """Read all of the array through a fresh mount."""
+    source = corpus("training", write_training)
+    array, store = peers(source)
+    times: dict[str, list[float]] = defaultdict(list)
+    for _ in range(ROUNDS):
+        with mounted(source) as point:
+            times["shardfs"].append(mean_ms(np.load, [point / "arrays/training/X.npy"]))
+        times["zarr-python"].append(mean_ms(lambda key: array[key], [...]))
+        times["TensorStore"].append(mean_ms(lambda key: store[key].read().result(), [...]))
+    with mounted(source) as point:
+        check(np.load(point / "arrays/training/X.npy"), array[...])
+    compare("whole array", times)
+
+
+def load_batch(epoch: Path, number: int) -> NDArray[np.float32]:
+    batch: NDArray[np.float32] = np.load(epoch / f"{number:06d}/X.npy")
+    return batch
+
+
+def batches() -> None:
+    """Read the first batches of an epoch through a fresh mount, which is the worst of it, and then a whole epoch."""
+    source = corpus("training", write_training)
+    array, store = peers(source)
+    rows = np.random.RandomState(0).permutation(ROWS).reshape(-1, BATCH_SIZE)
+    readers: dict[str, Callable[[int], object]] = {
+        "zarr-python": lambda number: array.oindex[rows[number]],
+        "TensorStore": lambda number: store.oindex[rows[number]].read().result(),
+    }
+    times: dict[str, list[float]] = defaultdict(list)
+    epochs: list[float] = []
+    for _ in range(ROUNDS):
+        for count, results in ((BATCHES, times["shardfs"]), (len(rows), epochs)):
+            with mounted("--batch-size", BATCH_SIZE, "--epochs", 1, source) as point:
+                read = partial(load_batch, point / "batches/training/seed_0")
+                results.append(mean_ms(read, range(count)))
+                check(read(count - 1), readers["zarr-python"](count - 1))
+        for name, reader in readers.items():
+            times[name].append(mean_ms(reader, range(BATCHES)))
+    compare(f"shuffled batch of {BATCH_SIZE}, first {BATCHES}", times)
+    # The peers keep nothing between batches, so a whole epoch would only repeat their figures.
+    compare(f"shuffled batch of {BATCH_SIZE}, whole epoch", times | {"shardfs": epochs})
