@@ -32,7 +32,7 @@ func TestMountRefusals(t *testing.T) {
 		{[]string{"mount", cache, point, "--cache-size", "lots"}, 2, "cache-size"},
 		{[]string{"mount", "/no/such/source", point}, 1, "/no/such/source"},
 		{[]string{"mount", cache, point + "/missing"}, 1, "mkdir"},
-		{[]string{"mount", cache, binary}, 1, "not a directory"},
+		{[]string{"mount", cache, executable}, 1, "not a directory"},
 		{[]string{"mount", cache, link}, 1, "overlaps"},
 		{[]string{"mount", cache, filepath.Dir(cache)}, 1, "overlaps"},
 		{[]string{"mount", cache, taken}, 1, "already mounted"},
@@ -54,7 +54,7 @@ func TestMountRefusals(t *testing.T) {
 func TestDaemonLetsGoOfItsCaller(t *testing.T) {
 	t.Parallel()
 	point, temp := mountpoint(t), t.TempDir()
-	cmd := command(t, "sh", "-c", `echo OH_0_2 | "$0" mount store --ids /dev/fd/3 "$1" 3<&0 4>&1`, binary, point)
+	cmd := command(t, "sh", "-c", `echo OH_0_2 | "$0" mount store --ids /dev/fd/3 "$1" 3<&0 4>&1`, executable, point)
 	cmd.Dir, cmd.Env = sample(""), []string{"TMPDIR=" + temp}
 	finish(t, cmd).succeeded(t)
 	shardfs(t, "refresh", point).succeeded(t)
@@ -85,7 +85,7 @@ func TestOnlyALogWithProblemsIsKept(t *testing.T) {
 		if halfWritten {
 			noError(t, os.Remove(filepath.Join(cache, "toy/sentiment/train/meta.json")))
 		}
-		cmd := command(t, binary, "mount", cache, point)
+		cmd := command(t, executable, "mount", cache, point)
 		cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
 		if r := finish(t, cmd); r.status != 0 || r.stdout != "" || strings.Contains(r.stderr, "sentiment/train") != halfWritten {
 			t.Errorf("half-written %v: %+v", halfWritten, r)
@@ -175,7 +175,7 @@ func TestForegroundTellsSystemd(t *testing.T) {
 	socket, err := net.ListenPacket("unixgram", address)
 	noError(t, err)
 	defer socket.Close()
-	cmd := command(t, binary, "mount", sample("acts"), point, "-f")
+	cmd := command(t, executable, "mount", sample("acts"), point, "-f")
 	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+address)
 	server := converse(t, cmd)
 
@@ -232,7 +232,7 @@ func TestMountTakesOverADescriptor(t *testing.T) {
 	// As Apptainer does it: writable, and of plain type "fuse".
 	noError(t, syscall.Mount("fuse", point, "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device.Fd())))
 	defer func() { noError(t, syscall.Unmount(point, syscall.MNT_DETACH)) }()
-	cmd := command(t, binary, "mount", sample("acts"), "/dev/fd/3")
+	cmd := command(t, executable, "mount", sample("acts"), "/dev/fd/3")
 	cmd.ExtraFiles = []*os.File{device}
 	finish(t, cmd).succeeded(t)
 	contentOf(t, filepath.Join(point, toyLayer))

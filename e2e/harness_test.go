@@ -21,8 +21,8 @@ import (
 // patience bounds every wait, so that a hang fails one test rather than all.
 const patience = time.Minute
 
-// binary is the path of shardfs, which any user may run.
-var binary string
+// executable is the path of shardfs, which any user may run.
+var executable string
 
 func TestMain(m *testing.M) {
 	status, err := runTests(m)
@@ -39,8 +39,8 @@ func runTests(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "shardfs")
-	args := []string{"build", "-o", binary}
+	executable = filepath.Join(dir, "shardfs")
+	args := []string{"build", "-o", executable}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
@@ -64,7 +64,7 @@ type result struct {
 // shardfs runs the binary to its end.
 func shardfs(t testing.TB, args ...string) result {
 	t.Helper()
-	return finish(t, command(t, binary, args...))
+	return finish(t, command(t, executable, args...))
 }
 
 // command prepares a program that is killed if it takes too long.

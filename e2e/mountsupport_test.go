@@ -3,7 +3,7 @@ package e2e
 import (
 	"bufio"
 	"bytes"
-	endian "encoding/binary"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
@@ -120,8 +120,8 @@ func newBigShard(version int) *bigShard {
 	s, random := &bigShard{examples: 700 + version}, rand.New(rand.NewPCG(uint64(version), 0))
 	for range s.examples * bigHidden {
 		fraction := random.IntN(1024)
-		s.stored = endian.LittleEndian.AppendUint16(s.stored, uint16(0x3C00|fraction))
-		s.layer = endian.LittleEndian.AppendUint32(s.layer, math.Float32bits(1+float32(fraction)/1024))
+		s.stored = binary.LittleEndian.AppendUint16(s.stored, uint16(0x3C00|fraction))
+		s.layer = binary.LittleEndian.AppendUint32(s.layer, math.Float32bits(1+float32(fraction)/1024))
 	}
 	return s
 }

@@ -45,7 +45,7 @@ func TestRunGivesTheCommandItsSurroundings(t *testing.T) {
 			return finish(t, cmd)
 		}
 		want := result{stdout: "acts\n" + describe().succeeded(t)}
-		if got := describe(binary, "run", flag, sample("acts"), ".", "--"); got != want {
+		if got := describe(executable, "run", flag, sample("acts"), ".", "--"); got != want {
 			t.Errorf("%s: got %+v, want %+v", flag, got, want)
 		}
 	}
@@ -54,7 +54,7 @@ func TestRunGivesTheCommandItsSurroundings(t *testing.T) {
 func TestRunDeliversEachSignalOnce(t *testing.T) {
 	t.Parallel()
 	point := mountpoint(t)
-	job := converse(t, command(t, binary, "run", sample("acts"), point, "--", "bash", "-c", `
+	job := converse(t, command(t, executable, "run", sample("acts"), point, "--", "bash", "-c", `
 		trap 'echo INT' INT; trap 'echo USR1' USR1; trap 'cat "$0" >/dev/null && echo TERM' TERM; trap 'exit 5' QUIT
 		echo ready; while read -r -t 0.02 _ || (($? > 128)); do :; done`, filepath.Join(point, toyLayer)))
 	job.expect(t, "ready")
@@ -109,7 +109,7 @@ func TestRunLeavesNothingAfterSIGKILL(t *testing.T) {
 			n := newClusterNode(t, nobody, setup)
 			// The launcher, each child, all named shardfs, and the process group.
 			for _, victims := range [][]int{{0}, {1}, {2}, {3}, {0, 2}, {0, 1, 3}} {
-				job := converse(t, n.command(t, nobody, binary, "run", n.source, n.point, "--",
+				job := converse(t, n.command(t, nobody, executable, "run", n.source, n.point, "--",
 					"/bin/sh", "-c", `exec 3<"$0" && echo ready && read -r _`, filepath.Join(n.point, toyLayer)))
 				job.expect(t, "ready")
 				if shared := mountedFor(t, n.pid, n.point); shared != (setup != "") {

@@ -34,7 +34,7 @@ func newClusterNode(t *testing.T, owner int, setup string) *clusterNode {
 	t.Helper()
 	needFUSE(t)
 	needRoot(t)
-	dir, err := os.MkdirTemp(filepath.Dir(binary), "node") //nolint:usetesting // other users cannot enter t.TempDir()
+	dir, err := os.MkdirTemp(filepath.Dir(executable), "node") //nolint:usetesting // other users cannot enter t.TempDir()
 	noError(t, err)
 	holder := converse(t, command(t, "unshare", "--mount", "sh", "-ec", `
 		mount -t tmpfs -o mode=1777 node "$1"
@@ -47,7 +47,7 @@ func newClusterNode(t *testing.T, owner int, setup string) *clusterNode {
 		exec chroot "$root" sh -c 'echo ready; read -r _'`, "sh", dir, sample("acts"), strconv.Itoa(owner)))
 	holder.expect(t, "ready")
 	n := &clusterNode{holder.Process.Pid, dir, dir + "/a,cts", dir + "/mnt"}
-	t.Cleanup(func() { finish(t, n.command(t, 0, binary, "unmount", "--lazy", n.point)) })
+	t.Cleanup(func() { finish(t, n.command(t, 0, executable, "unmount", "--lazy", n.point)) })
 	return n
 }
 
@@ -67,7 +67,7 @@ func (n *clusterNode) command(t *testing.T, uid int, args ...string) *exec.Cmd {
 
 func (n *clusterNode) shardfs(t *testing.T, uid int, args ...string) result {
 	t.Helper()
-	return finish(t, n.command(t, uid, append([]string{binary}, args...)...))
+	return finish(t, n.command(t, uid, append([]string{executable}, args...)...))
 }
 
 func TestRunNeedsNoPrivilegeAndNoHelper(t *testing.T) {
@@ -77,7 +77,7 @@ func TestRunNeedsNoPrivilegeAndNoHelper(t *testing.T) {
 		/usr/bin/id -u; /usr/bin/id -g; /usr/bin/stat -c '%u %s' "$1/`+toyLayer+`"
 		/bin/grep -c '^Cap\(Inh\|Prm\|Eff\|Amb\):.0*$' /proc/self/status
 		/usr/bin/cmp "$2/toy/sentiment/train/acts.npy" "$1/acts/toy/sentiment/train/acts.npy"
-		"$0" status "$1" >/dev/null`, binary, n.point, n.source).succeeded(t)
+		"$0" status "$1" >/dev/null`, executable, n.point, n.source).succeeded(t)
 	if !strings.HasPrefix(got, "12345\n12345\n12345 ") || !strings.HasSuffix(got, "\n4\n") {
 		t.Errorf("uid, gid, owner and size, and empty capability sets:\n%s", got)
 	}
@@ -91,7 +91,7 @@ func TestMountThroughFusermount(t *testing.T) {
 	finish(t, n.command(t, nobody, "/bin/cat", file)).succeeded(t)
 	finish(t, n.command(t, someUser, "/bin/cat", file)).failed(t, 1, "Permission denied")
 	n.shardfs(t, someUser, "unmount", n.point).failed(t, 1, "cannot unmount")
-	finish(t, n.command(t, nobody, "/bin/sh", "-c", `cd "$1" && "$0" unmount "$1"`, binary, n.point)).failed(t, 1, "in use")
+	finish(t, n.command(t, nobody, "/bin/sh", "-c", `cd "$1" && "$0" unmount "$1"`, executable, n.point)).failed(t, 1, "in use")
 
 	var pid int
 	_, report, _ := strings.Cut(n.shardfs(t, nobody, "status").succeeded(t), "pid ")
