@@ -148,14 +148,20 @@ func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
 	}
 	c.mu.Unlock()
 
+	handedOver := false
+	defer func() {
+		if !handedOver {
+			e.Release()
+		}
+	}()
 	if !found {
 		c.complete(e, fill)
 	}
 	e.loading.Wait()
-	if err := e.err; err != nil {
-		e.Release()
-		return nil, err
+	if e.err != nil {
+		return nil, e.err
 	}
+	handedOver = true
 	return e, nil
 }
 

@@ -1,0 +1,97 @@
+package omol
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/storetest"
+)
+
+func readFock(c Calc) ([]float64, error) {
+	fock, err := c.Fock(c.Shard.Layout.Spins[0])
+	if err != nil {
+		return nil, err
+	}
+	return array.Values[float64](fock)
+}
+
+func TestOffsetsThatDoNotFit(t *testing.T) {
+	for cause, offsets := range map[string][]int64{
+		"do not rise":                   {0, 13, 12},
+		"ends at 11, but fock_a has 12": {0, 6, 11},
+		"has 2 offsets for 2":           {0, 12},
+		"the triangle of nbas 3 has 6":  {0, 5, 12},
+	} {
+		f := newFixture(t)
+		storetest.Shard{Calcs: named("a", "b"), FockOffsets: offsets}.Write(t, f.shard(0))
+		listing, _, _ := f.open()
+		if _, err := readFock(listing.Calc(0)); err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), "s0.zarr/fock_a") {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}
+
+func TestARerunIsNeverMixedWithTheShardBefore(t *testing.T) {
+	before, after := storetest.Calcs("a", 2, 30), storetest.Calcs("a", 2, 30)
+	after[0].Seed, after[1].Seed = 7, 8
+	f := newFixture(t, before)
+	listing, _, _ := f.open()
+	storetest.Shard{Calcs: after}.Write(t, f.shard(0))
+	if _, err := readFock(listing.Calc(0)); !errors.Is(err, source.ErrStale) {
+		t.Errorf("got %v", err)
+	}
+	listing, _, _ = f.open()
+	if got, err := readFock(listing.Calc(1)); err != nil || !slices.Equal(got, after[1].Fock(0)) {
+		t.Errorf("the new shard reads wrong: %v", err)
+	}
+}
+
+func TestThePassThatAddsOrbitalsDisturbsNoReader(t *testing.T) {
+	f := newFixture(t, named("a", "b"))
+	listing, _, _ := f.open()
+	path := filepath.Join(f.shard(0), metadataName)
+	text, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, []byte(strings.Replace(string(text), `"dataset"`, `"mo_content":"full","dataset"`, 1)), 0o644))
+	if values, _, err := listing.Calc(1).Scalars(); err != nil || !slices.Contains(values[6:], any("raw/b")) {
+		t.Errorf("got %v, %v", values, err)
+	}
+
+	listing, _, _ = f.open()
+	must(t, os.WriteFile(path, []byte(strings.Replace(string(text), `["a","b"]`, `["b","a"]`, 1)), 0o644))
+	if _, _, err := listing.Calc(1).Scalars(); !errors.Is(err, source.ErrStale) {
+		t.Errorf("swapped ids give %v", err)
+	}
+}
+
+func TestPlacement(t *testing.T) {
+	for _, c := range []struct{ dataset, dir, shardDir, want string }{
+		{"a/b", "/copy", "/copy", "a/b"},
+		{"a/b", "/x/a", "/x/a/b", "a"},
+		{"a/b", "/tier", "/tier/a/b", ""},
+		{"a", "/tier", "/tier/renamed", ""},
+		{"", "/x/folder", "/x/folder", "folder"},
+		{"../../etc", "/x", "/x", "etc"},
+	} {
+		if got := strings.Join(placement(c.dataset, c.dir, c.shardDir), "/"); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestHillOrder(t *testing.T) {
+	for want, atoms := range map[string]map[string]int{"CH3Br": {"Br": 1, "C": 1, "H": 3}, "ClH": {"H": 1, "Cl": 1}} {
+		if got := formula(hillOrder(atoms), atoms); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if got := []string{Symbol(26), Symbol(79), Symbol(118), Symbol(119), Symbol(-1)}; !slices.Equal(got, []string{"Fe", "Au", "Og", "X", "X"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,65 @@
+package npy_test
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/npy"
+)
+
+func TestFileEqualsWhatNumPySaved(t *testing.T) {
+	for name, like := range map[string]struct {
+		dtype npy.DType
+		shape []int64
+	}{"acts.npy": {array.Float16, []int64{24, 4, 16}}, "ids.npy": {array.Int64, []int64{24}}} {
+		saved, err := os.ReadFile("../testdata/acts/toy/sentiment/train/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		file := npy.NewFile(array.Of(like.dtype, like.shape, saved[128:]))
+		// TestReader reads in pieces that split elements, and at every offset.
+		if err := iotest.TestReader(io.NewSectionReader(file, 0, file.Size()), saved); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+// The sizes are those that np.save writes.
+func TestHeaderPadding(t *testing.T) {
+	ones := func(n int) []int64 { return append([]int64{0}, slices.Repeat([]int64{1}, n-1)...) }
+	for axes, want := range map[int]int64{1: 128, 14: 128, 15: 192, 16: 192, 32: 192} {
+		if got := npy.NewFile(array.Of[byte](array.Float64, ones(axes), nil)).Size(); got != want {
+			t.Errorf("the header of %d axes has %d bytes, want %d", axes, got, want)
+		}
+	}
+}
+
+func TestDTypeSpellings(t *testing.T) {
+	for descr, want := range map[string]string{
+		"<i1": "|i1", ">f8": "<f8", "|b1": "|b1", "<U3": "<U3", "|S5": "|S5", "<M8[1s]": "<M8[s]", ">m8[10ns]": "<m8[10ns]", "<M8": "<M8",
+	} {
+		dtype, big, err := npy.ParseDType(descr)
+		if err != nil || dtype.String() != want || big != strings.HasPrefix(descr, ">") {
+			t.Errorf("%s parses as %v, %v, %v", descr, dtype, big, err)
+		}
+	}
+	for _, descr := range []string{"", "|O", "<f16", "<i3", "|V8", "<U0", "<U99999999", "<f8[s]"} {
+		if _, _, err := npy.ParseDType(descr); err == nil {
+			t.Errorf("%q is accepted", descr)
+		}
+	}
+}
+
+func TestSwapTurnsEachPartOfAComplexNumber(t *testing.T) {
+	data := []byte{1, 2, 3, 4, 5, 6, 7, 8}
+	npy.DType{Kind: npy.Complex, Size: 8}.Swap(data)
+	if !bytes.Equal(data, []byte{4, 3, 2, 1, 8, 7, 6, 5}) {
+		t.Errorf("got %v", data)
+	}
+}
