@@ -37,8 +37,9 @@ def create(group: h5py.Group, name: str, data: np.ndarray, tune: Callable[[Any],
 def types(f: h5py.File) -> None:
     for code in ("i1", "u1", "<i2", ">u4", ">i8", "<f2", ">f4", "<f8", "<c8", ">c16", "?"):
         f[code.replace("<", "le_").replace(">", "be_").replace("?", "bool")] = ramp(2, 3).astype(code)
-    f["scalar"], f["empty"] = 2.5, np.zeros((0, 3), "f4")
+    f["scalar"], f["scalar_text"], f["empty"] = 2.5, "größe", np.zeros((0, 3), "f4")
     f.create_dataset("enum", data=[2, 0, 7], dtype=h5py.enum_dtype({"A": 0, "B": 2, "C": 7}, "i2"))
+    f.create_dataset("wide_bool", data=[1, 0, 1], dtype=h5py.enum_dtype({"FALSE": 0, "TRUE": 1}, ">i4"))
     f["dates"] = np.array(["2024-02-29"], "M8[s]").astype(h5py.opaque_dtype("M8[s]"))
     f.create_dataset("vectors", (4,), np.dtype(("f4", (3,))), chunks=(3,))[...] = ramp(4, 3)
     f.create_dataset("text", data=[["größe", ""], ["a", "x" * 40]], dtype=h5py.string_dtype())

@@ -64,6 +64,9 @@ func (d *Dataset) Array() (npy.Array, error) {
 	if d.element.form == textForm {
 		return d.textArray()
 	}
+	if d.element.size != d.element.dtype.Size {
+		return array.New(array.Bool, d.shape, d.readWideBools), nil
+	}
 	a := array.New(d.element.dtype, d.shape, d.read)
 	if d.filtered {
 		return filteredArray{a, d.chunks}, nil
@@ -93,6 +96,16 @@ func (d *Dataset) read(dst []byte, first int64) error {
 		d.element.repair(dst)
 	}
 	return d.wrap(err)
+}
+
+func (d *Dataset) readWideBools(dst []byte, first int64) error {
+	size := d.element.size
+	stored := make([]byte, len(dst)*size)
+	err := d.read(stored, first)
+	for i := range dst {
+		dst[i] = stored[i*size]
+	}
+	return err
 }
 
 // A description is what the header of a dataset says.

@@ -31,7 +31,7 @@ type datatype struct {
 	form form
 	size int // as stored
 
-	dtype npy.DType // of plainForm
+	dtype npy.DType // of plainForm; as wide as size, except for some bools
 	// repair, if set, turns stored elements of plainForm into those of dtype.
 	repair func(elements []byte)
 
@@ -211,9 +211,13 @@ func (t *datatype) parseEnum(c *cursor, version, count, nesting int) {
 	}
 	members := make(map[string]uint64)
 	for _, name := range names {
-		members[name] = c.uint(t.size)
+		value := slices.Clone(c.bytes(t.size))
+		if base.repair != nil && c.err == nil {
+			base.repair(value)
+		}
+		members[name] = littleEndian(value)
 	}
-	if *t = *base; t.size == 1 && maps.Equal(members, map[string]uint64{"FALSE": 0, "TRUE": 1}) {
+	if *t = *base; maps.Equal(members, map[string]uint64{"FALSE": 0, "TRUE": 1}) {
 		t.dtype = array.Bool
 	}
 }

@@ -77,7 +77,7 @@ func (f *file) parseSuperblock(data []byte) error {
 		c.skip(4) // versions of other structures
 	}
 	f.addressSize, f.lengthSize = c.byte(), c.byte()
-	if known := []int{2, 4, 8}; c.err == nil && !(slices.Contains(known, f.addressSize) && slices.Contains(known, f.lengthSize)) {
+	if known := []int{2, 4, 8}; c.err == nil && (!slices.Contains(known, f.addressSize) || !slices.Contains(known, f.lengthSize)) {
 		return unsupportedf("addresses of %d bytes with lengths of %d", f.addressSize, f.lengthSize)
 	}
 	flags := c.byte()

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"path/filepath"
 	"runtime/metrics"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,9 +56,10 @@ type seal struct{ start, end int }
 // findSeals finds the checksums of the structures that start with a signature.
 func findSeals(data []byte) []seal {
 	const longest = 2400
+	signatures := strings.Fields("\x89HDF OHDR OCHK BTHD BTIN BTLF FRHP FHIB FAHD FADB EAHD EAIB EASB EADB SMTB")
 	var seals []seal
 	for start := range len(data) - 4 {
-		if !strings.Contains(" \x89HDF OHDR OCHK BTHD BTIN BTLF FRHP FHIB FAHD FADB EAHD EAIB EASB EADB SMTB ", " "+string(data[start:start+4])+" ") {
+		if !slices.Contains(signatures, string(data[start:start+4])) {
 			continue
 		}
 		for end := start + 8; end <= min(start+longest, len(data)-checksumSize); end++ {

@@ -1,6 +1,7 @@
 package hdf5
 
 import (
+	"cmp"
 	"strings"
 	"unicode/utf8"
 
@@ -84,8 +85,22 @@ func (d *Dataset) eachText(first, count int64, visit func(text string)) error {
 	return nil
 }
 
+// scalarText returns a lone variable-length string as bytes, which is what
+// NumPy makes of the value that h5py gives for it.
+func (d *Dataset) scalarText() (npy.Array, error) {
+	texts, err := d.Strings()
+	if err != nil {
+		return nil, err
+	}
+	element := []byte(cmp.Or(texts[0], "\x00"))
+	return array.Of(npy.DType{Kind: npy.Bytes, Size: len(element)}, d.shape, element), nil
+}
+
 // textArray returns variable-length strings as Unicode of the longest's width.
 func (d *Dataset) textArray() (npy.Array, error) {
+	if len(d.shape) == 0 {
+		return d.scalarText()
+	}
 	width := 0
 	err := d.eachText(0, array.Count(d.shape), func(text string) { width = max(width, utf8.RuneCountInString(text)) })
 	if err != nil {

@@ -104,7 +104,7 @@ func (d *valueDecoder) compound(t *datatype, data []byte) (any, error) {
 func scalar(dtype npy.DType, data []byte) (any, error) {
 	switch dtype.Kind {
 	case npy.Bool:
-		return data[0] != 0, nil
+		return littleEndian(data) != 0, nil
 	case npy.Uint:
 		return littleEndian(data), nil
 	case npy.Int:

@@ -145,6 +145,8 @@ func (d *hdf5Dataset) describe() description {
 	return description{shape: d.data.Shape(), dtype: d.data.DType(), chunkShape: d.data.FilteredChunks()}
 }
 
+var _ dataset = (*hdf5Dataset)(nil)
+
 func (d *hdf5Dataset) packedSize() (int64, error) { return d.data.ContiguousSize(), nil }
 
 func (d *hdf5Dataset) open() (npy.Array, time.Time, error) {

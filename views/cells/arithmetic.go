@@ -8,7 +8,7 @@ type float interface{ float32 | float64 }
 func isFinite[T float](x T) bool { return !math.IsNaN(float64(x)) && !math.IsInf(float64(x), 0) }
 
 // logExpression is log1p of a count that is scaled to the library size.
-func logExpression[T float](count, scale T) T { return T(math.Log1p(float64(T(count * scale)))) }
+func logExpression[T float](count, scale T) T { return T(math.Log1p(float64(count * scale))) }
 
 // pairwiseSum adds in the order of NumPy's sum, and so rounds as it does: by
 // halves down to 128 values, and those in eight interleaved sums.

@@ -206,7 +206,7 @@ func addExpression[T float](m *moments, counts []T, columns []int32, scale T) {
 			value = logExpression(count, scale)
 		}
 		sums[gene] += float64(value)
-		squares[gene] += float64(T(value * value))
+		squares[gene] += float64(value * value)
 	}
 	m.cells++
 }

@@ -71,13 +71,6 @@ func (n *normalised) Read(dst []byte, first int64) error {
 	})
 }
 
-func normalise(values, mean, divisor []float32, factor float32) {
-	mean, divisor = mean[:len(values)], divisor[:len(values)]
-	for i, value := range values {
-		values[i] = (value - mean[i]) / divisor[i] * factor
-	}
-}
-
 // cell returns the array (genes, dimensions) of one cell.
 func (n *normalised) cell(row int64) npy.Array {
 	shape := n.Shape()[1:]
