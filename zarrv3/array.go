@@ -98,6 +98,14 @@ func (a *Array) Prefetch(first, count int64, stop <-chan struct{}) error {
 	return a.grid.Prefetch(first, count, stop)
 }
 
+// Stream returns the array for one reader that goes through it in order, until
+// closed is. That reader does not fill the cache with an array that outgrows it.
+func (a *Array) Stream(closed <-chan struct{}) npy.Array {
+	streaming := *a
+	streaming.grid = a.grid.Stream(closed)
+	return &streaming
+}
+
 // ModTime returns the newest time among the metadata and the objects that a
 // flat range falls in, leaving out those that fail to open. It reads nothing,
 // and a read that follows finds the objects open.

@@ -51,6 +51,7 @@ type Grid struct {
 	locate         Locator
 	cache          *cache.Cache
 	chunks, blocks cache.Owner
+	stream         *stream // nil unless it is from [Grid.Stream]
 
 	axes      []axis // a scalar has one of length 1
 	chunkSize int64  // in bytes
@@ -120,8 +121,7 @@ func (g *Grid) Read(dst []byte, first int64) error {
 
 // Gather fills dst with the given rows, which are indexes along the first
 // axis. It goes chunk by chunk, and decodes only the blocks that hold them.
-// It caches those only up to a quarter of the cache, since scattered rows would
-// otherwise push out everything else.
+// It caches those only if the cache could hold them all.
 func (g *Grid) Gather(dst []byte, rows []int64) error {
 	order := make([]int, len(rows))
 	for i := range order {
@@ -130,7 +130,7 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 	slices.SortFunc(order, func(a, b int) int { return int(rows[a] - rows[b]) })
 	t, width := transfer{grid: g, dst: dst}, g.axes[0].stride
 	// With more chunks across, one plan may hold too few rows to use up a block.
-	t.thrifty = g.across <= maxPlainAcross
+	t.passing = g.outgrowsCache() && g.across <= maxPlainAcross
 	for _, i := range order {
 		t.add(rows[i]*width, width, int64(i)*width*int64(g.ElementSize))
 	}

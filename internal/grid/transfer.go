@@ -6,7 +6,6 @@ import (
 	"iter"
 	"slices"
 	"sort"
-	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/parallel"
 )
@@ -25,9 +24,8 @@ type transfer struct {
 	stop   <-chan struct{}
 	pieces []piece
 	err    error
-
-	thrifty bool         // it decodes into scratch once it has cached its share
-	decoded atomic.Int64 // bytes so far, if it is thrifty
+	// passing is set to decode into scratch what is not cached already.
+	passing bool
 }
 
 // A task is a span of a chunk. Tasks are planned before the chunk's block size
@@ -186,8 +184,14 @@ func (t *transfer) serve(k task, c *located) error {
 
 func (t *transfer) copyBlock(pieces wanted, c *located, offset int64) error {
 	g, load := t.grid, (*Grid).block
-	if t.thrifty && !g.cache.Has(g.blockKey(c, offset)) && t.decoded.Add(c.BlockSize) > g.cache.Capacity()/4 {
+	switch streamed := g.streamLimit(c) > 0; {
+	case t.dst == nil && streamed: // there is nothing to gain by prefetching
+		return nil
+	case !t.passing && !streamed, g.cache.Has(g.blockKey(c, offset)):
+	case t.passing:
 		load = (*Grid).passingBlock
+	default:
+		load = (*Grid).streamedBlock
 	}
 	block, err := load(g, c, offset)
 	if err != nil {

@@ -16,11 +16,6 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A prefetcher is an array that can decode a flat range into the cache.
-type prefetcher interface {
-	Prefetch(first, count int64, stop <-chan struct{}) error
-}
-
 // bandSize is the unit in which tree.File reads ahead by default.
 const bandSize = 1 << 20
 
@@ -35,20 +30,20 @@ func arrayFile(env *source.Env, d dataset) (views.File, error) {
 		return file, nil
 	}
 	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), env.Cache.Capacity()
-	ahead, canPrefetch := a.(prefetcher)
-	switch {
-	case row.Cost > capacity:
+	if row.Cost > capacity {
 		// Each band decodes the whole row again, so the fewer bands the better.
 		file.BandSize = int(max(capacity/10, bandSize))
 		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
 			env.Log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
 				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))
 		}))
-	case canPrefetch && row.Cost > bandSize && row.Cost <= capacity/4:
-		rows := min((int64(parallel.Cores)+row.Chunks-1)/row.Chunks+1, capacity/4/row.Cost)
-		return &prefetchedFile{File: file, array: a, ahead: ahead, step: row.Elements, rows: rows}, nil
+		return file, nil
 	}
-	return file, nil
+	chunked := &chunkedFile{File: file, array: a, step: row.Elements}
+	if row.Cost > bandSize { // enough rows to busy every core, and one more
+		chunked.rows = min(grid.CountAlong(int64(parallel.Cores), row.Chunks)+1, capacity/4/row.Cost)
+	}
+	return chunked, nil
 }
 
 // enough returns a cache size, as the flag takes it, that holds cost bytes

@@ -41,7 +41,7 @@ type dataset interface {
 	// the format does not tell.
 	packedSize() (int64, error)
 	// open returns the array and the newest time of the files behind it. The
-	// array may also be a [prefetcher].
+	// array may also be a [prefetcher] and a [streamer].
 	open() (npy.Array, time.Time, error)
 }
 

@@ -10,18 +10,27 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A prefetchedFile decodes the next rows of chunks ahead of a sequential
-// reader. Its bands alone would all wait for the same large chunk.
-type prefetchedFile struct {
+// A prefetcher is an array that can decode a flat range into the cache.
+type prefetcher interface {
+	Prefetch(first, count int64, stop <-chan struct{}) error
+}
+
+// A streamer is an array that has a cheaper form for a sequential reader.
+type streamer interface {
+	Stream(closed <-chan struct{}) npy.Array
+}
+
+// A chunkedFile follows each of its readers. For a sequential one it decodes
+// the next rows of chunks, since bands alone would all wait for the same large chunk.
+type chunkedFile struct {
 	*tree.File
 	array npy.Array
-	ahead prefetcher
 	step  int64 // the elements in a row of chunks
 	rows  int64 // how many to keep ready
 }
 
 // Open implements [views.File].
-func (f *prefetchedFile) Open() (views.Handle, error) {
+func (f *chunkedFile) Open() (views.Handle, error) {
 	follower, file := &follower{Array: f.array, file: f}, *f.File
 	file.Content = npy.NewFile(follower)
 	file.OnOpen = func(closed <-chan struct{}) { follower.closed = closed }
@@ -31,10 +40,11 @@ func (f *prefetchedFile) Open() (views.Handle, error) {
 // A follower is the array as one handle reads it.
 type follower struct {
 	npy.Array
-	file   *prefetchedFile
+	file   *chunkedFile
 	closed <-chan struct{}
 
 	mu         sync.Mutex // guards all below
+	stream     npy.Array  // nil until there has been a sequence
 	start, end int64      // the elements read in sequence so far
 	fetched    int64      // where the next prefetch starts
 	busy       bool
@@ -42,11 +52,11 @@ type follower struct {
 
 // Read implements [npy.Array].
 func (f *follower) Read(dst []byte, first int64) error {
-	f.follow(first, first+int64(len(dst)/f.DType().Size))
-	return f.Array.Read(dst, first)
+	return f.follow(first, first+int64(len(dst)/f.DType().Size)).Read(dst, first)
 }
 
-func (f *follower) follow(first, end int64) {
+// follow notes a read, and returns the form of the array that suits it.
+func (f *follower) follow(first, end int64) npy.Array {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	band := int64(bandSize/f.DType().Size + 1)
@@ -56,20 +66,24 @@ func (f *follower) follow(first, end int64) {
 	}
 	f.end = max(f.end, end)
 	// Small reads that merely lie close together are no sequence.
-	if end-first >= band/2 && f.end-f.start > 2*band && !f.busy {
-		f.busy = parallel.Ahead(f.prefetch)
+	if end-first < band/2 || f.end-f.start <= 2*band {
+		return f.Array
 	}
-}
-
-func (f *follower) prefetch() error {
-	for {
-		first, count := f.nextRange()
-		if count == 0 {
-			return nil
+	if f.stream == nil {
+		f.stream = f.Array
+		if s, ok := f.Array.(streamer); ok {
+			f.stream = s.Stream(f.closed)
 		}
-		// The reader meets the same error if it gets that far.
-		_ = f.file.ahead.Prefetch(first, count, f.closed)
 	}
+	if ahead, ok := f.stream.(prefetcher); ok && f.file.rows > 0 && !f.busy {
+		f.busy = parallel.Ahead(func() error {
+			for first, count := f.nextRange(); count > 0; first, count = f.nextRange() {
+				_ = ahead.Prefetch(first, count, f.closed) // the reader meets the same error if it gets that far
+			}
+			return nil
+		})
+	}
+	return f.stream
 }
 
 // nextRange claims what is to be decoded next. With nothing, the prefetch ends.
