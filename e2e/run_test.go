@@ -81,6 +81,16 @@ func TestRunDeliversEachSignalOnce(t *testing.T) {
 	}
 }
 
+func TestRunSignalsACommandThatLeftTheGroup(t *testing.T) {
+	t.Parallel()
+	job := converse(t, command(t, executable, "run", sample("acts"), mountpoint(t), "--", "setsid", "sh", "-c", "echo ready; exec cat"))
+	job.expect(t, "ready")
+	noError(t, syscall.Kill(-job.Process.Pid, syscall.SIGTERM))
+	if status := job.status(); status != 128+int(syscall.SIGTERM) {
+		t.Errorf("exit status %d", status)
+	}
+}
+
 func childrenOf(t testing.TB, parent int) (pids []int) {
 	t.Helper()
 	for field := range strings.FieldsSeq(finish(t, command(t, "pgrep", "-P", strconv.Itoa(parent))).succeeded(t)) {

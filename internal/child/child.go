@@ -67,6 +67,12 @@ func Self() (Role, Link) {
 // Signal sends sig to the child, unless it has ended.
 func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
 
+// InOurGroup reports whether the child is still in this process's group.
+func (p *Process) InOurGroup() bool {
+	group, err := unix.Getpgid(p.cmd.Process.Pid)
+	return err == nil && group == unix.Getpgrp()
+}
+
 // Wait returns the child's exit status, or 128+n if signal n ended it.
 func (p *Process) Wait() int {
 	_ = p.cmd.Wait() // the state says all

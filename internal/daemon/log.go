@@ -15,6 +15,8 @@ import (
 	"github.com/shardfs/shardfs/internal/journal"
 )
 
+const logPattern = "shardfs-*.log"
+
 // A logbook writes to the terminal while there is one, and to a file if any.
 type logbook struct {
 	*slog.Logger
@@ -33,7 +35,9 @@ func openLog(config Config, life Life) (_ *logbook, err error) {
 	case life.detached:
 		// A new private file on the node needs no home directory, and cannot
 		// be shared with another node or planted by another user.
-		l.file, err = os.CreateTemp("", "shardfs-*.log")
+		if l.file, err = os.CreateTemp("", logPattern); err != nil {
+			l.file, err = os.CreateTemp("/tmp", logPattern) // TMPDIR may be another job's
+		}
 		l.temporary = true
 	}
 	sink := config.Terminal

@@ -5,11 +5,18 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 )
 
 // tuneRuntime is the one place where a serving process adjusts Go's runtime.
 func tuneRuntime() {
+	// go-fuse pools a buffer for each size of read, up to 1 MiB, and only a
+	// collection empties the pools. At the default of 100 they put the next
+	// collection off by as much as they hold, and grow to hundreds of MiB.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	// Goroutines that wait in read(2) on /dev/fuse keep their processor until
 	// the runtime notices, and decoding must not queue behind them. go-fuse has
 	// sized its pool of them by now, from the number of cores.

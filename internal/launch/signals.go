@@ -57,7 +57,9 @@ func supervise(command *child.Process, point string) (int, error) {
 	signal.Notify(received, relayed...)
 	go func() {
 		for number, ok := witness.Receive(); ok; number, ok = witness.Receive() {
-			witnessed <- syscall.Signal(number)
+			if command.InOurGroup() { // timeout(1), for one, makes its own
+				witnessed <- syscall.Signal(number)
+			}
 		}
 	}()
 	go relay(received, witnessed, command.Signal)
