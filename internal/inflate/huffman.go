@@ -1,0 +1,171 @@
+package inflate
+
+import (
+	"bytes"
+	"math/bits"
+	"slices"
+)
+
+// A symbol is what a code word means, packed so that one load gives it all: the
+// word's length, flags, the number of extra bits and a value. 0 is no symbol.
+type symbol uint32
+
+const (
+	isLiteral symbol = 1 << (8 + iota)
+	isCopy           // the length or the distance of one
+	isEnd
+)
+
+func newSymbol(flag symbol, value, extraBits int) symbol {
+	return flag | symbol(value<<16|extraBits<<12)
+}
+
+func (s symbol) length() uint32    { return uint32(s & 0xff) }
+func (s symbol) extraBits() uint32 { return uint32(s >> 12 & 0xf) }
+func (s symbol) value() int        { return int(s >> 16) }
+
+// stop returns why a block cannot go on after s, or nil at its proper end.
+func (s symbol) stop() error {
+	switch {
+	case s&isEnd != 0:
+		return nil
+	case s&isLiteral != 0:
+		return ErrTooLong
+	default:
+		return errDamaged
+	}
+}
+
+const (
+	maxLength   = 15
+	shortLength = 11
+	shortCodes  = 1 << shortLength
+
+	maxLiterals, maxDistances = 286, 30
+)
+
+// The alphabets end in two symbols that only the fixed codes have words for,
+// and that mean nothing.
+var literalAlphabet, distanceAlphabet = alphabets()
+
+func alphabets() (literals, distances []symbol) {
+	for value := range 256 {
+		literals = append(literals, newSymbol(isLiteral, value, 0))
+	}
+	literals = append(literals, isEnd)
+	for i, length := 0, 3; i < 28; i++ {
+		extra := max(i/4-1, 0)
+		literals, length = append(literals, newSymbol(isCopy, length, extra)), length+1<<extra
+	}
+	for i, distance := 0, 1; i < maxDistances; i++ {
+		extra := max(i/2-1, 0)
+		distances, distance = append(distances, newSymbol(isCopy, distance, extra)), distance+1<<extra
+	}
+	return append(literals, newSymbol(isCopy, 258, 0), 0, 0), append(distances, 0, 0)
+}
+
+var (
+	fixedLiterals = fixedCode(literalAlphabet, slices.Concat(
+		bytes.Repeat([]byte{8}, 144), bytes.Repeat([]byte{9}, 112), bytes.Repeat([]byte{7}, 24), bytes.Repeat([]byte{8}, 8)))
+	fixedDistances = fixedCode(distanceAlphabet, bytes.Repeat([]byte{5}, 32))
+)
+
+func fixedCode(alphabet []symbol, lengths []byte) *code {
+	c := new(code)
+	c.build(alphabet, lengths)
+	return c
+}
+
+// A code is a canonical Huffman code.
+type code struct {
+	short  [shortCodes]symbol // by the next bits of input; 0 where a longer word starts
+	counts [maxLength + 1]int // of the words of each length
+	sorted [maxLiterals + 2]symbol
+}
+
+// build makes the code whose words have the given lengths. As in zlib, they
+// must use every sequence of bits once, unless there is at most one word.
+func (c *code) build(alphabet []symbol, lengths []byte) bool {
+	clear(c.counts[:])
+	for _, length := range lengths {
+		c.counts[length]++
+	}
+	var starts [maxLength + 2]int
+	unused := 1
+	for length := 1; length <= maxLength; length++ {
+		starts[length+1], unused = starts[length]+c.counts[length], 2*unused-c.counts[length]
+	}
+	if words := starts[maxLength+1]; unused != 0 && (words > 1 || words != c.counts[1]) {
+		return false
+	}
+	for i, length := range lengths {
+		if length > 0 {
+			c.sorted[starts[length]] = alphabet[i] | symbol(length)
+			starts[length]++
+		}
+	}
+	// The table grows by a bit for each length, which repeats the shorter words.
+	c.short[0] = 0
+	for length, word, rest := 1, uint16(0), c.sorted[:]; length <= shortLength; length, word = length+1, word<<1 {
+		copy(c.short[1<<(length-1):], c.short[:1<<(length-1)])
+		for _, s := range rest[:c.counts[length]] {
+			c.short[bits.Reverse16(word)>>(16-length)] = s
+			word++
+		}
+		rest = rest[c.counts[length]:]
+	}
+	return true
+}
+
+// long decodes the word that input starts with, bit by bit.
+func (c *code) long(input uint64) symbol {
+	rank, first := 0, 0 // among the words of this length, and of those in sorted
+	for _, count := range c.counts[1:] {
+		if rank, input = rank<<1|int(input&1), input>>1; rank < count {
+			return c.sorted[first+rank]
+		}
+		rank, first = rank-count, first+count
+	}
+	return 0
+}
+
+// The lengths of a block's words are themselves coded. Literals 0 to 15 stand
+// for themselves, and 16 to 18 for runs of the last length or of zeros.
+var (
+	lengthOrder    = [...]byte{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}
+	repeatLast     = newSymbol(isCopy, 3, 2)
+	lengthAlphabet = append(literalAlphabet[:16:16], repeatLast, newSymbol(isCopy, 3, 3), newSymbol(isCopy, 11, 7))
+)
+
+// readCodes reads the codes of a dynamic block, and reports whether they are sound.
+func (d *decoder) readCodes() bool {
+	literals, distances, listed := d.read(5)+257, d.read(5)+1, d.read(4)+4
+	var room [maxLiterals + maxDistances]byte
+	for _, i := range lengthOrder[:listed] {
+		room[i] = byte(d.read(3))
+	}
+	lengthCode := &d.distances // which is free until the end
+	if literals > maxLiterals || distances > maxDistances || !lengthCode.build(lengthAlphabet, room[:len(lengthOrder)]) {
+		return false
+	}
+	lengths := room[:literals+distances]
+	for i := 0; i < len(lengths); {
+		s := lengthCode.short[d.refill(d.src).bits%shortCodes]
+		d.read(s.length())
+		length, count := byte(s.value()), 1
+		if s&isCopy != 0 {
+			length, count = 0, s.value()+d.read(s.extraBits())
+		}
+		repeats := s&^0xff == repeatLast
+		if s == 0 || i+count > len(lengths) || repeats && i == 0 {
+			return false
+		}
+		if repeats {
+			length = lengths[i-1]
+		}
+		for end := i + count; i < end; i++ {
+			lengths[i] = length
+		}
+	}
+	return d.literals.build(literalAlphabet, lengths[:literals]) && d.distances.build(distanceAlphabet, lengths[literals:])
+}
