@@ -40,6 +40,8 @@ func (g *Grid) blockKey(c *located, offset int64) cache.Key {
 	return cache.Key{Owner: g.blocks, Part: c.number*g.chunkSize + offset}
 }
 
+func (g *Grid) blockSize(c *located, offset int64) int64 { return min(c.BlockSize, g.chunkSize-offset) }
+
 func (g *Grid) chunk(number int64) (*located, error) {
 	return cache.Value(g.cache, g.chunkKey(number), func() (*located, int, error) {
 		c, err := g.locate(g.position(number))
@@ -66,7 +68,7 @@ var errReshaped = errors.New("a chunk changed while it was being read")
 
 // block returns the pinned block that starts at offset in a chunk.
 func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
-	key, size := g.blockKey(c, offset), min(c.BlockSize, g.chunkSize-offset)
+	key, size := g.blockKey(c, offset), g.blockSize(c, offset)
 	if !g.cache.Has(key) {
 		defer decoding.Release(admit(size))
 	}
@@ -80,7 +82,7 @@ func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 
 // passingBlock is block without a place in the cache.
 func (g *Grid) passingBlock(c *located, offset int64) (*cache.Entry, error) {
-	size := min(c.BlockSize, g.chunkSize-offset)
+	size := g.blockSize(c, offset)
 	defer decoding.Release(admit(size))
 	block, err := g.cache.Scratch(int(size))
 	if err != nil {
@@ -91,6 +93,12 @@ func (g *Grid) passingBlock(c *located, offset int64) (*cache.Entry, error) {
 		return nil, err
 	}
 	return block, nil
+}
+
+// decodeAdmitted decodes a block into a buffer that exists already.
+func decodeAdmitted(c *located, dst []byte, offset int64) error {
+	defer decoding.Release(admit(int64(len(dst))))
+	return c.Decode(dst, offset)
 }
 
 // admit waits until a block may be decoded, and returns the weight to release.

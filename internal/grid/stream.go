@@ -59,7 +59,7 @@ type streamedBlock struct {
 // streamLimit returns how many bytes the grid's stream keeps of chunks like c,
 // or 0 if they go through the cache.
 func (g *Grid) streamLimit(c *located) int64 {
-	size := min(c.BlockSize, g.chunkSize)
+	size := g.blockSize(c, 0)
 	if g.stream == nil || size < minStreamed || size > maxStreamed || g.across > maxStreamedRow/size {
 		return 0
 	}
@@ -73,16 +73,12 @@ func (g *Grid) streamLimit(c *located) int64 {
 
 // streamedBlock is [Grid.block] through the stream.
 func (g *Grid) streamedBlock(c *located, offset int64) (*cache.Entry, error) {
-	size := min(c.BlockSize, g.chunkSize-offset)
 	b := g.stream.pin(g.blockKey(c, offset), g.streamLimit(c), func() *streamedBlock {
-		buffer := g.cache.Spare(int(size))
+		buffer := g.cache.Spare(int(g.blockSize(c, offset)))
 		if buffer == nil {
 			return nil
 		}
-		return &streamedBlock{buffer, sync.OnceValue(func() error {
-			defer decoding.Release(admit(size))
-			return c.Decode(buffer.Bytes(), offset)
-		})}
+		return &streamedBlock{buffer, sync.OnceValue(func() error { return decodeAdmitted(c, buffer.Bytes(), offset) })}
 	})
 	if b != nil {
 		if b.decode() == nil {

@@ -184,12 +184,15 @@ func (t *transfer) serve(k task, c *located) error {
 
 func (t *transfer) copyBlock(pieces wanted, c *located, offset int64) error {
 	g, load := t.grid, (*Grid).block
+	p, size := pieces[0], g.blockSize(c, offset)
 	switch streamed := g.streamLimit(c) > 0; {
 	case t.dst == nil && streamed: // there is nothing to gain by prefetching
 		return nil
 	case !t.passing && !streamed, g.cache.Has(g.blockKey(c, offset)):
 	case t.passing:
 		load = (*Grid).passingBlock
+	case len(p.loops) == 0 && p.src <= offset && offset+size <= p.end(): // no other read needs it
+		return decodeAdmitted(c, t.dst[p.dst+offset-p.src:][:size], offset)
 	default:
 		load = (*Grid).streamedBlock
 	}

@@ -181,6 +181,16 @@ func TestListingLooksAtNoChunks(t *testing.T) {
 	}
 }
 
+func TestADanglingChunkIsNotAbsent(t *testing.T) {
+	dir := writeFiles(t, t.TempDir(), ".zarray", fourBytes)
+	if err := os.Symlink("not fetched", filepath.Join(dir, "1")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := elements(serve(t, dir, 1<<20).file()); err == nil || !strings.Contains(err.Error(), "/1: is a link") {
+		t.Errorf("got %q, error %v", got, err)
+	}
+}
+
 // changes alter the chunks of an array that has only the first of its two.
 var changes = map[string]func(dir string) error{
 	"rewritten": func(dir string) error { return os.WriteFile(filepath.Join(dir, "0"), []byte("AB"), 0o644) },

@@ -3,6 +3,7 @@ package arrays
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"io/fs"
 	"path"
@@ -39,6 +40,10 @@ type snapshot struct {
 // A stamp is the hashes of a file's key and of its version.
 type stamp struct{ key, version uint64 }
 
+// unreadable is the version of a file that is listed but has no status, such as
+// a link to content that git-annex has not fetched. It must not pass for absent.
+const unreadable = 0
+
 var seed = maphash.MakeSeed()
 
 func hashVersion(id source.Identity) uint64 {
@@ -68,14 +73,14 @@ func takeSnapshot(store folderStore, limit int) (*snapshot, error) {
 func (s *snapshot) record(keys []string) (folders []string, err error) {
 	infos, found := make([]source.Info, len(keys)), make([]bool, len(keys))
 	err = parallel.For(len(keys), parallel.IO, func(i int) error {
-		// What cannot be looked at is left for the read that needs it to report.
 		var err error
 		infos[i], err = s.files.Stat(s.path(keys[i]))
 		found[i] = err == nil
 		return nil
 	})
 	for i, info := range infos {
-		if !found[i] {
+		if !found[i] { // left for the read that needs it to report
+			s.stamps = append(s.stamps, stamp{maphash.String(seed, keys[i]), unreadable})
 			continue
 		}
 		if s.newest = tree.Newest(s.newest, info.ModTime()); info.IsDir {
@@ -124,6 +129,8 @@ func (s *snapshot) Open(key string) (zarrv3.Object, error) {
 	i, recorded := slices.BinarySearchFunc(s.stamps, maphash.String(seed, key), func(s stamp, key uint64) int { return cmp.Compare(s.key, key) })
 	var unchanged bool
 	switch {
+	case recorded && file == nil && s.stamps[i].version == unreadable:
+		return nil, fmt.Errorf("%s: is a link to a file that is missing", s.path(key))
 	case recorded:
 		unchanged = file != nil && hashVersion(file.Identity()) == s.stamps[i].version
 	case !s.partial:
