@@ -66,6 +66,7 @@ def layouts(f: h5py.File) -> None:
     f.create_dataset("fixed", data=cube, chunks=(2, 3, 4), maxshape=(9, 9, 9), compression="lzf")
     f.create_dataset("growing", data=cube, chunks=(2, 3, 4), maxshape=(9, None, 9), shuffle=True, compression="gzip", fletcher32=True)
     f.create_dataset("growing_twice", data=ramp(15, 14), chunks=(1, 1), maxshape=(None, None))
+    f.create_dataset("thick", (3, 1024), "i8", chunks=(2, 512))[:2, :512] = ramp(2, 512)
     f.create_dataset("paged", (2100,), "i1", chunks=(1,), fillvalue=-1)[2040:2060] = 5
     long = f.create_dataset("long", (140_000,), "i1", chunks=(1,), maxshape=(None,), fillvalue=3)
     long[:30], long[300], long[134_000] = 1, 2, 4

@@ -3,7 +3,6 @@ package hdf5
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/array"
@@ -17,6 +16,7 @@ type Dataset struct {
 	// A stored element that is itself an array adds its axes to shape.
 	shape   []int64
 	element *datatype
+	byRow   bool // it will be read one row at a time, in any order
 
 	chunks     *grid.Grid // nil if the data is contiguous
 	filtered   bool
@@ -24,8 +24,10 @@ type Dataset struct {
 }
 
 // Dataset returns o as a dataset that NumPy could load without pickle.
-func (o *Object) Dataset() (*Dataset, error) {
-	d := &Dataset{Object: o}
+func (o *Object) Dataset() (*Dataset, error) { return o.dataset(false) }
+
+func (o *Object) dataset(byRow bool) (*Dataset, error) {
+	d := &Dataset{Object: o, byRow: byRow}
 	if err := d.load(); err != nil {
 		return nil, o.wrap(err)
 	}
@@ -67,31 +69,22 @@ func (d *Dataset) Array() (npy.Array, error) {
 	if d.element.size != d.element.dtype.Size {
 		return array.New(array.Bool, d.shape, d.readWideBools), nil
 	}
-	a := array.New(d.element.dtype, d.shape, d.read)
-	if d.filtered {
-		return filteredArray{a, d.chunks}, nil
+	if d.chunks != nil {
+		return chunkedArray{d}, nil
 	}
-	return a, nil
-}
-
-type filteredArray struct {
-	npy.Array
-	chunks *grid.Grid
-}
-
-// Prefetch is [grid.Grid.Prefetch].
-func (a filteredArray) Prefetch(first, count int64, stop <-chan struct{}) error {
-	return a.chunks.Prefetch(first, count, stop)
+	return array.New(d.element.dtype, d.shape, d.read), nil
 }
 
 // read fills dst with elements. Variable-length ones come as descriptors.
 func (d *Dataset) read(dst []byte, first int64) error {
-	var err error
 	if d.chunks != nil {
-		err = d.chunks.Read(dst, first)
-	} else {
-		err = d.file.readData(dst, d.contiguous.address+first*int64(d.element.size))
+		return d.finish(dst, d.chunks.Read(dst, first))
 	}
+	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
+}
+
+// finish completes a read into dst that ended with err.
+func (d *Dataset) finish(dst []byte, err error) error {
 	if err == nil && d.element.repair != nil {
 		d.element.repair(dst)
 	}
@@ -174,63 +167,4 @@ func (d *Dataset) load() error {
 		return fmt.Errorf("stores %d bytes where its shape needs %d", s.size, d.contiguous.size)
 	}
 	return d.file.within(s.address, d.contiguous.size)
-}
-
-// loadChunked also takes contiguous data that was never written, as one absent chunk.
-func (d *Dataset) loadChunked(s description) error {
-	rank := len(s.space.shape)
-	l := grid.Layout{Shape: d.shape, ElementSize: d.element.size}
-	for _, length := range d.shape {
-		l.ChunkShape = append(l.ChunkShape, max(length, 1))
-	}
-	if s.chunked && (len(s.chunkShape) != rank || s.chunkSize/array.Count(s.chunkShape) != int64(s.datatype.size)) {
-		return fmt.Errorf("has chunks of shape %v that do not suit its shape and type", s.chunkShape)
-	}
-	copy(l.ChunkShape, s.chunkShape)
-	if len(s.fill) > 0 {
-		l.Fill = s.fill[:l.ElementSize]
-		if !slices.Equal(s.fill, slices.Repeat(l.Fill, len(s.fill)/l.ElementSize)) {
-			return unsupportedf("a fill value that is an array of differing items")
-		}
-	}
-	index, err := d.file.openChunkIndex(s.layout, s.space)
-	if err != nil {
-		return err
-	}
-	d.filtered = s.chunked && len(s.filters) > 0
-	d.chunks, err = grid.New(l, d.file.cache, func(position []int64) (grid.Chunk, error) {
-		chunk, err := d.file.locate(&s, index, position[:rank])
-		return chunk, inChunk(position, err)
-	})
-	return err
-}
-
-func (f *file) locate(s *description, index chunkIndex, position []int64) (grid.Chunk, error) {
-	chunk, err := index.find(position)
-	if err != nil || chunk.address == undefined {
-		return grid.Chunk{}, err
-	}
-	filters := applied(s.filters, chunk.skipped)
-	for axis, i := range position {
-		if s.rawEdges && (i+1)*s.chunkShape[axis] > s.space.shape[axis] {
-			filters = nil
-		}
-	}
-	if err := f.within(chunk.address, chunk.size); err != nil {
-		return grid.Chunk{}, err
-	}
-	if err := checkStoredSize(filters, chunk.size, s.chunkSize); err != nil {
-		return grid.Chunk{}, err
-	}
-	if len(filters) == 0 {
-		return grid.Chunk{Plain: io.NewSectionReader(f.source, f.base+chunk.address, chunk.size)}, nil
-	}
-	return grid.Chunk{Decode: func(dst []byte, _ int64) error { return inChunk(position, f.decode(dst, chunk, filters)) }}, nil
-}
-
-func inChunk(position []int64, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("chunk %v: %w", position, err)
 }

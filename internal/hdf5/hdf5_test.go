@@ -112,6 +112,21 @@ func TestDatasetsEqualWhatH5pyReads(t *testing.T) {
 	}
 }
 
+func TestRowsAgreeWithAWholeRead(t *testing.T) {
+	const header = 128
+	data := sample(t, "layouts_latest.h5")
+	for path, axes := range map[string]int{"thick": 2, "growing": 3} {
+		whole := must(saved(data, path))[header:]
+		a := must(must(get(data, "")).NumbersAt(path, axes)).(chunkedArray)
+		size := len(whole) / int(a.Shape()[0])
+		got := make([]byte, 3*size)
+		err := a.Gather(got, []int64{2, 0, 1})
+		if err != nil || !bytes.Equal(got[:size], whole[2*size:3*size]) || !bytes.Equal(got[size:], whole[:2*size]) {
+			t.Errorf("the rows of %s differ; error %v", path, err)
+		}
+	}
+}
+
 func TestAttributes(t *testing.T) {
 	for _, generation := range generations {
 		root := must(get(sample(t, "structure_"+generation+".h5"), ""))

@@ -26,13 +26,13 @@ func OpenRoot(env *source.Env, path string) (*Object, source.Identity, error) {
 }
 
 // DatasetAt returns the dataset at a path below a group, which must have the
-// given number of axes.
+// given number of axes. It is set up for reading single rows.
 func (o *Object) DatasetAt(path string, axes int) (*Dataset, error) {
 	child, err := o.Get(path)
 	if err != nil {
 		return nil, err
 	}
-	d, err := child.Dataset()
+	d, err := child.dataset(true)
 	if err == nil && len(d.shape) != axes {
 		return nil, d.Errorf("has shape %v, where %d axes are expected", d.shape, axes)
 	}

@@ -14,6 +14,9 @@ const (
 	maxTextSize = 4 << 20
 	// maxTexts bounds a dataset of strings, all of which are read to find the longest.
 	maxTexts = 1 << 27
+	// maxTextExcess is by how much a dataset's text may exceed its file, through
+	// compression, fill values and strings that share their bytes.
+	maxTextExcess = 4 << 30
 	// textBatch is how many bytes of a dataset of strings are read at once.
 	textBatch = 256 << 10
 )
@@ -68,7 +71,7 @@ func (d *Dataset) eachText(first, count int64, visit func(text string)) error {
 	}
 	size := int64(d.element.size)
 	batch := min(ceilDiv(textBatch, size), count)
-	buf := make([]byte, batch*size)
+	buf, left := make([]byte, batch*size), d.file.size()+maxTextExcess
 	for end := first + count; first < end; first += batch {
 		elements := buf[:min(batch, end-first)*size]
 		if err := d.read(elements, first); err != nil {
@@ -76,6 +79,9 @@ func (d *Dataset) eachText(first, count int64, visit func(text string)) error {
 		}
 		for ; len(elements) > 0; elements = elements[size:] {
 			text, err := decode(elements[:size])
+			if left -= max(size, int64(len(text))); left < 0 {
+				err = unsupportedf("text that is over %d bytes larger than its file", maxTextExcess)
+			}
 			if err != nil {
 				return d.wrap(err)
 			}

@@ -184,6 +184,7 @@ func TestRefusalsSayWhatDiffers(t *testing.T) {
 		{manifestFile, "ENSG003", "ENSG999", `lacks the gene "ENSG999"`},
 		{manifestFile, "SF3B1", "MYC", `"MYC" is in both train and validation`},
 		{manifestFile, `"seed"`, `"weed"`, "needs a seed"},
+		{manifestFile, "{", "{}{", "text follows its JSON"},
 		{manifestFile, "{", "[", "is not a manifest"},
 		{denseFile, "ENSG004", "ENSG003", `has the gene "ENSG003" more than once`},
 		{denseFile, "_index", "_indey", "has no attribute _index"},

@@ -57,6 +57,8 @@ func readManifest(env *source.Env, experiment string, c *config) (*manifest, err
 	switch err := decoder.Decode(m); {
 	case err != nil:
 		return nil, fmt.Errorf("%s: is not a manifest: %w", m.path, err)
+	case decoder.More():
+		return nil, fmt.Errorf("%s: is not a manifest: text follows its JSON", m.path)
 	case m.Runtime.ConfigSHA256 != c.sha256:
 		return nil, fmt.Errorf("%s: was made from a config with SHA-256 %q, but %s has %q (comments and line endings count); "+
 			"restore the config, or run `shardfs prepare --force`", m.path, m.Runtime.ConfigSHA256, c.path, c.sha256)
