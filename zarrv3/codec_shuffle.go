@@ -5,7 +5,7 @@ import "github.com/shardfs/shardfs/internal/simd"
 func init() { registry["shuffle"] = addShuffle }
 
 func addShuffle(b *builder, config fields) error {
-	width := 4 // the default of numcodecs
+	width := b.dtype.Size
 	if err := config.optional("elementsize", &width); err != nil || width <= 1 {
 		return err
 	}

@@ -102,9 +102,15 @@ func decodeAdmitted(c *located, dst []byte, offset int64) error {
 }
 
 // admit waits until a block may be decoded, and returns the weight to release.
-// It lets in twice the cores, since a decode starts by waiting for its input.
+// It lets in twice the cores, since a decode starts by waiting for its input,
+// and more of blocks so small that the wait is most of the work.
 func admit(size int64) (weight int64) {
-	weight = min(max(size, decodeBudget/int64(2*parallel.Cores)), decodeBudget)
+	const small = 64 << 10
+	atOnce := 2 * parallel.Cores
+	if size <= small {
+		atOnce = parallel.IO
+	}
+	weight = min(max(size, decodeBudget/int64(atOnce)), decodeBudget)
 	_ = decoding.Acquire(context.Background(), weight) // fails only with its context
 	return weight
 }

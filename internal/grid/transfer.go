@@ -191,7 +191,7 @@ func (t *transfer) copyBlock(pieces wanted, c *located, offset int64) error {
 	case !t.passing && !streamed, g.cache.Has(g.blockKey(c, offset)):
 	case t.passing:
 		load = (*Grid).passingBlock
-	case len(p.loops) == 0 && p.src <= offset && offset+size <= p.end(): // no other read needs it
+	case len(pieces) == 1 && len(p.loops) == 0 && p.src <= offset && offset+size <= p.end(): // no other read needs it
 		return decodeAdmitted(c, t.dst[p.dst+offset-p.src:][:size], offset)
 	default:
 		load = (*Grid).streamedBlock

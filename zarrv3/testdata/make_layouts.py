@@ -59,8 +59,16 @@ def filters() -> Iterator[Case]:
     for number, (dtype, chain) in enumerate(chains):
         data, layout = (CUBE / 7).astype(dtype), {"chunks": (2, 6, 4)}
         old = [getattr(numcodecs, name)(**config) for name, config in chain]
-        yield f"v2_filter_{number}", data, layout | {"zarr_format": 2, "order": "F", "filters": [*old, numcodecs.Shuffle(2)]}
-        yield f"v3_filter_{number}", data, layout | {"filters": [getattr(wrapped, name)(**config) for name, config in chain]}
+        yield (
+            f"v2_filter_{number}",
+            data,
+            layout | {"zarr_format": 2, "order": "F", "filters": [*old, numcodecs.Shuffle(2)]},
+        )
+        yield (
+            f"v3_filter_{number}",
+            data,
+            layout | {"filters": [getattr(wrapped, name)(**config) for name, config in chain]},
+        )
     yield "v2_big_delta", CUBE.astype(">i4"), {"zarr_format": 2, "filters": [numcodecs.Delta(">i4", ">i2")]}
 
 
@@ -68,7 +76,11 @@ def shards() -> Iterator[Case]:
     inner = codecs.ShardingCodec(chunk_shape=(1, 2, 2), index_codecs=[codecs.BytesCodec()], index_location="start")
     outer = codecs.ShardingCodec(chunk_shape=(2, 2, 2), codecs=[codecs.TransposeCodec(order=(2, 0, 1)), inner])
     layout = {"chunks": (2, 4, 6), "filters": codecs.TransposeCodec(order=(1, 2, 0)), "serializer": outer}
-    yield "nested_shards", CUBE, layout | {"compressors": None, "chunk_key_encoding": {"name": "default", "separator": "."}}
+    yield (
+        "nested_shards",
+        CUBE,
+        layout | {"compressors": None, "chunk_key_encoding": {"name": "default", "separator": "."}},
+    )
     yield "compressed_shards", CUBE, layout | {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
 
 
