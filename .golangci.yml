@@ -24,6 +24,10 @@ linters:
         # Closing what was only read loses nothing; writers check their Close.
         - (*os.File).Close
         - (io.Closer).Close
+        - (io/fs.File).Close
+        # It keeps its first error for Flush.
+        - fmt.Fprintf(*bufio.Writer)
+        - fmt.Fprintln(*bufio.Writer)
     gocognit:
       min-complexity: 30
     nolintlint:

@@ -38,8 +38,10 @@ func index(c *cli.Context) error {
 		return errors.New("there is no cache folder to save the index in; set SHARDFS_CACHE_DIR")
 	}
 	var shards, calculations int
-	for dataset := range j.Store.Datasets(j.Tiers...) {
-		shards += dataset.ShardCount()
+	for dataset, err := range j.Store.Datasets(j.Tiers...) {
+		if err == nil { // eachListing reports it
+			shards += dataset.ShardCount()
+		}
 	}
 	bar := progress.New("indexing", int64(shards))
 	j.Store.OnShard = func() { bar.Add(1) }

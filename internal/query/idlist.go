@@ -90,8 +90,9 @@ func newCSVReader(text string, separator rune) *csv.Reader {
 	return r
 }
 
+// parseTable keeps the lines above the header as items: a title is then
+// reported as an unknown id, but no id is dropped as a title.
 func (l *IDList) parseTable(text string, linesAbove int, separator rune, column int) error {
-	l.items = nil // they were its title
 	r := newCSVReader(text, separator)
 	r.LazyQuotes = true
 	for {

@@ -39,7 +39,10 @@ func run(t *testing.T, root string, q Query) (o outcome) {
 		t.Fatal(err)
 	}
 	selection, err := q.Select(store, omol.Tiers, env.Log)
-	for dataset := range store.Datasets(omol.Tiers...) {
+	for dataset, err := range store.Datasets(omol.Tiers...) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		for i := 0; selection[dataset] != nil && i < selection[dataset].Len(); i++ {
 			o.names = append(o.names, selection[dataset].Name(i))
 		}
@@ -129,7 +132,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		"p2/few/water/\n./p1/few/" + iron + "\n",
 		"\"water\",\n\"=Fe,/ü\",\n",
 		"calc_id\nwater\n\"'=Fe,/ü\"\n",
-		"My picks\n\nnbas;Calc ID\n4;water\n;\nanion;=Fe,/ü\n",
+		"# My picks\n\nnbas;Calc ID\n4;water\n;\nanion;=Fe,/ü\n",
 		",rel_path,nbas\n0,raw/water,4\n1,\"raw/=Fe,/ü\",6\n",
 		"note\tcalc_id\n\twater\nx, y\t=Fe,/ü\n",
 	} {

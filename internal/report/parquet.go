@@ -12,7 +12,7 @@ import (
 // rowGroupSize bounds the rows that are held in memory.
 const rowGroupSize = 1 << 16
 
-type parquetTable struct{ w *parquet.Writer }
+type parquetTable struct{ w *parquet.GenericWriter[any] }
 
 // orderedGroup keeps the user's order of columns, which parquet.Group sorts.
 type orderedGroup struct {
@@ -41,7 +41,7 @@ func newParquet(w *bufio.Writer, columns []*omol.Column) encoder {
 		group.Group[column.Name] = types[column.Kind]
 	}
 	schema := parquet.NewSchema("calculation", group)
-	return parquetTable{parquet.NewWriter(w, schema, parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(rowGroupSize))}
+	return parquetTable{parquet.NewGenericWriter[any](w, schema, parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(rowGroupSize))}
 }
 
 func (t parquetTable) write(values []omol.Values, count int) error {
