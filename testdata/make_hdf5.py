@@ -25,12 +25,16 @@ def ramp(*shape: int, dtype: str = "i2") -> np.ndarray:
     return (np.arange(np.prod(shape, dtype=int)) % 251 - 100).astype(dtype).reshape(shape)
 
 
-def create(group: h5py.Group, name: str, data: np.ndarray, tune: Callable[[Any], object], stored: Any = None) -> None:
+def create(
+    group: h5py.Group, name: str, data: np.ndarray, tune: Callable[[Any], object], stored: h5t.TypeID | None = None
+) -> None:
     """Creates a dataset whose properties tune sets, stored as the given HDF5 type."""
     properties = h5p.create(h5p.DATASET_CREATE)
     properties.set_obj_track_times(False)
     tune(properties)
-    dataset = h5d.create(group.id, name.encode(), stored or h5t.py_create(data.dtype), h5s.create_simple(data.shape), properties)
+    dataset = h5d.create(
+        group.id, name.encode(), stored or h5t.py_create(data.dtype), h5s.create_simple(data.shape), properties
+    )
     dataset.write(h5s.ALL, h5s.ALL, data, mtype=stored if data.dtype.kind == "S" else None)
 
 
@@ -64,7 +68,9 @@ def layouts(f: h5py.File) -> None:
     f.create_dataset("never_written", (3, 2), ">f4", fillvalue=1.5)
     f.create_dataset("single", data=cube, chunks=cube.shape, compression="gzip")
     f.create_dataset("fixed", data=cube, chunks=(2, 3, 4), maxshape=(9, 9, 9), compression="lzf")
-    f.create_dataset("growing", data=cube, chunks=(2, 3, 4), maxshape=(9, None, 9), shuffle=True, compression="gzip", fletcher32=True)
+    f.create_dataset(
+        "growing", data=cube, chunks=(2, 3, 4), maxshape=(9, None, 9), shuffle=True, compression="gzip", fletcher32=True
+    )
     f.create_dataset("growing_twice", data=ramp(15, 14), chunks=(1, 1), maxshape=(None, None))
     f.create_dataset("thick", (3, 1024), "i8", chunks=(2, 512))[:2, :512] = ramp(2, 512)
     f.create_dataset("paged", (2100,), "i1", chunks=(1,), fillvalue=-1)[2040:2060] = 5
@@ -75,13 +81,22 @@ def layouts(f: h5py.File) -> None:
 def filters(f: h5py.File) -> dict[str, np.ndarray]:
     """Returns the arrays whose filters h5py cannot undo without plugins."""
     data = ramp(600, dtype="i4")
-    create(f, "checksum_first", data, lambda p: (p.set_chunk((250,)), p.set_fletcher32(), p.set_shuffle(), p.set_deflate()))
+    create(
+        f, "checksum_first", data, lambda p: (p.set_chunk((250,)), p.set_fletcher32(), p.set_shuffle(), p.set_deflate())
+    )
     masked = f.create_dataset("masked", data=data, chunks=(300,), shuffle=True, compression="gzip")
     masked.id.write_direct_chunk((0,), data[:300].view("u1").reshape(-1, 4).T.tobytes(), filter_mask=0b10)
     masked.id.write_direct_chunk((300,), data[300:].tobytes(), filter_mask=0b11)
-    create(f, "raw_edges", data, lambda p: (p.set_chunk((250,)), p.set_deflate(), LIBHDF5.H5Pset_chunk_opts(ctypes.c_int64(p.id), 2)))
+    create(
+        f,
+        "raw_edges",
+        data,
+        lambda p: (p.set_chunk((250,)), p.set_deflate(), LIBHDF5.H5Pset_chunk_opts(ctypes.c_int64(p.id), 2)),
+    )
     for name, number, codec in (("blosc", 32001, numcodecs.Blosc()), ("zstd", 32015, numcodecs.Zstd())):
-        dataset = f.create_dataset(name, data.shape, data.dtype, chunks=data.shape, compression=number, allow_unknown_filter=True)
+        dataset = f.create_dataset(
+            name, data.shape, data.dtype, chunks=data.shape, compression=number, allow_unknown_filter=True
+        )
         dataset.id.write_direct_chunk((0,), codec.encode(data))
     return {"blosc": data, "zstd": data}
 
@@ -96,13 +111,23 @@ def structure(f: h5py.File) -> None:
         many.attrs[f"n{i}"] = i
     many.attrs["huge"] = np.zeros(600)
     f.attrs.update(
-        text="größe", fixed=np.bytes_("abc"), flag=True, half=np.float16(0.5), largest=np.uint64(2**64 - 1), missing=np.nan,
-        matrix=ramp(2, 2, dtype=">i4"), names=["x", "y"], nothing=h5py.Empty("f4"), pair=1 + 2j, target=f["a/b"].ref,
+        text="größe",
+        fixed=np.bytes_("abc"),
+        flag=True,
+        half=np.float16(0.5),
+        largest=np.uint64(2**64 - 1),
+        missing=np.nan,
+        matrix=ramp(2, 2, dtype=">i4"),
+        names=["x", "y"],
+        nothing=h5py.Empty("f4"),
+        pair=1 + 2j,
+        target=f["a/b"].ref,
         record=np.array((1, [2.0, 3.0]), [("n", "i1"), ("xy", "f4", (2,))]),
-    )  # fmt: skip
+    )
     f.attrs.create("ragged", np.array([np.arange(1), np.arange(2)], object), dtype=h5py.vlen_dtype("i8"))
     odd = f.create_group("unsupported")
-    odd["dangling"], odd["loop"], odd["external"] = h5py.SoftLink("/nowhere"), h5py.SoftLink("loop"), h5py.ExternalLink("other.h5", "/")
+    odd["dangling"], odd["loop"] = h5py.SoftLink("/nowhere"), h5py.SoftLink("loop")
+    odd["external"] = h5py.ExternalLink("other.h5", "/")
     odd["compound"], odd["null"] = np.zeros(2, "i4,f4"), h5py.Empty("f4")
     odd.create_dataset("scaleoffset", data=ramp(9), scaleoffset=0)
     odd.create_dataset("outside", (2,), "i4", external=[("other.bin", 0, 8)])
@@ -131,7 +156,9 @@ def write(name: str, fill: Callable[[h5py.File], dict[str, np.ndarray] | None], 
     with h5py.File(h5f.create(bytes(FOLDER / name), h5f.ACC_TRUNC, creation, access)) as f:
         arrays = fill(f) or {}
     with h5py.File(FOLDER / name) as f:
-        paths = ["a/soft", "many/link 149"] if fill is structure else [key for key in f if isinstance(f[key], h5py.Dataset)]
+        paths = (
+            ["a/soft", "many/link 149"] if fill is structure else [key for key in f if isinstance(f[key], h5py.Dataset)]
+        )
         return {path: digest(arrays[path] if path in arrays else np.asarray(f[path][()])) for path in paths}
 
 

@@ -35,7 +35,9 @@ TEXT = h5py.string_dtype()
 
 def write_features(rng: np.random.Generator) -> None:
     with h5py.File("scgpt.h5", "w") as f:
-        f.create_dataset("features", data=rng.normal(size=(5, 6, 20)).astype("f2"), chunks=(1, 3, 20), compression="gzip")
+        f.create_dataset(
+            "features", data=rng.normal(size=(5, 6, 20)).astype("f2"), chunks=(1, 3, 20), compression="gzip"
+        )
         f["norm_mean"], f["norm_var"] = rng.standard_normal(20, "f4"), rng.random(20, "f4")
         f["norm_var"][0] = 0
         f["cell_names"] = ["AAAC-1", "plate/7", "AAAC-1", "plate%2F7", "zelle_ü"]
@@ -45,7 +47,11 @@ def screen(rng: np.random.Generator, prefix: str, genes: int) -> anndata.AnnData
     targets = rng.permutation([target for target, cells in CELLS_BY_TARGET.items() for _ in range(cells)])
     counts = rng.poisson(rng.gamma(0.7, 2, genes), (len(targets), genes)).astype("f4")
     obs = pd.DataFrame(
-        {"gene": pd.Categorical(targets), "gem_group": rng.integers(1, 4, len(targets)), "UMI_count": counts.sum(1) + 3},
+        {
+            "gene": pd.Categorical(targets),
+            "gem_group": rng.integers(1, 4, len(targets)),
+            "UMI_count": counts.sum(1) + 3,
+        },
         index=[f"{prefix}{row:02d}-1" for row in range(len(targets))],
     )
     return anndata.AnnData(counts, obs, pd.DataFrame(index=[f"ENSG{k:03d}" for k in rng.permutation(30)[:genes]]))
@@ -55,7 +61,10 @@ def write_legacy(path: Path, data: anndata.AnnData) -> None:
     """Writes a dense file as anndata 0.7 did, which is how the screens were published."""
     with h5py.File(path, "w") as f:
         f["X"] = data.X
-        for name, index, labels, columns in (("obs", "cell_barcode", data.obs_names, list(data.obs)), ("var", "gene_id", data.var_names, [])):
+        for name, index, labels, columns in (
+            ("obs", "cell_barcode", data.obs_names, list(data.obs)),
+            ("var", "gene_id", data.var_names, []),
+        ):
             table = f.create_group(name)
             table.attrs.update({"encoding-type": "dataframe", "encoding-version": "0.1.0", "_index": index})
             table.attrs["column-order"] = np.array(columns, TEXT)
