@@ -174,7 +174,7 @@ func TestForegroundTellsSystemd(t *testing.T) {
 	point, address := mountpoint(t), filepath.Join(t.TempDir(), "n")
 	socket, err := net.ListenPacket("unixgram", address)
 	noError(t, err)
-	defer socket.Close()
+	defer func() { noError(t, socket.Close()) }()
 	cmd := command(t, executable, "mount", sample("acts"), point, "-f")
 	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+address)
 	server := converse(t, cmd)

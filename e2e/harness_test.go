@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -38,7 +39,7 @@ func runTests(m *testing.M) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	executable = filepath.Join(dir, "shardfs")
 	args := []string{"build", "-o", executable}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
@@ -52,6 +53,10 @@ func runTests(m *testing.M) (int, error) {
 		os.Setenv("SHARDFS_CACHE_DIR", filepath.Join(dir, "cache")), os.Unsetenv("NOTIFY_SOCKET"))
 	if err != nil {
 		return 0, err
+	}
+	// A shell starts background jobs with SIGINT ignored, which children would inherit.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
 	return m.Run(), nil
 }
@@ -128,7 +133,7 @@ func needFUSE(t testing.TB) {
 	}
 	// Without -v, go test hides a skip, and the output of a package that passes.
 	if terminal, openErr := os.OpenFile("/dev/tty", os.O_WRONLY, 0); openErr == nil {
-		fmt.Fprintf(terminal, "SKIPPED %s: no FUSE here: %v\n", t.Name(), err)
+		_, _ = fmt.Fprintf(terminal, "SKIPPED %s: no FUSE here: %v\n", t.Name(), err)
 		terminal.Close()
 	}
 	t.Skipf("SKIPPED: no FUSE here: %v", err)

@@ -24,7 +24,7 @@ func TestRefreshTakesInNewShards(t *testing.T) {
 	}
 	cwd, err := os.OpenRoot(filepath.Join(point, "p1/radicals/OH_0_2"))
 	noError(t, err)
-	defer cwd.Close()
+	defer func() { noError(t, cwd.Close()) }()
 
 	noError(t, os.Rename(aside, last))
 	shardfs(t, "refresh", point).succeeded(t)
@@ -81,7 +81,7 @@ func TestHeldCalculationNeverBecomesAnother(t *testing.T) {
 	path := filepath.Join(point, "p1/radicals/OH_0_2")
 	held, err := os.OpenRoot(path)
 	noError(t, err)
-	defer held.Close()
+	defer func() { noError(t, held.Close()) }()
 
 	// A rerun gives the name to the oxygen molecule.
 	attrs := filepath.Join(store, "p1/radicals/shard_0000_00.zarr/zarr.json")

@@ -2,7 +2,7 @@ package fs
 
 import (
 	"errors"
-	"io/fs"
+	"os"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -26,18 +26,18 @@ const (
 // Ask sends a request to the server at mountpoint, and returns the answer of
 // its [Options.Control]. Only the server's user and root may ask.
 func Ask(mountpoint string, request uint8) ([]byte, error) {
-	fd, err := unix.Open(mountpoint, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	root, err := os.OpenFile(mountpoint, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: mountpoint, Err: err}
+		return nil, err
 	}
-	defer unix.Close(fd)
+	defer root.Close()
 	var answer []byte
 	for piece := new([pieceSize]byte); ; {
-		n, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), controlIoctl|uintptr(request), uintptr(unsafe.Pointer(piece)))
+		n, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), controlIoctl|uintptr(request), uintptr(unsafe.Pointer(piece)))
 		switch {
 		case errors.Is(errno, unix.EINTR):
 		case errno != 0:
-			return nil, &fs.PathError{Op: "ask", Path: mountpoint, Err: errno}
+			return nil, &os.PathError{Op: "ask", Path: mountpoint, Err: errno}
 		case n == 0:
 			return answer, nil
 		default:

@@ -35,9 +35,11 @@ func (l Link) Receive() (message byte, ok bool) {
 	return buf[0], n == 1
 }
 
-// SendFD passes a descriptor, as fusermount3 does.
-func (l Link) SendFD(fd int) error {
-	return os.NewSyscallError("sendmsg", unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL))
+// GiveFD passes a descriptor on, as fusermount3 does, and closes it here. With
+// a copy of /dev/fuse left open, readers would hang when their server died.
+func (l Link) GiveFD(fd int) error {
+	err := unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL)
+	return errors.Join(os.NewSyscallError("sendmsg", err), unix.Close(fd))
 }
 
 // ReceiveFD waits for the descriptor that the other end passes.

@@ -95,11 +95,9 @@ func startServer(fd int) (*child.Process, error) {
 	if fd == 0 {
 		return child.Start(SharedServer, os.Args, nil)
 	}
-	// With a copy left here, readers would hang if the server died.
-	defer unix.Close(fd)
 	server, err := child.Start(PrivateServer, os.Args, nil)
 	if err == nil {
-		_ = server.SendFD(fd) // fails only if the server has, which Run finds out
+		_ = server.GiveFD(fd) // fails only if the server has, which Run finds out
 	}
 	return server, err
 }

@@ -28,11 +28,7 @@ func MountPrivately(launcher child.Link, point string, opts mount.Options) bool 
 		return false
 	}
 	fd, err := mount.Direct(point, opts)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	return launcher.SendFD(fd) == nil
+	return err == nil && launcher.GiveFD(fd) == nil
 }
 
 // Become waits until the mount at point answers, and replaces the starter with

@@ -78,6 +78,6 @@ func canonical(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	defer unix.Close(fd)
-	return os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
+	resolved, err := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
+	return resolved, errors.Join(err, unix.Close(fd))
 }
