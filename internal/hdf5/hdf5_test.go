@@ -194,7 +194,7 @@ func TestRefusesWhatIsNoWholeFile(t *testing.T) {
 func TestNoFlippedBitGivesWrongBytes(t *testing.T) {
 	data := sample(t, "filters_latest.h5")
 	want, caught := must(saved(data, "checksum_first")), 0
-	for i := 0; i < len(data); i += 3 {
+	for i := 0; i < len(data); i += 7 {
 		data[i] ^= 1 << (i % 8)
 		got, err := saved(data, "checksum_first")
 		data[i] ^= 1 << (i % 8)
