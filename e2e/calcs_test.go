@@ -75,6 +75,14 @@ func TestLsAndCatNeedNoMount(t *testing.T) {
 	}
 }
 
+func TestASourceMayHaveAnEqualsSign(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lr=0.1.zarr")
+	noError(t, os.Symlink(sample("training.zarr"), path))
+	if got := shardfs(t, "ls", path, "run="+path, "arrays").succeeded(t); got != "lr=0.1\nrun\n" {
+		t.Errorf("ls gives %q", got)
+	}
+}
+
 func TestWrongCallsAndFailures(t *testing.T) {
 	store := sample("store")
 	shardfs(t, "ls", t.TempDir(), "/").failed(t, 1, "no known source", "p1/ or p2/", "acts.npy")
@@ -82,9 +90,9 @@ func TestWrongCallsAndFailures(t *testing.T) {
 	shardfs(t, "cat", store, "p2/radicals/nobody/coords.npy").failed(t, 1, "nobody")
 	shardfs(t, "cat", store, "p2").failed(t, 1, "is a folder")
 	shardfs(t, "select", sample("acts")).failed(t, 1, "no source is a calculation store")
-	shardfs(t, "export", store, "--only", "fokc*", "--dry-run").failed(t, 1, "fokc*", "matches no file")
+	shardfs(t, "export", store, "--only", "fokc*", "--dry-run").failed(t, 2, "fokc*", "matches no file")
 	for _, args := range [][]string{
-		{}, {"mout"}, {"cat", store}, {"ls", "--bogus", store}, {"ls", store, "--cache-size"}, {"ls", store, "--cache-size", "lots"},
+		{}, {"mout"}, {"help", "mout"}, {"cat", store}, {"ls", "--bogus", store}, {"ls", store, "--cache-size"}, {"ls", store, "--cache-size", "lots"},
 		{"select", store, "--where", "nbas <"}, {"select", store, "--columns", "nbass"}, {"select", store, "--tier", "p3"},
 		{"export", store}, {"export", store, "--dry-run", "--part", "2/2"}, {"verify", store, "--tolerance", "1"},
 	} {

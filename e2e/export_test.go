@@ -149,13 +149,50 @@ func TestARerunKeepsNothingOutdated(t *testing.T) {
 	again("--format", "npz", "--only", "occ_a.npy") // of the same size and time
 }
 
+func TestARerunSeesAnotherOrderOfShards(t *testing.T) {
+	acts, to, fresh := copySample(t, "acts"), t.TempDir(), t.TempDir()
+	export(t, to, acts)
+	noError(t, os.Rename(acts+"/toy/sentiment/shifted", acts+"/toy/sentiment/validation"))
+	export(t, to, acts)
+	export(t, fresh, acts)
+	if snapshotOf(t, to)["acts/toy/1.npy"] != snapshotOf(t, fresh)["acts/toy/1.npy"] {
+		t.Error("the concatenation kept its old order")
+	}
+}
+
+func TestAnExportFromACopyRemovesNothing(t *testing.T) {
+	to := t.TempDir()
+	export(t, to, sample("store"), "--tier", "p2")
+	calc := to + "/p2/radicals/Li_0_2/"
+	finish(t, command(t, "cp", "-a", calc+"fock_a.npy", calc+"mine.npy")).succeeded(t)
+	want := snapshotOf(t, to)
+	export(t, to, copySample(t, "store"), "--only", "coords.npy")
+	snapshotOf(t, to).mustEqual(t, want)
+}
+
+func TestTwoExportsMayShareADestination(t *testing.T) {
+	whole, to := t.TempDir(), t.TempDir()
+	export(t, whole, sample("store"))
+	other := command(t, executable, "export", "--to", to, sample("store"))
+	noError(t, other.Start())
+	export(t, to, sample("store"))
+	noError(t, other.Wait())
+	snapshotOf(t, to).mustEqual(t, snapshotOf(t, whole))
+
+	export(t, to+"/parts.tar", sample("store"), "--format", "tar", "--part", "0/2")
+	if unix.Setxattr(to, "user.probe", nil, 0) == nil {
+		shardfs(t, "export", "--to", to+"/parts.tar", sample("store"), "--format", "tar", "--part", "1/2").failed(t, 1, "another part")
+	}
+}
+
 func TestExportNeverWritesIntoASource(t *testing.T) {
 	store, link := copySample(t, "store"), filepath.Join(t.TempDir(), "link")
 	before := snapshotOf(t, store)
 	noError(t, os.Symlink(store+"/p1", link))
 	shardfs(t, "export", "--to", link+"/new/deeper", store).failed(t, 1, "inside the source")
-	shardfs(t, "export", "--to", store, store+"/p2/radicals").failed(t, 1, "inside the source")
+	shardfs(t, "export", "--to", store, store+"/p2/radicals").failed(t, 1, "never written to")
 	shardfs(t, "export", "--to", store+"/all.tar", "--format", "tar", store).failed(t, 1, "inside the source")
+	shardfs(t, "export", "--to", store, store+"/"+damagedShard).failed(t, 1, "folder of the source")
 	snapshotOf(t, store).mustEqual(t, before)
 }
 

@@ -47,7 +47,7 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts.Log, opts.Recipe = j.log, version+j.spec.recipe()
+	opts.Log, opts.Part, opts.Version = j.log, part, version
 	for _, s := range j.Sources {
 		opts.Sources = append(opts.Sources, s.Path)
 	}

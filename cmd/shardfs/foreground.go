@@ -3,10 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path"
-	"sync/atomic"
+	"sync"
 
 	"github.com/urfave/cli/v2"
 
@@ -33,7 +34,7 @@ type job struct {
 	*catalog.Catalog
 	spec   *treeSpec
 	log    *slog.Logger
-	errors atomic.Int64
+	losses losses
 }
 
 // startJob opens the sources, after adjust has had its say on the options.
@@ -46,27 +47,44 @@ func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (
 		adjust(&spec.options)
 	}
 	j := &job{spec: spec}
-	j.log = slog.New(errorCounter{stderrLog().Handler(), &j.errors})
+	j.log = slog.New(lossRecorder{stderrLog().Handler(), &j.losses})
 	j.Catalog, err = spec.open(source.NewEnv(spec.cacheSize, j.log))
 	return j, err
 }
 
 // outcome returns err, or a failure if any damage was logged.
 func (j *job) outcome(err error) error {
-	if err == nil && j.errors.Load() > 0 {
+	if err == nil && len(j.losses.damaged) > 0 {
 		return exitCode(1)
 	}
 	return err
 }
 
-type errorCounter struct {
-	slog.Handler
-	count *atomic.Int64
+// losses are the causes of what the views have left out of the tree.
+type losses struct {
+	mu                  sync.Mutex
+	damaged, incomplete []string
 }
 
-func (h errorCounter) Handle(ctx context.Context, record slog.Record) error {
+// A lossRecorder takes losses from the log.
+type lossRecorder struct {
+	slog.Handler
+	*losses
+}
+
+func (h lossRecorder) Handle(ctx context.Context, record slog.Record) error {
+	cause := errors.New(record.Message)
+	for attr := range record.Attrs {
+		if err, ok := attr.Value.Any().(error); ok {
+			cause = err
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if record.Level >= slog.LevelError {
-		h.count.Add(1)
+		h.damaged = append(h.damaged, cause.Error())
+	} else if errors.Is(cause, source.ErrIncomplete) {
+		h.incomplete = append(h.incomplete, cause.Error())
 	}
 	return h.Handler.Handle(ctx, record)
 }

@@ -42,6 +42,9 @@ Examples:
 			return usagef(c, "a command is needed")
 		},
 	}
+	app.CommandNotFound = func(c *cli.Context, name string) { // only `help NAME` comes here
+		os.Exit(exitStatus(usagef(c, "there is no command %q", name)))
+	}
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = onUsageError, true
 	}

@@ -71,6 +71,9 @@ func (j *job) plan(part plan.Part) (*plan.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
+		if n, _ := root.Len(); n > 2 { // the tier and its tables
+			j.log.Warn("with a selection, sources that are not calculations are left out")
+		}
 		only := tree.NewFolder(tier.ModTime())
 		only.Add(j.Tiers[0], tier)
 		root = only

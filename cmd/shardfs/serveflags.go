@@ -37,7 +37,7 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 	t.sources, t.point = args[:len(args)-1], args[len(args)-1]
 	paths := make([]string, len(t.sources))
 	for i, arg := range t.sources {
-		_, paths[i] = catalog.SplitArg(arg)
+		paths[i] = catalog.ParseSource(arg).Path
 	}
 	t.options = mount.Options{Source: paths[0], AllowOther: c.Bool("allow-other")}
 	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -62,21 +61,13 @@ func parseCacheSize(c *cli.Context) (int64, error) {
 
 // A treeSpec is what it takes to build a tree, as often as needed.
 type treeSpec struct {
-	sources   []string
+	sources   []catalog.Source
 	options   catalog.Options
 	cacheSize int64
 }
 
 func (s *treeSpec) open(env *source.Env) (*catalog.Catalog, error) {
 	return catalog.Open(env, s.sources, &s.options)
-}
-
-// recipe spells out all that the content of files depends on, beside the sources' own.
-func (s *treeSpec) recipe() string {
-	opts := s.options
-	// These choose files, and change none.
-	opts.IndexDir, opts.Tier, opts.OneTier, opts.Query = "", "", false, query.Query{}
-	return fmt.Sprintf("%q %#v", s.sources, opts)
 }
 
 // parseTreeFlags resolves every path, so the result does not depend on the
@@ -100,14 +91,16 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		Epochs:    c.Int("epochs"),
 	}}
 	for _, arg := range sources {
-		name, path := catalog.SplitArg(arg)
-		spec.sources = append(spec.sources, name+"="+path)
+		spec.sources = append(spec.sources, catalog.ParseSource(arg))
 	}
 	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
 		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
 	}
 	if spec.options.Epochs < 0 {
 		return nil, usagef(c, "--epochs cannot be negative")
+	}
+	for i, glob := range spec.options.Only {
+		spec.options.Only[i] = strings.ReplaceAll(glob, "[!", "[^") // as the shell spells it
 	}
 	if c.IsSet("tier") && !slices.Contains(omol.Tiers, spec.options.Tier) {
 		return nil, usagef(c, "--tier is p1 or p2, not %q", spec.options.Tier)

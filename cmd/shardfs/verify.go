@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
@@ -56,35 +57,18 @@ func verifySources(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	incomplete, err := printIncomplete(j)
-	if err != nil {
-		return err
+	// A shard that has lost its last file looks just like one that is being written.
+	leftOut := slices.Concat(j.losses.damaged, j.losses.incomplete)
+	for _, cause := range leftOut {
+		fmt.Println("left out:", cause)
 	}
 	if check != nil {
 		fmt.Printf("physics: %d checked, %d flagged not mo_ok, %d without a Fock matrix or orbitals\n",
 			physics.Checked.Load(), physics.NotOK.Load(), physics.Unchecked.Load())
 	}
-	leftOut := incomplete + j.errors.Load()
-	_, err = fmt.Printf("read %d files (%s): %d damaged, %d left out\n", totals.Files, humanize.IBytes(uint64(totals.Bytes)), totals.Damaged, leftOut)
-	if err == nil && totals.Damaged+leftOut > 0 {
+	_, err = fmt.Printf("read %d files (%s): %d damaged, %d left out\n", totals.Files, humanize.IBytes(uint64(totals.Bytes)), totals.Damaged, len(leftOut))
+	if err == nil && (totals.Damaged > 0 || len(leftOut) > 0) {
 		return exitCode(1)
 	}
 	return err
-}
-
-// printIncomplete names the shards that lack their last array. One that has
-// lost it looks just like one that is still being written.
-func printIncomplete(j *job) (count int64, err error) {
-	for dataset, err := range j.Store.Datasets(j.Tiers...) {
-		if err != nil {
-			continue // the plan has reported it
-		}
-		for _, shard := range dataset.Incomplete() {
-			if _, err := fmt.Println("incomplete:", shard); err != nil {
-				return 0, err
-			}
-			count++
-		}
-	}
-	return count, nil
 }

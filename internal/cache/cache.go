@@ -38,6 +38,7 @@ type Stats struct {
 // A Cache is a byte-bounded LRU cache, safe for concurrent use.
 type Cache struct {
 	capacity int64
+	pages    pages
 
 	mu           sync.Mutex // guards all below, and the pins and links of entries
 	entries      map[Key]*Entry

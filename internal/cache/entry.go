@@ -43,7 +43,7 @@ func (e *Entry) Release() {
 	}
 	_, surplus := c.makeRoom(0, 0)
 	c.mu.Unlock()
-	unmapAll(surplus)
+	unmap(surplus...)
 }
 
 // The methods below need c.mu.

@@ -3,9 +3,8 @@ package cache
 import (
 	"fmt"
 	"math/bits"
+	"os"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -21,10 +20,12 @@ const (
 // heapCost is what size bytes on the Go heap cost with the collector's headroom.
 func heapCost(size int) int64 { return 2 * int64(size+entryOverhead) }
 
-// sizeClass rounds size up by at most an eighth, so that buffers can be reused.
+var pageSize = os.Getpagesize()
+
+// sizeClass rounds size up to whole pages and by up to an eighth, so that buffers can be reused.
 func sizeClass(size int) int {
 	size = max(size, minMapped)
-	step := 1 << (bits.Len(uint(size)) - 4)
+	step := max(1<<(bits.Len(uint(size))-4), pageSize)
 	return (size + step - 1) / step * step
 }
 
@@ -39,9 +40,7 @@ func (c *Cache) allocate(e *Entry, size int) error {
 	buf := c.charge(e, int64(class), class)
 	if buf == nil {
 		var err error
-		// Populating at once is cheaper than a fault for each page.
-		buf, err = unix.Mmap(-1, 0, class, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
-		if err != nil {
+		if buf, err = c.pages.get(class); err != nil {
 			c.charge(e, 0, 0)
 			return fmt.Errorf("allocating %d bytes: %w", class, err)
 		}
@@ -58,7 +57,7 @@ func (c *Cache) charge(e *Entry, cost int64, class int) []byte {
 	c.used += cost - e.cost
 	e.cost = cost
 	c.mu.Unlock()
-	unmapAll(surplus)
+	unmap(surplus...)
 	return reused
 }
 
@@ -103,10 +102,4 @@ func (c *Cache) removeFree(i int) *Entry {
 	c.free = slices.Delete(c.free, i, i+1)
 	c.freeBytes -= e.cost
 	return e
-}
-
-func unmapAll(buffers [][]byte) {
-	for _, buf := range buffers {
-		_ = unix.Munmap(buf[:cap(buf)]) // fails only for memory that Mmap did not give
-	}
 }

@@ -45,12 +45,8 @@ type Options struct {
 // Selects reports whether the options choose among calculations or their files.
 func (o *Options) Selects() bool { return o.Tier != "" || o.Only != nil || !o.Query.IsZero() }
 
-// A Source is a recognised argument.
-type Source struct {
-	Name string `json:"name"`
-	Path string `json:"path"`
-	Kind string `json:"kind"`
-}
+// A Source is a named, absolute path. Its Kind is set once it is recognised.
+type Source struct{ Name, Path, Kind string }
 
 // A Catalog is a snapshot of some sources.
 type Catalog struct {
@@ -68,20 +64,19 @@ type Catalog struct {
 	summariseStore func() ([]tree.Summary, error)
 }
 
-// Open recognises each argument, which is PATH or NAME=PATH.
-func Open(env *source.Env, args []string, opts *Options) (*Catalog, error) {
+// Open recognises the sources.
+func Open(env *source.Env, sources []Source, opts *Options) (*Catalog, error) {
 	root := tree.NewFolder(time.Time{})
 	c := &Catalog{Root: root, Store: omol.NewStore(env, opts.IndexDir), env: env, opts: opts}
-	for _, arg := range args {
-		name, path := SplitArg(arg)
-		kind, view, err := c.recognise(name, path)
+	for _, s := range sources {
+		kind, view, err := c.recognise(s.Name, s.Path)
 		if err != nil {
 			return nil, err
 		}
-		c.Sources = append(c.Sources, Source{Name: name, Path: path, Kind: kind})
+		c.Sources = append(c.Sources, Source{Name: s.Name, Path: s.Path, Kind: kind})
 		c.views = append(c.views, view)
 		if err := graft(root, view); err != nil {
-			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", path, err)
+			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", s.Path, err)
 		}
 	}
 	view, err := c.calculations()
@@ -157,8 +152,8 @@ func (c *Catalog) Summarise(i int) ([]tree.Summary, error) {
 	return slices.DeleteFunc(slices.Clone(all), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path }), err
 }
 
-// SplitArg returns the name and the absolute path of a source argument.
-func SplitArg(arg string) (name, path string) {
+// ParseSource reads an argument that is PATH or NAME=PATH.
+func ParseSource(arg string) Source {
 	name, path, named := strings.Cut(arg, "=")
 	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") {
 		name, path = "", arg
@@ -172,5 +167,5 @@ func SplitArg(arg string) (name, path string) {
 			name = stem
 		}
 	}
-	return tree.Name(name), path
+	return Source{Name: tree.Name(name), Path: path}
 }

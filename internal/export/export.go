@@ -36,9 +36,10 @@ type Options struct {
 	To     string
 	Stream io.Writer
 	Format Format
-	// Recipe holds all but the sources' content that the files' content
-	// depends on. A file written by another recipe is not taken on trust.
-	Recipe string
+	// Part is the part of the tree that the plan holds.
+	Part plan.Part
+	// Version is that of the program. Files of another are not taken on trust.
+	Version string
 	// Sources must not be written into.
 	Sources []string
 	DryRun  bool
@@ -72,7 +73,7 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 		bar.Finish()
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command to go on; --dry-run shows the need", err)
+		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)
 	}
 	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load()}, err
 }
@@ -105,7 +106,7 @@ func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
 func (e *exporter) exportNode(at string, node views.Node, origin string) error {
 	if file, ok := node.(views.File); ok {
 		write := func(w io.Writer) error { return copyFile(w, file) }
-		return e.skipDamaged(at, e.place(at, product{file.Size(), file.ModTime(), origin, write}))
+		return e.skipDamaged(at, e.place(at, product{size: file.Size(), modTime: file.ModTime(), origin: origin, write: write}))
 	}
 	dir := node.(views.Dir)
 	if bound, ok := dir.(tree.Bound); ok {
@@ -131,7 +132,7 @@ func (e *exporter) exportNode(at string, node views.Node, origin string) error {
 		}
 	}
 	if existed && origin != "" {
-		if err := e.removeOutdated(at, origin, dir.ModTime()); err != nil {
+		if err := e.removeOutdated(at, origin, dir); err != nil {
 			return err
 		}
 	}
@@ -187,6 +188,10 @@ func (e *exporter) refuseSources(p *plan.Plan) error {
 		for _, target := range targets {
 			if source.Contains(src, target) {
 				return fmt.Errorf("%s is inside the source %s, and sources are never written to", target, src)
+			}
+			// Folders beside a shard would become part of its dataset.
+			if parent := filepath.Dir(src); target != e.To && source.Contains(parent, target) && source.Contains(target, parent) {
+				return fmt.Errorf("%s is the folder of the source %s, and sources are never written to", target, src)
 			}
 		}
 	}

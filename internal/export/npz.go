@@ -28,6 +28,7 @@ func (e *exporter) exportNPZ(item plan.Item) error {
 	err := tree.Walk("", item.Node, func(name string, node views.Node, err error) error {
 		if file, ok := node.(views.File); ok {
 			members = append(members, member{name, file})
+			archive.recipe += name + "\n"
 			archive.size += zipMemberOverhead + 2*int64(len(name)) + file.Size()
 			archive.modTime = tree.Newest(archive.modTime, file.ModTime())
 		}
@@ -36,11 +37,11 @@ func (e *exporter) exportNPZ(item plan.Item) error {
 	if err != nil {
 		return sourceError{err}
 	}
-	if len(members) == 0 {
-		return nil
-	}
 	if bound, ok := item.Node.(tree.Bound); ok {
 		archive.origin = bound.Origin()
+	}
+	if len(members) == 0 {
+		return e.removeIfOutdated(item.Path+".npz", archive.origin, false)
 	}
 	archive.write = func(w io.Writer) error { return writeZip(w, members) }
 	return e.place(item.Path+".npz", archive)

@@ -29,7 +29,14 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 	if err := os.MkdirAll(filepath.Dir(e.To), 0o755); err != nil {
 		return err
 	}
-	return replace(e.To, write, func(string) error { return nil })
+	// The tasks of a job array are easily given one name for all their archives.
+	mine := stamp{Sources: digest(e.Sources), Origin: digest(e.Part.Index), Rest: digest(e.Part.Count)}
+	return replace(e.To, func(w io.Writer) error {
+		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Rest == mine.Rest && s != mine {
+			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, e.Part)
+		}
+		return write(w)
+	}, func(temp string) error { mine.write(temp); return nil })
 }
 
 // writeTar stops at a file that fails halfway, since a stream cannot take it back.

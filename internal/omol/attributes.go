@@ -50,10 +50,6 @@ type labels struct {
 	HFTypes  []string `json:"hftyp"`
 }
 
-func readAttributes(files *source.Pool, shardDir string) (*attributes, source.Identity, error) {
-	return readGroup[attributes](files, shardDir)
-}
-
 func readGroup[T any](files *source.Pool, shardDir string) (*T, source.Identity, error) {
 	path := filepath.Join(shardDir, metadataName)
 	text, id, err := files.ReadFile(path, maxAttributesSize)

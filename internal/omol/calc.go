@@ -33,7 +33,7 @@ type Array struct {
 // Origin identifies the calculation and the version of its shard.
 func (c Calc) Origin() string {
 	s := c.Shard
-	return fmt.Sprintf("%s\x00%d\x00%s\x00%d\x00%d", s.dir, c.Row, s.names.at(c.Row), s.seal.Inode, s.seal.Modified)
+	return fmt.Sprintf("%s\x00%d\x00%s\x00%d\x00%d", s.dir, c.Row, s.names.at(c.Row), s.written.id.Inode, s.written.id.Modified)
 }
 
 // A span is a calculation's rows of an array.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/source"
@@ -67,6 +68,18 @@ func TestThePassThatAddsOrbitalsDisturbsNoReader(t *testing.T) {
 	must(t, os.WriteFile(path, []byte(strings.Replace(string(text), `["a","b"]`, `["b","a"]`, 1)), 0o644))
 	if _, _, err := listing.Calc(1).Scalars(); !errors.Is(err, source.ErrStale) {
 		t.Errorf("swapped ids give %v", err)
+	}
+}
+
+func TestOrbitalsWrittenAgainAreStale(t *testing.T) {
+	f := newFixture(t, named("a", "b"))
+	listing, _, _ := f.open()
+	calc := listing.Calc(0)
+	must(t, os.Chtimes(filepath.Join(f.shard(0), "cmo_a", metadataName), time.Time{}, time.Unix(1, 0)))
+	_, err := readFock(calc)
+	must(t, err)
+	if _, err := calc.OccupiedOrbitals(calc.Shard.Layout.Spins[0]); !errors.Is(err, source.ErrStale) {
+		t.Errorf("got %v", err)
 	}
 }
 

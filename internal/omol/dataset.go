@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
@@ -25,11 +24,10 @@ type Dataset struct {
 	Tier string
 	Path string // below the tier; empty for the tier itself
 
-	store      *Store
-	folders    []folder
-	contents   func() (*contents, error)
-	listing    func() (*Listing, error)
-	incomplete atomic.Pointer[[]string]
+	store    *Store
+	folders  []folder
+	contents func() (*contents, error)
+	listing  func() (*Listing, error)
 }
 
 // A folder is one source's share in a Dataset.
@@ -88,15 +86,6 @@ func (d *Dataset) ShardCount() int {
 
 // Listing returns all calculations of d. The first call indexes the dataset.
 func (d *Dataset) Listing() (*Listing, error) { return d.listing() }
-
-// Incomplete returns the shards that were left out as still being written, if
-// the dataset has been indexed.
-func (d *Dataset) Incomplete() []string {
-	if paths := d.incomplete.Load(); paths != nil {
-		return *paths
-	}
-	return nil
-}
 
 // Source returns the path of the source that the dataset's shards come from.
 func (d *Dataset) Source() string {

@@ -38,7 +38,7 @@ func labelColumn(name string, pick func(*labels) []string) *Column {
 // pass that adds orbitals rewrites them, which is harmless if the names stand.
 func (s *Shard) readLabels() (*labels, int, error) {
 	l, _, err := readGroup[labels](s.env.Files, s.dir)
-	s.opens.Add(1)
+	s.noteOpen(false)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -61,6 +61,7 @@ type packed struct {
 	offsets *packed   // cuts it into calculations; nil if each has one row
 	// neverZero arrays always have their files, so an absent one is lost.
 	neverZero bool
+	orbital   bool // from the pass that adds orbitals
 }
 
 const oneAxis = -1
@@ -125,6 +126,7 @@ func (s *schema) checkNames() error {
 
 func (l *Layout) add(a packed) *packed {
 	a.part = int64(len(l.arrays))
+	a.orbital = slices.ContainsFunc([]string{"cmo_", "gbw_", "mo_"}, func(prefix string) bool { return strings.HasPrefix(a.name, prefix) })
 	l.arrays = append(l.arrays, &a)
 	return &a
 }
@@ -171,7 +173,7 @@ func (l *Layout) addPairs() {
 	for _, name := range l.schema.Pairs {
 		stored := "pair_" + name
 		offsets := l.addOffsets(stored)
-		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets})
+		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets, neverZero: true})
 		l.last = l.add(packed{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets})
 		l.Pairs = append(l.Pairs, Field{Name: name + "_index", array: index}, Field{Name: name + "_value", array: l.last})
 	}
@@ -182,11 +184,12 @@ func (l *Layout) newSpin(name string) *Spin {
 		return l.addVector(stem+"_"+name, dtype, l.addOffsets(stem+"_"+name), neverZero)
 	}
 	spin := &Spin{Name: name, Energies: ragged("eps", array.Float64, true), Fock: ragged("fock", array.Int32, true)}
-	spin.Occupations = l.addVector("occ_"+name, array.Float64, spin.Energies.array.offsets, false)
+	occupied := name == "a" // there may be no beta electron
+	spin.Occupations = l.addVector("occ_"+name, array.Float64, spin.Energies.array.offsets, occupied)
 	if l.HasOrbitals {
 		spin.Coefficients = ragged("cmo", anyFloat, true)
 		spin.GBWEnergies = ragged("gbw_eps", anyFloat, true)
-		spin.GBWOccupations = ragged("gbw_occ", anyFloat, false)
+		spin.GBWOccupations = ragged("gbw_occ", anyFloat, occupied)
 	}
 	return spin
 }

@@ -76,6 +76,9 @@ func (l *Listing) Runs(from, to int) []Run {
 	return runs
 }
 
+// Name returns the directory name of the run's calculation i.
+func (r Run) Name(i int) string { return r.listing.Name(r.From + i) }
+
 // Values returns a column's values for the run's calculations.
 func (r Run) Values(column *Column) (Values, error) {
 	first := r.listing.position(r.From)

@@ -94,8 +94,8 @@ func (c Calc) transposed(o coefficients, err error) (Array, error) {
 	a, err := c.vouched(dtype, []int64{o.nbas, o.orbitals}, o.modTime, func(dst []byte, first int64) error {
 		band := matrix.NewTransposedBand(dst, int(first), int(o.nbas), int(o.orbitals), dtype.Size)
 		from, to := band.Needs()
-		return o.visit(c.Shard.env.Cache, int64(from), int64(to), func(first int64, rows []byte) error {
-			band.Take(rows, int(first))
+		return o.visit(c.Shard.env.Cache, int64(from), int64(to), func(orbital int64, rows []byte) error {
+			band.Take(rows, int(orbital))
 			return nil
 		})
 	})
@@ -116,7 +116,7 @@ const (
 
 // visit hands over sheaves of whole orbitals that cover those in [from, to).
 // Every output row draws on every orbital, so the sheaves are cached.
-func (o coefficients) visit(c *cache.Cache, from, to int64, visit func(first int64, rows []byte) error) error {
+func (o coefficients) visit(c *cache.Cache, from, to int64, take func(first int64, rows []byte) error) error {
 	rowSize := o.nbas * int64(o.array.DType().Size)
 	perSheaf, kind := max(sheafSize/rowSize, 1), int64(sheafOfSome)
 	if o.orbitals*o.nbas == o.count {
@@ -130,7 +130,7 @@ func (o coefficients) visit(c *cache.Cache, from, to int64, visit func(first int
 		if err != nil {
 			return err
 		}
-		err = visit(first, sheaf.Bytes())
+		err = take(first, sheaf.Bytes())
 		sheaf.Release()
 		if err != nil {
 			return err

@@ -87,7 +87,7 @@ func (search *shardSearch) first(dir string, depth int) (string, *attributes) {
 	files := search.store.env.Files
 	if depth == 0 || strings.HasSuffix(dir, shardSuffix) {
 		search.groups++
-		attrs, _, err := readAttributes(files, dir)
+		attrs, _, err := readGroup[attributes](files, dir)
 		if err == nil && strings.HasPrefix(attrs.Schema, schemaFamily) {
 			return dir, attrs
 		}

@@ -22,8 +22,6 @@ type record struct {
 	names      names // of its calculations, before duplicates are told apart
 }
 
-var errIncomplete = errors.New("is incomplete")
-
 // index reads the attributes of the shards that the saved index does not cover.
 func (d *Dataset) index() (*Listing, error) {
 	c, err := d.contents()
@@ -44,10 +42,8 @@ func (d *Dataset) index() (*Listing, error) {
 		return nil, err
 	}
 
-	var incomplete []string
-	for i, err := range failures {
-		if errors.Is(err, errIncomplete) {
-			incomplete = append(incomplete, filepath.Join(c.shardsIn.dir, c.shards[i]))
+	for _, err := range failures {
+		if errors.Is(err, source.ErrIncomplete) {
 			log.Warn("left out a shard that is still being written", "err", err)
 		} else if err != nil {
 			log.Error("left out a shard", "err", err)
@@ -62,52 +58,49 @@ func (d *Dataset) index() (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.incomplete.Store(&incomplete)
 	if err := file.update(saved, shards); err != nil {
 		d.store.cannotSave(err)
 	}
 	return &Listing{index: x, all: true}, nil
 }
 
-// openShard returns the shard at dir if it is complete. It trusts a saved
-// record only for the very file that the record was made from.
+var errOutdated = errors.New("its attributes are changing")
+
+// openShard returns the shard at dir if it is complete.
 func (s *Store) openShard(dir string, saved *record) (*Shard, error) {
-	shard := &Shard{env: s.env, dir: dir, owner: cache.NewOwner()}
-	// The attributes are checked after the seal is seen, so that both are of one run.
-	for attempt := 0; ; attempt++ {
-		if saved != nil {
-			shard.record = *saved
-			seal, sealErr := s.env.Files.Stat(shard.sealPath())
-			now, err := s.env.Files.Stat(filepath.Join(dir, metadataName))
-			if err == nil && now.Identity == saved.attributes {
-				shard.seal = seal.Identity
-				return sealed(shard, sealErr)
-			}
-		}
-		if attempt > 0 {
-			return nil, fmt.Errorf("%s %w: its attributes are changing", dir, errIncomplete)
-		}
-		var err error
-		if saved, err = s.readRecord(dir); err != nil {
-			return nil, err
+	if saved != nil {
+		if shard, err := s.sealShard(dir, saved); !errors.Is(err, errOutdated) {
+			return shard, err
 		}
 	}
+	fresh, err := s.readRecord(dir)
+	if err != nil {
+		return nil, err
+	}
+	return s.sealShard(dir, fresh)
 }
 
-func sealed(shard *Shard, sealErr error) (*Shard, error) {
-	if errors.Is(sealErr, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s %w: its last array, %s, is not there", shard.dir, errIncomplete, shard.Layout.last.name)
+// sealShard trusts a record only for the very file that it was made from. It
+// checks that after it has seen the seals, so that all are of one run.
+func (s *Store) sealShard(dir string, r *record) (*Shard, error) {
+	shard := &Shard{record: *r, env: s.env, dir: dir, owner: cache.NewOwner()}
+	sealErr := shard.setSeals()
+	if now, err := s.env.Files.Stat(filepath.Join(dir, metadataName)); err != nil || now.Identity != r.attributes {
+		return nil, fmt.Errorf("%s %w: %w", dir, source.ErrIncomplete, errOutdated)
 	}
 	if sealErr != nil {
 		return nil, sealErr
+	}
+	if shard.written.id == (source.Identity{}) {
+		return nil, fmt.Errorf("%s %w: its last array, %s, is not there", dir, source.ErrIncomplete, r.Layout.last.name)
 	}
 	return shard, nil
 }
 
 func (s *Store) readRecord(dir string) (*record, error) {
-	attrs, id, err := readAttributes(s.env.Files, dir)
+	attrs, id, err := readGroup[attributes](s.env.Files, dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, source.ErrStale) || err == nil && attrs.Schema == "" && attrs.CalcIDs == nil {
-		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, errIncomplete, metadataName)
+		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, source.ErrIncomplete, metadataName)
 	}
 	if err != nil {
 		return nil, err

@@ -27,12 +27,10 @@ type Shard struct {
 	env   *source.Env
 	dir   string
 	owner cache.Owner
-	// seal is the metadata file of the array that is written last. A rerun
-	// replaces it, and the pass that adds orbitals does not.
-	seal source.Identity
-	// opens counts the files opened, and vouched those known to be of this version.
-	opens, vouched atomic.Int64
-	visited        atomic.Bool
+	// written is broken by a rerun, but not by the pass that adds orbitals;
+	// orbitals is broken by that pass.
+	written, orbitals seal
+	visited           atomic.Bool
 }
 
 // Parts of a shard's cache keys, beside those of its arrays.
@@ -56,30 +54,9 @@ func (s *Shard) PackedSize() (int64, error) { return s.env.Files.Usage(s.dir) }
 // FirstVisit reports true once, for callers that warm a cold shard.
 func (s *Shard) FirstVisit() bool { return !s.visited.Swap(true) }
 
-func (s *Shard) sealPath() string { return filepath.Join(s.dir, s.Layout.last.name, metadataName) }
-
 // Damaged returns an error that names a file or array of the shard.
 func (s *Shard) Damaged(name, format string, args ...any) error {
 	return fmt.Errorf("%s: %s", filepath.Join(s.dir, name), fmt.Sprintf(format, args...))
-}
-
-// Vouch passes on the outcome of reading the shard, unless a rerun has
-// replaced the shard: then files of both versions may have been read, and the
-// outcome is [source.ErrStale]. It costs a stat only after files were opened.
-func (s *Shard) Vouch(outcome error) error {
-	opens := s.opens.Load()
-	if outcome == nil && opens == s.vouched.Load() {
-		return nil
-	}
-	info, err := s.env.Files.Stat(s.sealPath())
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.SameContent(s.seal) {
-		return source.Stale(s.dir)
-	}
-	if err != nil {
-		return err
-	}
-	s.vouched.Store(opens)
-	return outcome
 }
 
 // An opened array has passed the checks against its layout.
@@ -128,12 +105,12 @@ const oneFileSize = 64 << 20
 
 // openEarly opens an array, and also its data file if there is only one, so
 // that this need not wait for the offsets.
-func (s *Shard) openEarly(want *packed) error {
+func (s *Shard) openEarly(want *packed) (opened, error) {
 	a, err := s.open(want)
 	if err == nil && array.Count(a.Shape())*int64(a.DType().Size) <= oneFileSize {
 		a.ModTime(0, array.Count(a.Shape()))
 	}
-	return err
+	return a, err
 }
 
 // offsets returns where each calculation starts in an array, and where the last ends.
@@ -142,12 +119,7 @@ func (s *Shard) offsets(of *packed) (*cuts, error) {
 		var c cuts
 		err := parallel.Do(
 			func() error { return s.readOffsets(&c, of.offsets) },
-			func() (err error) {
-				if err = s.openEarly(of); err == nil {
-					c.array, err = s.open(of)
-				}
-				return err
-			})
+			func() (err error) { c.array, err = s.openEarly(of); return err })
 		if err != nil {
 			return nil, 0, err
 		}
@@ -195,7 +167,7 @@ type arrayStore struct {
 func (store arrayStore) Open(key string) (zarrv3.Object, error) {
 	s := store.shard
 	file, err := s.env.Files.Open(filepath.Join(s.dir, key))
-	s.opens.Add(1)
+	s.noteOpen(store.array.orbital)
 	if err == nil {
 		return file, nil
 	}

@@ -62,12 +62,15 @@ func (p *Plan) add(at string, dir views.Dir) {
 	if len(groups) > 0 {
 		n = groups[0].From
 	}
-	const spanLength = 64
-	for i := 0; i < n && n > maxDescended; i += spanLength {
-		p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: min(i+spanLength, n)})
-	}
-	for i := 0; i < n && n <= maxDescended; i++ {
-		p.addEntry(at, dir, i)
+	if n <= maxDescended {
+		for i := range n {
+			p.addEntry(at, dir, i)
+		}
+	} else {
+		const spanLength = 64
+		for i := 0; i < n; i += spanLength {
+			p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: min(i+spanLength, n)})
+		}
 	}
 	for _, group := range groups {
 		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes})

@@ -59,8 +59,8 @@ func (l *IDList) parse(text string) error {
 	for line := range strings.Lines(text) {
 		number, rest = number+1, rest[len(line):]
 		if number <= maxTitleLines+1 {
-			if separator, column := findHeader(line); column >= 0 {
-				return l.parseTable(rest, number, separator, column)
+			if separator, columns := findHeader(line); columns != nil {
+				return l.parseTable(rest, number, separator, columns)
 			}
 		}
 		l.add(number, strings.TrimSuffix(line, "\n"))
@@ -68,20 +68,25 @@ func (l *IDList) parse(text string) error {
 	return nil
 }
 
-// findHeader returns the id column if line is the header of a table, or else -1.
-func findHeader(line string) (separator rune, column int) {
-	for _, name := range []string{"path", "rel_path", "calc_id"} {
-		for _, separator := range ",;\t" {
-			fields, _ := newCSVReader(line, separator).Read() // what cannot be parsed is no header
-			column = slices.IndexFunc(fields, func(field string) bool {
-				return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(field)), " ", "_") == name
-			})
-			if column >= 0 && (len(fields) > 1 || !strings.ContainsAny(line, ",;\t")) {
-				return separator, column
+// findHeader returns the id columns, most precise first, if line is the header of a table.
+func findHeader(line string) (separator rune, columns []int) {
+	for _, separator := range ",;\t" {
+		fields, _ := newCSVReader(line, separator).Read() // what cannot be parsed is no header
+		if len(fields) == 1 && strings.ContainsAny(line, ",;\t") {
+			continue
+		}
+		for _, name := range []string{"path", "rel_path", "calc_id"} {
+			for column, field := range fields {
+				if strings.ReplaceAll(strings.ToLower(strings.TrimSpace(field)), " ", "_") == name {
+					columns = append(columns, column)
+				}
 			}
 		}
+		if columns != nil {
+			return separator, columns
+		}
 	}
-	return 0, -1
+	return 0, nil
 }
 
 func newCSVReader(text string, separator rune) *csv.Reader {
@@ -92,7 +97,7 @@ func newCSVReader(text string, separator rune) *csv.Reader {
 
 // parseTable keeps the lines above the header as items: a title is then
 // reported as an unknown id, but no id is dropped as a title.
-func (l *IDList) parseTable(text string, linesAbove int, separator rune, column int) error {
+func (l *IDList) parseTable(text string, linesAbove int, separator rune, columns []int) error {
 	r := newCSVReader(text, separator)
 	r.LazyQuotes = true
 	for {
@@ -103,20 +108,37 @@ func (l *IDList) parseTable(text string, linesAbove int, separator rune, column 
 		if err != nil {
 			return err
 		}
-		if line, _ := r.FieldPos(0); column < len(fields) {
-			l.add(linesAbove+line, fields[column])
-		} else {
-			l.add(linesAbove+line, strings.Join(fields, string(separator)))
+		var texts []string
+		for _, column := range columns {
+			if column < len(fields) {
+				texts = append(texts, fields[column])
+			}
 		}
+		if texts == nil {
+			texts = []string{strings.Join(fields, string(separator))}
+		}
+		line, _ := r.FieldPos(0)
+		l.add(linesAbove+line, texts...)
 	}
 }
 
-// add notes an item as it was written, and without what editors and
-// spreadsheets put around it.
-func (l *IDList) add(line int, text string) {
+// add notes an item that any of the texts may name.
+func (l *IDList) add(line int, texts ...string) {
+	item := idItem{line: line}
+	for _, text := range texts {
+		item.spellings = append(item.spellings, unwrap(text)...)
+	}
+	if item.spellings != nil {
+		l.items = append(l.items, item)
+	}
+}
+
+// unwrap returns text as it was written, and then without more and more of what
+// editors and spreadsheets put around an id.
+func unwrap(text string) []string {
 	bare := strings.TrimSpace(strings.TrimRight(strings.TrimSpace(text), ",;"))
 	if bare == "" {
-		return
+		return nil
 	}
 	for _, quote := range []string{`"`, `'`} {
 		if len(bare) > 1 && strings.HasPrefix(bare, quote) && strings.HasSuffix(bare, quote) {
@@ -125,5 +147,5 @@ func (l *IDList) add(line int, text string) {
 	}
 	// A leading apostrophe keeps a spreadsheet from taking an id for a formula.
 	plain := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(bare, "'"), "./"), "/")
-	l.items = append(l.items, idItem{line, slices.Compact([]string{text, strings.TrimSpace(text), bare, plain})})
+	return slices.Compact([]string{text, strings.TrimSpace(text), bare, plain})
 }

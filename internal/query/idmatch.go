@@ -11,73 +11,75 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 )
 
-// An idMatcher is one use of an IDList. It notes which spellings it has met.
-type idMatcher struct {
-	list *IDList
-	met  map[string]*atomic.Bool
+// spellings are texts to look for, each with whether a calculation has it.
+type spellings map[string]*atomic.Bool
+
+func (s spellings) met(text string) bool { return s[text].Load() }
+
+func (s spellings) filter(dataset *omol.Dataset, run omol.Run, passed []bool) error {
+	ids, err := run.Values(omol.CalcID)
+	if err != nil {
+		return err
+	}
+	relPaths, err := run.Values(omol.RelPath)
+	if err != nil {
+		return err
+	}
+	for i := range passed {
+		texts := []string{ids.Texts[i], relPaths.Texts[i], run.Name(i)}
+		for _, tier := range omol.Tiers {
+			texts = append(texts, path.Join(tier, dataset.Path, run.Name(i)))
+		}
+		for _, text := range texts {
+			if met := s[text]; met != nil {
+				met.Store(true)
+				passed[i] = true
+			}
+		}
+	}
+	return nil
 }
 
-func (l *IDList) matcher() *idMatcher {
-	m := &idMatcher{list: l, met: make(map[string]*atomic.Bool, len(l.items))}
+// narrow keeps the listed calculations. An item means the first of its
+// spellings that any calculation has, which a first pass has to find out.
+func (l *IDList) narrow(selection omol.Selection, log *slog.Logger) error {
+	possible, meant := make(spellings, len(l.items)), make(spellings, len(l.items))
 	for _, item := range l.items {
-		for _, spelling := range item.spellings {
-			m.met[spelling] = new(atomic.Bool)
+		for _, text := range item.spellings {
+			possible[text] = new(atomic.Bool)
 		}
 	}
-	return m
-}
-
-func (m *idMatcher) filter(dataset *omol.Dataset, listing *omol.Listing) filter {
-	return func(run omol.Run, passed []bool) error {
-		ids, err := run.Values(omol.CalcID)
-		if err != nil {
-			return err
-		}
-		relPaths, err := run.Values(omol.RelPath)
-		if err != nil {
-			return err
-		}
-		for i := range passed {
-			name := listing.Name(run.From + i)
-			spellings := []string{ids.Texts[i], relPaths.Texts[i], name}
-			for _, tier := range omol.Tiers {
-				spellings = append(spellings, path.Join(tier, dataset.Path, name))
-			}
-			listed := false
-			for _, spelling := range spellings {
-				if met := m.met[spelling]; met != nil {
-					met.Store(true)
-					listed = true
-				}
-			}
-			passed[i] = passed[i] && listed
-		}
-		return nil
+	if err := narrow(selection, possible.filter, log); err != nil {
+		return err
 	}
+	var unknown []idItem
+	for _, item := range l.items {
+		if i := slices.IndexFunc(item.spellings, possible.met); i >= 0 {
+			meant[item.spellings[i]] = possible[item.spellings[i]]
+		} else if !strings.HasPrefix(item.spellings[0], "#") {
+			unknown = append(unknown, item)
+		}
+	}
+	l.warn(unknown, log)
+	if len(meant) == 0 {
+		return fmt.Errorf("%s: names no known calculation; it should have a calc id or rel_path on each line, or a header with a calc_id column", l.file)
+	}
+	for text := range possible {
+		if possible.met(text) && meant[text] == nil {
+			return narrow(selection, meant.filter, log)
+		}
+	}
+	return nil
 }
 
 // maxReported is how many unknown ids are named.
 const maxReported = 20
 
-// report warns of the items that matched nothing, and fails if that is all of them.
-func (m *idMatcher) report(log *slog.Logger) error {
-	var unknown []idItem
-	found := 0
-	for _, item := range m.list.items {
-		if slices.ContainsFunc(item.spellings, func(spelling string) bool { return m.met[spelling].Load() }) {
-			found++
-		} else if !strings.HasPrefix(item.spellings[0], "#") {
-			unknown = append(unknown, item)
-		}
-	}
+func (l *IDList) warn(unknown []idItem, log *slog.Logger) {
 	for _, item := range unknown[:min(len(unknown), maxReported)] {
-		log.Warn("unknown id", "id", item.spellings[0], "file", m.list.file, "line", item.line)
+		log.Warn("unknown id: no chosen dataset has it", "id", item.spellings[0], "file", l.file, "line", item.line)
 	}
 	if len(unknown) > maxReported {
-		log.Warn("more ids are unknown", "count", len(unknown)-maxReported, "file", m.list.file)
+		log.Warn("more ids are unknown", "count", len(unknown)-maxReported, "file", l.file)
 	}
-	if found == 0 {
-		return fmt.Errorf("%s: names no known calculation; it should have a calc id or rel_path on each line, or a calc_id column", m.list.file)
-	}
-	return nil
 }

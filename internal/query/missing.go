@@ -9,8 +9,8 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 )
 
-// missingValues rewrites an expression so that a missing integer, like NaN,
-// satisfies no ordering comparison, and so that `== nil` finds both.
+// missingValues rewrites an expression so that nothing computed from a missing
+// number satisfies an ordering comparison, and so that `== nil` finds one.
 type missingValues struct {
 	columns map[string]*omol.Column
 	bound   map[string]ast.Node // by `let`
@@ -28,8 +28,8 @@ func (m missingValues) Visit(node *ast.Node) {
 		m.operands(comparison, names)
 		var guarded ast.Node = comparison
 		for _, name := range slices.Sorted(maps.Keys(names)) {
-			if mayBeMissingInt(m.columns[name]) {
-				guarded = infix(infix(identifier(name), "!=", &ast.IntegerNode{Value: omol.MissingInt}), "&&", guarded)
+			if present := m.nilTest(identifier(name), "!=", &ast.NilNode{}); present != nil {
+				guarded = infix(present, "&&", guarded)
 			}
 		}
 		ast.Patch(node, guarded)
@@ -60,6 +60,10 @@ func (m missingValues) operands(node ast.Node, names map[string]bool) {
 	case *ast.BinaryNode:
 		m.operands(node.Left, names)
 		m.operands(node.Right, names)
+	case *ast.ArrayNode:
+		for _, item := range node.Nodes {
+			m.operands(item, names)
+		}
 	case *ast.BuiltinNode:
 		for _, argument := range node.Arguments {
 			m.operands(argument, names)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,61 +31,49 @@ type Mistake struct{ message string }
 
 func (m *Mistake) Error() string { return m.message }
 
-func mistakef(format string, args ...any) error { return &Mistake{fmt.Sprintf(format, args...)} }
+// Mistakef returns a Mistake.
+func Mistakef(format string, args ...any) error { return &Mistake{fmt.Sprintf(format, args...)} }
 
 // IsZero reports whether the query keeps everything.
 func (q *Query) IsZero() bool {
 	return q.Datasets == nil && q.IDs == nil && q.Where == "" && q.Sample == 0
 }
 
-// A filter returns which calculations of a run pass, given those that have so far.
-type filter func(run omol.Run, passed []bool) error
+// A filter sets passed for each calculation of a run that passes it.
+type filter func(dataset *omol.Dataset, run omol.Run, passed []bool) error
 
 // Select runs the query. A shard that cannot be read is logged and left out.
 func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omol.Selection, error) {
 	if q.IsZero() {
 		return nil, nil //nolint:nilnil // the nil Selection is everything
 	}
-	datasets, err := q.datasets(store, tiers)
+	datasets, err := q.datasets(store, tiers, log)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		filters []filter
-		ids     *idMatcher
-	)
-	if q.IDs != nil {
-		ids = q.IDs.matcher()
-	}
+	var where *condition
 	if q.Where != "" {
-		condition, err := compile(q.Where, NewSchema(store, tiers))
-		if err != nil {
+		if where, err = compile(q.Where, NewSchema(store, tiers)); err != nil {
 			return nil, err
 		}
-		filters = append(filters, condition.filter)
 	}
 	selection := make(omol.Selection)
 	for _, dataset := range datasets {
-		listing, err := dataset.Listing()
-		if err != nil {
-			return nil, err
-		}
-		all := filters
-		if ids != nil {
-			all = slices.Concat([]filter{ids.filter(dataset, listing)}, filters)
-		}
-		if listing, err = apply(all, listing, log); err != nil {
-			return nil, err
-		}
-		if listing.Len() > 0 {
-			selection[dataset] = listing
-		}
-	}
-	if ids != nil {
-		if err := ids.report(log); err != nil {
+		if selection[dataset], err = dataset.Listing(); err != nil {
 			return nil, err
 		}
 	}
+	if q.IDs != nil {
+		if err := q.IDs.narrow(selection, log); err != nil {
+			return nil, err
+		}
+	}
+	if where != nil {
+		if err := narrow(selection, where.filter, log); err != nil {
+			return nil, err
+		}
+	}
+	maps.DeleteFunc(selection, func(_ *omol.Dataset, listing *omol.Listing) bool { return listing.Len() == 0 })
 	if q.Sample > 0 {
 		for _, tier := range tiers {
 			sample(selection, tier, q.Sample, q.Seed, log)
@@ -93,16 +82,13 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omo
 	return selection, nil
 }
 
-func (q *Query) datasets(store *omol.Store, tiers []string) ([]*omol.Dataset, error) {
+func (q *Query) datasets(store *omol.Store, tiers []string, log *slog.Logger) ([]*omol.Dataset, error) {
 	var (
 		chosen []*omol.Dataset
 		known  []string
 		found  = make(map[string]bool)
 	)
 	for dataset, err := range store.Datasets(tiers...) {
-		if err != nil {
-			return nil, err
-		}
 		known = append(known, dataset.Path)
 		keep := q.Datasets == nil
 		for _, name := range q.Datasets {
@@ -110,45 +96,44 @@ func (q *Query) datasets(store *omol.Store, tiers []string) ([]*omol.Dataset, er
 				found[name], keep = true, true
 			}
 		}
-		if keep {
+		if keep && err != nil {
+			log.Error("left out a dataset", "err", err)
+		} else if keep {
 			chosen = append(chosen, dataset)
 		}
 	}
 	for _, name := range q.Datasets {
 		if !found[name] {
-			return nil, mistakef("there is no dataset %q%s", name, suggest(name, known))
+			return nil, Mistakef("there is no dataset %q%s", name, suggest(name, known))
 		}
 	}
 	return chosen, nil
 }
 
-func apply(filters []filter, listing *omol.Listing, log *slog.Logger) (*omol.Listing, error) {
-	if len(filters) == 0 {
-		return listing, nil
-	}
-	runs, passed := listing.Runs(0, listing.Len()), slices.Repeat([]bool{true}, listing.Len())
-	err := parallel.For(len(runs), parallel.IO, func(i int) error {
-		mine := passed[runs[i].From:runs[i].To]
-		for _, filter := range filters {
-			if !slices.Contains(mine, true) {
-				break
-			}
-			if err := filter(runs[i], mine); isMistake(err) {
-				return err
-			} else if err != nil {
+// narrow drops from selection what fails the filter.
+func narrow(selection omol.Selection, keep filter, log *slog.Logger) error {
+	for dataset, listing := range selection {
+		runs, passed := listing.Runs(0, listing.Len()), make([]bool, listing.Len())
+		err := parallel.For(len(runs), parallel.IO, func(i int) error {
+			err := keep(dataset, runs[i], passed[runs[i].From:runs[i].To])
+			if err != nil && !isMistake(err) {
 				log.Error("left a shard out of the selection", "err", err)
-				clear(mine)
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		var chosen []int
+		for i, ok := range passed {
+			if ok {
+				chosen = append(chosen, i)
 			}
 		}
-		return nil
-	})
-	var chosen []int
-	for i, ok := range passed {
-		if ok {
-			chosen = append(chosen, i)
-		}
+		selection[dataset] = listing.Subset(chosen)
 	}
-	return listing.Subset(chosen), err
+	return nil
 }
 
 func isMistake(err error) bool {
@@ -161,10 +146,10 @@ func suggest(name string, known []string) string {
 	if len(known) == 0 {
 		return ""
 	}
+	last := func(path string) string { return path[strings.LastIndexAny(path, "./")+1:] }
 	distance := func(other string) int {
 		// The last part alone lets nocc_a find mo.nocc_a.
-		last := other[strings.LastIndexAny(other, "./")+1:]
-		return min(levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other)), levenshtein.ComputeDistance(name, last)+1)
+		return min(levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other)), levenshtein.ComputeDistance(last(name), last(other))+1)
 	}
 	return fmt.Sprintf("; did you mean %q?", slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }))
 }

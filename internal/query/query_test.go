@@ -62,6 +62,8 @@ func TestWhere(t *testing.T) {
 		`naux < 5`:                               iron,
 		`5 > abs(naux + 1)`:                      iron,
 		`-5 < naux < 5`:                          iron,
+		`max([naux, 1]) < 5`:                     iron,
+		`int(e_total) < -100`:                    iron,
 		`naux in -5..5`:                          iron,
 		`let n = naux; n <= 5`:                   iron,
 		`!(naux < 5)`:                            "water anion",
@@ -134,6 +136,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		"calc_id\nwater\n\"'=Fe,/ü\"\n",
 		"# My picks\n\nnbas;Calc ID\n4;water\n;\nanion;=Fe,/ü\n",
 		",rel_path,nbas\n0,raw/water,4\n1,\"raw/=Fe,/ü\",6\n",
+		"calc_id,path\nwater,/home/me/1\n\"=Fe,/ü\",/home/me/2\n",
 		"note\tcalc_id\n\twater\nx, y\t=Fe,/ü\n",
 	} {
 		ids, err := ReadIDs("list", strings.NewReader(text))
@@ -143,6 +146,15 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		if got := run(t, root, Query{IDs: ids}); !slices.Equal(got.names, []string{"water", iron}) || got.log != "" {
 			t.Errorf("%q: got %q, %v %s", text, got.names, got.err, got.log)
 		}
+	}
+}
+
+func TestAnIDAsWrittenComesFirst(t *testing.T) {
+	root := t.TempDir()
+	storetest.Shard{Calcs: []storetest.Calc{{ID: "a"}, {ID: "a,"}}}.Write(t, filepath.Join(root, "p2/d/s.zarr"))
+	ids, err := ReadIDs("list", strings.NewReader("a,\n"))
+	if got := run(t, root, Query{IDs: ids}); err != nil || !slices.Equal(got.names, []string{"a,"}) {
+		t.Errorf("got %q, %v", got.names, err)
 	}
 }
 

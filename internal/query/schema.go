@@ -1,6 +1,7 @@
 package query
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/omol"
@@ -27,7 +28,10 @@ func (s Schema) Column(name string) (*omol.Column, error) {
 			known = append(known, column.Name)
 		}
 	}
-	return nil, mistakef("there is no column %q%s", name, suggest(name, known))
+	if known == nil {
+		return nil, errors.New("there is no readable shard to select from")
+	}
+	return nil, Mistakef("there is no column %q%s", name, suggest(name, known))
 }
 
 // Columns returns every column of scalars.json that any shard has.

@@ -26,11 +26,11 @@ func CheckSyntax(code string) error {
 
 func parse(code string) (*parser.Tree, error) {
 	if len(code) > maxExpression {
-		return nil, mistakef("--where has %d bytes, over the limit of %d; list many ids with --ids", len(code), maxExpression)
+		return nil, Mistakef("--where has %d bytes, over the limit of %d; list many ids with --ids", len(code), maxExpression)
 	}
 	parsed, err := parser.Parse(code)
 	if err != nil {
-		return nil, mistakef("--where: %v", err)
+		return nil, Mistakef("--where: %v", err)
 	}
 	return parsed, nil
 }
@@ -58,7 +58,7 @@ func compile(code string, schema Schema) (*condition, error) {
 		c.columns, missing.columns[name], env[name] = append(c.columns, column), column, operand(&example, 0)
 	}
 	if c.program, err = expr.Compile(code, expr.Env(env), expr.AsBool(), expr.Patch(dottedNames{}), expr.Patch(missing)); err != nil {
-		return nil, mistakef("--where: %v", err)
+		return nil, Mistakef("--where: %v", err)
 	}
 	return c, nil
 }
@@ -71,7 +71,7 @@ func operand(values *omol.Values, i int) any {
 	return values.At(i)
 }
 
-func (c *condition) filter(run omol.Run, passed []bool) (err error) {
+func (c *condition) filter(_ *omol.Dataset, run omol.Run, passed []bool) (err error) {
 	values := make([]omol.Values, len(c.columns))
 	for k, column := range c.columns {
 		if values[k], err = run.Values(column); err != nil {
@@ -81,15 +81,12 @@ func (c *condition) filter(run omol.Run, passed []bool) (err error) {
 	var machine vm.VM
 	env := make(map[string]any, len(c.columns))
 	for i := range passed {
-		if !passed[i] {
-			continue
-		}
 		for k, column := range c.columns {
 			env[column.Name] = operand(&values[k], i)
 		}
 		result, err := machine.Run(c.program, env)
 		if err != nil {
-			return mistakef("--where fails on a calculation of %s: %v", run.Shard.Dir(), err)
+			return Mistakef("--where fails on a calculation of %s: %v", run.Shard.Dir(), err)
 		}
 		passed[i] = result == true
 	}

@@ -3,6 +3,7 @@
 package readahead
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"sync"
@@ -95,7 +96,7 @@ func (r *Reader) Lend(loan *Loan, buf []byte, off int64) error {
 		part := buf[at-off : upTo-off]
 		loan.add(part)
 		if n, err := r.content.ReadAt(part, at); n < len(part) {
-			return err
+			return cmp.Or(err, io.ErrUnexpectedEOF)
 		}
 		at = upTo
 		return nil

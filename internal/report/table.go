@@ -51,7 +51,7 @@ func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
 	for runs := range slices.Chunk(listing.Runs(0, listing.Len()), parallel.IO) {
 		values := make([][]omol.Values, len(runs))
 		err := parallel.For(len(runs), len(runs), func(i int) (err error) {
-			if values[i], err = t.read(dataset, listing, runs[i]); err != nil {
+			if values[i], err = t.read(dataset, runs[i]); err != nil {
 				t.log.Error("left a shard out of the table", "err", err)
 			}
 			return nil
@@ -68,13 +68,13 @@ func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
 	return nil
 }
 
-func (t *Table) read(dataset *omol.Dataset, listing *omol.Listing, run omol.Run) (values []omol.Values, err error) {
+func (t *Table) read(dataset *omol.Dataset, run omol.Run) (values []omol.Values, err error) {
 	values = make([]omol.Values, len(t.columns))
 	for k, column := range t.columns {
 		if column == Path {
 			values[k] = Path.Missing(run.To - run.From)
 			for i := range values[k].Texts {
-				values[k].Texts[i] = path.Join(dataset.TreePath(), listing.Name(run.From+i))
+				values[k].Texts[i] = path.Join(dataset.TreePath(), run.Name(i))
 			}
 		} else if values[k], err = run.Values(column); err != nil {
 			return nil, err

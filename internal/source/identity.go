@@ -11,6 +11,10 @@ import (
 // ErrStale means that a source changed after the tree was built from it.
 var ErrStale = errors.New("changed since it was first read; `shardfs refresh` takes the change in")
 
+// ErrIncomplete means that a shard is still being written, or has lost the file
+// that is written last.
+var ErrIncomplete = errors.New("is incomplete")
+
 // Stale returns ErrStale for the file at path.
 func Stale(path string) error { return fmt.Errorf("%s: %w", path, ErrStale) }
 

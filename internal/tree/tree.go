@@ -54,11 +54,7 @@ type (
 )
 
 // A Bin counts the values from Min to Max, inclusive.
-type Bin struct {
-	Min   int64 `json:"min"`
-	Max   int64 `json:"max"`
-	Count int64 `json:"count"`
-}
+type Bin struct{ Min, Max, Count int64 }
 
 // A Bound directory stands for one record of a source. If the directory at its
 // path has another origin after a refresh, those who hold the old one get

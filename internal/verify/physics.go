@@ -1,10 +1,12 @@
 package verify
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/shardfs/shardfs/internal/array"
@@ -24,6 +26,11 @@ type Physics struct {
 	Unchecked atomic.Int64 // without a Fock matrix or orbitals
 }
 
+// memoryBudget bounds the matrices of the checks in flight, which lie outside the cache.
+const memoryBudget = 256 << 20
+
+var memory = semaphore.NewWeighted(memoryBudget)
+
 // Check returns how a calculation fails the check, if it does.
 func (p *Physics) Check(calc omol.Calc) error {
 	layout := calc.Shard.Layout
@@ -32,7 +39,7 @@ func (p *Physics) Check(calc omol.Calc) error {
 		if err != nil {
 			return err
 		}
-		if ok.At(0) == false {
+		if ok.Ints[0] == 0 {
 			p.NotOK.Add(1)
 			return nil
 		}
@@ -72,6 +79,10 @@ func (p *Physics) checkSpin(calc omol.Calc, spin *omol.Spin) error {
 	if err != nil || orbitals.Shape()[1] == 0 {
 		return err
 	}
+	// C as stored and as float64, and FC.
+	weight := min(24*array.Count(orbitals.Shape()), memoryBudget)
+	_ = memory.Acquire(context.Background(), weight) // fails only with its context
+	defer memory.Release(weight)
 	coefficients, err := array.Values[float64](orbitals)
 	if err != nil {
 		return err

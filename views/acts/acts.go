@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -63,7 +62,7 @@ func openShards(env *source.Env, places []place) []*shard {
 		return nil
 	})
 	return slices.DeleteFunc(shards, func(s *shard) bool {
-		unfinished := s.meta == nil && errors.Is(s.err, fs.ErrNotExist)
+		unfinished := errors.Is(s.err, source.ErrIncomplete)
 		if unfinished {
 			env.Log.Warn("left out a shard that is still being written", "err", s.err)
 		} else if s.err != nil {

@@ -1,8 +1,11 @@
 package acts
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/npyfile"
+	"github.com/shardfs/shardfs/internal/pyjson"
 	"github.com/shardfs/shardfs/internal/simd"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -44,30 +48,41 @@ type stored struct {
 
 func (s *shard) open(files *source.Pool) error {
 	// The writer saves meta.json last, and each file in place.
-	meta, err := files.Open(filepath.Join(s.dir, metaName))
+	var err error
+	s.meta, err = files.Open(filepath.Join(s.dir, metaName))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && s.meta.Size() == 0 {
+		return fmt.Errorf("%s %w: it has no %s", s.dir, source.ErrIncomplete, metaName)
+	}
 	if err != nil {
 		return err
 	}
-	s.meta = meta
-	if s.metaText, err = meta.ReadAll(maxMetaSize); err != nil {
+	text, err := s.meta.ReadAll(maxMetaSize)
+	if err != nil {
 		return err
 	}
+	s.metaText = pyjson.Strict(text)
 	var fields struct {
 		Pooling string `json:"pooling"`
 	}
 	if err := json.Unmarshal(s.metaText, &fields); err != nil {
-		return fmt.Errorf("%s: %w", meta.Name(), err)
+		return fmt.Errorf("%s: %w", s.meta.Name(), err)
 	}
 	s.pooling = fields.Pooling
-	for i, part := range []*stored{&s.acts, &s.labels, &s.ids} {
-		if part.file, err = files.Open(filepath.Join(s.dir, []string{actsName, labelsName, idsName}[i])); err != nil {
-			return err
-		}
-		if part.Header, err = npyfile.ReadHeader(part.file, part.file.Size()); err != nil {
-			return fmt.Errorf("%s: %w", part.file.Name(), err)
-		}
+	err = cmp.Or(s.acts.open(files, s.dir, actsName), s.labels.open(files, s.dir, labelsName), s.ids.open(files, s.dir, idsName))
+	if err != nil {
+		return err
 	}
 	return s.check()
+}
+
+func (f *stored) open(files *source.Pool, dir, name string) (err error) {
+	if f.file, err = files.Open(filepath.Join(dir, name)); err != nil {
+		return err
+	}
+	if f.Header, err = npyfile.ReadHeader(f.file, f.file.Size()); err != nil {
+		return fmt.Errorf("%s: %w", f.file.Name(), err)
+	}
+	return nil
 }
 
 func (s *shard) check() error {
@@ -102,7 +117,7 @@ func (s *shard) folder(env *source.Env) views.Dir {
 	return folder
 }
 
-func (f stored) whole() part {
+func (f *stored) whole() part {
 	return part{modTime: f.file.ModTime(), Array: array.New(f.DType, f.Shape, func(dst []byte, first int64) error {
 		_, err := f.file.ReadAt(dst, f.DataOffset+first*int64(f.DType.Size))
 		return err

@@ -88,23 +88,29 @@ func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Lis
 
 func (d *datasetDir) ModTime() time.Time { return d.modTime }
 
-// part returns the directory that has position i, and the first position in it.
-func (d *datasetDir) part(i int) (dir views.Dir, first int, err error) {
+// own returns the dataset's own content, and the position at which it starts.
+func (d *datasetDir) own() (dir views.Dir, first int, err error) {
 	nested, err := d.nested()
 	if err != nil {
 		return nil, 0, err
 	}
-	if first, _ = nested.Len(); i < first {
-		return nested, 0, nil
-	}
+	first, _ = nested.Len()
 	dir, err = d.content()
 	return dir, first, err
 }
 
-const pastNested = 1 << 30
+// part returns the directory that has position i, and the first position in it.
+func (d *datasetDir) part(i int) (dir views.Dir, first int, err error) {
+	if nested, err := d.nested(); err == nil {
+		if n, _ := nested.Len(); i < n {
+			return nested, 0, nil
+		}
+	}
+	return d.own()
+}
 
 func (d *datasetDir) Len() (int, error) {
-	content, first, err := d.part(pastNested)
+	content, first, err := d.own()
 	if err != nil {
 		return 0, err
 	}
@@ -126,7 +132,7 @@ func (d *datasetDir) Find(name string) (int, error) {
 			return i, nil
 		}
 	}
-	content, first, err := d.part(pastNested)
+	content, first, err := d.own()
 	if err != nil {
 		return 0, err
 	}
@@ -144,7 +150,7 @@ func (d *datasetDir) Child(i int) (views.Node, error) {
 
 // Groups implements [tree.Grouped]: a shard's calculations belong together.
 func (d *datasetDir) Groups() ([]tree.Group, error) {
-	content, first, err := d.part(pastNested)
+	content, first, err := d.own()
 	calcs, ok := content.(*calculations)
 	if !ok {
 		return nil, err

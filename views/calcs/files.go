@@ -1,13 +1,13 @@
 package calcs
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/query"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -170,7 +170,8 @@ func (v *view) checkOnly() error {
 		}
 	}
 	if anyLayout && len(idle) == len(v.Only) {
-		return fmt.Errorf("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*", strings.Join(idle, ","), strings.Join(v.Tiers, " or /"))
+		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and density_*.npy needs --density",
+			strings.Join(idle, ","), strings.Join(v.Tiers, " or /"))
 	}
 	v.env.Log.Warn("a glob of --only matches no file", "globs", strings.Join(idle, ","))
 	return nil

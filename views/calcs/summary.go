@@ -8,6 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -15,15 +16,14 @@ import (
 func (v *view) summarise() ([]tree.Summary, error) {
 	var summaries []tree.Summary
 	for dataset, err := range v.store.Datasets(v.Tiers...) {
-		if err != nil {
-			return nil, err
+		var listing *omol.Listing
+		if err == nil {
+			listing, err = v.Selection.Listing(dataset)
 		}
-		listing, err := v.Selection.Listing(dataset)
 		if err != nil {
-			return nil, err
-		}
-		if v.Selection == nil || listing.Len() > 0 {
-			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: v.describe(listing)})
+			v.env.Log.Error("left out a dataset", "err", err)
+		} else if v.Selection == nil || listing.Len() > 0 {
+			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: v.describe(dataset, listing)})
 		}
 	}
 	return summaries, nil
@@ -49,10 +49,13 @@ func (t *tally) add(other *tally) {
 	}
 }
 
-func (v *view) describe(listing *omol.Listing) []tree.Fact {
+func (v *view) describe(dataset *omol.Dataset, listing *omol.Listing) []tree.Fact {
 	runs, total := listing.Runs(0, listing.Len()), newTally()
+	bar := progress.New(dataset.TreePath(), int64(len(runs)))
+	defer bar.Finish()
 	var mu sync.Mutex // guards total
 	err := parallel.For(len(runs), parallel.IO, func(i int) error {
+		defer bar.Add(1)
 		t, err := v.tallyRun(listing, runs[i])
 		if err != nil {
 			v.env.Log.Error("left a shard out of the figures", "err", err)

@@ -18,10 +18,13 @@ import (
 // tables returns the directory with a file for each column of a dataset.
 func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
 	folder := tree.NewFolder(d.ModTime())
+	if d.ShardCount() == 0 {
+		return folder
+	}
+	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing, d.ModTime()), nil })
 	if listing.Len() == 0 {
 		return folder
 	}
-	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing), nil })
 	for _, layout := range listing.Layouts() {
 		for _, column := range layout.Columns {
 			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) {
@@ -67,7 +70,6 @@ func (v *view) columnFile(listing *omol.Listing, column *omol.Column) (views.Fil
 		t.dtype = array.TextType(slices.Max(widths))
 	case omol.Vector:
 		shape = append(shape, int64(column.Width))
-	default:
 	}
 	return tree.ArrayFile(v.env.Cache, array.New(t.dtype, shape, t.read), slices.MaxFunc(times, time.Time.Compare)), nil
 }
@@ -111,7 +113,10 @@ type nameLines struct {
 
 const markInterval = 256
 
-func namesFile(listing *omol.Listing) views.File {
+func namesFile(listing *omol.Listing, timeIfEmpty time.Time) views.File {
+	if listing.Len() == 0 {
+		return tree.BytesFile(nil, timeIfEmpty)
+	}
 	lines, file := &nameLines{listing: listing}, &tree.File{}
 	for i := range listing.Len() {
 		if i%markInterval == 0 {

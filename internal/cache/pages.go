@@ -1,0 +1,70 @@
+package cache
+
+import (
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	slabSize = 32 << 20
+	// maxSlabbed bounds what is ever cut from slabs. The gap that a freed buffer
+	// leaves in one is not filled again, and Linux limits a process's mappings.
+	maxSlabbed = 1 << 30
+)
+
+// pages gets memory from the kernel. Faulting in small pages costs a third as
+// much as decoding into them, so a growing cache is cut from slabs of huge pages.
+type pages struct {
+	mu      sync.Mutex
+	slab    []byte // the part that is not handed out yet
+	slabbed int
+}
+
+// get returns size bytes, a whole number of pages.
+func (p *pages) get(size int) ([]byte, error) {
+	if buf := p.cut(size); buf != nil {
+		// Old kernels lack this, and fault the pages in one by one.
+		_ = unix.Madvise(buf, unix.MADV_POPULATE_WRITE)
+		return buf, nil
+	}
+	return mapAnonymous(size, unix.MAP_POPULATE)
+}
+
+func (p *pages) cut(size int) []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.slab) < size {
+		if size > slabSize/2 || p.slabbed >= maxSlabbed {
+			return nil
+		}
+		slab, err := mapAnonymous(slabSize, 0)
+		if err != nil {
+			return nil
+		}
+		_ = unix.Madvise(slab, unix.MADV_HUGEPAGE) // only a hint
+		unmap(p.slab)
+		p.slab, p.slabbed = slab, p.slabbed+slabSize
+	}
+	buf := p.slab[:size:size]
+	p.slab = p.slab[size:]
+	return buf
+}
+
+func mapAnonymous(size, flags int) ([]byte, error) {
+	start, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|flags)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(start), size), nil
+}
+
+// unmap gives buffers back to the kernel, to their full capacity.
+func unmap(buffers ...[]byte) {
+	for _, buf := range buffers {
+		if cap(buf) > 0 {
+			_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(buf)), uintptr(cap(buf))) // a failure only wastes memory
+		}
+	}
+}
