@@ -6,6 +6,7 @@ from collections.abc import Callable
 import arrays
 import matrices
 import scale
+import single_cell
 
 CASES: dict[str, Callable[[], None]] = {
     "fock": matrices.fock,
@@ -13,6 +14,9 @@ CASES: dict[str, Callable[[], None]] = {
     "acts": matrices.acts,
     "array": arrays.whole,
     "batches": arrays.batches,
+    "features": single_cell.features,
+    "tokens": single_cell.tokens,
+    "experiment": single_cell.experiment,
     "million": scale.million,
     "four-million": scale.four_million,
     "memory": scale.memory,

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"sync"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/shardfs/shardfs/internal/parallel"
 	"github.com/shardfs/shardfs/internal/readahead"
 	"github.com/shardfs/shardfs/views"
 )
@@ -55,75 +55,46 @@ func (r *rawFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	r.errno(f.handle.Close(), f.parent, f.name)
 }
 
-// endOfFile is no reply, since go-fuse never calls Done on an empty result.
-var endOfFile = fuse.ReadResultData(nil)
-
-// Read ignores interrupts: any signal sends one, and other readers may be
-// waiting for the same work.
-func (r *rawFS) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (result fuse.ReadResult, status fuse.Status) {
+// read fills out, which the caller releases once it is sent. It ignores
+// interrupts: any signal sends one, and other readers may await the same work.
+func (r *rawFS) read(in *fuse.ReadIn, buf []byte, out *reply) fuse.Status {
 	f := r.files.get(in.Fh)
 	if in.Offset >= f.attr.Size || len(buf) == 0 {
-		return endOfFile, fuse.OK
+		return fuse.OK
 	}
 	buf = buf[:min(uint64(len(buf)), f.attr.Size-in.Offset)]
-	reply := replies.Get().(*reply)
-	defer func() {
-		if result == nil { // after an error or a panic
-			reply.Done()
-		}
-	}()
-	if err := reply.fill(f, buf, int64(in.Offset)); err != nil {
-		return nil, r.errno(err, f.parent, f.name)
+	if err := parallel.Safely(func() error { return out.fill(f, buf, int64(in.Offset)) }); err != nil {
+		out.release()
+		return r.errno(err, f.parent, f.name)
 	}
 	r.reads.Add(1)
 	r.bytes.Add(int64(len(buf)))
-	return reply, fuse.OK
+	return fuse.OK
 }
 
-// A reply is the bytes of one read. Because it has Slices, go-fuse writes the
-// parts with writev and calls Done afterwards; any other result would be Done
-// before it is written.
+// A reply is the bytes of one read.
 type reply struct {
 	loan   readahead.Loan
 	copied [1][]byte
 	parts  [][]byte // of loan or copied
-	size   int
 }
-
-var replies = sync.Pool{New: func() any { return new(reply) }}
 
 // fill gets all of buf or fails: the kernel takes a short read for the end of
 // the file, and fills the rest of a page with zeros.
-func (p *reply) fill(f *openFile, buf []byte, off int64) (err error) {
+func (p *reply) fill(f *openFile, buf []byte, off int64) error {
 	if f.lender != nil {
-		if err = f.lender.Lend(&p.loan, buf, off); err != nil {
-			return err
-		}
+		err := f.lender.Lend(&p.loan, buf, off)
 		p.parts = p.loan.Parts()
-	} else {
-		var n int
-		n, err = f.handle.ReadAt(buf, off)
-		p.copied[0], p.parts = buf[:n], p.copied[:]
+		return err
 	}
-	for _, part := range p.parts {
-		p.size += len(part)
+	if n, err := f.handle.ReadAt(buf, off); n < len(buf) {
+		return fmt.Errorf("read %d of %d bytes: %w", n, len(buf), cmp.Or(err, io.ErrUnexpectedEOF))
 	}
-	if p.size != len(buf) {
-		return fmt.Errorf("read %d of %d bytes: %w", p.size, len(buf), cmp.Or(err, io.ErrUnexpectedEOF))
-	}
+	p.copied[0], p.parts = buf, p.copied[:]
 	return nil
 }
 
-func (p *reply) Size() int { return p.size }
-
-func (p *reply) Slices() ([][]byte, fuse.Status) { return p.parts, fuse.OK }
-
-func (p *reply) Bytes(buf []byte) ([]byte, fuse.Status) {
-	return fuse.ReadResultVector(p.parts).Bytes(buf)
-}
-
-func (p *reply) Done() {
+func (p *reply) release() {
 	p.loan.Return()
 	*p = reply{}
-	replies.Put(p)
 }

@@ -10,6 +10,7 @@
 package fs
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/shardfs/shardfs/views"
 )
@@ -47,7 +49,7 @@ type Options struct {
 // A Server answers the kernel's requests for one mount.
 type Server struct {
 	raw  *rawFS
-	conn *fuse.Server
+	conn *conn
 }
 
 // rawFS holds the FUSE methods, which are no part of this package's API.
@@ -55,11 +57,12 @@ type rawFS struct {
 	readOnly
 	opts     Options
 	owner    fuse.Owner
-	directIO bool // fixed by Init
+	directIO bool // fixed by the handshake
 
-	slots *slotTable
-	files handles[*openFile]
-	dirs  handles[*openDir]
+	slots     *slotTable
+	files     handles[*openFile]
+	dirs      handles[*openDir]
+	lastFound atomic.Pointer[foundFile]
 
 	reads, bytes, failures atomic.Int64
 }
@@ -68,22 +71,26 @@ type rawFS struct {
 // kernel's handshake. Requests queue up until [Server.Serve] is called.
 func New(fd int, root views.Dir, opts Options) (*Server, error) {
 	raw := newRawFS(root, opts)
-	conn, err := fuse.NewServer(raw, fmt.Sprintf("/dev/fd/%d", fd), &fuse.MountOptions{
+	unix.CloseOnExec(fd)
+	c := &conn{fd: fd, raw: raw}
+	c.protocol = fuse.NewProtocolServer(raw, &fuse.MountOptions{
 		MaxWrite:                 maxRead,
 		MaxBackground:            maxBackground,
 		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_READDIRPLUS_AUTO,
 		DisabledCapabilities:     fuse.CAP_PASSTHROUGH,
 		ExplicitDataCacheControl: true, // the bytes behind a node id never change
-		DisableSplice:            true,
 		Logger:                   slog.NewLogLogger(raw.opts.Log.Handler(), slog.LevelDebug),
 		PanicHandler: func(cause any) fuse.Status {
 			return raw.errno(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()), nil, "")
 		},
 	})
+	capabilities, err := c.handshake()
 	if err != nil {
-		return nil, fmt.Errorf("starting FUSE: %w", err)
+		return nil, fmt.Errorf("starting FUSE: %w", errors.Join(err, unix.Close(fd)))
 	}
-	return &Server{raw: raw, conn: conn}, nil
+	// Before Linux 6.6, direct I/O would break mmap.
+	raw.directIO = !opts.PageCache && capabilities&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+	return &Server{raw: raw, conn: c}, nil
 }
 
 func newRawFS(root views.Dir, opts Options) *rawFS {
@@ -98,18 +105,14 @@ func newRawFS(root views.Dir, opts Options) *rawFS {
 	}
 }
 
-// Init settles the I/O path. Before Linux 6.6, direct I/O would break mmap.
-func (r *rawFS) Init(conn *fuse.Server) {
-	r.directIO = !r.opts.PageCache && conn.KernelSettings().Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
-}
-
 // Serve answers requests until the filesystem is unmounted and out of use.
-func (s *Server) Serve() { s.conn.Serve() }
+func (s *Server) Serve() { s.conn.serve() }
 
 // Swap replaces the tree at once. The kernel may go on showing names and
 // attributes of the old one until the time that it returns.
 func (s *Server) Swap(root views.Dir) (settled time.Time) {
 	s.raw.slots.swap(root)
+	s.raw.lastFound.Store(nil)
 	return time.Now().Add(timeout + timeoutSlack)
 }
 

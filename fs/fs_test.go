@@ -179,9 +179,10 @@ func BenchmarkRead(b *testing.B) {
 	k := newKernel(folder("f", text(strings.Repeat("x", 4096))))
 	opened, _ := k.open(k.id("f"))
 	in, buf := &fuse.ReadIn{Fh: opened.Fh}, make([]byte, 4096)
+	var out reply
 	b.ReportAllocs()
 	for b.Loop() {
-		result, _ := k.Read(nil, in, buf)
-		result.Done()
+		k.rawFS.read(in, buf, &out)
+		out.release()
 	}
 }

@@ -55,13 +55,10 @@ func (k *kernel) open(id uint64) (out fuse.OpenOut, status fuse.Status) {
 }
 
 func (k *kernel) read(handle, off uint64, size int) (string, fuse.Status) {
-	result, status := k.Read(nil, &fuse.ReadIn{Fh: handle, Offset: off}, make([]byte, size))
-	if !status.Ok() {
-		return "", status
-	}
-	defer result.Done()
-	data, status := result.Bytes(nil)
-	return string(data), status
+	var out reply
+	defer out.release()
+	status := k.rawFS.read(&fuse.ReadIn{Fh: handle, Offset: off}, make([]byte, size), &out)
+	return string(bytes.Join(out.parts, nil)), status
 }
 
 // content opens, reads and closes a small file.

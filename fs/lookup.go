@@ -49,11 +49,20 @@ func (r *rawFS) entry(parent snapshot, position int, name string, out *fuse.Entr
 		id = s.id()
 	} else if _, err := r.slots.holder(parent.serial); err != nil {
 		return errSwapped
+	} else {
+		r.lastFound.Store(&foundFile{id, node.(views.File), place{parent.slot, name}})
 	}
 	out.NodeId, out.Attr = id, attr
 	out.SetEntryTimeout(timeout)
 	out.SetAttrTimeout(timeout)
 	return nil
+}
+
+// A foundFile is the result of a lookup, which an open mostly follows.
+type foundFile struct {
+	id   uint64
+	file views.File
+	place
 }
 
 // file makes the file with the given node id again.
@@ -62,6 +71,9 @@ func (r *rawFS) file(id uint64) (views.File, place, error) {
 	parent, err := r.slots.holder(serial)
 	if err != nil {
 		return nil, place{}, err
+	}
+	if last := r.lastFound.Load(); last != nil && last.id == id {
+		return last.file, last.place, nil
 	}
 	entry, _ := parent.dir.Entry(position)
 	at := place{parent.slot, entry.Name}

@@ -98,6 +98,10 @@ func (a *Array) Prefetch(first, count int64, stop <-chan struct{}) error {
 	return a.grid.Prefetch(first, count, stop)
 }
 
+// Retire says that a range of a one-dimensional array has been read and is
+// unlikely to be needed again, so that its memory is the first to be reused.
+func (a *Array) Retire(first, count int64) { a.grid.Retire(first, count) }
+
 // Stream returns the array for one reader that goes through it in order, until
 // closed is. That reader does not fill the cache with an array that outgrows it.
 func (a *Array) Stream(closed <-chan struct{}) npy.Array {

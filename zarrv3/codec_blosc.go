@@ -34,6 +34,9 @@ func bloscChunk(s section, size int64, c *cache.Cache) (grid.Chunk, error) {
 			return err
 		}
 		defer stored.Release()
+		if frame.Blocks() == 1 {
+			c.Retire(s.own)
+		}
 		return s.damage(frame.DecodeBlock(dst, stored.Bytes(), block, c))
 	}
 	return grid.Chunk{Decode: decode, BlockSize: int64(frame.BlockSize), Footprint: 8 * frame.Blocks()}, nil

@@ -42,9 +42,11 @@ type Cache struct {
 
 	mu           sync.Mutex // guards all below, and the pins and links of entries
 	entries      map[Key]*Entry
-	idle         Entry    // head of the ring of unpinned entries, newest first
-	free         []*Entry // buffers without content, oldest first
-	used         int64    // by all entries and free buffers
+	idle         Entry            // head of the ring of unpinned entries, newest first
+	retired      Entry            // head of a like ring of those that go first
+	recycled     map[Key]struct{} // retired entries whose buffers were reused
+	free         []*Entry         // buffers without content, oldest first
+	used         int64            // by all entries and free buffers
 	idleBytes    int64
 	freeBytes    int64
 	hits, misses int64
@@ -52,8 +54,9 @@ type Cache struct {
 
 // New returns a cache that holds up to capacity bytes.
 func New(capacity int64) *Cache {
-	c := &Cache{capacity: capacity, entries: make(map[Key]*Entry)}
+	c := &Cache{capacity: capacity, entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
 	c.idle.prev, c.idle.next = &c.idle, &c.idle
+	c.retired.prev, c.retired.next = &c.retired, &c.retired
 	return c
 }
 
@@ -106,13 +109,13 @@ func (c *Cache) Has(key Key) bool {
 
 // Scratch returns a pinned buffer of size bytes that holds leftovers.
 func (c *Cache) Scratch(size int) (*Entry, error) {
-	class := sizeClass(size)
+	class := scratchClass(size)
 	c.mu.Lock()
 	e := c.takeFree(class)
 	c.mu.Unlock()
 	if e == nil {
 		e = &Entry{cache: c}
-		if err := c.allocate(e, class); err != nil {
+		if err := c.allocateMapped(e, size, class); err != nil {
 			return nil, err
 		}
 	}
@@ -144,6 +147,7 @@ func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
 	} else {
 		c.misses++
 		e = &Entry{cache: c, key: key, pins: 1, listed: true, err: errAbandoned}
+		_, e.proven = c.recycled[key]
 		e.loading.Add(1)
 		c.entries[key] = e
 	}

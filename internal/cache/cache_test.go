@@ -118,6 +118,22 @@ func TestFailuresAreNotCached(t *testing.T) {
 	}
 }
 
+func TestRetiredBuffersAreReusedUntilTheyProveUseful(t *testing.T) {
+	c := New(100 * minMapped)
+	for pass, want := range []int64{1, 4, 4} {
+		for part := range int64(4) {
+			touch(t, c, part, minMapped)
+			c.Retire(Key{Part: part})
+		}
+		if used := c.Stats().Used; used != want*minMapped {
+			t.Errorf("pass %d ends with %d buffers, want %d", pass, used/minMapped, want)
+		}
+	}
+	if misses := c.Stats().Misses; misses != 8 {
+		t.Errorf("%d misses, want none in the last pass", misses)
+	}
+}
+
 func TestReadaheadGetsAQuarter(t *testing.T) {
 	c, lent := New(16*minMapped), 0
 	for c.Spare(minMapped) != nil {

@@ -15,6 +15,7 @@ type Entry struct {
 	cost       int64
 	pins       int
 	listed     bool // it can be found by its key
+	proven     bool // it was needed again after it had been retired
 	prev, next *Entry
 }
 
@@ -34,9 +35,7 @@ func (e *Entry) Release() {
 	c.mu.Lock()
 	if e.pins--; e.pins == 0 {
 		if e.listed {
-			e.prev, e.next = &c.idle, c.idle.next
-			e.prev.next, e.next.prev = e, e
-			c.idleBytes += e.cost
+			c.link(e, &c.idle)
 		} else {
 			c.recycle(e)
 		}
@@ -53,6 +52,18 @@ func (c *Cache) pin(e *Entry) {
 		c.unlink(e)
 	}
 	e.pins++
+}
+
+func (c *Cache) link(e, ring *Entry) {
+	e.prev, e.next = ring, ring.next
+	e.prev.next, e.next.prev = e, e
+	c.idleBytes += e.cost
+}
+
+func (c *Cache) evict(e *Entry) {
+	c.unlink(e)
+	c.unlist(e)
+	c.recycle(e)
 }
 
 func (c *Cache) unlink(e *Entry) {

@@ -29,6 +29,14 @@ func sizeClass(size int) int {
 	return (size + step - 1) / step * step
 }
 
+// scratchClass is coarser for small sizes, which come in great variety.
+func scratchClass(size int) int {
+	if size > 1<<20 {
+		return sizeClass(size)
+	}
+	return max(1<<bits.Len(uint(max(size, 1)-1)), sizeClass(0))
+}
+
 // allocate gives e a buffer of size bytes.
 func (c *Cache) allocate(e *Entry, size int) error {
 	if size < minMapped {
@@ -36,11 +44,14 @@ func (c *Cache) allocate(e *Entry, size int) error {
 		e.buf = make([]byte, size)
 		return nil
 	}
-	class := sizeClass(size)
+	return c.allocateMapped(e, size, sizeClass(size))
+}
+
+func (c *Cache) allocateMapped(e *Entry, size, class int) error {
 	buf := c.charge(e, int64(class), class)
 	if buf == nil {
 		var err error
-		if buf, err = c.pages.get(class); err != nil {
+		if buf, err = c.pages.get(class, size); err != nil {
 			c.charge(e, 0, 0)
 			return fmt.Errorf("allocating %d bytes: %w", class, err)
 		}
@@ -69,17 +80,15 @@ func (c *Cache) makeRoom(need int64, class int) (reused []byte, surplus [][]byte
 			c.used -= e.cost
 			return e.buf, surplus
 		}
-		over := c.used+need > c.capacity
-		oldest := c.idle.prev
+		over, oldest := c.used+need > c.capacity, c.oldest()
 		switch {
-		case c.freeBytes > maxFree, over && len(c.free) > 0 && (oldest == &c.idle || c.freeBytes > c.capacity/8):
+		case class > 0 && c.recycleRetired(class):
+		case c.freeBytes > maxFree, over && len(c.free) > 0 && (oldest == nil || c.freeBytes > c.capacity/8):
 			e := c.removeFree(0)
 			c.used -= e.cost
 			surplus = append(surplus, e.buf)
-		case over && oldest != &c.idle:
-			c.unlink(oldest)
-			c.unlist(oldest)
-			c.recycle(oldest)
+		case over && oldest != nil:
+			c.evict(oldest)
 		default:
 			return nil, surplus
 		}

@@ -14,7 +14,7 @@ const (
 	maxSlabbed = 1 << 30
 )
 
-// pages gets memory from the kernel. Faulting in small pages costs a third as
+// pages gets memory from the kernel. Faulting in small pages can cost as
 // much as decoding into them, so a growing cache is cut from slabs of huge pages.
 type pages struct {
 	mu      sync.Mutex
@@ -22,14 +22,15 @@ type pages struct {
 	slabbed int
 }
 
-// get returns size bytes, a whole number of pages.
-func (p *pages) get(size int) ([]byte, error) {
-	if buf := p.cut(size); buf != nil {
-		// Old kernels lack this, and fault the pages in one by one.
-		_ = unix.Madvise(buf, unix.MADV_POPULATE_WRITE)
-		return buf, nil
+// get returns size bytes, a whole number of pages, with the first used of them paged in.
+func (p *pages) get(size, used int) (buf []byte, err error) {
+	if buf = p.cut(size); buf == nil {
+		if buf, err = mapAnonymous(size); err != nil {
+			return nil, err
+		}
 	}
-	return mapAnonymous(size, unix.MAP_POPULATE)
+	_ = unix.Madvise(buf[:used], unix.MADV_POPULATE_WRITE) // before Linux 5.14 they fault in one by one
+	return buf, nil
 }
 
 func (p *pages) cut(size int) []byte {
@@ -39,7 +40,7 @@ func (p *pages) cut(size int) []byte {
 		if size > slabSize/2 || p.slabbed >= maxSlabbed {
 			return nil
 		}
-		slab, err := mapAnonymous(slabSize, 0)
+		slab, err := mapAnonymous(slabSize)
 		if err != nil {
 			return nil
 		}
@@ -52,8 +53,8 @@ func (p *pages) cut(size int) []byte {
 	return buf
 }
 
-func mapAnonymous(size, flags int) ([]byte, error) {
-	start, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|flags)
+func mapAnonymous(size int) ([]byte, error) {
+	start, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return nil, err
 	}

@@ -8,28 +8,21 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
-)
 
-// Inflaters are pooled, since each has a window and tables of about 40 KiB.
-var zlibReaders, gzipReaders sync.Pool
+	"github.com/shardfs/shardfs/internal/inflate"
+)
 
 // Zlib decodes a zlib stream (RFC 1950) and checks its checksum.
 func Zlib(dst, src []byte) (int, error) {
-	var err error
-	r, pooled := zlibReaders.Get().(io.ReadCloser)
-	if pooled {
-		err = r.(zlib.Resetter).Reset(bytes.NewReader(src), nil)
-	} else {
-		r, err = zlib.NewReader(bytes.NewReader(src))
+	n, err := inflate.Zlib(dst, src)
+	if errors.Is(err, inflate.ErrTooLong) {
+		return named("zlib", 0, ErrTooLong)
 	}
-	if err != nil {
-		return named("zlib", 0, err)
-	}
-	defer zlibReaders.Put(r)
-	n, err := drain(dst, r)
-	return named("zlib", n, err)
+	return n, err
 }
+
+// gzipReaders are pooled, since each has a window and tables of about 40 KiB.
+var gzipReaders sync.Pool
 
 // Gzip decodes one or more gzip members (RFC 1952) and checks their checksums.
 func Gzip(dst, src []byte) (int, error) {

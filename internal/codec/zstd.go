@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/shardfs/shardfs/internal/parallel"
 )
 
 // Slack is the room past its output that lets [Zstd] copy in whole vectors to
@@ -16,7 +17,9 @@ const Slack = 64
 // maxWindow is the most that libzstd accepts unless it is told otherwise.
 const maxWindow = 128 << 20
 
-var zstdDecoders = sync.Pool{New: func() any {
+// zstdDecoders is no sync.Pool, which would keep a decoder's tables cold for
+// each of Go's processors, and build them again after each collection.
+var zstdDecoders = parallel.Stack[*zstd.Decoder]{Limit: 2 * parallel.Cores, New: func() *zstd.Decoder {
 	d, _ := zstd.NewReader(nil, // fails only for options out of range
 		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecodeAllCapLimit(true),
 		zstd.WithDecoderMaxWindow(1<<31)) // the window is dst, and costs nothing
@@ -25,7 +28,7 @@ var zstdDecoders = sync.Pool{New: func() any {
 
 // Zstd decodes one or more Zstandard frames and checks any checksums.
 func Zstd(dst, src []byte) (int, error) {
-	d := zstdDecoders.Get().(*zstd.Decoder)
+	d := zstdDecoders.Get()
 	defer zstdDecoders.Put(d)
 	out, err := d.DecodeAll(src, slices.Clip(dst)[:0])
 	switch {

@@ -7,22 +7,25 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+
+	"github.com/shardfs/shardfs/internal/parallel"
 )
+
+// ballast is never touched, so it takes no memory. It spares a young daemon
+// the frequent collections of a tiny heap.
+var ballast []byte
 
 // tuneRuntime is the one place where a serving process adjusts Go's runtime.
 func tuneRuntime() {
-	// go-fuse pools a buffer for each size of read, up to 1 MiB, and only a
-	// collection empties the pools. At the default of 100 they put the next
-	// collection off by as much as they hold, and grow to hundreds of MiB.
+	ballast = make([]byte, 32<<20)
+	runtime.KeepAlive(ballast)
+	// The heap is mostly indexes, which are cheap to collect around.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
 	// Goroutines that wait in read(2) on /dev/fuse keep their processor until
-	// the runtime notices, and decoding must not queue behind them. go-fuse has
-	// sized its pool of them by now, from the number of cores.
-	const maxWaitingReaders = 17
-	cores := runtime.GOMAXPROCS(0)
-	runtime.GOMAXPROCS(cores + min(max(cores, 2)+1, maxWaitingReaders))
+	// the runtime notices, and decoding must not queue behind them.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + parallel.Cores + 2)
 }
 
 // startProfiles is for developers. With SHARDFS_PROFILE=/tmp/p, the server

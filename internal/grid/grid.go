@@ -140,9 +140,32 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 // Prefetch decodes what a flat range needs into the cache, in order and on all
 // cores. It returns once that is done or stop is closed.
 func (g *Grid) Prefetch(first, count int64, stop <-chan struct{}) error {
-	t := transfer{grid: g, stop: stop}
+	// The reader of a short range is on its way, and does better to decode its
+	// start and carry on than to wait in line behind all the rest.
+	const shortRange = 6 << 20
+	t := transfer{grid: g, stop: stop, assisting: count*int64(g.ElementSize) <= shortRange}
 	t.add(first, count, 0)
 	return t.finish()
+}
+
+// Retire lets the cache reuse the blocks of a flat range of a one-dimensional
+// array before any others. See [cache.Cache.Retire].
+func (g *Grid) Retire(first, count int64) {
+	size := int64(g.ElementSize)
+	for at, end := first*size, (first+count)*size; at < end && len(g.axes) == 1; {
+		number, offset := at/g.chunkSize, at%g.chunkSize
+		if !g.cache.Has(g.chunkKey(number)) {
+			at += g.chunkSize - offset
+			continue
+		}
+		c, err := g.chunk(number)
+		if err != nil {
+			return
+		}
+		start := offset - offset%c.BlockSize
+		g.cache.Retire(g.blockKey(c, start))
+		at += start + g.blockSize(c, start) - offset
+	}
 }
 
 // Touched calls visit with the position of each chunk that a flat range falls

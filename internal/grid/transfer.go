@@ -26,6 +26,8 @@ type transfer struct {
 	err    error
 	// passing is set to decode into scratch what is not cached already.
 	passing bool
+	// assisting is set to leave a core, and the first block, to a reader.
+	assisting bool
 }
 
 // A task is a span of a chunk. Tasks are planned before the chunk's block size
@@ -104,7 +106,10 @@ func (t *transfer) flush() {
 	}
 	// A reader's tasks may all wait for the source; decoding has its own limit.
 	limit := parallel.IO
-	if t.dst == nil {
+	switch {
+	case t.assisting && len(slow) > 0:
+		limit, slow = max(parallel.Cores-1, 1), append(slow[1:], slow[0])
+	case t.dst == nil:
 		limit = parallel.Cores
 	}
 	if t.err == nil && len(slow) > 0 {

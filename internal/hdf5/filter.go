@@ -9,7 +9,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/blosc"
 	"github.com/shardfs/shardfs/internal/codec"
-	"github.com/shardfs/shardfs/internal/inflate"
 	"github.com/shardfs/shardfs/internal/simd"
 )
 
@@ -68,7 +67,7 @@ func parseFilters(c *cursor) []filter {
 func (f *file) newFilter(id int, name string, parameters []byte) (filter, error) {
 	switch id {
 	case deflateFilter:
-		return filter{inflate.Zlib, 1032}, nil
+		return filter{codec.Zlib, 1032}, nil
 	case shuffleFilter:
 		elementSize := int(littleEndian(parameters[:min(4, len(parameters))]))
 		if elementSize == 0 {

@@ -70,7 +70,7 @@ func TestTransposedBandFromAnyPieces(t *testing.T) {
 }
 
 func BenchmarkSymmetricBands(b *testing.B) {
-	for _, n := range []int{430, 1250, 3300} {
+	for _, n := range []int{430, 1250, 3300, 9243} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			triangle, dst := storetest.Calc{NBas: n}.Triangle(0), make([]float64, 1<<17)
 			b.SetBytes(int64(8 * n * n))

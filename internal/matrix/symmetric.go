@@ -86,6 +86,10 @@ func (b *SymmetricBand) mirror(p piece, r rectangle, row, end int) {
 		var group [simd.Lanes][]int32
 		for k := range group {
 			group[k] = p.values[b.stored(row+k, shared)-p.start:][:r.bottom-shared]
+			// Short runs, far apart, defeat the processor's own prefetcher.
+			if next := b.stored(row+k+2*simd.Lanes, shared) - p.start; next >= 0 && next < len(p.values) {
+				simd.Prefetch(p.values[next:min(next+min(len(group[k]), 128), len(p.values))])
+			}
 			if shared > r.top {
 				b.mirrorRow(p, row+k, max(row+k+1, r.top), shared)
 			}

@@ -28,6 +28,8 @@ type Array struct {
 	WorkingSet int64
 	// Prefetch, if set, decodes the working set until stop is closed.
 	Prefetch func(stop <-chan struct{}) error
+	// Retire, if set, says that the working set is no longer needed.
+	Retire func()
 }
 
 // Origin identifies the calculation and the version of its shard.

@@ -44,14 +44,18 @@ func (b *band) fillAhead(content io.ReaderAt) {
 	}
 }
 
-// maxLent is how many bands one loan can hold; the rest is read directly.
-const maxLent = 4
+const (
+	// maxLent is how many bands one loan can hold; the rest is read directly.
+	maxLent = 4
+	// MaxParts is the most parts that a loan has.
+	MaxParts = 2*maxLent + 1
+)
 
 // A Loan is the result of [Reader.Lend]. The zero value is empty.
 type Loan struct {
 	bands [maxLent]*band
 	held  int
-	parts [2*maxLent + 1][]byte
+	parts [MaxParts][]byte
 	used  int
 }
 

@@ -49,6 +49,13 @@ func New(content io.ReaderAt, size int64, bandSize int, c *cache.Cache) *Reader 
 // Closed returns a channel that Close closes.
 func (r *Reader) Closed() <-chan struct{} { return r.closed }
 
+// Finished reports whether the last reads went through most of the file, to its end.
+func (r *Reader) Finished() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.next == r.size && r.run > r.size/2
+}
+
 // Close ends the readahead. It must be called once, after the last read.
 func (r *Reader) Close() error {
 	close(r.closed)
@@ -118,9 +125,6 @@ func (r *Reader) Lend(loan *Loan, buf []byte, off int64) error {
 // advance moves the window to a read of [off, end), and puts the bands that
 // overlap it into loan.
 func (r *Reader) advance(loan *Loan, off, end int64) {
-	if r.cache == nil {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if off < r.next-slack || off > r.next+slack {
@@ -136,7 +140,7 @@ func (r *Reader) advance(loan *Loan, off, end int64) {
 		behind++
 	}
 	r.drop(behind)
-	if sequential && r.run >= minRun {
+	if sequential && r.run >= minRun && r.cache != nil {
 		r.extend(end)
 	}
 	for _, b := range r.window {

@@ -116,3 +116,38 @@ round:
 	JNZ       round
 	VZEROUPPER
 	RET
+
+// func prefetch(start *int32, count int)
+TEXT ·prefetch(SB), NOSPLIT, $0-16
+	MOVQ start+0(FP), SI
+	MOVQ count+8(FP), CX
+	LEAQ (SI)(CX*4), CX
+	ANDQ $~63, SI
+
+line:
+	PREFETCHT0 (SI)
+	ADDQ       $64, SI
+	CMPQ       SI, CX
+	JB         line
+	RET
+
+// func normalise8(values, mean, divisor *float32, count int, factor float32)
+TEXT ·normalise8(SB), NOSPLIT, $0-36
+	MOVQ         values+0(FP), DI
+	MOVQ         mean+8(FP), SI
+	MOVQ         divisor+16(FP), DX
+	MOVQ         count+24(FP), CX
+	VBROADCASTSS factor+32(FP), Y1
+	XORQ         AX, AX
+
+round:
+	VMOVUPS (DI)(AX*4), Y0
+	VSUBPS  (SI)(AX*4), Y0, Y0
+	VDIVPS  (DX)(AX*4), Y0, Y0
+	VMULPS  Y1, Y0, Y0
+	VMOVUPS Y0, (DI)(AX*4)
+	ADDQ    $8, AX
+	CMPQ    AX, CX
+	JB      round
+	VZEROUPPER
+	RET

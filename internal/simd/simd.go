@@ -87,6 +87,27 @@ func scaleTransposedFrom(dst []float64, stride int, rows *[Lanes][]int32, factor
 	}
 }
 
+// Normalise sets values[i] to (values[i] - mean[i]) / divisor[i] * factor. A
+// reciprocal would be faster, but would round differently.
+func Normalise(values, mean, divisor []float32, factor float32) {
+	done := normaliseVector(values, mean[:len(values)], divisor[:len(values)], factor)
+	normalisePortable(values[done:], mean[done:], divisor[done:], factor)
+}
+
+func normalisePortable(values, mean, divisor []float32, factor float32) {
+	mean, divisor = mean[:len(values)], divisor[:len(values)]
+	for i, value := range values {
+		values[i] = (value - mean[i]) / divisor[i] * factor
+	}
+}
+
+// Prefetch starts to load values into the processor's cache.
+func Prefetch(values []int32) {
+	if len(values) > 0 {
+		prefetch(&values[0], len(values))
+	}
+}
+
 // MaxFloat16 is the largest finite float16.
 const MaxFloat16 = 65504
 

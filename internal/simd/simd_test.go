@@ -2,11 +2,14 @@ package simd
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"unsafe"
+
+	"pgregory.net/rapid"
 )
 
 func noise(rng *rand.Rand, n int) []byte {
@@ -119,4 +122,19 @@ func BenchmarkBitUnshuffle(b *testing.B) {
 	for b.Loop() {
 		BitUnshuffle(dst, src, 4)
 	}
+}
+
+func TestKernelAgreesWithItsPortableTwin(t *testing.T) {
+	anyFloat := rapid.Map(rapid.Uint32(), func(bits uint32) float32 { return math.Float32frombits(bits * 0x9e3779b1) })
+	rapid.Check(t, func(t *rapid.T) {
+		n := rapid.IntRange(0, 40).Draw(t, "length")
+		floats := rapid.SliceOfN(anyFloat, n, n)
+		got, mean, divisor, factor := floats.Draw(t, "values"), floats.Draw(t, "mean"), floats.Draw(t, "divisor"), anyFloat.Draw(t, "factor")
+		want := slices.Clone(got)
+		Normalise(got, mean, divisor, factor)
+		normalisePortable(want, mean, divisor, factor)
+		if fmt.Sprint(got) != fmt.Sprint(want) { // tells all floats apart, except for NaNs
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
 }

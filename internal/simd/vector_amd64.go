@@ -98,6 +98,18 @@ func widenFiniteVector(dst []float32, src []uint16) int {
 	return done
 }
 
+func normaliseVector(values, mean, divisor []float32, factor float32) int {
+	done := len(values) &^ 7
+	if !hasAVX2 || done == 0 {
+		return 0
+	}
+	normalise8(&values[0], &mean[0], &divisor[0], done, factor)
+	return done
+}
+
+//go:noescape
+func normalise8(values, mean, divisor *float32, count int, factor float32)
+
 //go:noescape
 func interleave2(dst, planes *byte, stride, count int)
 
@@ -123,3 +135,6 @@ func widen8(dst *float32, src *uint16, count int)
 
 //go:noescape
 func widenFinite8(dst *float32, src *uint16, count int, limit float32)
+
+//go:noescape
+func prefetch(start *int32, count int)

@@ -8,3 +8,5 @@ func scaleVector([]float64, []int32, float64) int                        { retur
 func scaleTransposedVector([]float64, int, *[Lanes][]int32, float64) int { return 0 }
 func widenVector([]float32, []uint16) int                                { return 0 }
 func widenFiniteVector([]float32, []uint16) int                          { return 0 }
+func prefetch(*int32, int)                                               {}
+func normaliseVector(_, _, _ []float32, _ float32) int                   { return 0 }

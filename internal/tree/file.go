@@ -28,6 +28,8 @@ type File struct {
 	// OnOpen, if set, is called at each Open to start background work, which
 	// should end when closed is.
 	OnOpen func(closed <-chan struct{})
+	// OnRead, if set, is called when a reader who has reached the end closes the file.
+	OnRead func()
 }
 
 // ArrayFile returns a as a .npy file.
@@ -49,7 +51,22 @@ func (f *File) Open() (views.Handle, error) {
 	if f.OnOpen != nil {
 		f.OnOpen(r.Closed())
 	}
+	if f.OnRead != nil {
+		return finishing{r, f.OnRead}, nil
+	}
 	return r, nil
+}
+
+type finishing struct {
+	*readahead.Reader
+	onRead func()
+}
+
+func (f finishing) Close() error {
+	if f.Finished() {
+		defer f.onRead()
+	}
+	return f.Reader.Close()
 }
 
 // Copy writes the content of file to w.

@@ -100,12 +100,26 @@ func (d *calcDir) Child(i int) (views.Node, error) {
 	return d.arrayFile(e.name, a), nil
 }
 
+const (
+	// minBanded is the size below which handing a matrix's bands to another core
+	// costs more than filling them.
+	minBanded   = 3 << 20
+	minBandRows = 32
+)
+
 func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
 	cache := d.all.view.env.Cache
 	file := tree.ArrayFile(cache, a, a.ModTime)
-	if a.WorkingSet > cache.Capacity()/2 {
+	file.OnRead = a.Retire
+	switch {
+	case a.WorkingSet > cache.Capacity()/2:
 		// Each band will decode its sources anew, so there should be few.
 		file.BandSize = int(max(cache.Capacity()/10, 1<<20))
+	case a.WorkingSet > 0 && file.Size() < minBanded:
+		file.Cache = nil
+	case a.WorkingSet > 0:
+		// Each band takes a run from every stored row, and runs should be long.
+		file.BandSize = int(min(max(minBandRows*file.Size()/a.Shape()[0], 1<<20), cache.Capacity()/16))
 	}
 	if d.worthPrefetching(a) {
 		file.OnOpen = func(closed <-chan struct{}) {

@@ -8,15 +8,11 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
-
-	"pgregory.net/rapid"
 
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -113,19 +109,4 @@ func TestRefusals(t *testing.T) {
 	if _, err := edited(t, shape, shape[:8]+"\x13"); err == nil || !strings.Contains(err.Error(), "norm_mean has 20 values, but features has 19") {
 		t.Errorf("statistics of another width give %v", err)
 	}
-}
-
-func TestKernelAgreesWithItsPortableTwin(t *testing.T) {
-	anyFloat := rapid.Map(rapid.Uint32(), func(bits uint32) float32 { return math.Float32frombits(bits * 0x9e3779b1) })
-	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.IntRange(0, 40).Draw(t, "length")
-		floats := rapid.SliceOfN(anyFloat, n, n)
-		got, mean, divisor, factor := floats.Draw(t, "values"), floats.Draw(t, "mean"), floats.Draw(t, "divisor"), anyFloat.Draw(t, "factor")
-		want := slices.Clone(got)
-		normalise(got, mean, divisor, factor)
-		normalisePortable(want, mean, divisor, factor)
-		if fmt.Sprint(got) != fmt.Sprint(want) { // tells all floats apart, except for NaNs
-			t.Fatalf("got %v, want %v", got, want)
-		}
-	})
 }

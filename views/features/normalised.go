@@ -6,6 +6,7 @@ import (
 	"github.com/shardfs/shardfs/internal/array"
 	"github.com/shardfs/shardfs/internal/cache"
 	"github.com/shardfs/shardfs/internal/hdf5"
+	"github.com/shardfs/shardfs/internal/simd"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -66,7 +67,7 @@ func (n *normalised) Read(dst []byte, first int64) error {
 		return err
 	}
 	return array.Rows(dst, first, int64(len(n.mean)), array.Float32.Size, func(gene []byte, _, dimension int64) error {
-		normalise(array.As[float32](gene), n.mean[dimension:], n.divisor[dimension:], n.targetStd)
+		simd.Normalise(array.As[float32](gene), n.mean[dimension:], n.divisor[dimension:], n.targetStd)
 		return nil
 	})
 }
