@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import tensorstore as ts
@@ -13,21 +14,26 @@ from zarr.codecs import BloscCodec
 
 from harness import ROUNDS, compare, corpus, mean_ms, mounted
 
+Compressor = Literal["lz4", "zstd"]
 ROWS, WIDTH, CHUNK_ROWS = 262_144, 1024, 1024
 BATCH_SIZE, BATCHES = 32, 100
 PEER_BATCHES = 20  # they keep nothing between batches, so each takes as long
 
 
-def write_training(path: Path) -> None:
-    """Measurements with 12 significant bits, in chunks of 4 MiB."""
-    rng = np.random.default_rng(0)
-    compressor = BloscCodec(cname="zstd", clevel=5, shuffle="shuffle")
-    array = zarr.open_group(path, mode="w").create_array(
-        "X", shape=(ROWS, WIDTH), chunks=(CHUNK_ROWS, WIDTH), dtype="f4", compressors=compressor
-    )
-    step = 16 * CHUNK_ROWS
-    for start in range(0, ROWS, step):
-        array[start : start + step] = np.round(rng.standard_normal((step, WIDTH), "f4") * 1024) / 1024
+def training(compressor: Compressor = "zstd", rounded: bool = False) -> Path:
+    """Normal float32 in chunks of 4 MiB. Rounded, they keep about 12 significant bits, and pack twice as well."""
+
+    def write(path: Path) -> None:
+        rng, codec = np.random.default_rng(0), BloscCodec(cname=compressor, clevel=5, shuffle="shuffle")
+        array = zarr.open_group(path, mode="w").create_array(
+            "X", shape=(ROWS, WIDTH), chunks=(CHUNK_ROWS, WIDTH), dtype="f4", compressors=codec
+        )
+        step = 16 * CHUNK_ROWS
+        for start in range(0, ROWS, step):
+            values = rng.standard_normal((step, WIDTH), "f4")
+            array[start : start + step] = np.round(values * 1024) / 1024 if rounded else values
+
+    return corpus(compressor + "-rounded" * rounded, write)
 
 
 def peers(source: Path) -> tuple[zarr.Array, ts.TensorStore]:
@@ -47,18 +53,22 @@ def time_whole(read: Callable[[], object]) -> float:
 
 
 def whole() -> None:
-    """Read all of the array through a fresh mount."""
-    source = corpus("training", write_training)
+    """Read all of each array through a fresh mount."""
+    for source in (training("lz4"), training("zstd"), training("zstd", rounded=True)):
+        compare(f"whole array, {source.name}", whole_times(source))
+
+
+def whole_times(source: Path) -> dict[str, list[float]]:
     array, store = peers(source)
     times: dict[str, list[float]] = defaultdict(list)
     for _ in range(ROUNDS):
-        with mounted(source) as point:
+        with mounted(f"training={source}") as point:
             times["shardfs"].append(time_whole(partial(np.load, point / "arrays/training/X.npy")))
         times["zarr-python"].append(time_whole(lambda: array[...]))
         times["TensorStore"].append(time_whole(lambda: store.read().result()))
-    with mounted(source) as point:
+    with mounted(f"training={source}") as point:
         check(np.load(point / "arrays/training/X.npy"), array[...])
-    compare("whole array", times)
+    return times
 
 
 def load_batch(epoch: Path, number: int) -> NDArray[np.float32]:
@@ -68,7 +78,7 @@ def load_batch(epoch: Path, number: int) -> NDArray[np.float32]:
 
 def batches() -> None:
     """Read the first batches of an epoch through a fresh mount, which is the worst of it, and then a whole epoch."""
-    source = corpus("training", write_training)
+    source = training()
     array, store = peers(source)
     rows = np.random.RandomState(0).permutation(ROWS).reshape(-1, BATCH_SIZE)
     readers: dict[str, Callable[[int], object]] = {
@@ -77,7 +87,7 @@ def batches() -> None:
     }
 
     def through_mount(count: int) -> float:
-        with mounted("--batch-size", BATCH_SIZE, "--epochs", 1, source) as point:
+        with mounted("--batch-size", BATCH_SIZE, "--epochs", 1, f"training={source}") as point:
             read = partial(load_batch, point / "batches/training/seed_0")
             each = mean_ms(read, range(count))
             check(read(count - 1), readers["zarr-python"](count - 1))
