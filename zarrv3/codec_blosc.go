@@ -34,9 +34,7 @@ func bloscChunk(s section, size int64, c *cache.Cache) (grid.Chunk, error) {
 			return err
 		}
 		defer stored.Release()
-		if frame.Blocks() == 1 {
-			c.Retire(s.own)
-		}
+		c.Retire(s.holder) // it is the decoded block that will be wanted again
 		return s.damage(frame.DecodeBlock(dst, stored.Bytes(), block, c))
 	}
 	return grid.Chunk{Decode: decode, BlockSize: int64(frame.BlockSize), Footprint: 8 * frame.Blocks()}, nil

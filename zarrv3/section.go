@@ -20,8 +20,7 @@ type section struct {
 	offset, size int64
 	inCache      bool // reading it costs no operation on the store
 	isPart       bool
-	// own is the key of the cache entry that holds just this section, if any.
-	own cache.Key
+	holder       cache.Key // of the entry that [section.held] keeps it in
 }
 
 func sectionOf(object Object) section {
@@ -30,7 +29,7 @@ func sectionOf(object Object) section {
 
 // part returns a range that lies within s.
 func (s section) part(offset, size int64) section {
-	s.offset, s.size, s.isPart, s.own = s.offset+offset, size, true, cache.Key{}
+	s.offset, s.size, s.isPart = s.offset+offset, size, true
 	return s
 }
 
@@ -82,7 +81,7 @@ func (s section) held(c *cache.Cache) section {
 		return s
 	}
 	whole, key := s, cache.Key{Owner: cache.NewOwner()}
-	s.own = key
+	s.holder = key
 	s.inCache, s.source = true, readerFunc(func(dst []byte, offset int64) (int, error) {
 		content, err := c.Bytes(key, int(whole.size), func(dst []byte) error {
 			_, err := whole.ReadAt(dst, 0)

@@ -7,6 +7,8 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+
+	"github.com/shardfs/shardfs/internal/simd"
 )
 
 // maxCalculations is the most that one dataset may hold.
@@ -55,6 +57,7 @@ func newIndex(shards []*Shard, reserved map[string]bool, log *slog.Logger) (*ind
 		}
 	}
 	x.slots = make([]uint64, 1<<bits.Len(uint(x.count+x.count/3)))
+	clear(x.slots) // or each fresh page would fault twice: for a read, then for a write
 	for i, s := range x.shards {
 		x.nameShard(s, x.starts[i], reserved, log)
 	}
@@ -64,6 +67,11 @@ func newIndex(shards []*Shard, reserved map[string]bool, log *slog.Logger) (*ind
 func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *slog.Logger) {
 	renamed, example := 0, ""
 	for row := range s.Len() {
+		// Each slot is a miss of the processor's cache, and they can overlap.
+		if ahead := row + 16; ahead < s.Len() {
+			slot := maphash.String(x.seed, s.names.at(ahead)) & uint64(len(x.slots)-1)
+			simd.Prefetch(x.slots[slot : slot+1])
+		}
 		name := s.names.at(row)
 		if !reserved[name] && x.claim(name, start+row) {
 			continue

@@ -117,11 +117,11 @@ round:
 	VZEROUPPER
 	RET
 
-// func prefetch(start *int32, count int)
+// func prefetch(start unsafe.Pointer, size int)
 TEXT ·prefetch(SB), NOSPLIT, $0-16
 	MOVQ start+0(FP), SI
-	MOVQ count+8(FP), CX
-	LEAQ (SI)(CX*4), CX
+	MOVQ size+8(FP), CX
+	ADDQ SI, CX
 	ANDQ $~63, SI
 
 line:

@@ -3,7 +3,10 @@
 // same bits.
 package simd
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // Unshuffle undoes a byte shuffle: src holds the first byte of every element,
 // then the second, and so on. Bytes past the last whole element are copied.
@@ -102,9 +105,9 @@ func normalisePortable(values, mean, divisor []float32, factor float32) {
 }
 
 // Prefetch starts to load values into the processor's cache.
-func Prefetch(values []int32) {
+func Prefetch[T any](values []T) {
 	if len(values) > 0 {
-		prefetch(&values[0], len(values))
+		prefetch(unsafe.Pointer(&values[0]), len(values)*int(unsafe.Sizeof(values[0])))
 	}
 }
 

@@ -1,6 +1,10 @@
 package simd
 
-import "golang.org/x/sys/cpu"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 // Each function here does as much of a job as whole vectors allow, and returns
 // how far it got. The assembly checks no bounds, so these do.
@@ -137,4 +141,4 @@ func widen8(dst *float32, src *uint16, count int)
 func widenFinite8(dst *float32, src *uint16, count int, limit float32)
 
 //go:noescape
-func prefetch(start *int32, count int)
+func prefetch(start unsafe.Pointer, size int)
