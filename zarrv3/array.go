@@ -21,12 +21,19 @@ type Array struct {
 	bigEndian bool
 }
 
+var sharedCache = cache.New(256 << 20)
+
 // Open opens the array whose keys start with path, which may be empty. The
 // error wraps [io/fs.ErrNotExist] if there is no metadata of either format.
 //
 // Open reads only the metadata, except that it reads all of an array of
 // variable-length text to find the longest value.
+//
+// Programs other than shardfs pass a nil c, and share one cache of 256 MiB.
 func Open(store Store, path string, c *cache.Cache) (*Array, error) {
+	if c == nil {
+		c = sharedCache
+	}
 	doc, err := readDocument(store, path, v3Name, v2ArrayName)
 	if err != nil {
 		return nil, err
