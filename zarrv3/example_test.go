@@ -42,6 +42,6 @@ func ExampleOpen() {
 	if err := array.Read(elements, 1); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(array.DType(), array.Shape(), elements)
+	fmt.Printf("%v %v %d\n", array.DType(), array.Shape(), elements)
 	// Output: |u1 [6] [2 3 9 9]
 }
