@@ -137,6 +137,9 @@ func (w *worker) answer(request []byte) {
 	defer replyBuffers.Put(buf)
 	if w.inHeader().Opcode == opRead {
 		in := (*fuse.ReadIn)(unsafe.Pointer(&w.request))
+		if int(in.Size) > len(buf) { // before Linux 4.20 the limit is 32 pages, of any size
+			buf = make([]byte, in.Size)
+		}
 		defer w.reply.release()
 		w.send(w.raw.read(in, buf[:in.Size], &w.reply), w.reply.parts)
 		return
