@@ -132,3 +132,12 @@ func TestBatchRefusals(t *testing.T) {
 	}
 	shardfs(t, "mount", "--batch-size", "8", source, mountpoint(t)).failed(t, 1, `"X" has 100 rows and "y" has 99`)
 }
+
+func TestBatchesNeverLackADamagedArray(t *testing.T) {
+	training := copySample(t, "training.zarr")
+	noError(t, os.Truncate(training+"/y/zarr.json", 20))
+	shardfs(t, "ls", "--batch-size", "08", training, "batches").failed(t, 1, "y/zarr.json")
+	if _, err := os.Stat(mount(t, training) + "/arrays/training/y.npy"); !errors.Is(err, syscall.EIO) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -115,10 +115,10 @@ func (w *worker) work() {
 			w.addWorker()
 		}
 		w.answer(w.request[:size])
-		if int(w.idle.Add(1)) > parallel.Cores+2 {
-			w.idle.Add(-1)
+		if int(w.idle.Load()) >= parallel.Cores+2 {
 			return
 		}
+		w.idle.Add(1)
 	}
 }
 

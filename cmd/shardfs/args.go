@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -48,6 +50,21 @@ func takesValue(command *cli.Command, name string) bool {
 		documented, ok := flag.(cli.DocGenerationFlag)
 		return ok && documented.TakesValue() && slices.Contains(flag.Names(), name)
 	})
+}
+
+// A count is a flag's whole number. Unlike an IntFlag it reads 010 as ten, as
+// `seq -w` means it.
+type count uint64
+
+func (n *count) String() string { return strconv.FormatUint(uint64(*n), 10) }
+
+func (n *count) Set(text string) error {
+	value, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return errors.New("want a whole number that is not negative")
+	}
+	*n = count(value)
+	return nil
 }
 
 // operands returns a command's arguments without the "--" that lets them start

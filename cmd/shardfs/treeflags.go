@@ -32,18 +32,18 @@ func treeFlags() []cli.Flag {
 		&cli.StringFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements'"},
 		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
 		&cli.StringFlag{Category: selecting, Name: "ids", TakesFile: true, Usage: "keep those whose calc id or rel_path is in `FILE` (- for standard input)"},
-		&cli.IntFlag{Category: selecting, Name: "sample", DefaultText: "all", Usage: "keep `N` drawn at random by --seed"},
+		&cli.GenericFlag{Category: selecting, Name: "sample", Value: new(count), DefaultText: "all", Usage: "keep `N` drawn at random by --seed"},
 		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
 		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files of a calculation that match `GLOBS`, such as 'fock_*.npy,atoms/*'"},
 
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
 		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
-		&cli.Int64Flag{Category: shaping, Name: "batch-size", DefaultText: "no batches", Usage: "add /batches, with `ROWS` rows of the arrays in each"},
+		&cli.GenericFlag{Category: shaping, Name: "batch-size", Value: new(count), DefaultText: "no batches", Usage: "add /batches, with `ROWS` rows of the arrays in each"},
 		&cli.StringSliceFlag{Category: shaping, Name: "batch-arrays", Usage: "cut the arrays at `PATHS`, such as X,y, rather than all at the top of the source"},
 		&cli.BoolFlag{Category: shaping, Name: "drop-remainder", Usage: "leave out a last batch that would be short"},
-		&cli.IntFlag{Category: shaping, Name: "epochs", Usage: "add shuffled batches and masking seeds for `N` epochs"},
-		&cli.Uint64Flag{Category: shaping, Name: "seed", Usage: "the `SEED` of --sample, and of the first shuffled epoch"},
+		&cli.GenericFlag{Category: shaping, Name: "epochs", Value: new(count), Usage: "add shuffled batches and masking seeds for `N` epochs"},
+		&cli.GenericFlag{Category: shaping, Name: "seed", Value: new(count), Usage: "the `SEED` of --sample, and of the first shuffled epoch"},
 	}
 }
 
@@ -95,9 +95,6 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	}
 	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
 		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
-	}
-	if spec.options.Epochs < 0 {
-		return nil, usagef(c, "--epochs cannot be negative")
 	}
 	for i, glob := range spec.options.Only {
 		spec.options.Only[i] = strings.ReplaceAll(glob, "[!", "[^") // as the shell spells it

@@ -49,7 +49,7 @@ func Within(path, dir string) bool {
 func ClearDead(point string) error {
 	for {
 		m, err := At(point)
-		if errors.Is(err, ErrNotMounted) || err == nil && !m.Dead() {
+		if errors.Is(err, ErrNotMounted) || errors.Is(err, fs.ErrNotExist) || err == nil && !m.Dead() {
 			return nil
 		}
 		if err == nil {

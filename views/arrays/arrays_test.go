@@ -143,11 +143,13 @@ func TestLeavesOutWhatItCannotServe(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := serve(t, dir, 1<<20)
-	s.wantFiles("s/plain/deeper/a.npy", "s/sound.attrs.json", "s/sound.npy")
+	s.wantFiles("s/plain/deeper/a.npy", "s/sound.attrs.json", "s/sound.npy", "s/torn.npy")
 	s.wantLogged("WARN", "exotic", "lzma")
 	s.wantLogged("WARN", "bare", "no metadata")
 	s.wantLogged("WARN", "deeper/up", "links to a group that it is in")
-	s.wantLogged("ERROR", "torn/.zarray", "not valid JSON")
+	if _, err := tree.Resolve(s.root, "arrays/s/torn.npy"); err == nil || !strings.Contains(err.Error(), "torn/.zarray: is not valid JSON") {
+		t.Errorf("damaged metadata gives %v", err)
+	}
 	if _, err := tree.Resolve(s.root, "arrays/s/sound.attrs.json"); err == nil || !strings.Contains(err.Error(), "sound/.zattrs") {
 		t.Errorf("damaged attributes give %v", err)
 	}

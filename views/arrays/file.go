@@ -30,13 +30,19 @@ func arrayFile(env *source.Env, d dataset) (views.File, error) {
 		return file, nil
 	}
 	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), env.Cache.Capacity()
-	if row.Cost > capacity {
+	// The decodes in flight need room for their input and their output.
+	readBuffers := min(row.Cost, 3*int64(parallel.Cores)*(row.Cost/row.Chunks))
+	switch spare := capacity - row.Cost; {
+	case spare < readBuffers:
 		// Each band decodes the whole row again, so the fewer bands the better.
 		file.BandSize = int(max(capacity/10, bandSize))
 		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
 			env.Log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
 				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))
 		}))
+		return file, nil
+	case spare < capacity/4:
+		file.Cache = nil // readahead would push the row out
 		return file, nil
 	}
 	chunked := &chunkedFile{File: file, array: a, step: row.Elements}

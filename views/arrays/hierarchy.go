@@ -88,8 +88,13 @@ func members(env *source.Env, line []group) ([]member, error) {
 		if g, isGroup := n.(group); isGroup && err == nil {
 			err = checkNesting(g, line)
 		}
-		if problems[i] = err; err == nil {
+		switch {
+		case err == nil:
 			found[i] = member{names[i], n}
+		case errors.Is(err, errors.ErrUnsupported):
+			problems[i] = err
+		default:
+			found[i] = member{names[i], damaged{parent, err}}
 		}
 		return nil
 	})
@@ -117,3 +122,15 @@ func logLeftOut(env *source.Env, cause error) {
 		env.Log.Error("left out an array or a group", "err", cause)
 	}
 }
+
+// damaged stands in for a member whose metadata cannot be read, so that it
+// fails rather than goes missing. Its origin and time are its group's.
+type damaged struct {
+	node
+	cause error
+}
+
+func (damaged) hasAttributes() bool                   { return false }
+func (damaged) describe() description                 { return description{} }
+func (d damaged) packedSize() (int64, error)          { return 0, d.cause }
+func (d damaged) open() (npy.Array, time.Time, error) { return nil, time.Time{}, d.cause }

@@ -42,6 +42,9 @@ func Members(env *source.Env, name, path string, paths []string) ([]Member, erro
 	}
 	var result []Member
 	for _, m := range found {
+		if d, ok := m.node.(damaged); ok {
+			return nil, d.cause
+		}
 		if d, isArray := m.node.(dataset); isArray {
 			result = append(result, Member{Name: m.name, Shape: d.describe().shape, ModTime: d.modTime(), Open: d.open})
 		}

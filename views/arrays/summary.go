@@ -16,6 +16,10 @@ func summarise(env *source.Env, path string, root node) ([]tree.Summary, error) 
 		walk      func(path string, n node, line []group) error
 	)
 	walk = func(path string, n node, line []group) error {
+		if d, ok := n.(damaged); ok {
+			logLeftOut(env, d.cause)
+			return nil
+		}
 		if d, isArray := n.(dataset); isArray {
 			facts, err := factsOf(d)
 			summaries = append(summaries, tree.Summary{Path: path + arraySuffix, Facts: facts})

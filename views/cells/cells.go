@@ -88,6 +88,9 @@ func (e *experiment) load(path string) error {
 	if err != nil {
 		return err
 	}
+	if m.edited(split) {
+		e.env.Log.Warn("the split does not fit its sha256, so cells that were sealed may be admitted now", "manifest", m.path)
+	}
 	screens, err := openScreens(e.env, c)
 	if err != nil {
 		return err

@@ -27,8 +27,10 @@ type manifest struct {
 	} `json:"runtime"`
 	Targets struct {
 		Split struct {
-			Seed    any                 `json:"seed"`
-			Targets map[string][]string `json:"targets"`
+			Seed      any                 `json:"seed"`
+			Fractions []any               `json:"fractions"`
+			Targets   map[string][]string `json:"targets"`
+			SHA256    string              `json:"sha256"`
 		} `json:"split"`
 	} `json:"targets"`
 	Roles map[string]map[string]int `json:"roles"` // by context, then role
@@ -86,6 +88,16 @@ func (m *manifest) split() (*split, error) {
 		}
 	}
 	return result, nil
+}
+
+// edited reports whether s, the manifest's split, no longer fits its hash.
+func (m *manifest) edited(s *split) bool {
+	stored := m.Targets.Split
+	if stored.SHA256 == "" || slices.ContainsFunc(stored.Fractions, func(f any) bool { _, ok := f.(json.Number); return !ok }) {
+		return stored.SHA256 != ""
+	}
+	record := s.record(stored.Fractions)
+	return record[len(record)-1].Value != stored.SHA256
 }
 
 // checkAdmitted holds the number of admitted cells against the manifest.
