@@ -101,7 +101,8 @@ func (s *served) wantFiles(want ...string) {
 	}
 }
 
-func (s *served) wantLogged(level string, words ...string) {
+func (s *served) wantWarning(words ...string) {
+	const level = "WARN"
 	s.Helper()
 	for line := range strings.Lines(s.log.String()) {
 		if strings.Contains(line, "level="+level) && !slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(line, w) }) {
@@ -144,9 +145,9 @@ func TestLeavesOutWhatItCannotServe(t *testing.T) {
 	}
 	s := serve(t, dir, 1<<20)
 	s.wantFiles("s/plain/deeper/a.npy", "s/sound.attrs.json", "s/sound.npy", "s/torn.npy")
-	s.wantLogged("WARN", "exotic", "lzma")
-	s.wantLogged("WARN", "bare", "no metadata")
-	s.wantLogged("WARN", "deeper/up", "links to a group that it is in")
+	s.wantWarning("exotic", "lzma")
+	s.wantWarning("bare", "no metadata")
+	s.wantWarning("deeper/up", "links to a group that it is in")
 	if _, err := tree.Resolve(s.root, "arrays/s/torn.npy"); err == nil || !strings.Contains(err.Error(), "torn/.zarray: is not valid JSON") {
 		t.Errorf("damaged metadata gives %v", err)
 	}
@@ -159,7 +160,7 @@ func TestNamesNeverClash(t *testing.T) {
 	s := serve(t, writeFiles(t, t.TempDir(), ".zgroup", zgroup, ".zattrs", `{"a": 1}`, "a/.zarray", fourBytes, "a.npy/b/.zarray", fourBytes,
 		"attrs.json/c/.zarray", fourBytes, "x\n/.zarray", fourBytes, "x%0A/.zarray", fourBytes), 1<<20)
 	s.wantFiles("s/a.npy", "s/a.npy~/b.npy", "s/attrs.json", "s/attrs.json~/c.npy", "s/x%0A.npy", "s/x%0A~.npy")
-	s.wantLogged("WARN", "renamed", "a.npy~")
+	s.wantWarning("renamed", "a.npy~")
 }
 
 func TestSearchIsBounded(t *testing.T) {
@@ -297,7 +298,7 @@ func TestWarnsOnceOfARowThatDoesNotFit(t *testing.T) {
 			t.Fatalf("differs; error %v", err)
 		}
 	}
-	s.wantLogged("WARN", dir, "--cache-size", "needed=19MiB")
+	s.wantWarning(dir, "--cache-size", "needed=19MiB")
 	if lines := strings.Count(s.log.String(), "\n"); lines != 1 {
 		t.Errorf("logged %d lines", lines)
 	}

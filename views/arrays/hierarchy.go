@@ -130,6 +130,8 @@ type damaged struct {
 	cause error
 }
 
+var _ dataset = damaged{}
+
 func (damaged) hasAttributes() bool                   { return false }
 func (damaged) describe() description                 { return description{} }
 func (d damaged) packedSize() (int64, error)          { return 0, d.cause }
