@@ -17,7 +17,7 @@ func runCommand() *cli.Command {
 		Name:      "run",
 		Usage:     "mount for the life of one command, without root",
 		ArgsUsage: "SOURCE... MOUNTPOINT -- COMMAND...",
-		Description: `Only COMMAND and its children see the mount, and nothing outlives it. Where user
+		Description: `Only COMMAND and its children see the mount, which ends with COMMAND. Where user
 namespaces are off, the mount is made with fusermount3 instead. The exit status
 is COMMAND's: 128+n after signal n, 127 if it is not found, 126 if it cannot run.
 
