@@ -39,21 +39,13 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	part, err := parsePart(c)
+	j, p, err := startPart(c)
 	if err != nil {
 		return err
 	}
-	j, err := startJob(c, operands(c), narrowToSelection)
-	if err != nil {
-		return err
-	}
-	opts.Log, opts.Part, opts.Version = j.log, part, version
+	opts.Log, opts.Version = j.log, version
 	for _, s := range j.Sources {
 		opts.Sources = append(opts.Sources, s.Path)
-	}
-	p, err := j.plan(part)
-	if err != nil {
-		return err
 	}
 	totals, err := export.Run(p, opts)
 	switch size := humanize.IBytes(uint64(totals.Bytes)); {

@@ -100,14 +100,8 @@ func startJobAt(c *cli.Context, args []string) (*job, string, error) {
 
 // eachListing visits the chosen calculations of each dataset.
 func (j *job) eachListing(visit func(*omol.Dataset, *omol.Listing) error) error {
-	for dataset, err := range j.Store.Datasets(j.Tiers...) {
-		var listing *omol.Listing
-		if err == nil {
-			listing, err = j.Selection.Listing(dataset)
-		}
-		if err != nil {
-			j.log.Error("left out a dataset", "err", err)
-		} else if err := visit(dataset, listing); err != nil {
+	for dataset, listing := range j.Store.Listings(j.Selection, j.Tiers...) {
+		if err := visit(dataset, listing); err != nil {
 			return err
 		}
 	}

@@ -63,6 +63,21 @@ func slurmPart() (plan.Part, error) {
 	return plan.Part{Index: (id - first) / step, Count: count}, nil
 }
 
+// startPart opens the sources and plans the work that --part asks for. With a
+// selection, that is the chosen calculations of one tier and nothing else.
+func startPart(c *cli.Context) (*job, *plan.Plan, error) {
+	part, err := parsePart(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	j, err := startJob(c, operands(c), func(opts *catalog.Options) { opts.OneTier = opts.Selects() })
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := j.plan(part)
+	return j, p, err
+}
+
 // plan returns the work of one part of the job's tree.
 func (j *job) plan(part plan.Part) (*plan.Plan, error) {
 	root := j.Root
@@ -81,7 +96,3 @@ func (j *job) plan(part plan.Part) (*plan.Plan, error) {
 	p := plan.New(root, j.log)
 	return p, p.Keep(part)
 }
-
-// narrowToSelection makes a selection mean the chosen calculations of one tier
-// and nothing else.
-func narrowToSelection(opts *catalog.Options) { opts.OneTier = opts.Selects() }

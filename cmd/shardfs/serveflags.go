@@ -61,7 +61,7 @@ func serve(c *cli.Context, t target, life daemon.Life) error {
 		}
 		sources := make([]daemon.Source, len(opened.Sources))
 		for i, s := range opened.Sources {
-			sources[i] = daemon.Source{Name: s.Name, Path: s.Path, Kind: s.Kind}
+			sources[i] = daemon.Source(s)
 		}
 		return opened.Root, sources, nil
 	}

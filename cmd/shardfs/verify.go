@@ -41,15 +41,7 @@ func verifySources(c *cli.Context) error {
 	if c.Bool("physics") {
 		check = physics.Check
 	}
-	part, err := parsePart(c)
-	if err != nil {
-		return err
-	}
-	j, err := startJob(c, operands(c), narrowToSelection)
-	if err != nil {
-		return err
-	}
-	p, err := j.plan(part)
+	j, p, err := startPart(c)
 	if err != nil {
 		return err
 	}

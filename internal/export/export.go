@@ -36,8 +36,6 @@ type Options struct {
 	To     string
 	Stream io.Writer
 	Format Format
-	// Part is the part of the tree that the plan holds.
-	Part plan.Part
 	// Version is that of the program. Files of another are not taken on trust.
 	Version string
 	// Sources must not be written into.

@@ -30,10 +30,10 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 		return err
 	}
 	// The tasks of a job array are easily given one name for all their archives.
-	mine := stamp{Sources: digest(e.Sources), Origin: digest(e.Part.Index), Rest: digest(e.Part.Count)}
+	mine := stamp{Sources: digest(e.Sources), Origin: digest(p.Part.Index), Rest: digest(p.Part.Count)}
 	return replace(e.To, func(w io.Writer) error {
 		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Rest == mine.Rest && s != mine {
-			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, e.Part)
+			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, p.Part)
 		}
 		return write(w)
 	}, func(temp string) error { mine.write(temp); return nil })

@@ -91,6 +91,24 @@ func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
 	}
 }
 
+// Listings yields each dataset of the given tiers with its chosen calculations.
+// A dataset that cannot be listed is logged and left out.
+func (s *Store) Listings(selection Selection, tiers ...string) iter.Seq2[*Dataset, *Listing] {
+	return func(yield func(*Dataset, *Listing) bool) {
+		for dataset, err := range s.Datasets(tiers...) {
+			var listing *Listing
+			if err == nil {
+				listing, err = selection.Listing(dataset)
+			}
+			if err != nil {
+				s.env.Log.Error("left out a dataset", "err", err)
+			} else if !yield(dataset, listing) {
+				return
+			}
+		}
+	}
+}
+
 // Layouts yields the layouts of the given tiers, indexing one dataset after
 // another for as long as the caller goes on. It passes over what is unreadable.
 func (s *Store) Layouts(tiers ...string) iter.Seq[*Layout] {

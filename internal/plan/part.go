@@ -21,7 +21,7 @@ const (
 // Keep drops all items but those of one part. Every machine that sees the same
 // tree makes the same cuts, so the parts are disjoint and complete.
 func (p *Plan) Keep(part Part) error {
-	if part.Count == 1 {
+	if p.Part = part; part.Count == 1 {
 		return nil
 	}
 	costs := make([][]int64, len(p.spans))

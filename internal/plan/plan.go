@@ -21,7 +21,9 @@ const maxDescended = 1000
 // below exactly one.
 type Plan struct {
 	// Dirs are the directories above the items, parents first.
-	Dirs  []Item
+	Dirs []Item
+	// Part is the share of the tree that the items are.
+	Part  Part
 	spans []span
 	log   *slog.Logger
 }
@@ -44,7 +46,7 @@ type span struct {
 
 // New plans all of root. What cannot be listed is logged as an error.
 func New(root views.Dir, log *slog.Logger) *Plan {
-	p := &Plan{log: log}
+	p := &Plan{Part: Part{Count: 1}, log: log}
 	p.add("", root)
 	return p
 }

@@ -42,6 +42,10 @@ func BytesFile(data []byte, modTime time.Time) *File {
 	return &File{Content: bytes.NewReader(data), Time: modTime}
 }
 
+// UseFewBands suits a file whose sources do not fit the cache, so that each
+// band decodes them anew. Two such bands fit the share of readahead.
+func (f *File) UseFewBands() { f.BandSize = int(max(f.Cache.Capacity()/10, 1<<20)) }
+
 // ModTime implements [views.File].
 func (f *File) ModTime() time.Time { return f.Time }
 

@@ -34,8 +34,7 @@ func arrayFile(env *source.Env, d dataset) (views.File, error) {
 	readBuffers := min(row.Cost, 3*int64(parallel.Cores)*(row.Cost/row.Chunks))
 	switch spare := capacity - row.Cost; {
 	case spare < readBuffers:
-		// Each band decodes the whole row again, so the fewer bands the better.
-		file.BandSize = int(max(capacity/10, bandSize))
+		file.UseFewBands()
 		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
 			env.Log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
 				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))

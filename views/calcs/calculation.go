@@ -113,8 +113,7 @@ func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
 	file.OnRead = a.Retire
 	switch {
 	case a.WorkingSet > cache.Capacity()/2:
-		// Each band will decode its sources anew, so there should be few.
-		file.BandSize = int(max(cache.Capacity()/10, 1<<20))
+		file.UseFewBands()
 	case a.WorkingSet > 0 && file.Size() < minBanded:
 		file.Cache = nil
 	case a.WorkingSet > 0:

@@ -15,14 +15,8 @@ import (
 
 func (v *view) summarise() ([]tree.Summary, error) {
 	var summaries []tree.Summary
-	for dataset, err := range v.store.Datasets(v.Tiers...) {
-		var listing *omol.Listing
-		if err == nil {
-			listing, err = v.Selection.Listing(dataset)
-		}
-		if err != nil {
-			v.env.Log.Error("left out a dataset", "err", err)
-		} else if v.Selection == nil || listing.Len() > 0 {
+	for dataset, listing := range v.store.Listings(v.Selection, v.Tiers...) {
+		if v.Selection == nil || listing.Len() > 0 {
 			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: v.describe(dataset, listing)})
 		}
 	}
