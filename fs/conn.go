@@ -10,8 +10,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/shardfs/shardfs/internal/parallel"
-	"github.com/shardfs/shardfs/internal/readahead"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 )
 
 // The opcodes of linux/fuse.h that a conn looks at.

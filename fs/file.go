@@ -8,8 +8,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/shardfs/shardfs/internal/parallel"
-	"github.com/shardfs/shardfs/internal/readahead"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/views"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"pgregory.net/rapid"
 
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/grid"
 	"github.com/shardfs/shardfs/npy"
 )
 

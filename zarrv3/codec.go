@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/codec"
 	"github.com/shardfs/shardfs/npy"
 )

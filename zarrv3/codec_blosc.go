@@ -1,9 +1,9 @@
 package zarrv3
 
 import (
-	"github.com/shardfs/shardfs/internal/blosc"
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/codec/blosc"
+	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
 // A frame describes itself, so the configuration matters only to writers.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
 func init() { registry["sharding_indexed"] = addSharding }

@@ -1,6 +1,6 @@
 package zarrv3
 
-import "github.com/shardfs/shardfs/internal/simd"
+import "github.com/shardfs/shardfs/internal/base/simd"
 
 func init() { registry["shuffle"] = addShuffle }
 

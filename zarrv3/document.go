@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
 // maxDocumentSize leaves room for the consolidated metadata of 50,000 arrays.

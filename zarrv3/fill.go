@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 

@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
 // A locator finds the stored bytes of an array's innermost chunks.

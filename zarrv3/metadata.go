@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/grid"
 	"github.com/shardfs/shardfs/npy"
 )
 

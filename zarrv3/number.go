@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/simd"
+	"github.com/shardfs/shardfs/internal/base/simd"
 	"github.com/shardfs/shardfs/npy"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/codec"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
 // A pipeline decodes a chunk, or unwraps a shard of smaller chunks.

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/npy"
 )
 

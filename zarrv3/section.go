@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/grid"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
 // maxHeld is the size up to which one read of everything is cheaper than two

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
 // sharding is how chunks are packed in a shard, beside an index that has the

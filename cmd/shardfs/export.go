@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/shardfs/shardfs/internal/export"
+	"github.com/shardfs/shardfs/internal/job/export"
 )
 
 func exportCommand() *cli.Command {

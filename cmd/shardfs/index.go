@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/progress"
 )
 
 func indexCommand() *cli.Command {

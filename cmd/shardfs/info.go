@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/report"
+	"github.com/shardfs/shardfs/internal/job/report"
 )
 
 func infoCommand() *cli.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/omol/query"
 )
 
 // version is set by the Makefile.

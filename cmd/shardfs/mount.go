@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/child"
 	"github.com/shardfs/shardfs/internal/daemon"
+	"github.com/shardfs/shardfs/internal/daemon/child"
 )
 
 func mountCommand() *cli.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/catalog"
-	"github.com/shardfs/shardfs/internal/plan"
+	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 

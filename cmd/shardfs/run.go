@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/child"
 	"github.com/shardfs/shardfs/internal/daemon"
-	"github.com/shardfs/shardfs/internal/launch"
+	"github.com/shardfs/shardfs/internal/daemon/child"
+	"github.com/shardfs/shardfs/internal/daemon/launch"
 )
 
 func runCommand() *cli.Command {

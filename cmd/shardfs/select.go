@@ -12,9 +12,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/job/report"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/query"
-	"github.com/shardfs/shardfs/internal/report"
+	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )

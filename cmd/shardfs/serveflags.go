@@ -7,7 +7,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon"
-	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/daemon"
-	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 )
 
 func statusCommand() *cli.Command {

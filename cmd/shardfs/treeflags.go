@@ -12,7 +12,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views/batches"
 )

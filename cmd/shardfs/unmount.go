@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 )
 
 func unmountCommand() *cli.Command {

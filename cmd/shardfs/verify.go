@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/verify"
+	"github.com/shardfs/shardfs/internal/job/verify"
 )
 
 func verifyCommand() *cli.Command {

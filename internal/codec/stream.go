@@ -9,7 +9,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/shardfs/shardfs/internal/inflate"
+	"github.com/shardfs/shardfs/internal/codec/inflate"
 )
 
 // Zlib decodes a zlib stream (RFC 1950) and checks its checksum.

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shardfs/shardfs/fs"
-	"github.com/shardfs/shardfs/internal/journal"
-	"github.com/shardfs/shardfs/internal/mount"
+	"github.com/shardfs/shardfs/internal/daemon/journal"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 )
 
 const (

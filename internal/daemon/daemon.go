@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/fs"
-	"github.com/shardfs/shardfs/internal/journal"
-	"github.com/shardfs/shardfs/internal/mount"
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/daemon/journal"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )

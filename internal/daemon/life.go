@@ -9,7 +9,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
-	"github.com/shardfs/shardfs/internal/child"
+	"github.com/shardfs/shardfs/internal/daemon/child"
 )
 
 // A Life is how a server stands to the process that started it.

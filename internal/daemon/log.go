@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shardfs/shardfs/internal/journal"
+	"github.com/shardfs/shardfs/internal/daemon/journal"
 )
 
 const logPattern = "shardfs-*.log"

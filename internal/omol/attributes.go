@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
 )
 

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/storetest"
 )
 
 func readFock(c Calc) ([]float64, error) {

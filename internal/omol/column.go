@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 

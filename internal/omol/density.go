@@ -3,8 +3,8 @@ package omol
 import (
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 

@@ -1,8 +1,8 @@
 package omol
 
 import (
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/matrix"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/omol/matrix"
 )
 
 // microHartree is the unit of stored Fock elements. Multiplying by it and

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/simd"
+	"github.com/shardfs/shardfs/internal/base/simd"
 )
 
 // maxCalculations is the most that one dataset may hold.

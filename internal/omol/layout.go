@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 

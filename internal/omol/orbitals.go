@@ -3,9 +3,9 @@ package omol
 import (
 	"time"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/matrix"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/omol/matrix"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 )

@@ -6,7 +6,7 @@ package source
 import (
 	"log/slog"
 
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
 // An Env holds what all views of one process share.

@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/readahead"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
 )

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"

@@ -15,9 +15,9 @@ import (
 
 	"github.com/sbinet/npyio"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/storetest"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )

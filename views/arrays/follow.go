@@ -3,8 +3,8 @@ package arrays
 import (
 	"sync"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"

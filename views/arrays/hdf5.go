@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/hdf5"
-	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/format/hdf5"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )

@@ -9,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/mathext/prng"
 
-	"github.com/shardfs/shardfs/internal/cache"
+	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
 // An epoch is an order of the rows: a seed, or ordered.

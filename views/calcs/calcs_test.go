@@ -17,8 +17,8 @@ import (
 	"github.com/sbinet/npyio"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/storetest"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )

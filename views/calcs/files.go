@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/query"
+	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/parallel"
-	"github.com/shardfs/shardfs/internal/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/array"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/pyjson"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 

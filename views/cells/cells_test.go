@@ -16,8 +16,8 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/h5ad"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/h5ad"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/pyyaml"
+	"github.com/shardfs/shardfs/internal/format/pyyaml"
 	"github.com/shardfs/shardfs/internal/source"
 )
 

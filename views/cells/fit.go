@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/h5ad"
-	"github.com/shardfs/shardfs/internal/parallel"
-	"github.com/shardfs/shardfs/internal/progress"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/h5ad"
+	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/npy"
 )
 

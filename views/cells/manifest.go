@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
 )
 

@@ -3,8 +3,8 @@ package cells
 import (
 	"fmt"
 
-	"github.com/shardfs/shardfs/internal/h5ad"
-	"github.com/shardfs/shardfs/internal/parallel"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/h5ad"
 	"github.com/shardfs/shardfs/internal/source"
 )
 

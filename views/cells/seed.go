@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/pyjson"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
 // A seed makes every choice of an experiment reproducible. It is hashed as

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/hdf5"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"

@@ -3,10 +3,10 @@ package features
 import (
 	"math"
 
-	"github.com/shardfs/shardfs/internal/array"
-	"github.com/shardfs/shardfs/internal/cache"
-	"github.com/shardfs/shardfs/internal/hdf5"
-	"github.com/shardfs/shardfs/internal/simd"
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/simd"
+	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/npy"
 )
 

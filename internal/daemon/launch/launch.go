@@ -1,0 +1,103 @@
+// Package launch runs a command with a mount that lasts exactly as long as it.
+//
+// The user's process is the launcher, which never touches the mount. It has
+// three children, each of which ends when its link to the launcher closes:
+//
+//   - The starter enters a private namespace, mounts there, hands the FUSE
+//     descriptor back, and becomes the command once the server is ready.
+//   - The server stays outside, so it can neither deadlock on its own mount nor
+//     keep the namespace alive. Where namespaces are off it mounts for itself.
+//   - The witness tells the launcher which signals need passing on, and clears
+//     the mount if the launcher and the server are killed together.
+package launch
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/internal/daemon/child"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
+)
+
+// The roles of the launcher's children.
+const (
+	PrivateStarter child.Role = "private-starter"
+	PrivateServer  child.Role = "private-server" // receives its descriptor
+	SharedStarter  child.Role = "starter"
+	SharedServer   child.Role = "server"
+	Witness        child.Role = "witness"
+)
+
+// Run is the launcher. It returns the command's exit status, or the server's
+// if that could not start.
+func Run(point string, private bool) (status int, err error) {
+	starter, fd, err := startStarter(private)
+	if err != nil {
+		return 0, err
+	}
+	server, err := startServer(fd)
+	if err != nil {
+		starter.End()
+		return 0, err
+	}
+	if _, ready := server.Receive(); ready {
+		status, err = supervise(starter, point)
+	} else {
+		starter.End()
+		status = server.Wait() // it has said why
+	}
+	if served := server.End(); served > 128 {
+		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(served-128)))
+	}
+	if err == nil {
+		err = mount.ClearDead(point)
+	}
+	return status, err
+}
+
+// startStarter returns the descriptor that the starter has mounted, or 0 if it
+// has no namespace to mount in.
+func startStarter(private bool) (starter *child.Process, fd int, err error) {
+	for _, attr := range namespaces(private) {
+		if starter, err = child.Start(PrivateStarter, os.Args, attr); err != nil {
+			continue
+		}
+		if fd, err = starter.ReceiveFD(); err == nil {
+			return starter, fd, nil
+		}
+		starter.End()
+	}
+	starter, err = child.Start(SharedStarter, os.Args, nil)
+	return starter, 0, err
+}
+
+// namespaces returns the ways to get a private mount namespace, best first.
+func namespaces(wanted bool) (ways []*syscall.SysProcAttr) {
+	if !wanted {
+		return nil
+	}
+	uid, gid := os.Geteuid(), os.Getegid()
+	if uid == 0 { // in a user namespace, root would lose its hold on other users' files
+		ways = append(ways, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS})
+	}
+	return append(ways, &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN},
+	})
+}
+
+func startServer(fd int) (*child.Process, error) {
+	if fd == 0 {
+		return child.Start(SharedServer, os.Args, nil)
+	}
+	server, err := child.Start(PrivateServer, os.Args, nil)
+	if err == nil {
+		_ = server.GiveFD(fd) // fails only if the server has, which Run finds out
+	}
+	return server, err
+}

@@ -1,0 +1,73 @@
+package h5ad
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+func openSample(t *testing.T, name string) *File {
+	t.Helper()
+	f, err := Open(source.NewEnv(8<<20, slog.New(slog.DiscardHandler)), "../../../testdata/"+name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func TestColumnsAreSpelledAsPythonDoes(t *testing.T) {
+	obs := openSample(t, "columns.h5ad").Obs
+	for name, want := range map[string][]string{
+		"integer":          {"1", "-2", "3"},
+		"unsigned":         {"0", "1", "18446744073709551615"},
+		"single":           {"0.10000000149011612", "2.0", "nan"},
+		"flag":             {"True", "False", "True"},
+		"text":             {"a", "größe", ""},
+		"category":         {"x", "nan", "y"},
+		"numeric_category": {"4.0", "nan", "5.0"},
+		"nullable":         {"1.0", "2.0", "nan"},
+	} {
+		if got, err := obs.Column(name); err != nil || !slices.Equal(got.Values, want) {
+			t.Errorf("%s is %q, want %q; error %v", name, got.Values, want, err)
+		}
+	}
+	if single, _ := obs.Column("single"); single.Str(0) != "0.1" || single.Str(2) != "nan" {
+		t.Errorf("str gives %q and %q", single.Str(0), single.Str(2))
+	}
+	if category, _ := obs.Column("category"); category.Missing(0) || !category.Missing(1) {
+		t.Error("the wrong rows are missing")
+	}
+	if index, err := obs.Index(); err != nil || !slices.Equal(index, []string{"r0", "r1", "r2"}) {
+		t.Errorf("the index is %q; error %v", index, err)
+	}
+	if _, err := obs.Column("absent"); err == nil || !strings.Contains(err.Error(), "columns.h5ad: /obs/absent: no such object") {
+		t.Errorf("an absent column gives %v", err)
+	}
+}
+
+func TestLegacyCategoriesAreBehindAReference(t *testing.T) {
+	targets, err := openSample(t, "replogle/data/raw/k562.h5ad").Obs.Column("gene")
+	if err != nil || targets.Values[4] != "non-targeting" || targets.Values[14] != "RPL3" {
+		t.Errorf("got %q; error %v", targets.Values, err)
+	}
+}
+
+func TestSparseRowsSumRepeatsInTheirOwnPrecision(t *testing.T) {
+	x := openSample(t, "columns.h5ad").X
+	want := []float64{0, 1 << 24, 6, 0, 0, 0, 7, 0, 0} // in float32, 2²⁴ + 1 + 1 is 2²⁴
+	for first := range 3 {
+		for end := first + 1; end <= 3; end++ {
+			got := slices.Repeat([]float64{-1}, 3*(end-first))
+			if err := ReadRows(x, got, first); err != nil || !slices.Equal(got, want[3*first:3*end]) {
+				t.Errorf("rows %d to %d are %v; error %v", first, end, got, err)
+			}
+		}
+	}
+	x.Genes = 2
+	if err := ReadRows(x, make([]float32, 2), 0); err == nil || !strings.Contains(err.Error(), "index outside its 2 columns") {
+		t.Errorf("an index past the last column gives %v", err)
+	}
+}

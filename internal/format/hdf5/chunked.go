@@ -1,0 +1,122 @@
+package hdf5
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// minSlice is the least of a chunk that is worth a read of its own.
+const minSlice = 4 << 10
+
+// A chunkStore locates the chunks of a dataset for its grid.
+type chunkStore struct {
+	description
+	file  *file
+	index chunkIndex
+	// The grid may take an unfiltered chunk as slices, one for each of its rows.
+	// A row then needs nothing of its neighbours, however chunks cut across it.
+	slices int64
+}
+
+// loadChunked also takes contiguous data that was never written, as one absent chunk.
+func (d *Dataset) loadChunked(s description) error {
+	l, err := d.gridLayout(s)
+	if err != nil {
+		return err
+	}
+	store := &chunkStore{description: s, file: d.file, slices: 1}
+	if store.index, err = d.file.openChunkIndex(s.layout, s.space); err != nil {
+		return err
+	}
+	d.filtered = s.chunked && len(s.filters) > 0
+	if d.byRow && s.chunked && !d.filtered && s.chunkSize/s.chunkShape[0] >= minSlice && !slices.Equal(l.ChunkShape[1:], l.Shape[1:]) {
+		store.slices, l.ChunkShape[0] = l.ChunkShape[0], 1
+	}
+	d.chunks, err = grid.New(l, d.file.cache, store.locate)
+	return err
+}
+
+func (d *Dataset) gridLayout(s description) (grid.Layout, error) {
+	l := grid.Layout{Shape: d.shape, ElementSize: d.element.size}
+	for _, length := range d.shape {
+		l.ChunkShape = append(l.ChunkShape, max(length, 1))
+	}
+	if s.chunked && (len(s.chunkShape) != len(s.space.shape) || s.chunkSize/array.Count(s.chunkShape) != int64(s.datatype.size)) {
+		return l, fmt.Errorf("has chunks of shape %v that do not suit its shape and type", s.chunkShape)
+	}
+	copy(l.ChunkShape, s.chunkShape)
+	if len(s.fill) > 0 {
+		l.Fill = s.fill[:l.ElementSize]
+		if !slices.Equal(s.fill, slices.Repeat(l.Fill, len(s.fill)/l.ElementSize)) {
+			return l, unsupportedf("a fill value that is an array of differing items")
+		}
+	}
+	return l, nil
+}
+
+func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
+	var slice int64
+	position = slices.Clone(position[:len(s.space.shape)])
+	if s.slices > 1 {
+		position[0], slice = position[0]/s.slices, position[0]%s.slices
+	}
+	chunk, filters, err := s.find(position)
+	switch {
+	case err != nil || chunk.address == undefined:
+		return grid.Chunk{}, inChunk(position, err)
+	case len(filters) == 0:
+		size := chunk.size / s.slices
+		return grid.Chunk{Plain: io.NewSectionReader(s.file.source, s.file.base+chunk.address+slice*size, size)}, nil
+	default:
+		return grid.Chunk{Decode: func(dst []byte, _ int64) error { return inChunk(position, s.file.decode(dst, chunk, filters)) }}, nil
+	}
+}
+
+// find returns a chunk, and the filters that it went through.
+func (s *chunkStore) find(position []int64) (storedChunk, []filter, error) {
+	chunk, err := s.index.find(position)
+	if err != nil || chunk.address == undefined {
+		return unwritten, nil, err
+	}
+	filters := applied(s.filters, chunk.skipped)
+	for axis, i := range position {
+		if s.rawEdges && (i+1)*s.chunkShape[axis] > s.space.shape[axis] {
+			filters = nil
+		}
+	}
+	if err := s.file.within(chunk.address, chunk.size); err != nil {
+		return unwritten, nil, err
+	}
+	return chunk, filters, checkStoredSize(filters, chunk.size, s.chunkSize)
+}
+
+func inChunk(position []int64, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("chunk %v: %w", position, err)
+}
+
+// A chunkedArray is an [npy.Array] with the further ways to read of a [grid.Grid].
+type chunkedArray struct{ *Dataset }
+
+func (a chunkedArray) Read(dst []byte, first int64) error { return a.read(dst, first) }
+
+func (a chunkedArray) Gather(dst []byte, rows []int64) error {
+	return a.finish(dst, a.chunks.Gather(dst, rows))
+}
+
+func (a chunkedArray) Prefetch(first, count int64, stop <-chan struct{}) error {
+	return a.wrap(a.chunks.Prefetch(first, count, stop))
+}
+
+func (a chunkedArray) Stream(closed <-chan struct{}) npy.Array {
+	streaming := *a.Dataset
+	streaming.chunks = a.chunks.Stream(closed)
+	return chunkedArray{&streaming}
+}

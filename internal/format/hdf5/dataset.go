@@ -1,0 +1,170 @@
+package hdf5
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Dataset is an object that holds an array.
+type Dataset struct {
+	*Object
+	// A stored element that is itself an array adds its axes to shape.
+	shape   []int64
+	element *datatype
+	byRow   bool // it will be read one row at a time, in any order
+
+	chunks     *grid.Grid // nil if the data is contiguous
+	filtered   bool
+	contiguous extent
+}
+
+// Dataset returns o as a dataset that NumPy could load without pickle.
+func (o *Object) Dataset() (*Dataset, error) { return o.dataset(false) }
+
+func (o *Object) dataset(byRow bool) (*Dataset, error) {
+	d := &Dataset{Object: o, byRow: byRow}
+	if err := d.load(); err != nil {
+		return nil, o.wrap(err)
+	}
+	return d, nil
+}
+
+// Shape returns the length of each axis. The caller must not change it.
+func (d *Dataset) Shape() []int64 { return d.shape }
+
+// DType returns the type of the elements, or zero for variable-length strings.
+func (d *Dataset) DType() npy.DType { return d.element.dtype }
+
+// Type names the type of the elements in a message.
+func (d *Dataset) Type() string {
+	if d.IsText() {
+		return "text"
+	}
+	return d.element.dtype.String()
+}
+
+// FilteredChunks returns the shape of the chunks if they need decoding, or nil.
+func (d *Dataset) FilteredChunks() []int64 {
+	if !d.filtered {
+		return nil
+	}
+	return d.chunks.ChunkShape
+}
+
+// ContiguousSize returns the stored size of a contiguous dataset, and 0 for a
+// chunked one, whose size only its whole index would tell.
+func (d *Dataset) ContiguousSize() int64 { return d.contiguous.size }
+
+// Array returns the elements. For variable-length strings it reads them all,
+// to find the longest.
+func (d *Dataset) Array() (npy.Array, error) {
+	if d.element.form == textForm {
+		return d.textArray()
+	}
+	if d.element.size != d.element.dtype.Size {
+		return array.New(array.Bool, d.shape, d.readWideBools), nil
+	}
+	if d.chunks != nil {
+		return chunkedArray{d}, nil
+	}
+	return array.New(d.element.dtype, d.shape, d.read), nil
+}
+
+// read fills dst with elements. Variable-length ones come as descriptors.
+func (d *Dataset) read(dst []byte, first int64) error {
+	if d.chunks != nil {
+		return d.finish(dst, d.chunks.Read(dst, first))
+	}
+	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
+}
+
+// finish completes a read into dst that ended with err.
+func (d *Dataset) finish(dst []byte, err error) error {
+	if err == nil && d.element.repair != nil {
+		d.element.repair(dst)
+	}
+	return d.wrap(err)
+}
+
+func (d *Dataset) readWideBools(dst []byte, first int64) error {
+	size := d.element.size
+	stored := make([]byte, len(dst)*size)
+	err := d.read(stored, first)
+	for i := range dst {
+		dst[i] = stored[i*size]
+	}
+	return err
+}
+
+// A description is what the header of a dataset says.
+type description struct {
+	*layout
+	datatype *datatype
+	space    dataspace
+	filters  []filter
+	fill     []byte
+}
+
+func (f *file) describe(h header) (s description, err error) {
+	if !h.has(datatypeMessage) || !h.has(dataspaceMessage) || !h.has(layoutMessage) {
+		return s, errors.New("is not a dataset")
+	}
+	if h.has(externalMessage) {
+		return s, unsupportedf("data in external files")
+	}
+	parse := func(what string, kind messageType, parse func(c *cursor, m message)) {
+		if m, ok := h.find(kind); ok && err == nil {
+			c := f.open(what, m)
+			parse(c, m)
+			err = c.err
+		}
+	}
+	parse("datatype", datatypeMessage, func(c *cursor, _ message) { s.datatype = parseDatatype(c, 0) })
+	parse("dataspace", dataspaceMessage, func(c *cursor, _ message) { s.space = parseDataspace(c, s.datatype.size) })
+	parse("layout", layoutMessage, func(c *cursor, m message) { s.layout = parseLayout(c, m.address) })
+	parse("filter pipeline", filterMessage, func(c *cursor, _ message) { s.filters = parseFilters(c) })
+	for _, kind := range []messageType{oldFillMessage, fillMessage} { // the newer wins
+		parse("fill value", kind, func(c *cursor, _ message) {
+			s.fill = slices.Clone(parseFill(c, kind))
+			c.require(len(s.fill) == 0 || len(s.fill) == s.datatype.size, "is not of the dataset's type")
+		})
+	}
+	return s, err
+}
+
+func (d *Dataset) load() error {
+	h, err := d.file.readHeader(d.address)
+	if err != nil {
+		return err
+	}
+	s, err := d.file.describe(h)
+	if err != nil {
+		return err
+	}
+	d.element, d.shape = s.datatype, slices.Clone(s.space.shape)
+	for d.element.form == arrayForm {
+		d.element, d.shape = d.element.base, append(d.shape, d.element.shape...)
+	}
+	switch {
+	case s.space.null:
+		return unsupportedf("a null dataspace, which holds no array")
+	case d.element.form != plainForm && d.element.form != textForm:
+		return unsupportedf("datasets of %s", formNames[d.element.form])
+	}
+	if err := array.CheckShape(d.shape, d.element.size); err != nil {
+		return err
+	}
+	if s.chunked || s.address == undefined {
+		return d.loadChunked(s)
+	}
+	d.contiguous = extent{s.address, s.space.size(s.datatype)}
+	if s.size != undefined && s.size != d.contiguous.size {
+		return fmt.Errorf("stores %d bytes where its shape needs %d", s.size, d.contiguous.size)
+	}
+	return d.file.within(s.address, d.contiguous.size)
+}

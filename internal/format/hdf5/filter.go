@@ -1,0 +1,168 @@
+package hdf5
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/simd"
+	"github.com/shardfs/shardfs/internal/codec"
+	"github.com/shardfs/shardfs/internal/codec/blosc"
+)
+
+// A filter is one step that a chunk went through on its way into the file.
+type filter struct {
+	undo codec.Func
+	// maxRatio is the most that undo can expand its input. It keeps a damaged
+	// chunk shape from claiming memory.
+	maxRatio float64
+}
+
+// Filters by the numbers that The HDF Group has registered.
+const (
+	deflateFilter    = 1
+	shuffleFilter    = 2
+	fletcher32Filter = 3
+	lzfFilter        = 32000
+	bloscFilter      = 32001
+	zstdFilter       = 32015
+
+	// Numbers below this are libhdf5's own, and are stored without a name.
+	firstNamedFilter = 256
+	maxFilters       = 32
+)
+
+var unsupportedFilters = map[int]string{
+	4: "szip", 5: "nbit", 6: "scaleoffset", 307: "bzip2", 32004: "lz4", 32008: "bitshuffle", 32013: "zfp", 32026: "blosc2",
+}
+
+// parseFilters returns the filters of a pipeline in the order they were applied.
+func parseFilters(c *cursor) []filter {
+	version, count := c.version(1, 2), c.byte()
+	c.require(count <= maxFilters, "has too many filters")
+	if version == 1 {
+		c.skip(6)
+	}
+	var filters []filter
+	for len(filters) < count && c.err == nil {
+		id, nameSize := c.uint16(), 0
+		if version == 1 || id >= firstNamedFilter {
+			nameSize = c.uint16()
+		}
+		c.skip(2) // whether it is optional, which each chunk's mask settles
+		parameterCount := c.uint16()
+		name := string(untilNull(c.bytes(nameSize)))
+		if version == 1 {
+			parameterCount = roundUp(parameterCount, 2)
+		}
+		f, err := c.file.newFilter(id, name, c.bytes(4*parameterCount))
+		c.fail(err)
+		filters = append(filters, f)
+	}
+	return filters
+}
+
+func (f *file) newFilter(id int, name string, parameters []byte) (filter, error) {
+	switch id {
+	case deflateFilter:
+		return filter{codec.Zlib, 1032}, nil
+	case shuffleFilter:
+		elementSize := int(littleEndian(parameters[:min(4, len(parameters))]))
+		if elementSize == 0 {
+			return filter{}, errors.New("shuffle filter has no element size")
+		}
+		return filter{unshuffler(elementSize), 1}, nil
+	case fletcher32Filter:
+		return filter{checkFletcher32, 1}, nil
+	case lzfFilter:
+		return filter{decodeLZF, 88}, nil
+	case bloscFilter:
+		return filter{blosc.Decoder(f.cache), 1 << 15}, nil
+	case zstdFilter:
+		return filter{codec.Zstd, 1 << 15}, nil
+	default:
+		return filter{}, unsupportedf("filter %d (%q)", id, cmp.Or(unsupportedFilters[id], name))
+	}
+}
+
+func unshuffler(elementSize int) codec.Func {
+	return func(dst, src []byte) (int, error) {
+		if len(src) > len(dst) {
+			return 0, codec.ErrTooLong
+		}
+		if len(src) < elementSize {
+			return copy(dst, src), nil
+		}
+		simd.Unshuffle(dst, src, elementSize)
+		return len(src), nil
+	}
+}
+
+func checkFletcher32(dst, src []byte) (int, error) {
+	size := len(src) - checksumSize
+	if size < 0 || size > len(dst) {
+		return 0, codec.WrongSize(int64(size), int64(len(dst)))
+	}
+	stored, sum := binary.LittleEndian.Uint32(src[size:]), fletcher32(src[:size])
+	// Before 1.6.3, libhdf5 swapped the bytes of each half on little-endian machines.
+	if stored != sum && stored != sum&0x00ff00ff<<8|sum>>8&0x00ff00ff {
+		return 0, errors.New("fails its fletcher32 checksum")
+	}
+	return copy(dst, src[:size]), nil
+}
+
+// applied returns the filters that a chunk's mask does not skip.
+func applied(filters []filter, skipped uint64) []filter {
+	var kept []filter
+	for i, f := range filters {
+		if skipped>>i&1 == 0 {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// encodedLimit is the most that any filters make of size bytes.
+func encodedLimit(size int64) int64 { return size + size/8 + 4096 }
+
+// checkStoredSize refuses a size that filters cannot have made of size bytes.
+func checkStoredSize(filters []filter, stored, size int64) error {
+	reach := float64(stored)
+	for _, f := range filters {
+		reach *= f.maxRatio
+	}
+	if reach < float64(size) || stored > encodedLimit(size) || len(filters) == 0 && stored != size {
+		return fmt.Errorf("%d stored bytes cannot hold a chunk of %d", stored, size)
+	}
+	return nil
+}
+
+// decode fills dst from a chunk that went through at least one filter.
+func (f *file) decode(dst []byte, chunk storedChunk, filters []filter) error {
+	input, err := f.cache.Scratch(int(chunk.size))
+	if err != nil {
+		return err
+	}
+	defer func() { input.Release() }()
+	data := input.Bytes()
+	if err := f.readData(data, chunk.address); err != nil {
+		return err
+	}
+	for _, step := range slices.Backward(filters[1:]) {
+		output, err := f.cache.Scratch(int(encodedLimit(int64(len(dst)))))
+		if err != nil {
+			return err
+		}
+		previous := input
+		input = output
+		n, err := step.undo(output.Bytes(), data)
+		previous.Release()
+		if err != nil {
+			return err
+		}
+		data = output.Bytes()[:n]
+	}
+	return codec.Exact(filters[0].undo, dst, data)
+}

@@ -1,0 +1,136 @@
+package hdf5
+
+import (
+	"fmt"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+)
+
+const (
+	// pageSize is the unit in which metadata is read. Structures are small and
+	// clustered, and on a network filesystem each read is a round trip.
+	pageSize = 64 << 10
+	// maxMetadata bounds one structure, and all that one walk visits.
+	maxMetadata = 256 << 20
+)
+
+// within refuses a range that is not all in the file.
+func (f *file) within(address, size int64) error {
+	if address < 0 || size < 0 || size > f.size()-address {
+		return fmt.Errorf("%d bytes at address %d lie outside the file", size, address)
+	}
+	return nil
+}
+
+// readData fills dst from the file, past the cache.
+func (f *file) readData(dst []byte, address int64) error {
+	if n, err := f.source.ReadAt(dst, f.base+address); n < len(dst) {
+		return err
+	}
+	return nil
+}
+
+// read returns a copy of some metadata.
+func (f *file) read(address, size int64) ([]byte, error) {
+	if err := f.within(address, size); err != nil {
+		return nil, err
+	}
+	if size > maxMetadata {
+		return nil, unsupportedf("metadata of %d bytes, over the limit of %d", size, maxMetadata)
+	}
+	data := make([]byte, size)
+	if size > pageSize {
+		return data, f.readData(data, address)
+	}
+	for rest, at := data, f.base+address; len(rest) > 0; {
+		start := at - at%pageSize
+		page, err := f.cache.Bytes(cache.Key{Owner: f.pages, Part: start}, int(min(pageSize, f.source.Size()-start)),
+			func(dst []byte) error { return f.readData(dst, start-f.base) })
+		if err != nil {
+			return nil, err
+		}
+		n := copy(rest, page.Bytes()[at-start:])
+		page.Release()
+		rest, at = rest[n:], at+int64(n)
+	}
+	return data, nil
+}
+
+// at returns a cursor over size bytes, which has failed if they cannot be read.
+func (f *file) at(what string, address, size int64) *cursor {
+	data, err := f.read(address, size)
+	c := f.cursor(fmt.Sprintf("%s at %d", what, address), data)
+	if err != nil {
+		c.fail(fmt.Errorf("%s: %w", what, err))
+	}
+	return c
+}
+
+// atMost is at for a small structure whose size shows as it is parsed.
+func (f *file) atMost(what string, address, size int64) *cursor {
+	return f.at(what, address, max(min(size, f.size()-address), 1))
+}
+
+// blockOverhead is the signature, version, type and checksum of a block.
+const blockOverhead = 4 + 1 + 1 + checksumSize
+
+// block reads a structure that has a signature, a version of 0, a type, size
+// bytes of content and a checksum. It returns the content.
+func (f *file) block(what, signature string, address, size int64) ([]byte, error) {
+	c := f.at(what, address, size+blockOverhead)
+	c.signature(signature)
+	c.skip(2) // its header has settled the version and the type
+	content := c.bytes(int(size))
+	c.checksum()
+	return content, c.err
+}
+
+// A blockCache keeps the verified blocks of one index or heap.
+type blockCache struct {
+	file  *file
+	owner cache.Owner
+}
+
+func (f *file) newBlockCache() blockCache { return blockCache{f, cache.NewOwner()} }
+
+// get returns a cursor over the block at address. load must not call get.
+func (b blockCache) get(what string, address int64, load func() ([]byte, error)) *cursor {
+	data, err := cache.Value(b.file.cache, cache.Key{Owner: b.owner, Part: address}, func() ([]byte, int, error) {
+		data, err := load()
+		return data, len(data), err
+	})
+	c := b.file.cursor(what, data)
+	c.fail(err)
+	return c
+}
+
+// block is file.block through the cache.
+func (b blockCache) block(what, signature string, address, size int64) *cursor {
+	return b.get(what, address, func() ([]byte, error) { return b.file.block(what, signature, address, size) })
+}
+
+// A walk visits linked structures. In a sound file they neither repeat nor
+// overlap, which bounds the work that a damaged one can cause.
+type walk struct {
+	seen map[int64]bool
+	left int64
+}
+
+func (f *file) newWalk() *walk {
+	return &walk{seen: make(map[int64]bool), left: min(f.size(), maxMetadata)}
+}
+
+func (w *walk) visit(address, size int64) error {
+	if w.seen[address] {
+		return fmt.Errorf("metadata at %d is linked in a cycle", address)
+	}
+	w.seen[address] = true
+	return w.spend(size)
+}
+
+func (w *walk) spend(size int64) error {
+	if w.left -= size; w.left < 0 {
+		return fmt.Errorf("has more metadata than the file holds, or than the limit of %d bytes", maxMetadata)
+	}
+	return nil
+}

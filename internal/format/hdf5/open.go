@@ -1,0 +1,52 @@
+package hdf5
+
+import (
+	"fmt"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// OpenRoot returns the root group of the file at path, and the file's identity.
+func OpenRoot(env *source.Env, path string) (*Object, source.Identity, error) {
+	info, err := env.Files.Stat(path)
+	if err == nil && info.IsDir {
+		err = fmt.Errorf("%s: %w", path, ErrNotHDF5)
+	}
+	if err != nil {
+		return nil, source.Identity{}, err
+	}
+	file, err := env.Files.Open(path)
+	if err != nil {
+		return nil, source.Identity{}, err
+	}
+	root, err := Open(file, env.Cache)
+	return root, file.Identity(), err
+}
+
+// DatasetAt returns the dataset at a path below a group, which must have the
+// given number of axes. It is set up for reading single rows.
+func (o *Object) DatasetAt(path string, axes int) (*Dataset, error) {
+	child, err := o.Get(path)
+	if err != nil {
+		return nil, err
+	}
+	d, err := child.dataset(true)
+	if err == nil && len(d.shape) != axes {
+		return nil, d.Errorf("has shape %v, where %d axes are expected", d.shape, axes)
+	}
+	return d, err
+}
+
+// NumbersAt is DatasetAt for an array of real numbers or bools.
+func (o *Object) NumbersAt(path string, axes int) (npy.Array, error) {
+	d, err := o.DatasetAt(path, axes)
+	if err != nil {
+		return nil, err
+	}
+	if !array.IsReal(d.DType()) {
+		return nil, d.Errorf("holds %s, not real numbers", d.Type())
+	}
+	return d.Array()
+}

@@ -1,0 +1,197 @@
+// Package export writes a tree to disk without FUSE.
+package export
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A Format is the form that an export takes.
+type Format string
+
+// The formats.
+const (
+	Files Format = "files" // the tree as it is
+	NPZ   Format = "npz"   // each calculation as one file
+	Tar   Format = "tar"   // all as one stream
+)
+
+// Options say where an export goes, and how.
+type Options struct {
+	// To is a folder, or for Tar a file. Under Tar, Stream replaces it if set.
+	To     string
+	Stream io.Writer
+	Format Format
+	// Version is that of the program. Files of another are not taken on trust.
+	Version string
+	// Sources must not be written into.
+	Sources []string
+	DryRun  bool
+	// Log gets what is damaged, which the export goes on without.
+	Log *slog.Logger
+}
+
+// Totals say what an export did, or would do.
+type Totals struct {
+	Files, Folders, Bytes int64
+	// Kept is how many of the files were there already.
+	Kept int64
+}
+
+type exporter struct {
+	Options
+	files, folders, bytes, kept atomic.Int64
+}
+
+// Run exports the items of a plan.
+func Run(p *plan.Plan, opts Options) (Totals, error) {
+	e := &exporter{Options: opts}
+	err := e.refuseSources(p)
+	if err == nil {
+		bar := progress.New("exporting", int64(p.Len()))
+		if opts.Format == Tar {
+			err = e.exportTar(p, bar)
+		} else {
+			err = e.exportTree(p, bar)
+		}
+		bar.Finish()
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)
+	}
+	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load()}, err
+}
+
+func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
+	for _, dir := range slices.Concat([]plan.Item{{}}, p.Dirs) {
+		if _, err := e.makeDir(dir.Path); err != nil {
+			return err
+		}
+	}
+	// Half the workers wait for the disk at any time.
+	err := p.Each(2*parallel.Cores, func(item plan.Item, err error) error {
+		defer bar.Add(1)
+		switch {
+		case err != nil:
+			return e.skipDamaged(item.Path, sourceError{err})
+		case item.Record && e.Format == NPZ:
+			return e.skipDamaged(item.Path, e.exportNPZ(item))
+		default:
+			return e.exportNode(item.Path, item.Node, "")
+		}
+	})
+	for i := 0; i < len(p.Dirs) && err == nil; i++ {
+		err = e.setTime(p.Dirs[i].Path, p.Dirs[i].Node.ModTime())
+	}
+	return err
+}
+
+// exportNode writes a file of a record of that origin, or a directory with all below it.
+func (e *exporter) exportNode(at string, node views.Node, origin string) error {
+	if file, ok := node.(views.File); ok {
+		write := func(w io.Writer) error { return copyFile(w, file) }
+		return e.skipDamaged(at, e.place(at, product{size: file.Size(), modTime: file.ModTime(), origin: origin, write: write}))
+	}
+	dir := node.(views.Dir)
+	if bound, ok := dir.(tree.Bound); ok {
+		origin = bound.Origin()
+	}
+	entries, err := tree.Entries(dir)
+	if err != nil {
+		return e.skipDamaged(at, sourceError{err})
+	}
+	existed, err := e.makeDir(at)
+	if err != nil {
+		return err
+	}
+	for i, entry := range entries {
+		child, err := dir.Child(i)
+		if err != nil {
+			err = e.skipDamaged(path.Join(at, entry.Name), sourceError{err})
+		} else {
+			err = e.exportNode(path.Join(at, entry.Name), child, origin)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if existed && origin != "" {
+		if err := e.removeOutdated(at, origin, dir); err != nil {
+			return err
+		}
+	}
+	return e.setTime(at, dir.ModTime())
+}
+
+// A sourceError is a failure to read the tree, as opposed to one to write it.
+type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }
+
+// skipDamaged logs a sourceError, and returns any other.
+func (e *exporter) skipDamaged(at string, err error) error {
+	if _, ok := errors.AsType[sourceError](err); ok {
+		e.Log.Error("not exported", "path", at, "err", err)
+		return nil
+	}
+	return err
+}
+
+// copyFile is [tree.Copy] with read errors marked as a sourceError.
+func copyFile(w io.Writer, file views.File) error {
+	watched := &watchedWriter{w: w}
+	err := tree.Copy(watched, file)
+	if err != nil && !watched.failed {
+		return sourceError{err}
+	}
+	return err
+}
+
+type watchedWriter struct {
+	w      io.Writer
+	failed bool
+}
+
+func (w *watchedWriter) Write(data []byte) (int, error) {
+	n, err := w.w.Write(data)
+	w.failed = w.failed || err != nil
+	return n, err
+}
+
+// refuseSources fails if the export would write into a source. That happens
+// also where a source lies inside the destination, at a path of the tree.
+func (e *exporter) refuseSources(p *plan.Plan) error {
+	if e.Stream != nil || e.To == "" {
+		return nil
+	}
+	targets := []string{e.To}
+	for i := 0; i < len(p.Dirs) && e.Format != Tar; i++ {
+		targets = append(targets, filepath.Join(e.To, p.Dirs[i].Path))
+	}
+	for _, src := range e.Sources {
+		for _, target := range targets {
+			if source.Contains(src, target) {
+				return fmt.Errorf("%s is inside the source %s, and sources are never written to", target, src)
+			}
+			// Folders beside a shard would become part of its dataset.
+			if parent := filepath.Dir(src); target != e.To && source.Contains(parent, target) && source.Contains(target, parent) {
+				return fmt.Errorf("%s is the folder of the source %s, and sources are never written to", target, src)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/views"
+)
+
+const (
+	// MaxParts is above any job array's size.
+	MaxParts = 1_000_000
+	// fileCost is what creating a file costs, in bytes written meanwhile.
+	fileCost = 64 << 10
+	// recordCost is that of the small files of one calculation.
+	recordCost = 40 * fileCost
+)
+
+// Keep drops all items but those of one part. Every machine that sees the same
+// tree makes the same cuts, so the parts are disjoint and complete.
+func (p *Plan) Keep(part Part) error {
+	if p.Part = part; part.Count == 1 {
+		return nil
+	}
+	costs := make([][]int64, len(p.spans))
+	err := parallel.For(len(p.spans), parallel.IO, func(k int) error {
+		costs[k] = p.costs(p.spans[k])
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var kept []span
+	for _, cut := range assign(costs, part.Count) {
+		if s := p.spans[cut.span]; cut.part == part.Index {
+			s.from, s.to = s.from+cut.from, s.from+cut.to
+			kept = append(kept, s)
+		}
+	}
+	p.spans = kept
+	return nil
+}
+
+// costs estimates the work for each position of s.
+func (p *Plan) costs(s span) []int64 {
+	costs := slices.Repeat([]int64{recordCost}, s.to-s.from)
+	if s.sizes != nil {
+		sizes, err := s.sizes()
+		if err != nil {
+			// If the error passes, other parts cut elsewhere, so this one must fail.
+			p.log.Error("cannot weigh a shard", "err", err)
+			return costs
+		}
+		for i, size := range sizes {
+			costs[i] += size
+		}
+		return costs
+	}
+	// The entries of a long directory are alike, so the first stands for all.
+	node, _ := s.dir.Child(s.from) // its error is reported when it is visited
+	if file, ok := node.(views.File); ok {
+		return slices.Repeat([]int64{fileCost + file.Size()}, len(costs))
+	}
+	return costs
+}
+
+// A cut gives items [from, to) of a span to a part.
+type cut struct{ span, from, to, part int }
+
+// assign gives each span, heaviest first, to the lightest part. It splits one
+// only if that part would go over its fair share by more than a third. The
+// cuts come back in storage order.
+func assign(costs [][]int64, parts int) []cut {
+	var total float64
+	weights, order := make([]float64, len(costs)), make([]int, len(costs))
+	for k, span := range costs {
+		for _, cost := range span {
+			weights[k] += float64(cost)
+		}
+		total, order[k] = total+weights[k], k
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
+	loads := make(loadHeap, parts)
+	for i := range loads {
+		loads[i].part = i
+	}
+	var cuts []cut
+	share := total / float64(parts)
+	for _, k := range order {
+		for from, left := 0, weights[k]; from < len(costs[k]); {
+			lightest := &loads[0]
+			to, taken := len(costs[k]), left
+			if 3*(lightest.load+left) > 4*share {
+				to, taken = fill(costs[k], from, share-lightest.load)
+			}
+			cuts = append(cuts, cut{k, from, to, lightest.part})
+			from, left, lightest.load = to, left-taken, lightest.load+taken
+			heap.Fix(&loads, 0)
+		}
+	}
+	slices.SortFunc(cuts, func(a, b cut) int { return cmp.Or(a.span-b.span, a.from-b.from) })
+	return cuts
+}
+
+// fill takes at least one item, and more for as long as that comes nearer to room.
+func fill(costs []int64, from int, room float64) (to int, taken float64) {
+	for to = from; to < len(costs) && (to == from || taken+float64(costs[to]/2) <= room); to++ {
+		taken += float64(costs[to])
+	}
+	return to, taken
+}
+
+type partLoad struct {
+	part int
+	load float64
+}
+
+// loadHeap has the lightest part on top. Its size is fixed.
+type loadHeap []partLoad
+
+func (h loadHeap) Len() int      { return len(h) }
+func (h loadHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h loadHeap) Push(any)      { panic("plan: the number of parts is fixed") }
+func (h loadHeap) Pop() any      { panic("plan: the number of parts is fixed") }
+
+func (h loadHeap) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(h[i].load, h[j].load), h[i].part-h[j].part) < 0
+}

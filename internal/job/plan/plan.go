@@ -1,0 +1,130 @@
+// Package plan cuts a tree into work, for the cores of one machine and for the
+// parts of a job array.
+package plan
+
+import (
+	"fmt"
+	"log/slog"
+	"path"
+	"sort"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+// maxDescended is the largest directory that is planned entry by entry. Below
+// a larger one, each entry is one item, however much it holds.
+const maxDescended = 1000
+
+// A Plan is a list of items in storage order. Every file of the tree is in or
+// below exactly one.
+type Plan struct {
+	// Dirs are the directories above the items, parents first.
+	Dirs []Item
+	// Part is the share of the tree that the items are.
+	Part  Part
+	spans []span
+	log   *slog.Logger
+}
+
+// An Item is a node and its path.
+type Item struct {
+	Path string
+	Node views.Node
+	// Record marks a calculation.
+	Record bool
+}
+
+// A span is consecutive positions of a directory, which are best kept together.
+type span struct {
+	path     string
+	dir      views.Dir
+	from, to int
+	sizes    func() ([]int64, error) // by position; set only for records
+}
+
+// New plans all of root. What cannot be listed is logged as an error.
+func New(root views.Dir, log *slog.Logger) *Plan {
+	p := &Plan{Part: Part{Count: 1}, log: log}
+	p.add("", root)
+	return p
+}
+
+func (p *Plan) add(at string, dir views.Dir) {
+	n, err := dir.Len()
+	var groups []tree.Group
+	if grouped, ok := dir.(tree.Grouped); ok && err == nil {
+		groups, err = grouped.Groups()
+	}
+	if err != nil {
+		p.log.Error("cannot list", "path", "/"+at, "err", err)
+		return
+	}
+	if len(groups) > 0 {
+		n = groups[0].From
+	}
+	if n <= maxDescended {
+		for i := range n {
+			p.addEntry(at, dir, i)
+		}
+	} else {
+		const spanLength = 64
+		for i := 0; i < n; i += spanLength {
+			p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: min(i+spanLength, n)})
+		}
+	}
+	for _, group := range groups {
+		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes})
+	}
+}
+
+func (p *Plan) addEntry(at string, dir views.Dir, i int) {
+	entry, ok := dir.Entry(i)
+	if !ok {
+		return
+	}
+	if entry.IsDir {
+		if child, err := dir.Child(i); err == nil {
+			p.Dirs = append(p.Dirs, Item{Path: path.Join(at, entry.Name), Node: child})
+			p.add(path.Join(at, entry.Name), child.(views.Dir))
+			return
+		}
+	}
+	p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1})
+}
+
+// Len returns the number of items, counting vacant positions.
+func (p *Plan) Len() int {
+	n := 0
+	for _, s := range p.spans {
+		n += s.to - s.from
+	}
+	return n
+}
+
+// Each starts do on the items in order, on up to workers goroutines, and stops
+// at its first error. An item that cannot be made comes with the reason.
+func (p *Plan) Each(workers int, do func(item Item, err error) error) error {
+	ends, total := make([]int, len(p.spans)), 0
+	for k, s := range p.spans {
+		total += s.to - s.from
+		ends[k] = total
+	}
+	return parallel.For(total, workers, func(n int) error {
+		k := sort.SearchInts(ends, n+1)
+		s := p.spans[k]
+		i := s.to - (ends[k] - n)
+		entry, ok := s.dir.Entry(i)
+		if !ok {
+			return nil
+		}
+		node, err := s.dir.Child(i)
+		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, Record: s.sizes != nil}, err)
+	})
+}
+
+// A Part is one of Count shares of a plan. Index counts from 0.
+type Part struct{ Index, Count int }
+
+func (part Part) String() string { return fmt.Sprintf("%d/%d", part.Index, part.Count) }

@@ -1,0 +1,164 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// Physics checks that C_occᵀ F C_occ is the diagonal matrix of the orbital
+// energies. This catches damage that still decompresses.
+type Physics struct {
+	// Tolerance is in Hartree. If it is 0, each element gets the largest error
+	// that convergence and rounding to the stored precision can cause.
+	Tolerance float64
+
+	Checked   atomic.Int64
+	NotOK     atomic.Int64 // flagged as not mo_ok, and so not checked
+	Unchecked atomic.Int64 // without a Fock matrix or orbitals
+}
+
+// memoryBudget bounds the matrices of the checks in flight, which lie outside the cache.
+const memoryBudget = 256 << 20
+
+var memory = semaphore.NewWeighted(memoryBudget)
+
+// Check returns how a calculation fails the check, if it does.
+func (p *Physics) Check(calc omol.Calc) error {
+	layout := calc.Shard.Layout
+	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil {
+		ok, err := calc.Shard.Values(column, calc.Row, 1)
+		if err != nil {
+			return err
+		}
+		if ok.Ints[0] == 0 {
+			p.NotOK.Add(1)
+			return nil
+		}
+	}
+	counter := &p.Unchecked
+	defer func() { counter.Add(1) }()
+	for i := 0; i < len(layout.Spins) && layout.HasOrbitals; i++ {
+		spin := layout.Spins[i]
+		if complete, err := canCheck(calc, spin); err != nil {
+			return err
+		} else if !complete {
+			continue
+		}
+		counter = &p.Checked
+		if err := p.checkSpin(calc, spin); err != nil {
+			return fmt.Errorf("%s, row %d, spin %s: %w", calc.Shard.Dir(), calc.Row, spin.Name, err)
+		}
+	}
+	return nil
+}
+
+func canCheck(calc omol.Calc, spin *omol.Spin) (bool, error) {
+	for _, field := range []omol.Field{spin.Fock, spin.Coefficients, spin.Energies} {
+		if rows, err := calc.Rows(field); rows == 0 || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (p *Physics) checkSpin(calc omol.Calc, spin *omol.Spin) error {
+	fock, err := calc.Fock(spin)
+	if err != nil {
+		return err
+	}
+	orbitals, err := calc.OccupiedOrbitals(spin)
+	if err != nil || orbitals.Shape()[1] == 0 {
+		return err
+	}
+	// C as stored and as float64, and FC.
+	weight := min(24*array.Count(orbitals.Shape()), memoryBudget)
+	_ = memory.Acquire(context.Background(), weight) // fails only with its context
+	defer memory.Release(weight)
+	coefficients, err := array.Values[float64](orbitals)
+	if err != nil {
+		return err
+	}
+	stored, err := calc.Array(spin.Energies)
+	if err != nil {
+		return err
+	}
+	energies, err := array.Values[float64](stored)
+	if err != nil {
+		return err
+	}
+	nbas, nocc := int(orbitals.Shape()[0]), int(orbitals.Shape()[1])
+	if len(energies) < nocc {
+		return fmt.Errorf("has %d occupied orbitals but %d energies", nocc, len(energies))
+	}
+	c := mat.NewDense(nbas, nocc, coefficients)
+	fc, err := multiply(fock, c)
+	if err != nil {
+		return err
+	}
+	var product mat.Dense
+	product.Mul(c.T(), fc)
+	return p.compare(&product, energies, roundingBound(c, fc, orbitals.DType()))
+}
+
+// bandElements is how much of a Fock matrix is in memory at once.
+const bandElements = 1 << 19
+
+func multiply(fock npy.Array, c *mat.Dense) (*mat.Dense, error) {
+	nbas, nocc := c.Dims()
+	height := min(max(bandElements/nbas, 1), nbas)
+	product, band := mat.NewDense(nbas, nocc, nil), make([]float64, height*nbas)
+	for top := 0; top < nbas; top += height {
+		rows := min(height, nbas-top)
+		if err := fock.Read(array.Bytes(band[:rows*nbas]), int64(top*nbas)); err != nil {
+			return nil, err
+		}
+		product.Slice(top, top+rows, 0, nocc).(*mat.Dense).Mul(mat.NewDense(rows, nbas, band[:rows*nbas]), c)
+	}
+	return product, nil
+}
+
+// roundingBound returns, for each element of CᵀFC − diag(ε), the most that
+// storage can have put into it. F and ε are rounded to a micro-Hartree, and C
+// to its type. The first term is what a converged SCF leaves:
+//
+//	10⁻⁵ + ½·10⁻⁶ (‖cᵢ‖₁‖cⱼ‖₁ + 1) + u (‖cᵢ‖₂‖Fcⱼ‖₂ + ‖cⱼ‖₂‖Fcᵢ‖₂)
+func roundingBound(c, fc *mat.Dense, stored npy.DType) func(i, j int) float64 {
+	const convergence, halfMicroHartree = 1e-5, 0.5e-6
+	roundoff := map[int]float64{2: 0x1p-11, 4: 0x1p-24, 8: 0x1p-53}[stored.Size]
+	_, nocc := c.Dims()
+	sum, length, image := make([]float64, nocc), make([]float64, nocc), make([]float64, nocc)
+	for i := range nocc {
+		sum[i], length[i], image[i] = mat.Norm(c.ColView(i), 1), mat.Norm(c.ColView(i), 2), mat.Norm(fc.ColView(i), 2)
+	}
+	return func(i, j int) float64 {
+		return convergence + halfMicroHartree*(sum[i]*sum[j]+1) + roundoff*(length[i]*image[j]+length[j]*image[i])
+	}
+}
+
+func (p *Physics) compare(product *mat.Dense, energies []float64, bound func(i, j int) float64) error {
+	nocc, _ := product.Dims()
+	for i := range nocc {
+		for j := range i + 1 {
+			deviation, tolerance := product.At(i, j), p.Tolerance
+			if i == j {
+				deviation -= energies[i]
+			}
+			if tolerance == 0 {
+				tolerance = bound(i, j)
+			}
+			if math.IsNaN(deviation) || math.IsInf(deviation, 0) || math.Abs(deviation) > tolerance {
+				return fmt.Errorf("element (%d, %d) of CᵀFC − diag(ε) is %.3g Eh, over the tolerance of %.3g", i, j, deviation, tolerance)
+			}
+		}
+	}
+	return nil
+}

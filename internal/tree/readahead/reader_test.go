@@ -1,0 +1,105 @@
+package readahead
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+)
+
+// content counts what is read of it, and fails at one offset.
+type content struct {
+	data []byte
+	bad  int64
+	read atomic.Int64
+}
+
+var errBad = errors.New("bad byte")
+
+func newContent(size int) *content {
+	c := &content{data: make([]byte, size), bad: -1}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(c.data)
+	return c
+}
+
+func (c *content) ReadAt(dst []byte, off int64) (int, error) {
+	if off <= c.bad && c.bad < off+int64(len(dst)) {
+		return 0, errBad
+	}
+	c.read.Add(int64(len(dst)))
+	return bytes.NewReader(c.data).ReadAt(dst, off)
+}
+
+func (c *content) open(t *testing.T, bandSize int, cacheSize int64) *Reader {
+	r := New(c, int64(len(c.data)), bandSize, cache.New(cacheSize))
+	t.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+func TestAnyMixOfReadsGivesTheContent(t *testing.T) {
+	c := newContent(6<<20 + 17)
+	for seed := range uint64(6) {
+		r := c.open(t, []int{0, 100_000, 3 << 20}[seed%3], []int64{64 << 20, 5 << 20}[seed%2])
+		err := parallel.For(2, 2, func(worker int) error {
+			rng, off, buf := rand.New(rand.NewPCG(seed, uint64(worker))), int64(0), make([]byte, 1<<20)
+			for range 60 {
+				if rng.IntN(12) == 0 || off == int64(len(c.data)) {
+					off = rng.Int64N(int64(len(c.data)))
+				}
+				dst := buf[:1+rng.IntN(len(buf))]
+				n, err := r.ReadAt(dst, off)
+				want := c.data[off:min(off+int64(len(dst)), int64(len(c.data)))]
+				if !bytes.Equal(dst[:n], want) || (n < len(dst)) != errors.Is(err, io.EOF) {
+					return errors.Join(errors.New("wrong bytes"), err)
+				}
+				off += int64(n)
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func TestASequentialReadComputesEachByteOnce(t *testing.T) {
+	c := newContent(8 << 20)
+	r, lent := c.open(t, 0, 256<<20), 0
+	for off, buf := 0, make([]byte, 128<<10); off < len(c.data); off += len(buf) {
+		var loan Loan
+		if err := r.Lend(&loan, buf, int64(off)); err != nil {
+			t.Fatal(err)
+		}
+		if &loan.Parts()[0][0] != &buf[0] {
+			lent += len(buf)
+		}
+		loan.Return()
+	}
+	if c.read.Load() != int64(len(c.data)) || lent < len(c.data)-minRun {
+		t.Errorf("computed %d bytes and lent %d, of %d", c.read.Load(), lent, len(c.data))
+	}
+}
+
+func TestAHeaderStartsNoReadahead(t *testing.T) {
+	r := newContent(8<<20).open(t, 0, 256<<20)
+	if _, err := r.ReadAt(make([]byte, 4096), 0); err != nil || len(r.window) > 0 {
+		t.Errorf("got %v and %d bands", err, len(r.window))
+	}
+}
+
+func TestDamageFailsOnlyTheReadThatMeetsIt(t *testing.T) {
+	c := newContent(4 << 20)
+	c.bad = 2<<20 + 300_000
+	r := c.open(t, 0, 256<<20)
+	for off, buf := int64(0), make([]byte, 128<<10); off < int64(len(c.data)); off += int64(len(buf)) {
+		_, err := r.ReadAt(buf, off)
+		if meets := off <= c.bad && c.bad < off+int64(len(buf)); meets != errors.Is(err, errBad) || !meets && !bytes.HasPrefix(c.data[off:], buf) {
+			t.Errorf("at %d: %v", off, err)
+		}
+	}
+}
