@@ -45,11 +45,44 @@ func flagsFirst(app *cli.App, args []string) []string {
 	return slices.Concat(args[:2], flags, []string{"--"}, operands)
 }
 
+// findFlag returns the command's flag that has the name or alias, or nil.
+func findFlag(command *cli.Command, name string) cli.Flag {
+	for _, flag := range command.Flags {
+		if slices.Contains(flag.Names(), name) {
+			return flag
+		}
+	}
+	return nil
+}
+
 func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-		documented, ok := flag.(cli.DocGenerationFlag)
-		return ok && documented.TakesValue() && slices.Contains(flag.Names(), name)
-	})
+	flag, ok := findFlag(command, name).(cli.DocGenerationFlag)
+	return ok && flag.TakesValue()
+}
+
+// warnOfReplacedValues warns where a flag that holds one value is given another.
+// It is no error, since scripts override their defaults that way. The arguments
+// are in the order that flagsFirst gives them.
+func warnOfReplacedValues(app *cli.App, args []string) {
+	if len(args) < 2 || app.Command(args[1]) == nil {
+		return
+	}
+	command, values := app.Command(args[1]), make(map[string]string)
+	for i := 2; i < len(args) && args[i] != "--"; i++ {
+		name, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		if !takesValue(command, name) {
+			continue
+		}
+		if !hasValue && i+1 < len(args) {
+			i++
+			value = args[i]
+		}
+		_, addsUp := findFlag(command, name).(*cli.StringSliceFlag)
+		if earlier, given := values[name]; given && !addsUp && earlier != value {
+			stderrLog().Warn("a flag that takes one value is repeated, and the last counts", "flag", "--"+name, "ignored", earlier, "used", value)
+		}
+		values[name] = value
+	}
 }
 
 // A count is a flag's whole number. Unlike an IntFlag it reads 010 as ten, as

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/daemon/child"
 	"github.com/shardfs/shardfs/internal/omol/query"
 )
 
@@ -16,7 +17,11 @@ var version = "devel"
 
 func main() {
 	app := newApp()
-	os.Exit(exitStatus(app.Run(flagsFirst(app, fromMountHelper(app, os.Args)))))
+	args := flagsFirst(app, fromMountHelper(app, os.Args))
+	if !child.IsChild() { // a child gets its parent's arguments, and would warn again
+		warnOfReplacedValues(app, args)
+	}
+	os.Exit(exitStatus(app.Run(args)))
 }
 
 func newApp() *cli.App {
@@ -37,13 +42,13 @@ Examples:
 		ExitErrHandler:            func(*cli.Context, error) {}, // main does the exiting
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 0 {
-				return usagef(c, "there is no command %q", c.Args().First())
+				return unknownCommand(c, c.Args().First())
 			}
 			return usagef(c, "a command is needed")
 		},
 	}
 	app.CommandNotFound = func(c *cli.Context, name string) { // only `help NAME` comes here
-		os.Exit(exitStatus(usagef(c, "there is no command %q", name)))
+		os.Exit(exitStatus(unknownCommand(c, name)))
 	}
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = onUsageError, true
@@ -61,8 +66,6 @@ func (e *usageError) Error() string {
 func usagef(c *cli.Context, format string, args ...any) error {
 	return &usageError{message: fmt.Sprintf(format, args...), command: c.Command.HelpName}
 }
-
-func onUsageError(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
 
 // An exitCode ends the program with that status and no message.
 type exitCode int

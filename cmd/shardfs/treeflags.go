@@ -12,7 +12,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views/batches"
 )
@@ -29,9 +28,10 @@ func treeFlags() []cli.Flag {
 	return []cli.Flag{
 		cacheSizeFlag(),
 
-		&cli.StringFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements'"},
+		&cli.StringSliceFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements' (if repeated, all must hold)"},
 		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
-		&cli.StringFlag{Category: selecting, Name: "ids", TakesFile: true, Usage: "keep those whose calc id or rel_path is in `FILE` (- for standard input)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "ids", TakesFile: true, KeepSpace: true, Usage: "keep those whose calc id or rel_path is in `FILE` (- for standard input; if repeated, the lists add up)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "exclude-ids", TakesFile: true, KeepSpace: true, Usage: "drop those that `FILE` lists, in the same way"},
 		&cli.GenericFlag{Category: selecting, Name: "sample", Value: new(count), DefaultText: "all", Usage: "keep `N` drawn at random by --seed"},
 		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
 		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files of a calculation that match `GLOBS`, such as 'fock_*.npy,atoms/*'"},
@@ -121,34 +121,6 @@ func parseBatches(c *cli.Context) (batches.Options, error) {
 		return opts, usagef(c, "--batch-arrays and --drop-remainder need --batch-size")
 	}
 	return opts, nil
-}
-
-func parseQuery(c *cli.Context) (q query.Query, err error) {
-	q = query.Query{Where: c.String("where"), Datasets: commaList(c, "dataset"), Sample: c.Int("sample"), Seed: c.Uint64("seed")}
-	if c.IsSet("sample") && q.Sample < 1 {
-		return q, usagef(c, "--sample must be at least 1")
-	}
-	if c.IsSet("where") {
-		if err := query.CheckSyntax(q.Where); err != nil {
-			return q, err
-		}
-	}
-	if c.IsSet("ids") {
-		q.IDs, err = readIDs(c.String("ids"))
-	}
-	return q, err
-}
-
-func readIDs(path string) (*query.IDList, error) {
-	if path == "-" {
-		return query.ReadIDs("standard input", os.Stdin)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return query.ReadIDs(path, file)
 }
 
 // commaList returns the items of a repeatable flag, or nil if it is not given.

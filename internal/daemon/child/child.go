@@ -48,6 +48,9 @@ func Start(role Role, args []string, attr *syscall.SysProcAttr) (*Process, error
 	return &Process{Link: ours, cmd: cmd}, nil
 }
 
+// IsChild reports whether [Start] started this process. Call it before [Self].
+func IsChild() bool { return os.Getenv(roleVariable) != "" }
+
 // Self returns the role of this process and its link to the parent. It may be
 // called once.
 func Self() (Role, Link) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 )
 
 // maxIDListSize holds every path of a store of ten million calculations.
@@ -38,15 +39,12 @@ func ReadIDs(file string, r io.Reader) (*IDList, error) {
 		return nil, fmt.Errorf("%s: is over the limit of 2 GiB", file)
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	if strings.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%s: is not text; save the list as plain text or CSV in UTF-8", file)
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		return nil, fmt.Errorf("%s: is not text, since line %d has a NUL byte; save the list as plain text or CSV in UTF-8", file, strings.Count(before, "\n")+1)
 	}
 	list := &IDList{file: file}
 	if err := list.parse(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	if len(list.items) == 0 {
-		return nil, fmt.Errorf("%s: lists no ids", file)
 	}
 	return list, nil
 }
@@ -147,5 +145,6 @@ func unwrap(text string) []string {
 	}
 	// A leading apostrophe keeps a spreadsheet from taking an id for a formula.
 	plain := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(bare, "'"), "./"), "/")
-	return slices.Compact([]string{text, strings.TrimSpace(text), bare, plain})
+	// macOS writes an accent as a character of its own, and other systems do not.
+	return slices.Compact([]string{text, strings.TrimSpace(text), bare, plain, norm.NFC.String(plain), norm.NFD.String(plain)})
 }

@@ -21,9 +21,8 @@ func (m missingValues) Visit(node *ast.Node) {
 	if !ok {
 		return
 	}
-	set, _ := comparison.Right.(*ast.BinaryNode)
-	switch op := comparison.Operator; {
-	case op == "<", op == "<=", op == ">", op == ">=", op == "in" && set != nil && set.Operator == "..":
+	switch op := comparison.Operator; op {
+	case "<", "<=", ">", ">=":
 		names := make(map[string]bool)
 		m.operands(comparison, names)
 		var guarded ast.Node = comparison
@@ -33,7 +32,7 @@ func (m missingValues) Visit(node *ast.Node) {
 			}
 		}
 		ast.Patch(node, guarded)
-	case op == "==", op == "!=":
+	case "==", "!=":
 		for _, test := range []ast.Node{m.nilTest(comparison.Left, op, comparison.Right), m.nilTest(comparison.Right, op, comparison.Left)} {
 			if test != nil {
 				ast.Patch(node, test)
@@ -60,6 +59,8 @@ func (m missingValues) operands(node ast.Node, names map[string]bool) {
 	case *ast.BinaryNode:
 		m.operands(node.Left, names)
 		m.operands(node.Right, names)
+	case *ast.VariableDeclaratorNode:
+		m.operands(node.Expr, names)
 	case *ast.ArrayNode:
 		for _, item := range node.Nodes {
 			m.operands(item, names)
@@ -87,10 +88,4 @@ func (m missingValues) nilTest(left ast.Node, op string, right ast.Node) ast.Nod
 	default:
 		return infix(name, "==", identifier(name.Value))
 	}
-}
-
-func identifier(name string) ast.Node { return &ast.IdentifierNode{Value: name} }
-
-func infix(left ast.Node, op string, right ast.Node) ast.Node {
-	return &ast.BinaryNode{Operator: op, Left: left, Right: right}
 }

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
+	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
 )
@@ -19,8 +17,11 @@ import (
 type Query struct {
 	// Datasets are paths below the tier. Each stands for those nested in it too.
 	Datasets []string
-	IDs      *IDList
-	Where    string
+	// IDs, unless nil, are the lists of which a calculation must be on one.
+	// It must be on none of ExcludeIDs.
+	IDs, ExcludeIDs []*IDList
+	// Where are expressions that must all hold.
+	Where []string
 	// Sample, if positive, is how many of the rest to draw in each tier.
 	Sample int
 	Seed   uint64
@@ -36,7 +37,7 @@ func Mistakef(format string, args ...any) error { return &Mistake{fmt.Sprintf(fo
 
 // IsZero reports whether the query keeps everything.
 func (q *Query) IsZero() bool {
-	return q.Datasets == nil && q.IDs == nil && q.Where == "" && q.Sample == 0
+	return q.Datasets == nil && q.IDs == nil && q.ExcludeIDs == nil && q.Where == nil && q.Sample == 0
 }
 
 // A filter sets passed for each calculation of a run that passes it.
@@ -51,9 +52,9 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omo
 	if err != nil {
 		return nil, err
 	}
-	var where *condition
-	if q.Where != "" {
-		if where, err = compile(q.Where, NewSchema(store, tiers)); err != nil {
+	conditions := make([]*condition, len(q.Where))
+	for i, code := range q.Where {
+		if conditions[i], err = compile(code, NewSchema(store, tiers), log); err != nil {
 			return nil, err
 		}
 	}
@@ -63,18 +64,20 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omo
 			return nil, err
 		}
 	}
-	if q.IDs != nil {
-		if err := q.IDs.narrow(selection, log); err != nil {
+	if q.IDs != nil || q.ExcludeIDs != nil {
+		if err := q.narrowByIDs(selection, log); err != nil {
 			return nil, err
 		}
 	}
-	if where != nil {
+	for _, where := range conditions {
 		if err := narrow(selection, where.filter, log); err != nil {
 			return nil, err
 		}
 	}
 	maps.DeleteFunc(selection, func(_ *omol.Dataset, listing *omol.Listing) bool { return listing.Len() == 0 })
-	if q.Sample > 0 {
+	if len(selection) == 0 {
+		log.Warn("no calculation matches the selection")
+	} else if q.Sample > 0 {
 		for _, tier := range tiers {
 			sample(selection, tier, q.Sample, q.Seed, log)
 		}
@@ -104,7 +107,7 @@ func (q *Query) datasets(store *omol.Store, tiers []string, log *slog.Logger) ([
 	}
 	for _, name := range q.Datasets {
 		if !found[name] {
-			return nil, Mistakef("there is no dataset %q%s", name, suggest(name, known))
+			return nil, Mistakef("there is no dataset %q%s", name, nearest.Hint(name, known))
 		}
 	}
 	return chosen, nil
@@ -139,17 +142,4 @@ func narrow(selection omol.Selection, keep filter, log *slog.Logger) error {
 func isMistake(err error) bool {
 	_, ok := errors.AsType[*Mistake](err)
 	return ok
-}
-
-// suggest returns the end of a message that offers the known name nearest to name.
-func suggest(name string, known []string) string {
-	if len(known) == 0 {
-		return ""
-	}
-	last := func(path string) string { return path[strings.LastIndexAny(path, "./")+1:] }
-	distance := func(other string) int {
-		// The last part alone lets nocc_a find mo.nocc_a.
-		return min(levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other)), levenshtein.ComputeDistance(last(name), last(other))+1)
-	}
-	return fmt.Sprintf("; did you mean %q?", slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }))
 }

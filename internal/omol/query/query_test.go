@@ -14,7 +14,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-func writeStore(t *testing.T) string {
+func writeStore(t testing.TB) string {
 	root := t.TempDir()
 	storetest.Shard{Calcs: []storetest.Calc{
 		{ID: "water", NBas: 4, NAux: 9, Energy: -76, Atoms: []int16{1, 8, 1}, Orbitals: 2},
@@ -77,18 +77,18 @@ func TestWhere(t *testing.T) {
 		`hftyp == "UHF" || rel_path == "raw/anion" && dataset == "few"`: "anion " + iron,
 		`any(elements, # startsWith "Cl")`:                              "anion",
 	} {
-		if got := run(t, root, Query{Where: where, Datasets: []string{"few"}}); got.err != nil || !slices.Equal(got.names, strings.Fields(want)) {
+		if got := run(t, root, Query{Where: []string{where}, Datasets: []string{"few"}}); got.err != nil || !slices.Equal(got.names, strings.Fields(want)) {
 			t.Errorf("%s: got %q, %v", where, got.names, got.err)
 		}
 	}
-	if got := run(t, root, Query{Where: "mo.nocc_a < 2"}); !slices.Equal(got.names, []string{"water", "anion"}) {
+	if got := run(t, root, Query{Where: []string{"mo.nocc_a < 2"}}); !slices.Equal(got.names, []string{"water", "anion"}) {
 		t.Errorf("shards without the column give %q, %v", got.names, got.err)
 	}
 }
 
 func TestWhereReadsOnlyWhatItNames(t *testing.T) {
 	const attributes, metadata, data = 1, 1, 1
-	got := run(t, writeStore(t), Query{Where: "nbas > 2 && charge == 0", Datasets: []string{"few"}})
+	got := run(t, writeStore(t), Query{Where: []string{"nbas > 2 && charge == 0"}, Datasets: []string{"few"}})
 	if opens := got.env.Files.Counts().Opens; got.err != nil || opens != attributes+metadata+data {
 		t.Errorf("opened %d files: %v", opens, got.err)
 	}
@@ -97,13 +97,13 @@ func TestWhereReadsOnlyWhatItNames(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	root := writeStore(t)
 	for want, q := range map[string]Query{
-		`did you mean "nbas"`:        {Where: "nbass < 3"},
-		`did you mean "mo.nocc_a"`:   {Where: "nocc_a < 3"},
+		`did you mean "nbas"`:        {Where: []string{"nbass < 3"}},
+		`did you mean "mo.nocc_a"`:   {Where: []string{"nocc_a < 3"}},
 		`did you mean "more/nested"`: {Datasets: []string{"nested"}},
-		"expected bool":              {Where: "nbas"},
-		"mismatched types":           {Where: `nbas < "3"`},
-		"out of range":               {Where: "dipole[5] > 0"},
-		"unexpected token":           {Where: "nbas <"},
+		"expected bool":              {Where: []string{"nbas"}},
+		"mismatched types":           {Where: []string{`nbas < "3"`}},
+		"out of range":               {Where: []string{"dipole[5] > 0"}},
+		"unexpected token":           {Where: []string{"nbas <"}},
 	} {
 		if err := run(t, root, q).err; !isMistake(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -130,6 +130,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		"water\n=Fe,/ü",
 		"\ufeff water \r\n\r\n# a note\r\nraw/=Fe,/ü\r\nwater\r\n",
 		"water\r=Fe,/ü\r",
+		"water\n=Fe,/u\u0308\n",
 		utf16,
 		"p2/few/water/\n./p1/few/" + iron + "\n",
 		"\"water\",\n\"=Fe,/ü\",\n",
@@ -143,7 +144,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", text, err)
 		}
-		if got := run(t, root, Query{IDs: ids}); !slices.Equal(got.names, []string{"water", iron}) || got.log != "" {
+		if got := run(t, root, Query{IDs: []*IDList{ids}}); !slices.Equal(got.names, []string{"water", iron}) || got.log != "" {
 			t.Errorf("%q: got %q, %v %s", text, got.names, got.err, got.log)
 		}
 	}
@@ -153,8 +154,11 @@ func TestAnIDAsWrittenComesFirst(t *testing.T) {
 	root := t.TempDir()
 	storetest.Shard{Calcs: []storetest.Calc{{ID: "a"}, {ID: "a,"}}}.Write(t, filepath.Join(root, "p2/d/s.zarr"))
 	ids, err := ReadIDs("list", strings.NewReader("a,\n"))
-	if got := run(t, root, Query{IDs: ids}); err != nil || !slices.Equal(got.names, []string{"a,"}) {
+	if got := run(t, root, Query{IDs: []*IDList{ids}}); err != nil || !slices.Equal(got.names, []string{"a,"}) {
 		t.Errorf("got %q, %v", got.names, err)
+	}
+	if got := run(t, root, Query{ExcludeIDs: []*IDList{ids}}); !slices.Equal(got.names, []string{"a"}) {
+		t.Errorf("excluding leaves %q", got.names)
 	}
 }
 
@@ -163,15 +167,51 @@ func TestUnknownIDsAreReported(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := run(t, writeStore(t), Query{IDs: ids}); len(got.names) != 1 || !strings.Contains(got.log, "id=wine file=list line=2") {
+	if got := run(t, writeStore(t), Query{IDs: []*IDList{ids}}); len(got.names) != 1 || !strings.Contains(got.log, "id=wine file=list line=2") {
 		t.Errorf("got %q, %v, %s", got.names, got.err, got.log)
+	}
+}
+
+func idLists(t *testing.T, texts ...string) (lists []*IDList) {
+	for _, text := range texts {
+		list, err := ReadIDs("list", strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		lists = append(lists, list)
+	}
+	return lists
+}
+
+func TestListsAddUpAndExclude(t *testing.T) {
+	root := writeStore(t)
+	for _, test := range []struct {
+		keep, drop    []string
+		want, warning string
+	}{
+		{keep: []string{"water", "calc_id\nanion\nwater"}, want: "water anion"},
+		{keep: []string{"", "water"}, want: "water", warning: "lists no ids"},
+		{keep: []string{"water\n=Fe,/\xfc"}, want: "water", warning: "not in UTF-8"},
+		{drop: []string{"water", "p2/few/anion"}, want: iron},
+		{drop: []string{""}, want: "water anion " + iron, warning: "lists no ids"},
+		{drop: []string{"wine"}, want: "water anion " + iron, warning: "names no known calculation"},
+		{keep: []string{"water\nanion"}, drop: []string{"anion\n" + iron}, want: "water"},
+		{keep: []string{"water"}, drop: []string{"water"}, warning: "no calculation matches"},
+	} {
+		got := run(t, root, Query{Datasets: []string{"few"}, IDs: idLists(t, test.keep...), ExcludeIDs: idLists(t, test.drop...)})
+		if got.err != nil || !slices.Equal(got.names, strings.Fields(test.want)) || !strings.Contains(got.log, test.warning) || test.warning == "" && got.log != "" {
+			t.Errorf("%q: got %q, %v %s", test, got.names, got.err, got.log)
+		}
+	}
+	if err := run(t, root, Query{IDs: idLists(t, "", "wine")}).err; err == nil || !strings.Contains(err.Error(), "lists no ids") {
+		t.Errorf("lists that name nothing give %v", err)
 	}
 }
 
 func FuzzReadIDs(f *testing.F) {
 	f.Add("title\nnbas;calc_id\r\n4;\"a\"\"b\"\n'=x'\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if list, err := ReadIDs("list", strings.NewReader(text)); err == nil && (len(list.items) == 0 || len(list.items) > len(text)) {
+		if list, err := ReadIDs("list", strings.NewReader(text)); err == nil && len(list.items) > len(text) {
 			t.Errorf("got %d items", len(list.items))
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
 )
 
@@ -31,7 +32,7 @@ func (s Schema) Column(name string) (*omol.Column, error) {
 	if known == nil {
 		return nil, errors.New("there is no readable shard to select from")
 	}
-	return nil, Mistakef("there is no column %q%s", name, suggest(name, known))
+	return nil, Mistakef("there is no column %q%s", name, nearest.Hint(name, known))
 }
 
 // Columns returns every column of scalars.json that any shard has.

@@ -1,8 +1,16 @@
 package query
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"log/slog"
+
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/checker"
+	"github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/optimizer"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/vm"
 
@@ -32,22 +40,24 @@ func parse(code string) (*parser.Tree, error) {
 	if err != nil {
 		return nil, Mistakef("--where: %v", err)
 	}
-	return parsed, nil
+	return parsed, checkNesting(&parsed.Node)
 }
 
-func compile(code string, schema Schema) (*condition, error) {
+// compile also warns of texts that can never equal what they are compared with.
+func compile(code string, schema Schema, log *slog.Logger) (*condition, error) {
 	parsed, err := parse(code)
 	if err != nil {
 		return nil, err
 	}
-	ast.Walk(&parsed.Node, dottedNames{})
-	found := names{bound: make(map[string]ast.Node)}
-	ast.Walk(&parsed.Node, &found)
+	root := &parsed.Node
+	resolveNames(root)
+	expandRanges(root)
+	used, bound := findNames(root)
 
 	c, env := &condition{}, make(map[string]any)
-	missing := missingValues{columns: make(map[string]*omol.Column), bound: found.bound}
-	for _, name := range found.used {
-		if found.bound[name] != nil || missing.columns[name] != nil {
+	columns := make(map[string]*omol.Column)
+	for _, name := range used {
+		if columns[name] != nil {
 			continue
 		}
 		column, err := schema.Column(name)
@@ -55,12 +65,37 @@ func compile(code string, schema Schema) (*condition, error) {
 			return nil, err
 		}
 		example := column.Missing(1)
-		c.columns, missing.columns[name], env[name] = append(c.columns, column), column, operand(&example, 0)
+		c.columns, columns[name], env[name] = append(c.columns, column), column, operand(&example, 0)
 	}
-	if c.program, err = expr.Compile(code, expr.Env(env), expr.AsBool(), expr.Patch(dottedNames{}), expr.Patch(missing)); err != nil {
+	warnOfSpellings(root, bound, log)
+	ast.Walk(root, missingValues{columns, bound})
+	if c.program, err = assemble(parsed, env); err != nil {
 		return nil, Mistakef("--where: %v", err)
 	}
 	return c, nil
+}
+
+// assemble does what [expr.Compile] does, but for a tree that is parsed already,
+// and it adds the counting of steps once the types are known.
+func assemble(parsed *parser.Tree, env map[string]any) (*vm.Program, error) {
+	config := conf.New(env)
+	expr.AsBool()(config)
+	expr.Function(hashFunction, hash, new(func(string) float64))(config)
+	expr.Function(chargeFunction, charge)(config)
+	if _, err := checker.Check(parsed, config); err != nil {
+		return nil, err
+	}
+	countSteps(&parsed.Node, env)
+	if err := optimizer.Optimize(&parsed.Node, config); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(parsed, config)
+}
+
+// hash maps a text to [0, 1). Users' splits depend on it, so it can never change.
+func hash(args ...any) (any, error) {
+	digest := sha256.Sum256([]byte(args[0].(string)))
+	return float64(binary.BigEndian.Uint64(digest[:])>>11) / (1 << 53), nil
 }
 
 // operand returns a value in the type that expr's literals have.
@@ -78,12 +113,14 @@ func (c *condition) filter(_ *omol.Dataset, run omol.Run, passed []bool) (err er
 			return err
 		}
 	}
-	var machine vm.VM
-	env := make(map[string]any, len(c.columns))
+	var steps budget
+	machine := vm.VM{MemoryBudget: maxValues}
+	env := map[string]any{budgetVariable: &steps}
 	for i := range passed {
 		for k, column := range c.columns {
 			env[column.Name] = operand(&values[k], i)
 		}
+		steps = maxSteps
 		result, err := machine.Run(c.program, env)
 		if err != nil {
 			return Mistakef("--where fails on a calculation of %s: %v", run.Shard.Dir(), err)
@@ -91,34 +128,4 @@ func (c *condition) filter(_ *omol.Dataset, run omol.Run, passed []bool) (err er
 		passed[i] = result == true
 	}
 	return nil
-}
-
-// dottedNames turns mo.flags.mo_ok into one identifier, as its column is named.
-type dottedNames struct{}
-
-func (dottedNames) Visit(node *ast.Node) {
-	member, ok := (*node).(*ast.MemberNode)
-	if !ok {
-		return
-	}
-	object, isName := member.Node.(*ast.IdentifierNode)
-	key, isKey := member.Property.(*ast.StringNode)
-	if isName && isKey && (object.Value+"." == omol.OrbitalPrefix || object.Value+"." == omol.OrbitalFlagPrefix) {
-		ast.Patch(node, &ast.IdentifierNode{Value: object.Value + "." + key.Value})
-	}
-}
-
-// names collects the identifiers that an expression uses, and those that `let` binds.
-type names struct {
-	used  []string
-	bound map[string]ast.Node
-}
-
-func (n *names) Visit(node *ast.Node) {
-	switch node := (*node).(type) {
-	case *ast.IdentifierNode:
-		n.used = append(n.used, node.Value)
-	case *ast.VariableDeclaratorNode:
-		n.bound[node.Name] = node.Value
-	}
 }

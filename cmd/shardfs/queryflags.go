@@ -1,0 +1,60 @@
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/omol/query"
+)
+
+func parseQuery(c *cli.Context) (q query.Query, err error) {
+	q = query.Query{Datasets: commaList(c, "dataset"), Sample: c.Int("sample"), Seed: c.Uint64("seed")}
+	if c.IsSet("sample") && q.Sample < 1 {
+		return q, usagef(c, "--sample must be at least 1")
+	}
+	for _, code := range c.StringSlice("where") {
+		if err := query.CheckSyntax(code); err != nil {
+			return q, err
+		}
+		q.Where = append(q.Where, code)
+	}
+	kept, dropped := c.StringSlice("ids"), c.StringSlice("exclude-ids")
+	if slices.Contains(kept, "-") && slices.Contains(dropped, "-") {
+		return q, usagef(c, "--ids and --exclude-ids cannot both read standard input")
+	}
+	if q.IDs, err = readIDLists(kept); err != nil {
+		return q, err
+	}
+	q.ExcludeIDs, err = readIDLists(dropped)
+	return q, err
+}
+
+// readIDLists reads a path once however often it is given, since a second read
+// of a pipe would find it empty.
+func readIDLists(paths []string) (lists []*query.IDList, err error) {
+	for i, path := range paths {
+		if slices.Index(paths, path) < i {
+			continue
+		}
+		list, err := readIDList(path)
+		if err != nil {
+			return nil, err
+		}
+		lists = append(lists, list)
+	}
+	return lists, nil
+}
+
+func readIDList(path string) (*query.IDList, error) {
+	if path == "-" {
+		return query.ReadIDs("standard input", os.Stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return query.ReadIDs(path, file)
+}

@@ -1,0 +1,190 @@
+package query
+
+import (
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/storetest"
+)
+
+// runOnFew selects from water, anion and iron.
+func runOnFew(t *testing.T, root string, where ...string) outcome {
+	return run(t, root, Query{Where: where, Datasets: []string{"few"}})
+}
+
+func TestEveryExpressionMustHold(t *testing.T) {
+	if got := runOnFew(t, writeStore(t), "nbas > 2", "nbas < 6 || charge < 0 // a comment"); !slices.Equal(got.names, []string{"water"}) {
+		t.Errorf("got %q, %v", got.names, got.err)
+	}
+}
+
+func TestRangesHoldFloats(t *testing.T) {
+	root := writeStore(t)
+	for where, want := range map[string]string{
+		`e_total / 7 in -11..-10`:                                 "water",
+		`e_total in -76.5..-75.5`:                                 "water",
+		`e_total in -76..-76.0`:                                   "water",
+		`e_total in -50..-100`:                                    "",
+		`e_total not in -100.5..-50`:                              "anion " + iron,
+		`nbas in 1.5..4.5`:                                        "water anion",
+		`nbas in 0..1000000000000`:                                "water anion " + iron,
+		`naux + 0.5 in -5..5`:                                     iron,
+		`naux not in -5..5`:                                       "water anion",
+		`nbas in naux..100`:                                       iron,
+		`charge in -1..0`:                                         "water anion",
+		`let r = -10.9..-10.8; e_total / 7 in r`:                  "water",
+		`let r = 1..3; let s = r; nbas / 4 in s && len(r) == 3`:   "water " + iron,
+		`nbas / 4 in (is_uhf ? 1..2 : charge < 0 ? [0.5] : 2..3)`: "anion " + iron,
+		`any([nbas / 4], # in 1.1..2)`:                            iron,
+		`any([1], let r = #..2; any([nbas / 4], # in r))`:         "water " + iron,
+		`any(3..4, # == nbas)`:                                    "water",
+		`(let n = naux + 0; n < 1) || (let n = nbas + 0; n > 5)`:  iron,
+	} {
+		if got := runOnFew(t, root, where); got.err != nil || !slices.Equal(got.names, strings.Fields(want)) {
+			t.Errorf("%s: got %q, %v", where, got.names, got.err)
+		}
+	}
+}
+
+func TestHashIsTheStartOfSHA256(t *testing.T) {
+	root := writeStore(t)
+	// The SHA-256 of "abc" starts with ba7816bf8f01cfea, and that of "water" with 0f4168490e38b844.
+	for where, want := range map[string]int{
+		fmt.Sprintf(`hash("abc") * 2**53 == %d`, uint64(0xba7816bf8f01cfea)>>11):   3,
+		fmt.Sprintf(`hash(calc_id) * 2**53 == %d`, uint64(0x0f4168490e38b844)>>11): 1,
+		`let hash = nbas + 1; hash == 5 && (formula | hash()) == hash("H2O")`:      1,
+	} {
+		if got := runOnFew(t, root, where); got.err != nil || len(got.names) != want {
+			t.Errorf("%s: got %q, %v", where, got.names, got.err)
+		}
+	}
+	for _, where := range []string{"hash(nbas) < 1", "hash() < 1", "any([nbas, nil], hash(#) < 1)"} {
+		if err := runOnFew(t, root, where).err; !isMistake(err) {
+			t.Errorf("%s: got %v", where, err)
+		}
+	}
+}
+
+func TestMisspeltTextsGetAWarning(t *testing.T) {
+	root := writeStore(t)
+	for want, expressions := range map[string][]string{
+		"text=FE write=Fe": {
+			`"FE" in elements`, `"FE" not in elements`, `any(elements, # == "FE")`, `all(elements, "FE" != #)`,
+			`any(elements, # in ["C", "FE"])`, `any(["FE"], # in elements)`, `elements[0] == "FE"`, `elements == ["C", "FE"]`,
+			`let m = "FE"; let e = elements; m in e`, `let metals = ["FE"]; any(elements, let e = #; any(metals, # == e))`,
+			`"FE" in filter(elements, # != "C")`, `(is_uhf ? "FE" : "C") in elements`, `elements | map(#) | any(# == "FE")`,
+			`any(split("C FE", " "), # in elements)`, `let t = {metal: "FE"}; t.metal in elements`,
+		},
+		"text=NH3 write=H3N": {
+			`formula == "NH3"`, `"NH3" != formula`, `formula in ["H2O", "NH3"]`, `formula not in ["NH3"]`,
+			`let f = formula; let wanted = ["NH3"]; any(wanted, f == #)`, `formula in {"NH3": 1}`,
+		},
+		"Hill order\" text=water\n": {`formula == "water"`},
+	} {
+		for _, where := range expressions {
+			if got := runOnFew(t, root, where); got.err != nil || strings.Count(got.log, want) != 1 || strings.Count(got.log, "--where") != 1 {
+				t.Errorf("%s: got %v %s", where, got.err, got.log)
+			}
+		}
+	}
+	for _, where := range []string{
+		`"Fe" in elements && calc_id != "FE"`, `any(elements, lower(#) == "fe")`, `formula startsWith "H2"`, `formula != ""`,
+		`any(elements, any(["UHF"], # == hftyp))`, `"fe" in map(elements, lower(#))`, `formula in ["H2O", "CH4", "ClH"]`,
+	} {
+		if got := runOnFew(t, root, where); got.err != nil || got.log != "" {
+			t.Errorf("%s: got %v %s", where, got.err, got.log)
+		}
+	}
+}
+
+// doubled binds v0 to a list of two, v1 to [v0, v0] and so on, up to v60.
+func doubled() string {
+	code := "let v0 = [1, 2];"
+	for i := range 60 {
+		code += fmt.Sprintf("let v%d = [v%d, v%[2]d];", i+1, i)
+	}
+	return code
+}
+
+func TestCostlyExpressionsAreRefused(t *testing.T) {
+	root := writeStore(t)
+	for where, want := range map[string]string{
+		`let a = 1..3000; all(a, all(a, all(a, # > 0)))`:                 "steps",
+		`let a = 1..3000; all(a, true) && all(a, all(a, all(a, # > 0)))`: "steps",
+		`let a = map(1..90000, #); all(a, # in a)`:                       "steps",
+		`let a = 1..3000; len(map(filter(a, true), sum(a, sum(a)))) > 0`: "steps",
+		`len(uniq(1..900000)) > 0`:                                       "steps",
+		`let s = repeat("a", 90000); all(1..90000, upper(s) != "")`:      "steps",
+		`let s = repeat("a", 90000); all(1..90000, hash(s) < 1)`:         "steps",
+		`let s = repeat("a?", 90000); s matches s`:                       "steps",
+		`let v = reduce(1..60, [#acc, #acc], 1); v == v`:                 "steps",
+		doubled() + `v60 == v60`:                                         "steps",
+		doubled() + `toJSON(v60) != ""`:                                  "steps",
+		doubled() + `len(flatten(v60)) > 0`:                              "steps",
+		`len(1..1000000000) > 0`:                                         "memory",
+		`repeat(repeat("a", 90000), 90000) != ""`:                        "memory",
+		strings.Repeat("1 < (", 60) + "1" + strings.Repeat(") < 2", 60):  "too deeply",
+	} {
+		if err := runOnFew(t, root, where).err; !isMistake(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.70s: got %.300v", where, err)
+		}
+	}
+	long := `["` + strings.Repeat(`some/long/prefix/", "`, 2000) + `raw/wat"]`
+	for _, where := range []string{`any(` + long + `, rel_path startsWith #)`, `any(1..100000, # == nbas * 25000 - 1) && nbas > 2`} {
+		if got := runOnFew(t, root, where); got.err != nil || !slices.Equal(got.names, []string{"water"}) {
+			t.Errorf("%.70s: got %q, %.300v", where, got.names, got.err)
+		}
+	}
+}
+
+func openStore(t testing.TB, root string) *omol.Store {
+	env, _ := storetest.Env(t, 64<<20)
+	store := omol.NewStore(env, "")
+	if err := store.Add(root); err != nil {
+		t.Fatal(err)
+	}
+	return store
+}
+
+func TestOrdinaryExpressionsPayNothingForTheBudget(t *testing.T) {
+	const where = `nbas in 2..600 && "Fe" in elements && abs(dipole[1]) > 1 && formula in ["H2O"] && hash(calc_id) < 0.8 && rel_path matches "^r"`
+	c, err := compile(where, NewSchema(openStore(t, writeStore(t)), omol.Tiers), slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if code := c.program.Disassemble(); strings.Contains(code, budgetVariable) {
+		t.Errorf("steps are counted in:\n%s", code)
+	}
+}
+
+func FuzzWhere(f *testing.F) {
+	f.Add(`let r = 1..nbas; any(elements, # in ["FE"] && hash(#) not in r) || 1 < naux < 3`)
+	f.Add(`let t = {a: "NH3"}; t?.a == formula ? e_total in -1.5..2 : mo.flags.mo_ok`)
+	store := openStore(f, writeStore(f))
+	f.Fuzz(func(t *testing.T, where string) {
+		q := Query{Where: []string{where}, Datasets: []string{"few"}}
+		if _, err := q.Select(store, omol.Tiers, slog.New(slog.DiscardHandler)); err != nil && !isMistake(err) {
+			t.Error(err)
+		}
+	})
+}
+
+func BenchmarkWhere(b *testing.B) {
+	root := b.TempDir()
+	storetest.Shard{Calcs: storetest.Calcs("m", 20000, 1)}.Write(b, filepath.Join(root, "p2/d/s.zarr"))
+	store := openStore(b, root)
+	for name, where := range map[string]string{"plain": `nbas in 1..600 && e_total < 0`, "loop": `all(dipole, abs(#) >= 0)`} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if _, err := (&Query{Where: []string{where}}).Select(store, omol.Tiers, slog.New(slog.DiscardHandler)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
