@@ -4,8 +4,9 @@
 package codec
 
 import (
-	"errors"
 	"fmt"
+
+	"github.com/shardfs/shardfs/internal/codec/inflate"
 )
 
 // A Func decodes all of src into the start of dst, and returns the number of
@@ -15,7 +16,7 @@ type Func func(dst, src []byte) (int, error)
 
 // ErrTooLong means that the output does not fit dst. The raw block formats,
 // [LZ4] and [BloscLZ], cannot tell that from damage.
-var ErrTooLong = errors.New("decodes to more bytes than expected")
+var ErrTooLong = inflate.ErrTooLong
 
 // Exact decodes src, which must fill dst.
 func Exact(decode Func, dst, src []byte) error {

@@ -5,9 +5,6 @@ import (
 	"compress/bzip2"
 	"errors"
 	"io"
-	"sync"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/shardfs/shardfs/internal/codec/inflate"
 )
@@ -15,26 +12,12 @@ import (
 // Zlib decodes a zlib stream (RFC 1950) and checks its checksum.
 func Zlib(dst, src []byte) (int, error) {
 	n, err := inflate.Zlib(dst, src)
-	if errors.Is(err, inflate.ErrTooLong) {
-		return named("zlib", 0, ErrTooLong)
-	}
-	return n, err
+	return named("zlib", n, err)
 }
-
-// gzipReaders are pooled, since each has a window and tables of about 40 KiB.
-var gzipReaders sync.Pool
 
 // Gzip decodes one or more gzip members (RFC 1952) and checks their checksums.
 func Gzip(dst, src []byte) (int, error) {
-	r, pooled := gzipReaders.Get().(*gzip.Reader)
-	if !pooled {
-		r = new(gzip.Reader)
-	}
-	if err := r.Reset(bytes.NewReader(src)); err != nil {
-		return named("gzip", 0, err)
-	}
-	defer gzipReaders.Put(r)
-	n, err := drain(dst, r)
+	n, err := inflate.Gzip(dst, src)
 	return named("gzip", n, err)
 }
 

@@ -10,19 +10,20 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// Slack is the room past its output that lets [Zstd] copy in whole vectors to
-// the very end.
+// Slack is spare room to add to the dst of [Zstd]. With it, the decoder can use
+// its fast copies, which may write past their end, for the whole output.
 const Slack = 64
 
 // maxWindow is the most that libzstd accepts unless it is told otherwise.
 const maxWindow = 128 << 20
 
-// zstdDecoders is no sync.Pool, which would keep a decoder's tables cold for
-// each of Go's processors, and build them again after each collection.
+// zstdDecoders hands out the decoder that was used last, whose tables are still
+// in the CPU's cache. A sync.Pool would keep one for each of Go's processors,
+// and drop them at each garbage collection.
 var zstdDecoders = parallel.Stack[*zstd.Decoder]{Limit: 2 * parallel.Cores, New: func() *zstd.Decoder {
 	d, _ := zstd.NewReader(nil, // fails only for options out of range
 		zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecodeAllCapLimit(true),
-		zstd.WithDecoderMaxWindow(1<<31)) // the window is dst, and costs nothing
+		zstd.WithDecoderMaxWindow(1<<31)) // dst serves as the window, so a large one takes no memory
 	return d
 }}
 

@@ -95,7 +95,7 @@ func (f *Frame) decompress(dst, src []byte, size int) error {
 		if end > len(src) {
 			return errStream
 		}
-		if stream := src[4:end]; len(stream) == size { // it would not shrink
+		if stream := src[4:end]; len(stream) == size { // stored as it is, because it did not compress
 			copy(dst, stream)
 		} else if n, err := compressors[f.flags>>compressorBit](dst, stream); err != nil {
 			return err

@@ -78,7 +78,7 @@ func fixedCode(alphabet []symbol, lengths []byte) *code {
 
 // A code is a canonical Huffman code.
 type code struct {
-	short  [shortCodes]symbol // by the next bits of input; 0 where a longer word starts
+	short  [shortCodes]symbol // indexed by the next bits of input; 0 where a longer word starts
 	counts [maxLength + 1]int // of the words of each length
 	sorted [maxLiterals + 2]symbol
 }
@@ -119,7 +119,8 @@ func (c *code) build(alphabet []symbol, lengths []byte) bool {
 
 // long decodes the word that input starts with, bit by bit.
 func (c *code) long(input uint64) symbol {
-	rank, first := 0, 0 // among the words of this length, and of those in sorted
+	// rank is the word's place among those of its length, which start at sorted[first].
+	rank, first := 0, 0
 	for _, count := range c.counts[1:] {
 		if rank, input = rank<<1|int(input&1), input>>1; rank < count {
 			return c.sorted[first+rank]
@@ -144,7 +145,7 @@ func (d *decoder) readCodes() bool {
 	for _, i := range lengthOrder[:listed] {
 		room[i] = byte(d.read(3))
 	}
-	lengthCode := &d.distances // which is free until the end
+	lengthCode := &d.distances // borrowed: the real distance code is only built at the end
 	if literals > maxLiterals || distances > maxDistances || !lengthCode.build(lengthAlphabet, room[:len(lengthOrder)]) {
 		return false
 	}

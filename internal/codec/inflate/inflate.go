@@ -1,35 +1,34 @@
-// Package inflate decodes a zlib stream (RFC 1950 and 1951) from one buffer into
-// another. A streaming decoder has to take its input by the byte and keep a
-// window; without those it is over twice as fast on numbers, which compress
-// mostly into literals.
+// Package inflate decodes zlib and gzip data (RFC 1950 to 1952) from one buffer
+// into another.
+//
+// The usual decoders work on streams, so they take their input byte by byte and
+// copy their output through a window. Neither is needed when a whole chunk is in
+// memory. BenchmarkZlib shows what that gains on arrays of numbers.
 package inflate
 
 import (
 	"encoding/binary"
 	"errors"
-	"hash/adler32"
 	"sync"
 )
 
 // ErrTooLong means that the output does not fit its buffer.
-var ErrTooLong = errors.New("zlib data decodes to more bytes than expected")
+var ErrTooLong = errors.New("decodes to more bytes than expected")
 
 var (
-	errDamaged  = errors.New("zlib data is damaged or cut short")
-	errChecksum = errors.New("zlib data fails its checksum")
+	errDamaged  = errors.New("is damaged or cut short")
+	errChecksum = errors.New("fails its checksum")
 )
 
-const (
-	headerSize, trailerSize = 2, 4
-	wordSize                = 8 // and the size of the shortest stream
-)
+// wordSize is how many bytes are loaded at once. No zlib or gzip data is shorter.
+const wordSize = 8
 
 // A bitReader is passed by value, so that it stays in registers. Past the end
 // of its input it reads zeros.
 type bitReader struct {
-	bits  uint64 // the next ones, lowest first
-	count uint32 // of those that are valid
-	next  int    // the first byte that is not counted
+	bits  uint64 // the next bits of input, lowest first
+	count uint32 // how many of them are valid
+	next  int    // the first byte of input that count does not include
 }
 
 // refill makes at least 56 bits valid, which is enough for a length and a distance.
@@ -56,33 +55,29 @@ type decoder struct {
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
-// Zlib decodes src into the start of dst, and returns the number of bytes that
-// it made. It may overwrite the rest of dst, and ignores what follows the stream.
-func Zlib(dst, src []byte) (int, error) {
-	const method, deflate, hasDictionary = 0x8f, 8, 0x20 // method includes a window over 32 KiB
-	if len(src) < wordSize || src[0]&method != deflate || src[1]&hasDictionary != 0 || binary.BigEndian.Uint16(src)%31 != 0 {
-		return 0, errDamaged
+// inflate decodes the DEFLATE stream at src[start:] into the start of dst. It
+// returns the number of bytes that it made, and what follows the stream in src.
+func inflate(dst, src []byte, start int) (n int, rest []byte, err error) {
+	if len(src) < wordSize {
+		return 0, nil, errDamaged
 	}
 	d := decoders.Get().(*decoder)
 	defer func() {
 		d.src, d.dst = nil, nil
 		decoders.Put(d)
 	}()
-	d.bitReader, d.src, d.dst, d.out = bitReader{next: headerSize}, src, dst, 0
+	d.bitReader, d.src, d.dst, d.out = bitReader{next: start}, src, dst, 0
 	for last := false; !last; {
 		last = d.read(1) == 1
 		err := d.block()
-		if d.offset()+trailerSize > len(src) {
-			return 0, errDamaged
+		if d.offset() > len(src) { // the block went on into the zeros past the end
+			return 0, nil, errDamaged
 		}
 		if err != nil {
-			return 0, err
+			return 0, nil, err
 		}
 	}
-	if binary.BigEndian.Uint32(src[d.offset():]) != adler32.Checksum(dst[:d.out]) {
-		return 0, errChecksum
-	}
-	return d.out, nil
+	return d.out, src[d.offset():], nil
 }
 
 func (d *decoder) read(n uint32) int {
@@ -122,7 +117,7 @@ func (d *decoder) copyStored() error {
 
 // expand decodes the literals and copies of one block.
 func (d *decoder) expand(literals, distances *code) error {
-	const run = 4 // short codes that one refill covers, with the one after them
+	const run = 4 // one refill has the bits for this many short words, and for a look at the next
 	r, src, dst, out := d.bitReader, d.src, d.dst, d.out
 	for {
 		r = r.refill(src)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"errors"
+	"hash/adler32"
 	"io"
 	"math/rand/v2"
 	"testing"
@@ -73,7 +74,7 @@ func FuzzZlib(f *testing.F) {
 		if errors.Is(wantErr, zlib.ErrChecksum) {
 			sum := compress(t, want, zlib.NoCompression)
 			src, wantErr = bytes.Clone(src), nil
-			copy(src[len(src)-input.Len()-trailerSize:], sum[len(sum)-trailerSize:])
+			copy(src[len(src)-input.Len()-adler32.Size:], sum[len(sum)-adler32.Size:])
 		}
 		got := make([]byte, limit)
 		n, err := Zlib(got, src)
