@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -131,10 +132,18 @@ func (l *IDList) add(line int, texts ...string) {
 	}
 }
 
+// invisible matches the colours of grep and ls, and the byte order mark that cat
+// leaves in the middle when it joins two lists.
+var invisible = regexp.MustCompile("\x1b\\[[0-9;]*[mK]|\ufeff")
+
 // unwrap returns text as it was written, and then without more and more of what
 // editors and spreadsheets put around an id.
 func unwrap(text string) []string {
-	bare := strings.TrimSpace(strings.TrimRight(strings.TrimSpace(text), ",;"))
+	bare := text
+	if strings.ContainsAny(text, "\x1b\ufeff") {
+		bare = invisible.ReplaceAllString(text, "")
+	}
+	bare = strings.TrimSpace(strings.TrimRight(strings.TrimSpace(bare), ",;"))
 	if bare == "" {
 		return nil
 	}

@@ -132,6 +132,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		"water\r=Fe,/ü\r",
 		"water\n=Fe,/u\u0308\n",
 		utf16,
+		"\x1b[01;31m\x1b[Kwat\x1b[m\x1b[Ker\n\ufeff=Fe,/ü\n",
 		"p2/few/water/\n./p1/few/" + iron + "\n",
 		"\"water\",\n\"=Fe,/ü\",\n",
 		"calc_id\nwater\n\"'=Fe,/ü\"\n",
