@@ -53,5 +53,5 @@ func runMount(c *cli.Context) error {
 	if status > 128 {
 		return fmt.Errorf("the daemon was killed by signal %d before it was ready", status-128)
 	}
-	return exitCode(status) // it has said why
+	return exitCode(status) // the daemon has printed the cause
 }

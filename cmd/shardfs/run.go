@@ -31,10 +31,12 @@ Examples:
 	}
 }
 
+// runJob runs in the user's process and again in each of its children, whose roles
+// package launch describes.
 func runJob(c *cli.Context) error {
 	role, launcher := child.Self()
-	if role == launch.Witness {
-		return launch.Watch(launcher)
+	if role == launch.Monitor {
+		return launch.RunMonitor(launcher)
 	}
 	args := c.Args().Slice()
 	dashes := slices.Index(args, "--")
@@ -54,21 +56,22 @@ func runJob(c *cli.Context) error {
 			return err
 		}
 		fallthrough
-	case launch.SharedServer:
+	case launch.Server:
 		return serve(c, t, daemon.Job(launcher))
 	case launch.PrivateStarter:
 		if !launch.MountPrivately(launcher, t.point, t.options) {
 			return exitCode(1)
 		}
 		fallthrough
-	case launch.SharedStarter:
-		return exitWith(launch.Become(launcher, t.point, args[dashes+1:]))
+	case launch.Starter:
+		return exitWith(launch.Exec(launcher, t.point, args[dashes+1:]))
 	default:
 		return exitWith(launch.Run(t.point, !c.Bool("no-namespace")))
 	}
 }
 
-// exitWith reports err without letting it change a status other than 0.
+// exitWith ends with the command's status, and prints err if there is one. If the
+// command succeeded, err decides the status.
 func exitWith(status int, err error) error {
 	if status == 0 {
 		return err

@@ -49,7 +49,7 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 
 // serve is called in the serving process alone, since a flag may name a pipe
 // that can be read only once.
-func serve(c *cli.Context, t target, life daemon.Life) error {
+func serve(c *cli.Context, t target, mode daemon.Mode) error {
 	spec, err := parseTreeFlags(c, t.sources)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func serve(c *cli.Context, t target, life daemon.Life) error {
 		Open: open, CacheSize: spec.cacheSize, PageCache: c.Bool("page-cache"),
 		Mountpoint: t.point, Mount: t.options, FD: t.fd,
 		Terminal: stderrLog().Handler(), LogFile: c.String("log"), Metrics: c.String("metrics"), Version: version,
-	}, life)
+	}, mode)
 }
 
 // mountpointOf returns a command's one argument.

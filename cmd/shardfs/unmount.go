@@ -41,7 +41,7 @@ func runUnmount(c *cli.Context) error {
 	if err = m.Unmount(); !errors.Is(err, mount.ErrBusy) {
 		return err
 	}
-	if m.Dead() { // its users have nothing to lose
+	if m.Dead() { // its open files can no longer be read anyway
 		return m.Detach()
 	}
 	return fmt.Errorf("%w; close its files and leave its directories (`fuser -vm` shows who has not), or add --lazy", err)

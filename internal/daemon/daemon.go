@@ -47,9 +47,9 @@ type Source struct {
 
 type daemon struct {
 	Config
-	life    Life
+	mode    Mode
 	started time.Time
-	log     *logbook
+	log     *serverLog
 	env     *source.Env
 	server  *fs.Server
 	mounted *mount.Mount // nil if it is for someone else to unmount
@@ -59,10 +59,10 @@ type daemon struct {
 	sources    atomic.Pointer[[]Source]
 }
 
-// Serve mounts and answers until the mount or the given life ends.
-func Serve(config Config, life Life) (err error) {
-	d := &daemon{Config: config, life: life, started: time.Now()}
-	if d.log, err = openLog(config, life); err != nil {
+// Serve mounts and answers until it is unmounted, or the mode ends the server.
+func Serve(config Config, mode Mode) (err error) {
+	d := &daemon{Config: config, mode: mode, started: time.Now()}
+	if d.log, err = openLog(config, mode); err != nil {
 		return err
 	}
 	defer d.log.close()
@@ -129,7 +129,7 @@ func (d *daemon) run(stops, hangups <-chan os.Signal) error {
 		defer close(unmounted)
 		d.server.Serve()
 	}()
-	orphaned, err := d.life.begin(d.log)
+	unused, err := d.mode.ready(d.log)
 	if err != nil {
 		return cmp.Or(d.detach(), err)
 	}
@@ -139,7 +139,7 @@ func (d *daemon) run(stops, hangups <-chan os.Signal) error {
 			_, _ = d.refresh() // it logs its failure
 		}
 	}()
-	if d.life.ignoresStops {
+	if d.mode.ignoresStopSignals {
 		stops = nil
 	}
 	for draining := false; ; draining = true {
@@ -147,7 +147,7 @@ func (d *daemon) run(stops, hangups <-chan os.Signal) error {
 		case <-unmounted:
 			d.log.Info("unmounted", "mountpoint", d.Mountpoint)
 			return nil
-		case <-orphaned:
+		case <-unused:
 			return d.detach()
 		case <-stops:
 			if draining || d.mounted == nil {

@@ -17,32 +17,33 @@ import (
 
 const logPattern = "shardfs-*.log"
 
-// A logbook writes to the terminal while there is one, and to a file if any.
-type logbook struct {
+// A serverLog writes to the log file, if there is one, and to the terminal until
+// the server has left it.
+type serverLog struct {
 	*slog.Logger
 	journal   *journal.Journal
 	file      *os.File
 	path      string
-	temporary bool
-	detached  atomic.Bool
+	temporary bool        // the user did not ask for the file
+	detached  atomic.Bool // the server has left the terminal
 }
 
-func openLog(config Config, life Life) (_ *logbook, err error) {
-	l := &logbook{path: "stderr"}
+func openLog(config Config, mode Mode) (_ *serverLog, err error) {
+	l := &serverLog{path: "stderr"}
 	switch {
 	case config.LogFile != "":
 		l.file, err = os.OpenFile(config.LogFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	case life.detached:
-		// A new private file on the node needs no home directory, and cannot
-		// be shared with another node or planted by another user.
+	case mode.needsLogFile:
+		// A new temporary file needs no home directory, is never shared with
+		// another node, and cannot have been planted by another user.
 		if l.file, err = os.CreateTemp("", logPattern); err != nil {
-			l.file, err = os.CreateTemp("/tmp", logPattern) // TMPDIR may be another job's
+			l.file, err = os.CreateTemp("/tmp", logPattern) // TMPDIR may name the folder of a job that has ended
 		}
 		l.temporary = true
 	}
 	sink := config.Terminal
-	if life.quiet {
-		sink = echo{sink, &l.detached}
+	if mode.onlyWarnsOnStderr {
+		sink = warningFilter{sink, &l.detached}
 	}
 	if l.file != nil {
 		sink = slog.NewMultiHandler(slog.NewTextHandler(l.file, nil), sink)
@@ -56,37 +57,40 @@ func openLog(config Config, life Life) (_ *logbook, err error) {
 	return l, nil
 }
 
-// leaveTerminal points stderr at the file, which then also takes a crash.
-func (l *logbook) leaveTerminal() error {
+// leaveTerminal points stderr at the log file, so that the trace of a crash goes there too.
+func (l *serverLog) leaveTerminal() error {
 	l.detached.Store(true)
 	return redirect(unix.Stderr, l.file)
 }
 
-func (l *logbook) since(t time.Time) []journal.Problem {
+func (l *serverLog) since(t time.Time) []journal.Problem {
 	return slices.DeleteFunc(l.journal.Recent(), func(p journal.Problem) bool { return p.Time.Before(t) })
 }
 
-// close removes a log that nobody asked for, unless it tells of a problem that
-// the terminal may not have seen.
-func (l *logbook) close() {
+// close removes a temporary log file, unless it may hold a problem that was not
+// shown on the terminal.
+func (l *serverLog) close() {
 	l.journal.Flush()
 	if l.temporary && (!l.detached.Load() || len(l.journal.Recent()) == 0) {
 		_ = os.Remove(l.path)
 	}
 }
 
-// An echo passes problems to the terminal, until the daemon has left it.
-type echo struct {
+// A warningFilter passes on warnings and errors only, and nothing once the
+// server has left the terminal.
+type warningFilter struct {
 	slog.Handler
 	detached *atomic.Bool
 }
 
-func (e echo) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && !e.detached.Load()
+func (f warningFilter) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && !f.detached.Load()
 }
 
-func (e echo) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return echo{e.Handler.WithAttrs(attrs), e.detached}
+func (f warningFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningFilter{f.Handler.WithAttrs(attrs), f.detached}
 }
 
-func (e echo) WithGroup(name string) slog.Handler { return echo{e.Handler.WithGroup(name), e.detached} }
+func (f warningFilter) WithGroup(name string) slog.Handler {
+	return warningFilter{f.Handler.WithGroup(name), f.detached}
+}

@@ -11,20 +11,23 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// ballast is never touched, so it takes no memory. It spares a young daemon
-// the frequent collections of a tiny heap.
+// ballast makes the heap look larger to the garbage collector, which would
+// otherwise run very often while the heap is small. It is never written, so it
+// takes no physical memory.
 var ballast []byte
 
 // tuneRuntime is the one place where a serving process adjusts Go's runtime.
 func tuneRuntime() {
 	ballast = make([]byte, 32<<20)
 	runtime.KeepAlive(ballast)
-	// The heap is mostly indexes, which are cheap to collect around.
+	// Most of the heap is indexes without pointers, which the collector need not
+	// scan. Collecting more often therefore costs little, and saves memory.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	// Goroutines that wait in read(2) on /dev/fuse keep their processor until
-	// the runtime notices, and decoding must not queue behind them.
+	// A goroutine that blocks in read(2) on /dev/fuse holds one of GOMAXPROCS
+	// until the runtime takes it back. Add one for each such goroutine, so that
+	// decoding does not have to wait for that.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + parallel.Cores + 2)
 }
 

@@ -1,6 +1,6 @@
-// Package child starts this program again in a given role, which is as near as
-// Go comes to fork. The child parses the same command line, and has the same
-// working directory and descriptors, so relative paths and pipes work in it.
+// Package child starts this program again in a given role, since a Go program
+// cannot fork. The child parses the same command line, and has the same working
+// directory and descriptors, so relative paths and pipes work in it.
 package child
 
 import (
@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Role is what a child is started for. The user's own process has none.
+// A Role tells a child what it was started for. It is empty in the process that
+// the user started.
 type Role string
 
 const roleVariable = "_SHARDFS_CHILD"
@@ -36,8 +37,8 @@ func Start(role Role, args []string, attr *syscall.SysProcAttr) (*Process, error
 		Env:   append(os.Environ(), fmt.Sprintf("%s=%s %d", roleVariable, role, theirs.Fd())),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}
-	// The link keeps its number, since ExtraFiles would overwrite a
-	// descriptor that the user passes as /dev/fd/3.
+	// The child inherits the link under the number that it has here. ExtraFiles
+	// would move it to 3, over any descriptor that the user passes as /dev/fd/3.
 	if _, err = unix.FcntlInt(theirs.Fd(), unix.F_SETFD, 0); err == nil {
 		err = cmd.Start()
 	}
@@ -78,7 +79,7 @@ func (p *Process) InOurGroup() bool {
 
 // Wait returns the child's exit status, or 128+n if signal n ended it.
 func (p *Process) Wait() int {
-	_ = p.cmd.Wait() // the state says all
+	_ = p.cmd.Wait() // ProcessState has the outcome
 	status := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if status.Signaled() {
 		return 128 + int(status.Signal())
@@ -86,7 +87,7 @@ func (p *Process) Wait() int {
 	return status.ExitStatus()
 }
 
-// End closes the link, on which a child exits, and waits for it.
+// End closes the link, which tells the child to exit, and returns its exit status.
 func (p *Process) End() int {
 	_ = p.Close()
 	return p.Wait()

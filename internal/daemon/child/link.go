@@ -7,11 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Link is one end of a socket between two processes. However either of them
-// ends, the other sees the link close.
+// A Link is one end of a socket between two processes. When one of them ends,
+// even by SIGKILL, the other sees the link close.
 type Link struct{ *os.File }
 
-// NewLinks returns both ends.
+// NewLinks returns both ends of a new socket.
 func NewLinks() (ours, theirs Link, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -35,8 +35,9 @@ func (l Link) Receive() (message byte, ok bool) {
 	return buf[0], n == 1
 }
 
-// GiveFD passes a descriptor on, as fusermount3 does, and closes it here. With
-// a copy of /dev/fuse left open, readers would hang when their server died.
+// GiveFD sends a descriptor to the other end, and closes it in this process. If
+// a copy of a FUSE descriptor stayed open here, the kernel would not notice the
+// death of its server, and readers would hang.
 func (l Link) GiveFD(fd int) error {
 	err := unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL)
 	return errors.Join(os.NewSyscallError("sendmsg", err), unix.Close(fd))

@@ -13,13 +13,15 @@ import (
 )
 
 const (
-	// In each period a problem is logged once, and at most maxPerPeriod are.
+	// In each period, a problem is logged at most once, and at most maxPerPeriod
+	// different problems are logged.
 	period       = time.Minute
 	maxPerPeriod = 200
 	maxRecent    = 20
 	maxText      = 2 << 10
-	// requestKey is the attribute that tells who met a problem rather than
-	// what it is. A thousand files of one damaged shard are one problem.
+	// requestKey is the attribute that names the request that failed. It is left
+	// out when problems are compared, so that failed reads of a thousand files
+	// of one damaged shard count as one problem.
 	requestKey = "request"
 )
 
@@ -31,7 +33,8 @@ type Problem struct {
 	Count   int       `json:"count"`
 }
 
-// A Journal filters what its logger is given. It is safe for concurrent use.
+// A Journal records the problems that are sent to its logger, and drops repeats.
+// It is safe for concurrent use.
 type Journal struct {
 	sink slog.Handler
 
@@ -65,8 +68,8 @@ func (j *Journal) Flush() {
 	}
 }
 
-// admit notes a problem, and reports whether to log it.
-func (j *Journal) admit(p Problem) bool {
+// record adds a problem to the recent ones, and reports whether to log it.
+func (j *Journal) record(p Problem) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if i := slices.IndexFunc(j.recent, func(old Problem) bool { return old.Message == p.Message }); i >= 0 {
@@ -104,7 +107,7 @@ func (h handler) WithGroup(name string) slog.Handler {
 }
 
 func (h handler) Handle(ctx context.Context, r slog.Record) error {
-	if r.Level >= slog.LevelWarn && !h.journal.admit(Problem{r.Time, r.Level.String(), h.describe(r), 1}) {
+	if r.Level >= slog.LevelWarn && !h.journal.record(Problem{r.Time, r.Level.String(), h.describe(r), 1}) {
 		return nil
 	}
 	return h.Handler.Handle(ctx, r)

@@ -1,13 +1,13 @@
 // Package launch runs a command with a mount that lasts exactly as long as it.
 //
-// The user's process is the launcher, which never touches the mount. It has
+// The user's process is the launcher, which never reads from the mount. It has
 // three children, each of which ends when its link to the launcher closes:
 //
 //   - The starter enters a private namespace, mounts there, hands the FUSE
 //     descriptor back, and becomes the command once the server is ready.
 //   - The server stays outside, so it can neither deadlock on its own mount nor
 //     keep the namespace alive. Where namespaces are off it mounts for itself.
-//   - The witness tells the launcher which signals need passing on, and clears
+//   - The monitor tells the launcher which signals need passing on, and clears
 //     the mount if the launcher and the server are killed together.
 package launch
 
@@ -24,11 +24,11 @@ import (
 
 // The roles of the launcher's children.
 const (
-	PrivateStarter child.Role = "private-starter"
-	PrivateServer  child.Role = "private-server" // receives its descriptor
-	SharedStarter  child.Role = "starter"
-	SharedServer   child.Role = "server"
-	Witness        child.Role = "witness"
+	Starter        child.Role = "starter"         // only becomes the command
+	PrivateStarter child.Role = "private-starter" // first mounts in its own namespace
+	Server         child.Role = "server"          // makes an ordinary mount
+	PrivateServer  child.Role = "private-server"  // serves what the private starter mounted
+	Monitor        child.Role = "monitor"
 )
 
 // Run is the launcher. It returns the command's exit status, or the server's
@@ -47,7 +47,7 @@ func Run(point string, private bool) (status int, err error) {
 		status, err = supervise(starter, point)
 	} else {
 		starter.End()
-		status = server.Wait() // it has said why
+		status = server.Wait() // the server has printed the cause
 	}
 	if served := server.End(); served > 128 {
 		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(served-128)))
@@ -70,7 +70,7 @@ func startStarter(private bool) (starter *child.Process, fd int, err error) {
 		}
 		starter.End()
 	}
-	starter, err = child.Start(SharedStarter, os.Args, nil)
+	starter, err = child.Start(Starter, os.Args, nil)
 	return starter, 0, err
 }
 
@@ -80,7 +80,7 @@ func namespaces(wanted bool) (ways []*syscall.SysProcAttr) {
 		return nil
 	}
 	uid, gid := os.Geteuid(), os.Getegid()
-	if uid == 0 { // in a user namespace, root would lose its hold on other users' files
+	if uid == 0 { // in a user namespace, root could no longer read other users' files
 		ways = append(ways, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS})
 	}
 	return append(ways, &syscall.SysProcAttr{
@@ -93,11 +93,11 @@ func namespaces(wanted bool) (ways []*syscall.SysProcAttr) {
 
 func startServer(fd int) (*child.Process, error) {
 	if fd == 0 {
-		return child.Start(SharedServer, os.Args, nil)
+		return child.Start(Server, os.Args, nil)
 	}
 	server, err := child.Start(PrivateServer, os.Args, nil)
 	if err == nil {
-		_ = server.GiveFD(fd) // fails only if the server has, which Run finds out
+		_ = server.GiveFD(fd) // this fails only if the server has died, which Run then reports
 	}
 	return server, err
 }

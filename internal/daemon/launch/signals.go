@@ -14,17 +14,19 @@ import (
 // The command shares the launcher's process group, so the terminal and job
 // control work as if it ran alone. A signal to the group (Ctrl-C) or to the
 // whole job (Slurm) therefore reaches it directly, and only one sent to the
-// launcher alone must be passed on. Nothing in a signal says which it was, but
-// an idle process in the same group, the witness, gets only the first kind.
+// launcher alone must be passed on. A signal does not say to whom it was sent,
+// so the launcher keeps an idle process in the same group, the monitor. If the
+// monitor gets the signal too, then so did the command.
 
 var relayed = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
 
-// grace is how far apart the launcher and the witness may see one signal.
-const grace = 100 * time.Millisecond
+// maxSkew is the longest that one signal may take to reach both the launcher and
+// the monitor.
+const maxSkew = 100 * time.Millisecond
 
-// Watch is the witness. It reports each signal, and returns only if the
-// launcher is killed.
-func Watch(launcher child.Link) error {
+// RunMonitor reports each signal to the launcher. It returns only if the launcher
+// is killed, after it has cleared any dead mount that this left.
+func RunMonitor(launcher child.Link) error {
 	signals := make(chan os.Signal, len(relayed))
 	signal.Notify(signals, relayed...)
 	launcher.Send(0)
@@ -42,38 +44,38 @@ func Watch(launcher child.Link) error {
 
 // supervise lets the starter become the command, and returns its exit status.
 func supervise(command *child.Process, point string) (int, error) {
-	// It has another name, so that `pkill shardfs` does not reach it.
-	witness, err := child.Start(Witness, []string{"signal-witness", "run"}, nil)
+	// The monitor has another name, so that `pkill shardfs` does not reach it.
+	monitor, err := child.Start(Monitor, []string{"signal-monitor", "run"}, nil)
 	if err != nil {
 		command.End()
 		return 0, err
 	}
-	_, _ = witness.WriteString(point) // the job can do without a witness that has died
-	witness.Receive()
-	defer witness.Wait()
-	defer witness.Signal(syscall.SIGKILL)
+	_, _ = monitor.WriteString(point) // the job can do without a monitor that has died
+	monitor.Receive()
+	defer monitor.Wait()
+	defer monitor.Signal(syscall.SIGKILL)
 
-	received, witnessed := make(chan os.Signal, len(relayed)), make(chan os.Signal)
+	received, monitored := make(chan os.Signal, len(relayed)), make(chan os.Signal)
 	signal.Notify(received, relayed...)
 	go func() {
-		for number, ok := witness.Receive(); ok; number, ok = witness.Receive() {
-			if command.InOurGroup() { // timeout(1), for one, makes its own
-				witnessed <- syscall.Signal(number)
+		for number, ok := monitor.Receive(); ok; number, ok = monitor.Receive() {
+			if command.InOurGroup() { // timeout(1), for example, starts a group of its own
+				monitored <- syscall.Signal(number)
 			}
 		}
 	}()
-	go relay(received, witnessed, command.Signal)
+	go relay(received, monitored, command.Signal)
 	command.Send(0)
 	return command.Wait(), nil
 }
 
-// relay passes on each received signal that is not witnessed at about the same time.
-func relay(received, witnessed <-chan os.Signal, pass func(os.Signal)) {
+// relay passes on each received signal, unless the monitor got it at about the same time.
+func relay(received, monitored <-chan os.Signal, pass func(os.Signal)) {
 	type arrival struct {
 		signal os.Signal
 		time   time.Time
 	}
-	due, lastWitnessed := make(chan arrival), make(map[os.Signal]time.Time)
+	due, lastMonitored := make(chan arrival), make(map[os.Signal]time.Time)
 	for {
 		select {
 		case sig, ok := <-received:
@@ -81,11 +83,11 @@ func relay(received, witnessed <-chan os.Signal, pass func(os.Signal)) {
 				return
 			}
 			a := arrival{sig, time.Now()}
-			time.AfterFunc(grace, func() { due <- a })
-		case sig := <-witnessed:
-			lastWitnessed[sig] = time.Now()
+			time.AfterFunc(maxSkew, func() { due <- a })
+		case sig := <-monitored:
+			lastMonitored[sig] = time.Now()
 		case a := <-due:
-			if lastWitnessed[a.signal].Before(a.time.Add(-grace)) {
+			if lastMonitored[a.signal].Before(a.time.Add(-maxSkew)) {
 				pass(a.signal)
 			}
 		}

@@ -9,21 +9,21 @@ import (
 	"time"
 )
 
-func TestRelayPassesOnWhatTheWitnessMissed(t *testing.T) {
+func TestRelayPassesOnWhatTheMonitorMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		received, witnessed := make(chan os.Signal), make(chan os.Signal)
+		received, monitored := make(chan os.Signal), make(chan os.Signal)
 		var passed []os.Signal
-		go relay(received, witnessed, func(sig os.Signal) { passed = append(passed, sig) })
+		go relay(received, monitored, func(sig os.Signal) { passed = append(passed, sig) })
 
-		witnessed <- syscall.SIGINT // to the group, seen by the witness first
+		monitored <- syscall.SIGINT // to the group, seen by the monitor first
 		received <- syscall.SIGINT
-		received <- syscall.SIGTERM // to the group, seen by the witness late
+		received <- syscall.SIGTERM // to the group, seen by the monitor late
 		received <- syscall.SIGUSR1
-		time.Sleep(grace / 2)
-		witnessed <- syscall.SIGTERM
-		time.Sleep(3 * grace)
+		time.Sleep(maxSkew / 2)
+		monitored <- syscall.SIGTERM
+		time.Sleep(3 * maxSkew)
 		received <- syscall.SIGINT
-		time.Sleep(3 * grace)
+		time.Sleep(3 * maxSkew)
 		close(received)
 		synctest.Wait()
 

@@ -35,7 +35,7 @@ func Attach(point string, opts Options) (int, Mount, error) {
 	return fd, m, err
 }
 
-// Direct mounts with mount(2), which takes CAP_SYS_ADMIN in the namespace.
+// Direct mounts with mount(2), which needs CAP_SYS_ADMIN in the namespace.
 func Direct(point string, opts Options) (int, error) {
 	fd, err := openDevice()
 	if err != nil {
@@ -86,7 +86,7 @@ func (m Mount) remove(lazy bool) error {
 		err = runHelper(nil, helperFlags, "--", m.Point)
 	}
 	switch {
-	case err == nil || m.gone(): // another process may have been quicker
+	case err == nil || m.gone(): // another process may have unmounted it first
 		return nil
 	case errors.Is(err, unix.EBUSY) || helperSaid(err, "busy"):
 		err = ErrBusy
@@ -94,7 +94,7 @@ func (m Mount) remove(lazy bool) error {
 	return fmt.Errorf("cannot unmount %s: %w", m.Point, err)
 }
 
-// gone reports whether the mountpoint has lost m, perhaps to another mount.
+// gone reports whether m has been unmounted. Another mount may have taken its place.
 func (m Mount) gone() bool {
 	now, err := At(m.Point)
 	return errors.Is(err, ErrNotMounted) || errors.Is(err, fs.ErrNotExist) || err == nil && now.device != m.device

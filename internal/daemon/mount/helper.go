@@ -12,7 +12,8 @@ import (
 
 var errNoHelper = errors.New("fusermount3 is not installed")
 
-// findHelper also looks outside PATH, which a batch job may have emptied.
+// findHelper returns the path of fusermount3, the setuid program that mounts for
+// ordinary users. It also looks outside PATH, which a batch job may have emptied.
 func findHelper() (string, error) {
 	for _, name := range []string{"fusermount3", "fusermount"} {
 		for _, dir := range []string{"", "/usr/bin/", "/bin/"} {
@@ -34,7 +35,7 @@ func helperSaid(err error, words string) bool {
 	return ok && strings.Contains(string(said), words)
 }
 
-// runHelper runs fusermount3, with socket as the place to send a descriptor.
+// runHelper runs fusermount3. When it mounts, it sends the FUSE descriptor to socket.
 func runHelper(socket *os.File, args ...string) error {
 	path, err := findHelper()
 	if err != nil {

@@ -61,8 +61,8 @@ func ClearDead(point string) error {
 	}
 }
 
-// Inherited returns N if path is /dev/fd/N, by which a container runtime hands
-// over a descriptor that it has mounted itself, and otherwise 0.
+// Inherited returns N if path is /dev/fd/N, and otherwise 0. A container runtime
+// passes such a path to hand over a FUSE descriptor that it has mounted itself.
 func Inherited(path string) (fd int, err error) {
 	number, ok := strings.CutPrefix(path, "/dev/fd/")
 	if fd, err = strconv.Atoi(number); !ok || err != nil {

@@ -22,7 +22,7 @@ const (
 type Mount struct {
 	Point  string
 	Mine   bool   // this user mounted it
-	device uint64 // tells it from a later mount at the same point
+	device uint64 // distinguishes it from a later mount at the same point
 }
 
 // List returns all shardfs mounts, oldest first.
@@ -64,7 +64,7 @@ func At(path string) (Mount, error) {
 	return Mount{}, fmt.Errorf("%s: %w", path, ErrNotMounted)
 }
 
-// Dead reports whether the mount has lost its server.
+// Dead reports whether the mount's server has ended without unmounting.
 func (m Mount) Dead() bool {
 	// Unlike stat, statfs is never answered from the kernel's cache.
 	err := unix.Statfs(m.Point, new(unix.Statfs_t))
@@ -72,7 +72,8 @@ func (m Mount) Dead() bool {
 }
 
 // canonical returns path as the mount table spells it. Unlike
-// filepath.EvalSymlinks it asks nothing of the filesystem there, which may be dead.
+// filepath.EvalSymlinks it sends no request to the filesystem at path, so it
+// also works on a dead mount.
 func canonical(path string) (string, error) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/internal/daemon/child"
+)
+
+// A Mode holds what differs between the commands that start a server: where it
+// logs, whom it tells that the mount is ready, and what ends it. Each command
+// passes its own to [Serve].
+type Mode struct {
+	needsLogFile       bool // the server closes stderr once it is ready
+	onlyWarnsOnStderr  bool // stderr belongs to another program, which wants no progress lines
+	ignoresStopSignals bool // SIGINT and SIGTERM do not end the server
+	// ready is called once the mount answers. The server unmounts and ends as
+	// soon as the returned channel is closed, and a nil channel means never.
+	ready func(*serverLog) (unused <-chan struct{}, err error)
+}
+
+// Foreground is the mode of `mount -f`, under a terminal or systemd.
+func Foreground() Mode {
+	return Mode{ready: func(*serverLog) (<-chan struct{}, error) {
+		_, err := systemd.SdNotify(true, systemd.SdNotifyReady)
+		return nil, err
+	}}
+}
+
+// Background is the mode of the daemon that `mount` starts. Until the mount is
+// ready the daemon stays on the user's terminal, so that it can report its own
+// errors there and Ctrl-C stops it.
+func Background(launcher child.Link) Mode {
+	return Mode{needsLogFile: true, onlyWarnsOnStderr: true, ready: func(log *serverLog) (<-chan struct{}, error) {
+		defer launcher.Close()
+		if err := log.leaveTerminal(); err != nil {
+			return nil, err
+		}
+		return nil, daemonize(launcher)
+	}}
+}
+
+// Job is the mode of the server of `run`, which ends when its launcher does. A
+// scheduler sends SIGTERM to every process of a job. The server ignores it, so
+// that the command can still read while it saves its work.
+func Job(launcher child.Link) Mode {
+	return Mode{onlyWarnsOnStderr: true, ignoresStopSignals: true, ready: func(*serverLog) (<-chan struct{}, error) {
+		launcherGone := make(chan struct{})
+		go func() {
+			launcher.Receive()
+			close(launcherGone)
+		}()
+		return launcherGone, daemonize(launcher)
+	}}
+}
+
+// daemonize gives up the launcher's session, working directory and descriptors,
+// except stderr, and then tells the launcher that the mount is ready.
+func daemonize(launcher child.Link) error {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	_, err = unix.Setsid()
+	if err = errors.Join(err, os.Chdir("/"), redirect(unix.Stdin, null), redirect(unix.Stdout, null), dropInherited(null)); err != nil {
+		return fmt.Errorf("leaving the terminal: %w", err)
+	}
+	if !launcher.Send(0) {
+		return errors.New("the command that started this mount is gone")
+	}
+	return nil
+}
+
+func redirect(fd int, to *os.File) error { return unix.Dup3(int(to.Fd()), fd, 0) }
+
+// dropInherited points every inherited descriptor above stderr at /dev/null, so
+// that the server keeps none of the caller's pipes or locks open. Go sets
+// close-on-exec on all that it opens, so the inherited ones are those without.
+func dropInherited(null *os.File) error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, closed := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && closed == nil && flags&unix.FD_CLOEXEC == 0 {
+			err = errors.Join(err, redirect(fd, null))
+		}
+	}
+	return err
+}
