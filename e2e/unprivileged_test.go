@@ -122,8 +122,10 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 		"no helper":         {withoutFusermount, "-f", "fuse3"},
 		"foreign directory": {`chown 0 "$1/mnt"`, "-f", "that you own"},
 		"allow-other":       {`[ ! -e /etc/fuse.conf ] || mount --bind /dev/null /etc/fuse.conf`, "--allow-other", "Leave out --allow-other"},
-		// Like Lustre, mqueue is not on fusermount3's list.
-		"unlisted filesystem": {`unshare --ipc mount -t mqueue none "$1/mnt"; chown 65534 "$1/mnt"`, "-f", "Lustre"},
+		"unknown user":      {`mount --bind /dev/null /etc/passwd; echo 'passwd: files' >"$1/nss"; mount --bind "$1/nss" /etc/nsswitch.conf`, "-f", "id -un"},
+		"too many mounts":   {`echo 'mount_max = 0' >"$1/conf"; mount --bind "$1/conf" /etc/fuse.conf`, "-f", "raise mount_max"},
+		// Like BeeGFS, mqueue is not on fusermount3's list.
+		"unlisted filesystem": {`unshare --ipc mount -t mqueue none "$1/mnt"; chown 65534 "$1/mnt"`, "-f", "BeeGFS"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newClusterNode(t, nobody, c.setup)

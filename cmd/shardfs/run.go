@@ -21,11 +21,17 @@ func runCommand() *cli.Command {
 namespaces are off, the mount is made with fusermount3 instead. The exit status
 is COMMAND's: 128+n after signal n, 127 if it is not found, 126 if it cannot run.
 
+With --shared, the ranks of a job that run on one node use one server and one
+ordinary mount, which end with the last of them. They must all give the same
+sources and flags.
+
 Examples:
   shardfs run /lustre/omol /tmp/omol -- python train.py --data /tmp/omol/p2
-  shardfs run /lustre/omol /tmp/omol -- bash`,
+  shardfs run /lustre/omol /tmp/omol -- bash
+  mpirun shardfs run --shared /lustre/omol /tmp/omol -- ./train /tmp/omol/p2`,
 		Flags: serveFlags(
 			&cli.BoolFlag{Name: "no-namespace", Usage: "make an ordinary mount, for a COMMAND that needs setuid programs or srun"},
+			&cli.BoolFlag{Name: "shared", Usage: "share one server with the other ranks on this node, and make no namespace; for MPI"},
 		),
 		Action: runJob,
 	}
@@ -65,9 +71,22 @@ func runJob(c *cli.Context) error {
 		fallthrough
 	case launch.Starter:
 		return exitWith(launch.Exec(launcher, t.point, args[dashes+1:]))
-	default:
+	}
+	if !c.Bool("shared") {
 		return exitWith(launch.Run(t.point, !c.Bool("no-namespace")))
 	}
+	settings, err := sharedSettings(c, t)
+	if err != nil {
+		return err
+	}
+	if role != launch.SharedServer {
+		return exitWith(launch.RunShared(t.point, settings))
+	}
+	listener, err := launcher.ReceiveFD()
+	if err != nil {
+		return err
+	}
+	return serve(c, t, daemon.Shared(launcher, listener, settings))
 }
 
 // exitWith ends with the command's status, and prints err if there is one. If the

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shardfs/shardfs/internal/daemon/child"
+	"github.com/shardfs/shardfs/internal/daemon/share"
 )
 
 // A Mode holds what differs between the commands that start a server: where it
@@ -56,6 +57,17 @@ func Job(launcher child.Link) Mode {
 			close(launcherGone)
 		}()
 		return launcherGone, daemonize(launcher)
+	}}
+}
+
+// Shared is the mode of the server of `run --shared`. It differs from [Job] in
+// that it also serves the ranks that connect to listener, and ends with the last.
+func Shared(launcher child.Link, listener int, settings share.Settings) Mode {
+	return Mode{onlyWarnsOnStderr: true, ignoresStopSignals: true, ready: func(log *serverLog) (<-chan struct{}, error) {
+		if err := daemonize(launcher); err != nil {
+			return nil, err
+		}
+		return share.Admit(launcher, listener, settings, log.Logger)
 	}}
 }
 

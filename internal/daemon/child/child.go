@@ -65,7 +65,7 @@ func Self() (Role, Link) {
 	_ = os.Unsetenv(roleVariable)
 	unix.CloseOnExec(fd)
 	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) // or ps would say "exe"
-	return role, linkOf(fd)
+	return role, LinkOf(fd)
 }
 
 // Signal sends sig to the child, unless it has ended.

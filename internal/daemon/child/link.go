@@ -17,10 +17,11 @@ func NewLinks() (ours, theirs Link, err error) {
 	if err != nil {
 		return Link{}, Link{}, os.NewSyscallError("socketpair", err)
 	}
-	return linkOf(fds[0]), linkOf(fds[1]), nil
+	return LinkOf(fds[0]), LinkOf(fds[1]), nil
 }
 
-func linkOf(fd int) Link { return Link{os.NewFile(uintptr(fd), "link")} }
+// LinkOf takes over a connected Unix socket.
+func LinkOf(fd int) Link { return Link{os.NewFile(uintptr(fd), "link")} }
 
 // Send passes one byte, and reports false if the other end is gone.
 func (l Link) Send(message byte) bool {
@@ -38,9 +39,11 @@ func (l Link) Receive() (message byte, ok bool) {
 // GiveFD sends a descriptor to the other end, and closes it in this process. If
 // a copy of a FUSE descriptor stayed open here, the kernel would not notice the
 // death of its server, and readers would hang.
-func (l Link) GiveFD(fd int) error {
-	err := unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL)
-	return errors.Join(os.NewSyscallError("sendmsg", err), unix.Close(fd))
+func (l Link) GiveFD(fd int) error { return errors.Join(l.SendFD(fd), unix.Close(fd)) }
+
+// SendFD sends a copy of a descriptor to the other end.
+func (l Link) SendFD(fd int) error {
+	return os.NewSyscallError("sendmsg", unix.Sendmsg(int(l.Fd()), []byte{0}, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL))
 }
 
 // ReceiveFD waits for the descriptor that the other end passes.
@@ -55,5 +58,5 @@ func (l Link) ReceiveFD() (int, error) {
 			return fds[0], nil
 		}
 	}
-	return 0, errors.New("no FUSE descriptor was passed on")
+	return 0, errors.New("no descriptor was passed on")
 }

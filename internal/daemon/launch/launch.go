@@ -9,6 +9,9 @@
 //     keep the namespace alive. Where namespaces are off it mounts for itself.
 //   - The monitor tells the launcher which signals need passing on, and clears
 //     the mount if the launcher and the server are killed together.
+//
+// With [RunShared] there is no namespace, and only the first launcher on a node
+// starts a server. That server ends with its last user, as package share describes.
 package launch
 
 import (
@@ -28,6 +31,7 @@ const (
 	PrivateStarter child.Role = "private-starter" // first mounts in its own namespace
 	Server         child.Role = "server"          // makes an ordinary mount
 	PrivateServer  child.Role = "private-server"  // serves what the private starter mounted
+	SharedServer   child.Role = "shared-server"   // makes an ordinary mount for several ranks
 	Monitor        child.Role = "monitor"
 )
 
@@ -49,13 +53,18 @@ func Run(point string, private bool) (status int, err error) {
 		starter.End()
 		status = server.Wait() // the server has printed the cause
 	}
-	if served := server.End(); served > 128 {
-		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(served-128)))
-	}
+	reportIfKilled(point, server.End())
 	if err == nil {
 		err = mount.ClearDead(point)
 	}
 	return status, err
+}
+
+// reportIfKilled speaks for a server that had no chance to print why it ended.
+func reportIfKilled(point string, status int) {
+	if status > 128 {
+		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(status-128)))
+	}
 }
 
 // startStarter returns the descriptor that the starter has mounted, or 0 if it

@@ -21,6 +21,11 @@ type Options struct {
 // Attach mounts a new FUSE connection at a point that [Prepare] returned, and
 // returns its descriptor. It goes through fusermount3 if mount(2) is refused.
 func Attach(point string, opts Options) (int, Mount, error) {
+	unlock, err := lock(point)
+	if err != nil {
+		return 0, Mount{}, err
+	}
+	defer unlock()
 	if _, err := At(point); err == nil {
 		return 0, Mount{}, fmt.Errorf("shardfs is already mounted at %s; use `shardfs refresh` or `shardfs unmount` on it", point)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -25,9 +24,8 @@ func Prepare(path string, sources []string) (string, error) {
 	if err := ClearDead(point); err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(point); err != nil {
-		return "", err
-	} else if !info.IsDir() {
+	// A stat would fail if a shared server happened to be ending there.
+	if _, err := resolve(point + "/"); errors.Is(err, unix.ENOTDIR) {
 		return "", fmt.Errorf("the mountpoint %s is not a directory", path)
 	}
 	for _, source := range sources {
@@ -47,18 +45,31 @@ func Within(path, dir string) bool {
 
 // ClearDead unmounts any shardfs at point whose server is gone.
 func ClearDead(point string) error {
-	for {
-		m, err := At(point)
-		if errors.Is(err, ErrNotMounted) || errors.Is(err, fs.ErrNotExist) || err == nil && !m.Dead() {
-			return nil
+	if _, dead, err := deadAt(point); !dead {
+		return err
+	}
+	unlock, err := lock(point)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	for { // mounts may be stacked
+		m, dead, err := deadAt(point)
+		if !dead {
+			return err
 		}
-		if err == nil {
-			err = m.Detach()
-		}
-		if err != nil {
+		if err := m.Detach(); err != nil {
 			return fmt.Errorf("clearing a dead mount: %w", err)
 		}
 	}
+}
+
+func deadAt(point string) (m Mount, dead bool, err error) {
+	m, err = At(point)
+	if errors.Is(err, ErrNotMounted) || errors.Is(err, fs.ErrNotExist) {
+		return m, false, nil
+	}
+	return m, err == nil && m.Dead(), err
 }
 
 // Inherited returns N if path is /dev/fd/N, and otherwise 0. A container runtime

@@ -75,6 +75,16 @@ func (m Mount) Dead() bool {
 // filepath.EvalSymlinks it sends no request to the filesystem at path, so it
 // also works on a dead mount.
 func canonical(path string) (string, error) {
+	resolved, err := resolve(path)
+	// The root of a mount that was detached between the open and the readlink
+	// is called "/". A second try finds the directory that was under it.
+	if resolved == "/" {
+		return resolve(path)
+	}
+	return resolved, err
+}
+
+func resolve(path string) (string, error) {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
