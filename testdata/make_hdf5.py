@@ -7,6 +7,9 @@ import ctypes
 import hashlib
 import io
 import json
+import shutil
+import struct
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,7 @@ import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t
 
 FOLDER = Path("hdf5")
+REFUSED = FOLDER / "refused"
 # h5py has no calls for some features. Its extension modules link to libhdf5, which does.
 LIBHDF5 = ctypes.CDLL(h5py.h5p.__file__)
 
@@ -134,6 +138,56 @@ def structure(f: h5py.File) -> None:
     odd.create_virtual_dataset("virtual", h5py.VirtualLayout((2,), "i4"))
 
 
+def quirks(f: h5py.File) -> None:
+    """Writes what libhdf5 stores in ways that the specification does not mention."""
+    f.create_dataset(
+        "shuffled_text", data=["a", "größe", ""], dtype=h5py.string_dtype(), shuffle=True, compression="gzip"
+    )
+    f.create_dataset("shared_fill", (4,), "i2", chunks=(2,), fillvalue=7)[:2] = 1
+    f.create_dataset("same_fill", (3,), "i2", chunks=(2,), fillvalue=7)
+    f.create_dataset("largest_limit", data=ramp(3), chunks=(2,), maxshape=(2**63 - 1,))
+    f.create_dataset("long_sparse_text", (40_000,), h5py.string_dtype(), chunks=(16,))[20_000] = "x"
+
+
+def write_claims() -> None:
+    """Writes small files whose datasets are huge, since nothing was written to them."""
+    with h5py.File(REFUSED / "claims.h5", "w", libver="latest") as f:
+        f.create_dataset("many_chunks", (2**27,), h5py.string_dtype(), chunks=(1,))
+        f.create_dataset("many_strings", (2**27,), h5py.string_dtype(), chunks=(2**20,))
+        f.create_dataset("too_many_strings", (2**40,), h5py.string_dtype(), chunks=(2**20,))
+    for name, cells, indptr in (("many_cells", 2**27, None), ("long_row", 1, [0, 2**40])):
+        with h5py.File(REFUSED / f"{name}.h5ad", "w", libver="latest") as f:
+            x = f.create_group("X")
+            x.attrs.update({"encoding-type": np.bytes_("csr_matrix"), "shape": [cells, 3]})
+            x.create_dataset("indptr", (cells + 1,), "i8", indptr)
+            x.create_dataset("data", (2**40,), "f4", chunks=(2**20,))
+            x.create_dataset("indices", (2**40,), "i4", chunks=(2**20,))
+
+
+def write_cache_image() -> None:
+    """Writes a file whose dataset has grown, which only its metadata cache image says."""
+    path = REFUSED / "cache_image.h5"
+    with h5py.File(path, "w", libver="latest") as f:
+        f.create_dataset("data", data=ramp(3), maxshape=(None,), chunks=(8,))
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5f.LIBVER_LATEST, h5f.LIBVER_LATEST)
+    # The version, whether to write an image, whether to save the cache's size, and no age limit.
+    LIBHDF5.H5Pset_mdc_image_config(ctypes.c_int64(access.id), struct.pack("i??i", 1, True, False, -1))
+    with h5py.File(h5f.open(bytes(path), h5f.ACC_RDWR, access)) as f:
+        f["data"].resize((5,))
+
+
+def write_spread() -> None:
+    """Writes files with the drivers that use several, and keeps the first of each."""
+    with tempfile.TemporaryDirectory() as folder:
+        with h5py.File(f"{folder}/family%d.h5", "w", driver="family", memb_size=1024, libver="latest") as f:
+            f["data"] = ramp(2000)
+        with h5py.File(f"{folder}/split", "w", driver="split") as f:
+            f["data"] = ramp(3)
+        for name in ("family0.h5", "split-m.h5"):
+            shutil.copyfile(f"{folder}/{name}", REFUSED / name)
+
+
 def digest(array: np.ndarray) -> str:
     """Returns the start of the SHA-256 of the array as shardfs serves it."""
     if array.dtype.kind == "O":
@@ -149,8 +203,9 @@ def write(name: str, fill: Callable[[h5py.File], dict[str, np.ndarray] | None], 
     creation.set_obj_track_times(False)
     if fill is types:
         creation.set_userblock(1024)
-    if fill is filters and latest:  # short addresses, and all messages in the shared table
+    if fill is filters and latest:
         creation.set_sizes(4, 4)
+    if (fill is filters and latest) or fill is quirks:  # all messages go into the shared table
         LIBHDF5.H5Pset_shared_mesg_nindexes(ctypes.c_int64(creation.id), 1)
         LIBHDF5.H5Pset_shared_mesg_index(ctypes.c_int64(creation.id), 0, 0x182A, 1)
     with h5py.File(h5f.create(bytes(FOLDER / name), h5f.ACC_TRUNC, creation, access)) as f:
@@ -163,10 +218,14 @@ def write(name: str, fill: Callable[[h5py.File], dict[str, np.ndarray] | None], 
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+    REFUSED.mkdir(parents=True, exist_ok=True)
     digests = {}
     for kind in (types, layouts, filters, structure):
         for generation in ("earliest", "latest"):
             file_name = f"{kind.__name__}_{generation}.h5"
             digests[file_name] = write(file_name, kind, generation == "latest")
+    digests["quirks_earliest.h5"] = write("quirks_earliest.h5", quirks, latest=False)
+    write_claims()
+    write_cache_image()
+    write_spread()
     (FOLDER / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")

@@ -14,7 +14,8 @@ import (
 
 // A Column is a column of a table, as text.
 type Column struct {
-	// Values are spelled as in a Python f-string, over pandas's to_numpy.
+	// Values are what f"{value}" gives in Python for each value of the pandas
+	// column's to_numpy().
 	Values []string
 	// DType is the type of the stored values; the zero value stands for text.
 	DType   npy.DType
@@ -35,9 +36,10 @@ func (c Column) Str(row int) string {
 	return spellFloat(short)
 }
 
-// read reads the column at a path below parent. It is depth deep in another.
+// read reads the column at a path below parent. The categories or values of a
+// column are stored as columns too, and depth counts that nesting.
 func (t *Table) read(parent *hdf5.Object, path string, depth int) (Column, error) {
-	const maxDepth = 2 // the values of the nullable categories of a column
+	const maxDepth = 2 // a categorical column, its nullable categories, and their values
 	o, err := parent.Get(path)
 	if err != nil {
 		return Column{}, err
@@ -154,15 +156,19 @@ func (t *Table) readNullable(o *hdf5.Object, depth int) (Column, error) {
 		c.missing[row] = masked != 0
 	}
 	marker, err := textAttribute(o, "na-value")
+	if err != nil {
+		return Column{}, err
+	}
 	if marker == "NaN" || isInteger(c.DType) {
 		c.spellMissing("nan")
 	} else {
 		c.spellMissing("<NA>")
 	}
-	return c, err
+	return c, nil
 }
 
-// spellMissing also turns integers into floats, as pandas does if any is missing.
+// spellMissing writes text into the missing rows. If there are any, it also
+// turns integers into floats, as pandas does.
 func (c *Column) spellMissing(text string) {
 	if !slices.Contains(c.missing, true) {
 		return
@@ -194,21 +200,31 @@ func spellFloat(f float64) string {
 
 func spellAll[T int64 | float64](c *cache.Cache, o *hdf5.Object, spell func(T) string) ([]string, error) {
 	numbers, err := readVector[T](c, o, "")
+	if err != nil {
+		return nil, err
+	}
 	texts := make([]string, len(numbers))
 	for i, number := range numbers {
 		texts[i] = spell(number)
 	}
-	return texts, err
+	return texts, nil
 }
 
 // readVector reads a dataset that has about one number for each cell or gene.
 func readVector[T int64 | float64](c *cache.Cache, parent *hdf5.Object, path string) ([]T, error) {
-	a, err := parent.NumbersAt(path, 1)
+	d, err := parent.DatasetAt(path, 1)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.CheckLoad(); err != nil {
+		return nil, err
+	}
+	a, err := d.NumbersAt("", 1)
 	if err != nil {
 		return nil, err
 	}
 	if length := a.Shape()[0]; length > maxCells+1 {
-		return nil, parent.Errorf("has %d rows, over the limit of %d", length, maxCells)
+		return nil, d.Errorf("has %d rows, over the limit of %d", length, maxCells)
 	}
 	values := make([]T, a.Shape()[0])
 	return values, array.ReadAs(c, a, values, 0)

@@ -68,6 +68,9 @@ func (m *Matrix) openSparse() error {
 	sound := len(m.starts) == m.Cells+1 && m.starts[0] == 0 && m.starts[m.Cells] <= stored && m.columns.Shape()[0] == stored
 	for i := 0; sound && i < m.Cells; i++ {
 		sound = m.starts[i] <= m.starts[i+1]
+		if entries := m.starts[i+1] - m.starts[i]; sound && entries > maxRowEntries {
+			return x.Errorf("row %d has %d entries, over the limit of %d", i, entries, maxRowEntries)
+		}
 	}
 	if !sound {
 		return x.Errorf("indptr does not cut data and indices into %d rows", m.Cells)
@@ -75,28 +78,26 @@ func (m *Matrix) openSparse() error {
 	return nil
 }
 
-// csrShape returns the shape of a sparse matrix, which must be in rows.
+// csrShape returns the shape of a sparse matrix, which must be in compressed rows.
 func csrShape(x *hdf5.Object) ([]int64, error) {
-	attributes, err := x.Attributes()
+	format, err := renamedAttribute(x, "h5sparse_format", "encoding-type")
 	if err != nil {
 		return nil, err
-	}
-	var (
-		format any
-		shape  []int64
-	)
-	for _, a := range attributes {
-		switch a.Name {
-		case "encoding-type", "h5sparse_format":
-			format = a.Value
-		case "shape", "h5sparse_shape":
-			shape = integers(a.Value)
-		}
 	}
 	if format != "csr_matrix" && format != "csr" {
 		return nil, x.Errorf("has the encoding %v; only dense and CSR matrices can be read by cell", format)
 	}
-	return shape, nil
+	shape, err := renamedAttribute(x, "shape", "h5sparse_shape")
+	return integers(shape), err
+}
+
+// renamedAttribute returns the attribute name or, if there is none, the
+// attribute that other versions of anndata write in its place.
+func renamedAttribute(o *hdf5.Object, name, other string) (any, error) {
+	if value, err := o.Attribute(name); value != nil || err != nil {
+		return value, err
+	}
+	return o.Attribute(other)
 }
 
 func integers(value any) []int64 {
@@ -118,7 +119,8 @@ func ReadRows[T float32 | float64](m *Matrix, dst []T, first int) error {
 	if m.starts == nil {
 		return array.ReadAs(m.cache, m.values, dst, int64(first)*int64(m.Genes))
 	}
-	// A batch of entries, and a row in which to sum those that repeat a column.
+	// The scratch holds the columns and values of a batch of entries, and one
+	// dense row. Entries that repeat a column are summed there, as SciPy does.
 	batch := int(min(m.starts[first+len(dst)/m.Genes]-m.starts[first], sparseBatch))
 	scratch, err := m.cache.Scratch(8 * (2*batch + m.Genes))
 	if err != nil {
@@ -140,7 +142,13 @@ func ReadRows[T float32 | float64](m *Matrix, dst []T, first int) error {
 	return nil
 }
 
-const sparseBatch = 128 << 10
+const (
+	// sparseBatch is how many entries are read at once.
+	sparseBatch = 128 << 10
+	// maxRowEntries bounds the time that one row takes. It is above maxGenes
+	// because a row may repeat a column.
+	maxRowEntries = 4 * maxGenes
+)
 
 // An entryReader reads the entries of consecutive sparse rows in batches.
 type entryReader struct {

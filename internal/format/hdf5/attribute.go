@@ -12,12 +12,29 @@ type Attribute struct {
 	// uint64, a float64, a string, a [Reference], a []Attribute for a compound,
 	// or a []any for an array or for the two parts of a complex number.
 	Value any
-	// Err is set instead of Value if this attribute alone cannot be read.
+	// Err is set instead of Value if the attribute's type or size is unsupported.
 	Err error
 }
 
-// Attributes returns the attributes of o, sorted by name.
+// Attributes returns the attributes of o, sorted by name. It fails if one of
+// them is damaged or cannot be read.
 func (o *Object) Attributes() ([]Attribute, error) {
+	attributes, err := o.attributes(func(string) bool { return true })
+	slices.SortStableFunc(attributes, func(a, b Attribute) int { return strings.Compare(a.Name, b.Name) })
+	return attributes, err
+}
+
+// Attribute returns the value of one attribute, or nil if there is none.
+func (o *Object) Attribute(name string) (any, error) {
+	attributes, err := o.attributes(func(found string) bool { return found == name })
+	if len(attributes) == 0 {
+		return nil, err
+	}
+	return attributes[0].Value, attributes[0].Err
+}
+
+// attributes decodes the attributes whose names are wanted.
+func (o *Object) attributes(wanted func(name string) bool) ([]Attribute, error) {
 	f := o.file
 	h, err := f.readHeader(o.address)
 	if err != nil {
@@ -27,29 +44,37 @@ func (o *Object) Attributes() ([]Attribute, error) {
 	if err != nil {
 		return nil, o.wrap(err)
 	}
-	attributes, values := make([]Attribute, len(messages)), newValueDecoder(f)
-	for i, m := range messages {
+	var attributes []Attribute
+	values := newValueDecoder(f)
+	for _, m := range messages {
 		c := f.open("attribute", m)
-		if attributes[i] = parseAttribute(c, values); c.err != nil {
-			attributes[i].Value, attributes[i].Err = nil, o.Errorf("attribute %q: %w", attributes[i].Name, c.err)
+		stored := parseAttribute(c)
+		if c.err != nil { // its name is unknown, so it may be a wanted one
+			return nil, o.wrap(c.err)
 		}
+		if !wanted(stored.name) {
+			continue
+		}
+		a := Attribute{Name: stored.name}
+		if a.Value, err = stored.decode(f, values); err != nil {
+			a.Value, a.Err = nil, o.Errorf("attribute %q: %w", a.Name, err)
+			if !isUnsupported(err) {
+				return nil, a.Err
+			}
+		}
+		attributes = append(attributes, a)
 	}
-	slices.SortStableFunc(attributes, func(a, b Attribute) int { return strings.Compare(a.Name, b.Name) })
 	return attributes, nil
 }
 
-// Attribute returns the value of one attribute, or nil if there is none.
-func (o *Object) Attribute(name string) (any, error) {
-	attributes, err := o.Attributes()
-	for _, a := range attributes {
-		if a.Name == name {
-			return a.Value, a.Err
-		}
-	}
-	return nil, err
+// A storedAttribute is the parts of an attribute message.
+type storedAttribute struct {
+	name                string
+	datatype, dataspace message
+	data                []byte
 }
 
-func parseAttribute(c *cursor, values *valueDecoder) Attribute {
+func parseAttribute(c *cursor) storedAttribute {
 	const sharedType, sharedSpace = 1 << 0, 1 << 1
 	version, flags := c.version(1, 3), c.byte()
 	nameSize, typeSize, spaceSize, align := c.uint16(), c.uint16(), c.uint16(), 1
@@ -59,17 +84,29 @@ func parseAttribute(c *cursor, values *valueDecoder) Attribute {
 	case 3:
 		c.skip(1) // the name's character set
 	}
-	a := Attribute{Name: string(untilNull(c.bytes(roundUp(nameSize, align))))}
-	typePart := c.file.open("datatype", message{kind: datatypeMessage, shared: flags&sharedType != 0, data: c.bytes(roundUp(typeSize, align))})
-	spacePart := c.file.open("dataspace", message{kind: dataspaceMessage, shared: flags&sharedSpace != 0, data: c.bytes(roundUp(spaceSize, align))})
-	t := parseDatatype(typePart, 0)
-	space := parseDataspace(spacePart, t.size)
-	c.fail(typePart.err)
-	if c.fail(spacePart.err); space.null {
-		return a
+	return storedAttribute{
+		name:      string(untilNull(c.bytes(roundUp(nameSize, align)))),
+		datatype:  message{kind: datatypeMessage, shared: flags&sharedType != 0, data: c.bytes(roundUp(typeSize, align))},
+		dataspace: message{kind: dataspaceMessage, shared: flags&sharedSpace != 0, data: c.bytes(roundUp(spaceSize, align))},
+		data:      c.bytes(c.left()),
 	}
-	if data := c.bytes(int(space.size(t))); c.err == nil {
-		a.Value, c.err = values.array(t, space.shape, data)
+}
+
+func (a storedAttribute) decode(f *file, values *valueDecoder) (any, error) {
+	c := f.open("datatype", a.datatype)
+	t := parseDatatype(c, 0)
+	if c.err != nil {
+		return nil, c.err
 	}
-	return a
+	c = f.open("dataspace", a.dataspace)
+	space := parseDataspace(c, t.size)
+	if c.err != nil || space.null {
+		return nil, c.err
+	}
+	c = f.cursor("value", a.data)
+	data := c.bytes(int(space.size(t)))
+	if c.err != nil {
+		return nil, c.err
+	}
+	return values.array(t, space.shape, data)
 }

@@ -13,7 +13,7 @@ const (
 	chunkNode = 1
 )
 
-// anyLevel is what is expected of a root.
+// anyLevel is the expected level of a root node, which can have any.
 const anyLevel = -1
 
 // readBTree1Node returns a node up to its last child: a prefix, then a key and
@@ -40,7 +40,7 @@ func parseBTree1Prefix(c *cursor, expected int) (level, children int) {
 	return level, children
 }
 
-// A chunkTree1 is the chunk index of the first generation. A key is a chunk's
+// A chunkTree1 is the version 1 B-tree that indexes chunks in the oldest format. A key is a chunk's
 // size and filter mask, the position of its first element, and a zero.
 type chunkTree1 struct {
 	blockCache
@@ -76,8 +76,8 @@ func (t *chunkTree1) find(position []int64) (storedChunk, error) {
 	}
 }
 
-// load reads a node. It has no checksum and a damaged key would make a chunk
-// pass for unwritten, so the keys must at least be in order and on the grid.
+// load reads a node and checks that its keys are in order and on the grid. The
+// node has no checksum, and a damaged key would make a chunk look unwritten.
 func (t *chunkTree1) load(address int64) ([]byte, error) {
 	data, err := t.file.readBTree1Node(address, chunkNode, t.keySize())
 	if err != nil {

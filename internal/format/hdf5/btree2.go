@@ -8,8 +8,10 @@ type bTree2 struct {
 	blockCache
 	recordSize int
 	root       nodePointer
-	countSize  int   // of a child's number of records
-	totalSizes []int // by a child's depth: of the number of records under it
+	// A pointer to a child has the number of records in the child, in countSize
+	// bytes, and the number in its whole subtree, in totalSizes[its depth] bytes.
+	countSize  int
+	totalSizes []int
 }
 
 type nodePointer struct {
@@ -71,7 +73,7 @@ func (t *bTree2) node(p nodePointer) (node2, error) {
 
 func (n node2) record(i int) []byte { return n.stored[i*n.tree.recordSize:][:n.tree.recordSize] }
 
-// child returns the node of the records just before record i.
+// child returns the child that holds the records between record i-1 and record i.
 func (n node2) child(i int) nodePointer {
 	c := n.tree.file.cursor("B-tree node", n.children[i*n.tree.pointerSize(n.depth):])
 	address := int64(c.uint(n.tree.file.addressSize)) // checked when it is read

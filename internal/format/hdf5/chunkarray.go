@@ -83,7 +83,7 @@ type extensibleArray struct {
 	inline             int64 // entries in the index block
 	minBlock           int64 // entries in the first data block
 	tiers, directTiers int
-	prefix             int64 // of a super or data block: its header's address, and its offset
+	prefix             int64 // bytes at the start of a super or data block: the header's address and an offset
 }
 
 func (f *file) openExtensibleArray(l *layout) (func(int64) (storedChunk, error), error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// minSlice is the least of a chunk that is worth a read of its own.
+// minSlice is the smallest part of a chunk, in bytes, that is worth a read of its own.
 const minSlice = 4 << 10
 
 // A chunkStore locates the chunks of a dataset for its grid.
@@ -18,12 +18,14 @@ type chunkStore struct {
 	description
 	file  *file
 	index chunkIndex
-	// The grid may take an unfiltered chunk as slices, one for each of its rows.
-	// A row then needs nothing of its neighbours, however chunks cut across it.
+	// slices is how many of the grid's chunks make up one stored chunk. When
+	// single rows will be read, each row of an unfiltered chunk is given to the
+	// grid as a chunk of its own, so that the rows around it are not read too.
 	slices int64
 }
 
-// loadChunked also takes contiguous data that was never written, as one absent chunk.
+// loadChunked sets up the dataset's grid. Contiguous data that was never written
+// comes here too, and is treated as one absent chunk.
 func (d *Dataset) loadChunked(s description) error {
 	l, err := d.gridLayout(s)
 	if err != nil {
@@ -71,7 +73,7 @@ func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
 		return grid.Chunk{}, inChunk(position, err)
 	case len(filters) == 0:
 		size := chunk.size / s.slices
-		return grid.Chunk{Plain: io.NewSectionReader(s.file.source, s.file.base+chunk.address+slice*size, size)}, nil
+		return grid.Chunk{Plain: io.NewSectionReader(s.file, chunk.address+slice*size, size)}, nil
 	default:
 		return grid.Chunk{Decode: func(dst []byte, _ int64) error { return inChunk(position, s.file.decode(dst, chunk, filters)) }}, nil
 	}
@@ -102,7 +104,7 @@ func inChunk(position []int64, err error) error {
 	return fmt.Errorf("chunk %v: %w", position, err)
 }
 
-// A chunkedArray is an [npy.Array] with the further ways to read of a [grid.Grid].
+// A chunkedArray is an [npy.Array] that also offers Gather, Prefetch and Stream of [grid.Grid].
 type chunkedArray struct{ *Dataset }
 
 func (a chunkedArray) Read(dst []byte, first int64) error { return a.read(dst, first) }

@@ -34,7 +34,7 @@ func (c *cursor) fail(err error) {
 	}
 }
 
-// require fails unless ok, with a phrase that follows the structure's name.
+// require fails c unless ok. The message is the structure's name and then complaint.
 func (c *cursor) require(ok bool, complaint string) {
 	if !ok && c.err == nil {
 		c.err = fmt.Errorf("%s %s", c.what, complaint)
@@ -61,7 +61,7 @@ func (c *cursor) byte() int   { return int(c.uint(1)) }
 func (c *cursor) uint16() int { return int(c.uint(2)) }
 func (c *cursor) uint32() int { return int(c.uint(4)) }
 
-// count reads a number that arithmetic is done with.
+// count reads a size, a count or an address, and fails if it is over maxLength.
 func (c *cursor) count(size int) int64 {
 	n := c.uint(size)
 	c.require(n <= maxLength, "holds an absurd size or address")
@@ -71,13 +71,31 @@ func (c *cursor) count(size int) int64 {
 	return int64(n)
 }
 
-// optional is count for a field whose all-ones value means undefined.
+// skipUndefined skips the next field and returns true if all its bits are set,
+// which is how the format says that it has no value.
+func (c *cursor) skipUndefined(size int) bool {
+	if size == 0 || size > c.left() || littleEndian(c.data[c.at:c.at+size]) != math.MaxUint64>>(64-8*size) {
+		return false
+	}
+	c.skip(size)
+	return true
+}
+
+// optional is like count, for a field that may be undefined.
 func (c *cursor) optional(size int) int64 {
-	if size > 0 && size <= c.left() && littleEndian(c.data[c.at:c.at+size]) == math.MaxUint64>>(64-8*size) {
-		c.skip(size)
+	if c.skipUndefined(size) {
 		return undefined
 	}
 	return c.count(size)
+}
+
+// limit reads how long an axis may grow. Writers are free to give any number,
+// so one over maxLength is lowered to it instead of being refused.
+func (c *cursor) limit() int64 {
+	if c.skipUndefined(c.file.lengthSize) {
+		return unlimited
+	}
+	return int64(min(c.uint(c.file.lengthSize), maxLength))
 }
 
 func (c *cursor) address() int64 { return c.optional(c.file.addressSize) }
@@ -104,7 +122,7 @@ func (c *cursor) name(align int) string {
 	return string(untilNull(c.bytes(roundUp(n+1, align))))
 }
 
-// checksum reads the checksum of all that came before it.
+// checksum reads a checksum, and verifies all the bytes before it.
 func (c *cursor) checksum() {
 	want := lookup3(c.data[:c.at])
 	c.require(c.uint(checksumSize) == uint64(want), "fails its checksum")

@@ -56,8 +56,8 @@ func (d *Dataset) FilteredChunks() []int64 {
 	return d.chunks.ChunkShape
 }
 
-// ContiguousSize returns the stored size of a contiguous dataset, and 0 for a
-// chunked one, whose size only its whole index would tell.
+// ContiguousSize returns the stored size of a contiguous dataset. It returns 0
+// for a chunked one, because finding its size means reading the whole index.
 func (d *Dataset) ContiguousSize() int64 { return d.contiguous.size }
 
 // Array returns the elements. For variable-length strings it reads them all,
@@ -75,7 +75,43 @@ func (d *Dataset) Array() (npy.Array, error) {
 	return array.New(d.element.dtype, d.shape, d.read), nil
 }
 
-// read fills dst with elements. Variable-length ones come as descriptors.
+// Unwritten chunks take no space, so a small file can claim any shape. These
+// limits apply where a dataset is read whole without the user asking for it.
+const (
+	// maxUnstoredChunks is how many chunks there may be beyond those that the
+	// file has room for.
+	maxUnstoredChunks = 1 << 20
+	// maxUnstoredElements is how many elements there may be beyond one for each
+	// byte of the file.
+	maxUnstoredElements = 1 << 22
+)
+
+// checkScan refuses a dataset that would take far longer to read than its file.
+func (d *Dataset) checkScan() error {
+	if d.chunks == nil {
+		return nil
+	}
+	chunks := int64(1)
+	for axis, length := range d.shape {
+		chunks *= ceilDiv(length, d.chunks.ChunkShape[axis])
+	}
+	if limit := maxUnstoredChunks + d.file.size()/int64(d.file.addressSize); chunks > limit {
+		return d.wrap(unsupportedf("%d chunks that must all be read, over the limit of %d for a file of this size", chunks, limit))
+	}
+	return nil
+}
+
+// CheckLoad refuses a dataset that is too large, for the size of its file, to
+// be read into memory as a whole.
+func (d *Dataset) CheckLoad() error {
+	if count, limit := array.Count(d.shape), maxUnstoredElements+d.file.size(); count > limit {
+		return d.wrap(unsupportedf("%d elements that must all be in memory, over the limit of %d for a file of this size", count, limit))
+	}
+	return d.checkScan()
+}
+
+// read fills dst with elements. A variable-length element is read as its
+// descriptor, which says where in the global heap the value is.
 func (d *Dataset) read(dst []byte, first int64) error {
 	if d.chunks != nil {
 		return d.finish(dst, d.chunks.Read(dst, first))
@@ -83,7 +119,8 @@ func (d *Dataset) read(dst []byte, first int64) error {
 	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
 }
 
-// finish completes a read into dst that ended with err.
+// finish converts the stored elements in dst to their NumPy form, or names the
+// dataset in the error of the read.
 func (d *Dataset) finish(dst []byte, err error) error {
 	if err == nil && d.element.repair != nil {
 		d.element.repair(dst)
@@ -91,6 +128,7 @@ func (d *Dataset) finish(dst []byte, err error) error {
 	return d.wrap(err)
 }
 
+// readWideBools reads an enum of FALSE and TRUE that is wider than NumPy's bool.
 func (d *Dataset) readWideBools(dst []byte, first int64) error {
 	size := d.element.size
 	stored := make([]byte, len(dst)*size)
@@ -128,7 +166,7 @@ func (f *file) describe(h header) (s description, err error) {
 	parse("dataspace", dataspaceMessage, func(c *cursor, _ message) { s.space = parseDataspace(c, s.datatype.size) })
 	parse("layout", layoutMessage, func(c *cursor, m message) { s.layout = parseLayout(c, m.address) })
 	parse("filter pipeline", filterMessage, func(c *cursor, _ message) { s.filters = parseFilters(c) })
-	for _, kind := range []messageType{oldFillMessage, fillMessage} { // the newer wins
+	for _, kind := range []messageType{oldFillMessage, fillMessage} { // the newer message overrides the older
 		parse("fill value", kind, func(c *cursor, _ message) {
 			s.fill = slices.Clone(parseFill(c, kind))
 			c.require(len(s.fill) == 0 || len(s.fill) == s.datatype.size, "is not of the dataset's type")

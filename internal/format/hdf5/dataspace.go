@@ -12,10 +12,10 @@ const unlimited = undefined
 type dataspace struct {
 	shape  []int64 // empty for a scalar
 	limits []int64 // what each axis can grow to
-	null   bool    // there is no element at all
+	null   bool    // the dataset or attribute has a type, but no value
 }
 
-// parseDataspace refuses a shape that is absurd for elements of elementSize.
+// parseDataspace fails c if the shape is over the limits for elements of elementSize.
 func parseDataspace(c *cursor, elementSize int) dataspace {
 	const hasLimits, nullKind = 1 << 0, 2
 	version, rank, flags := c.version(1, 2), c.byte(), c.byte()
@@ -28,7 +28,7 @@ func parseDataspace(c *cursor, elementSize int) dataspace {
 	}
 	s.limits = slices.Clone(s.shape)
 	for axis := 0; axis < rank && flags&hasLimits != 0; axis++ {
-		s.limits[axis] = c.optional(c.file.lengthSize)
+		s.limits[axis] = c.limit()
 		c.require(s.limits[axis] == unlimited || s.limits[axis] >= s.shape[axis], "is larger than its own limits")
 	}
 	c.fail(array.CheckShape(s.shape, elementSize))

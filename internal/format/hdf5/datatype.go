@@ -10,15 +10,15 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A form is how the elements of a datatype are to be taken.
+// A form says how the elements of a datatype are decoded.
 type form int
 
 const (
 	plainForm     form = iota // a NumPy scalar
 	textForm                  // a variable-length string
-	sequenceForm              // any number of base
-	arrayForm                 // a fixed shape of base
-	compoundForm              // fields
+	sequenceForm              // a variable number of items of the base type
+	arrayForm                 // a fixed shape of items of the base type
+	compoundForm              // named fields
 	referenceForm             // an object's address
 )
 
@@ -201,7 +201,8 @@ func nameAlignment(version int) int {
 	return 1
 }
 
-// parseEnum takes an enum as its integers, but h5py's FALSE and TRUE as bools.
+// parseEnum reads an enum as its integers, except that an enum of FALSE and
+// TRUE is how h5py stores bools.
 func (t *datatype) parseEnum(c *cursor, version, count, nesting int) {
 	base := parseDatatype(c, nesting+1)
 	c.require(base.size == t.size && (base.dtype.Kind == npy.Int || base.dtype.Kind == npy.Uint), "is an enum of no integers")
@@ -222,7 +223,8 @@ func (t *datatype) parseEnum(c *cursor, version, count, nesting int) {
 	}
 }
 
-// parseCompound takes h5py's pair of r and i as a complex number.
+// parseCompound reads fields. A pair of floats named r and i is how h5py stores
+// a complex number.
 func (t *datatype) parseCompound(c *cursor, version, count, nesting int) {
 	t.form = compoundForm
 	for len(t.fields) < count && c.err == nil {

@@ -51,7 +51,7 @@ func parseFilters(c *cursor) []filter {
 		if version == 1 || id >= firstNamedFilter {
 			nameSize = c.uint16()
 		}
-		c.skip(2) // whether it is optional, which each chunk's mask settles
+		c.skip(2) // whether it is optional; each chunk's mask says whether it was applied
 		parameterCount := c.uint16()
 		name := string(untilNull(c.bytes(nameSize)))
 		if version == 1 {
@@ -69,11 +69,7 @@ func (f *file) newFilter(id int, name string, parameters []byte) (filter, error)
 	case deflateFilter:
 		return filter{codec.Zlib, 1032}, nil
 	case shuffleFilter:
-		elementSize := int(littleEndian(parameters[:min(4, len(parameters))]))
-		if elementSize == 0 {
-			return filter{}, errors.New("shuffle filter has no element size")
-		}
-		return filter{unshuffler(elementSize), 1}, nil
+		return filter{unshuffler(int(littleEndian(parameters[:min(4, len(parameters))]))), 1}, nil
 	case fletcher32Filter:
 		return filter{checkFletcher32, 1}, nil
 	case lzfFilter:
@@ -87,8 +83,14 @@ func (f *file) newFilter(id int, name string, parameters []byte) (filter, error)
 	}
 }
 
+// unshuffler accepts an element size of 0 until a chunk needs it. For
+// variable-length strings libhdf5 stores no size, and marks the filter as
+// skipped in every chunk.
 func unshuffler(elementSize int) codec.Func {
 	return func(dst, src []byte) (int, error) {
+		if elementSize == 0 {
+			return 0, errors.New("shuffle filter has no element size")
+		}
 		if len(src) > len(dst) {
 			return 0, codec.ErrTooLong
 		}
@@ -124,10 +126,11 @@ func applied(filters []filter, skipped uint64) []filter {
 	return kept
 }
 
-// encodedLimit is the most that any filters make of size bytes.
+// encodedLimit returns how large a chunk of size bytes can be after any filters.
 func encodedLimit(size int64) int64 { return size + size/8 + 4096 }
 
-// checkStoredSize refuses a size that filters cannot have made of size bytes.
+// checkStoredSize refuses a stored size that is too small or too large for a
+// chunk of size bytes, before memory is set aside for the chunk.
 func checkStoredSize(filters []filter, stored, size int64) error {
 	reach := float64(stored)
 	for _, f := range filters {
@@ -150,19 +153,23 @@ func (f *file) decode(dst []byte, chunk storedChunk, filters []filter) error {
 	if err := f.readData(data, chunk.address); err != nil {
 		return err
 	}
-	for _, step := range slices.Backward(filters[1:]) {
+	undo := func(step filter) error {
 		output, err := f.cache.Scratch(int(encodedLimit(int64(len(dst)))))
 		if err != nil {
 			return err
 		}
-		previous := input
-		input = output
+		defer input.Release()
+		input = output // of the next step
 		n, err := step.undo(output.Bytes(), data)
-		previous.Release()
-		if err != nil {
+		if err == nil {
+			data = output.Bytes()[:n]
+		}
+		return err
+	}
+	for _, step := range slices.Backward(filters[1:]) {
+		if err := undo(step); err != nil {
 			return err
 		}
-		data = output.Bytes()[:n]
 	}
 	return codec.Exact(filters[0].undo, dst, data)
 }

@@ -33,7 +33,7 @@ func (f *file) openFractalHeap(address int64) (*fractalHeap, error) {
 	maxObject := c.count(4)
 	c.skip(f.lengthSize)
 	hugeIndex := c.address()
-	c.skip(9*f.lengthSize + f.addressSize) // accounts of space
+	c.skip(9*f.lengthSize + f.addressSize) // statistics of free and used space
 	h.width, h.startSize, h.maxDirect = c.count(2), c.length(), c.length()
 	h.offsetSize = ceilDiv(c.uint16(), 8)
 	h.sizeSize = min(ceilDiv(log2(h.maxDirect), 8), encodedSize(maxObject))
@@ -82,7 +82,8 @@ func (h *fractalHeap) seek(offset int64) *cursor {
 			row = log2(offset/firstRow) + 1
 			size, offset = size<<(row-1), offset-firstRow<<(row-1)
 		}
-		// The block's prefix has no type, so its content starts one byte later.
+		// This block has no type byte, so file.block has already skipped the first
+		// byte of the heap's address.
 		prefix := int64(f.addressSize + h.offsetSize - 1)
 		c := h.block("heap table", "FHIB", address, prefix+int64(rows)*h.width*int64(f.addressSize))
 		c.skip(int(prefix + (int64(row)*h.width+offset/size)*int64(f.addressSize)))
@@ -116,7 +117,7 @@ func (h *fractalHeap) readDirect(address, size int64) ([]byte, error) {
 func (h *fractalHeap) hugeObject(id *cursor) ([]byte, error) {
 	f := h.file
 	place := id
-	if placeSize := f.addressSize + f.lengthSize; id.left() < placeSize { // it is a key to the index
+	if placeSize := f.addressSize + f.lengthSize; id.left() < placeSize { // too short for an address and a size, so it is a key to the index
 		if h.huge == nil || h.huge.recordSize != placeSize+f.lengthSize {
 			return nil, errors.New("fractal heap lacks its index of huge objects")
 		}

@@ -52,8 +52,9 @@ type heapReader struct {
 	objects collection
 }
 
-// descriptorSize returns the size of what stands in a dataset for a
-// variable-length value: a count, a collection and an index.
+// descriptorSize returns the size of a descriptor, which a dataset stores in
+// place of a variable-length value: the number of items, the address of a
+// collection, and an index in that collection.
 func (f *file) descriptorSize() int { return 4 + f.addressSize + 4 }
 
 // value returns the items, of itemSize bytes each, that a descriptor stands for.

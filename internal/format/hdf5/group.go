@@ -120,7 +120,8 @@ func (f *file) denseStorage(h header, info messageType) (denseStorage, error) {
 	return dense, c.err
 }
 
-// members returns an object's links or attributes, be they compact or dense.
+// members returns an object's link or attribute messages, from its header or
+// from its dense storage.
 func (f *file) members(h header, kind, info messageType) ([]message, error) {
 	dense, err := f.denseStorage(h, info)
 	if err != nil {

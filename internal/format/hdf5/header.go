@@ -22,19 +22,22 @@ const (
 	sharedTableMessage   messageType = 0x0f
 	continuationMessage  messageType = 0x10
 	symbolTableMessage   messageType = 0x11
+	driverMessage        messageType = 0x14
 	attributeInfoMessage messageType = 0x15
-	lastKnownMessage     messageType = 0x18
+	cacheImageMessage    messageType = 0x18
+
+	lastKnownMessage = cacheImageMessage
 )
 
 // Flags of a message.
 const (
 	isShared    = 1 << 1
-	isEssential = 1 << 7 // a reader that does not know it must fail
+	isEssential = 1 << 7 // a reader that does not know the message's type must fail
 )
 
 type message struct {
 	kind    messageType
-	shared  bool // data only says where the message is
+	shared  bool // data does not hold the message, but says where it is stored
 	data    []byte
 	address int64 // of data
 }
@@ -159,7 +162,7 @@ func (format headerFormat) parseMessages(c *cursor, address int64) []message {
 	return messages
 }
 
-// open returns a cursor over the content of m, wherever that is kept.
+// open returns a cursor over the content of m, which it fetches if m is shared.
 func (f *file) open(what string, m message) *cursor {
 	c := f.cursor(what, m.data)
 	if !m.shared {
@@ -195,7 +198,7 @@ func (f *file) committedMessage(kind messageType, address int64) ([]byte, error)
 
 // heapedMessage returns a message from the file's table of shared messages.
 func (f *file) heapedMessage(kind messageType, id []byte) ([]byte, error) {
-	data, err := f.committedMessage(sharedTableMessage, f.extension)
+	data, err := f.committedMessage(sharedTableMessage, f.superblock.extension)
 	if err != nil {
 		return nil, err
 	}
@@ -204,11 +207,14 @@ func (f *file) heapedMessage(kind messageType, id []byte) ([]byte, error) {
 	address, indexes := c.address(), c.byte()
 	table := f.at(c.what, address, int64(4+indexes*(14+2*f.addressSize)+checksumSize))
 	table.signature("SMTB")
+	if kind == oldFillMessage { // one flag of an index stands for both kinds
+		kind = fillMessage
+	}
 	address = undefined
 	for range indexes {
 		table.skip(2)
 		kinds := table.uint16()
-		table.skip(10 + f.addressSize) // how messages are indexed for writing
+		table.skip(10 + f.addressSize) // the index itself, which only writers need
 		if heap := table.address(); kinds>>kind&1 != 0 {
 			address = heap
 		}

@@ -57,7 +57,7 @@ func parseOldLayout(c *cursor, address int64) *layout {
 	return l
 }
 
-// parseCompact takes the elements as contiguous data inside the header.
+// parseCompact treats the elements as contiguous data that lies inside the header.
 func (l *layout) parseCompact(c *cursor, address int64, sizeSize int) {
 	l.size = c.count(sizeSize)
 	l.address = address + int64(c.at)
@@ -84,7 +84,7 @@ func (l *layout) parseChunked(c *cursor) {
 	flags := c.byte()
 	l.parseChunkShape(c, c.byte(), c.byte())
 	l.rawEdges, l.index, l.size = flags&rawEdges != 0, indexKind(c.byte()), l.chunkSize
-	// What is skipped here is in the index's own header too.
+	// The parameters that are skipped here are repeated in the index's own header.
 	switch l.index {
 	case singleIndex:
 		if flags&singleIsFiltered != 0 {

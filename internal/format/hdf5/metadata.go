@@ -2,6 +2,7 @@ package hdf5
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
@@ -10,7 +11,7 @@ const (
 	// pageSize is the unit in which metadata is read. Structures are small and
 	// clustered, and on a network filesystem each read is a round trip.
 	pageSize = 64 << 10
-	// maxMetadata bounds one structure, and all that one walk visits.
+	// maxMetadata bounds one structure, and the sum of those that one [walk] visits.
 	maxMetadata = 256 << 20
 )
 
@@ -22,12 +23,24 @@ func (f *file) within(address, size int64) error {
 	return nil
 }
 
-// readData fills dst from the file, past the cache.
+// readData fills dst from the file, without using the cache.
 func (f *file) readData(dst []byte, address int64) error {
-	if n, err := f.source.ReadAt(dst, f.base+address); n < len(dst) {
-		return err
+	_, err := f.ReadAt(dst, address)
+	return err
+}
+
+// ReadAt is the one place where the source is read. Callers have checked the
+// range, so the end of the file is a failure too: as io.EOF it could be taken
+// for the end of an array.
+func (f *file) ReadAt(dst []byte, address int64) (int, error) {
+	n, err := f.source.ReadAt(dst, f.base+address)
+	if n == len(dst) {
+		return n, nil
 	}
-	return nil
+	if err == nil || err == io.EOF { //nolint:errorlint // a wrapped io.EOF has a cause that must be kept
+		err = io.ErrUnexpectedEOF
+	}
+	return n, readError{err}
 }
 
 // read returns a copy of some metadata.
@@ -66,7 +79,8 @@ func (f *file) at(what string, address, size int64) *cursor {
 	return c
 }
 
-// atMost is at for a small structure whose size shows as it is parsed.
+// atMost is like at, for a small structure whose size is only known once it has
+// been parsed. It stops at the end of the file.
 func (f *file) atMost(what string, address, size int64) *cursor {
 	return f.at(what, address, max(min(size, f.size()-address), 1))
 }
@@ -79,7 +93,7 @@ const blockOverhead = 4 + 1 + 1 + checksumSize
 func (f *file) block(what, signature string, address, size int64) ([]byte, error) {
 	c := f.at(what, address, size+blockOverhead)
 	c.signature(signature)
-	c.skip(2) // its header has settled the version and the type
+	c.skip(2) // the version and the type, which repeat those of the owning header
 	content := c.bytes(int(size))
 	c.checksum()
 	return content, c.err
@@ -104,13 +118,13 @@ func (b blockCache) get(what string, address int64, load func() ([]byte, error))
 	return c
 }
 
-// block is file.block through the cache.
+// block is like [file.block], but caches the content.
 func (b blockCache) block(what, signature string, address, size int64) *cursor {
 	return b.get(what, address, func() ([]byte, error) { return b.file.block(what, signature, address, size) })
 }
 
-// A walk visits linked structures. In a sound file they neither repeat nor
-// overlap, which bounds the work that a damaged one can cause.
+// A walk limits the work of following linked structures. In a sound file they
+// neither repeat nor overlap, so together they cannot be larger than the file.
 type walk struct {
 	seen map[int64]bool
 	left int64
@@ -120,6 +134,7 @@ func (f *file) newWalk() *walk {
 	return &walk{seen: make(map[int64]bool), left: min(f.size(), maxMetadata)}
 }
 
+// visit counts the structure at address, which must not have been visited before.
 func (w *walk) visit(address, size int64) error {
 	if w.seen[address] {
 		return fmt.Errorf("metadata at %d is linked in a cycle", address)
@@ -128,6 +143,7 @@ func (w *walk) visit(address, size int64) error {
 	return w.spend(size)
 }
 
+// spend counts size bytes against the limit.
 func (w *walk) spend(size int64) error {
 	if w.left -= size; w.left < 0 {
 		return fmt.Errorf("has more metadata than the file holds, or than the limit of %d bytes", maxMetadata)

@@ -1,16 +1,13 @@
 package hdf5
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
-// ErrNotFound means that a path leads to no object.
-var ErrNotFound = errors.New("no such object")
-
-// A Kind tells objects apart.
+// A Kind says what an [Object] is.
 type Kind int
 
 // The kinds of object.
@@ -32,6 +29,9 @@ type Object struct {
 	file    *file
 	address int64
 	path    string
+	// listed keeps the links once Names has read them. A group may be larger than
+	// the cache, and would then be read again for each member that is opened.
+	listed atomic.Pointer[[]link]
 }
 
 func (f *file) object(address int64, path string) (*Object, error) {
@@ -47,7 +47,7 @@ func (f *file) object(address int64, path string) (*Object, error) {
 	case !h.has(datatypeMessage):
 		return nil, o.Errorf("header describes no kind of object")
 	}
-	dense, err := f.denseStorage(h, attributeInfoMessage)
+	dense, err := f.denseStorage(h, attributeInfoMessage) // on an error, Attributes will report it
 	o.HasAttributes = h.has(attributeMessage) || dense.heap != undefined || err != nil
 	return o, nil
 }
@@ -95,12 +95,24 @@ func (o *Object) wrap(err error) error {
 
 // Names returns the names in a group, sorted.
 func (o *Object) Names() ([]string, error) {
-	links, err := o.file.links(o.address)
+	links, err := o.links(o.address)
+	if err != nil {
+		return nil, o.wrap(err)
+	}
+	o.listed.Store(&links)
 	names := make([]string, len(links))
 	for i, l := range links {
 		names[i] = l.name
 	}
-	return names, o.wrap(err)
+	return names, nil
+}
+
+// links returns the links of the group at address, which need not be o.
+func (o *Object) links(address int64) ([]link, error) {
+	if listed := o.listed.Load(); listed != nil && address == o.address {
+		return *listed, nil
+	}
+	return o.file.links(address)
 }
 
 // Get returns the object at a path below a group, following soft links. The
@@ -112,7 +124,7 @@ func (o *Object) Get(path string) (*Object, error) {
 	}
 	wanted := Object{file: o.file, path: join(o.path, path)}
 	hops := maxSoftLinks
-	address, err := o.file.resolve(o.address, path, &hops)
+	address, err := o.resolve(o.address, path, &hops)
 	if err != nil {
 		return nil, wanted.wrap(err)
 	}
@@ -120,15 +132,15 @@ func (o *Object) Get(path string) (*Object, error) {
 }
 
 // resolve returns the address at path from a group, using up at most *hops soft links.
-func (f *file) resolve(address int64, path string, hops *int) (int64, error) {
+func (o *Object) resolve(address int64, path string, hops *int) (int64, error) {
 	if strings.HasPrefix(path, "/") {
-		address = f.root
+		address = o.file.superblock.root
 	}
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" || name == "." {
 			continue
 		}
-		links, err := f.links(address)
+		links, err := o.links(address)
 		if err != nil {
 			return 0, err
 		}
@@ -136,14 +148,14 @@ func (f *file) resolve(address int64, path string, hops *int) (int64, error) {
 		if !found {
 			return 0, ErrNotFound
 		}
-		if address, err = f.follow(address, links[i], hops); err != nil {
+		if address, err = o.follow(address, links[i], hops); err != nil {
 			return 0, err
 		}
 	}
 	return address, nil
 }
 
-func (f *file) follow(group int64, l link, hops *int) (int64, error) {
+func (o *Object) follow(group int64, l link, hops *int) (int64, error) {
 	switch l.kind {
 	case hardLink:
 		return l.address, nil
@@ -151,7 +163,7 @@ func (f *file) follow(group int64, l link, hops *int) (int64, error) {
 		if *hops--; *hops < 0 {
 			return 0, unsupportedf("soft links that loop or chain too far")
 		}
-		return f.resolve(group, l.target, hops)
+		return o.resolve(group, l.target, hops)
 	case externalLink:
 		return 0, unsupportedf("external link to %q", l.target)
 	default:

@@ -1,6 +1,6 @@
 package hdf5
 
-// A symbolTable reads a group of the first generation: a version 1 B-tree whose
+// A symbolTable reads a group in the oldest format: a version 1 B-tree whose
 // leaves point to nodes of entries, with the names in a local heap.
 type symbolTable struct {
 	file  *file

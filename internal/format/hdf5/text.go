@@ -1,6 +1,7 @@
 package hdf5
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 	"unicode/utf8"
@@ -56,12 +57,21 @@ func (d *Dataset) Strings() ([]string, error) {
 	if !d.IsText() {
 		return nil, d.Errorf("holds %s, not text", d.Type())
 	}
+	if err := d.CheckLoad(); err != nil {
+		return nil, err
+	}
 	var texts []string
-	err := d.eachText(0, array.Count(d.shape), func(text string) { texts = append(texts, text) })
+	err := d.eachText(0, array.Count(d.shape), func(text string, times int) {
+		for range times {
+			texts = append(texts, text)
+		}
+	})
 	return texts, err
 }
 
-func (d *Dataset) eachText(first, count int64, visit func(text string)) error {
+// eachText visits count strings in order. A batch of equal elements, which is
+// what an unwritten part of the dataset gives, is decoded and visited once.
+func (d *Dataset) eachText(first, count int64, visit func(text string, times int)) error {
 	if count > maxTexts {
 		return d.wrap(unsupportedf("%d strings, over the limit of %d", count, maxTexts))
 	}
@@ -77,15 +87,19 @@ func (d *Dataset) eachText(first, count int64, visit func(text string)) error {
 		if err := d.read(elements, first); err != nil {
 			return err
 		}
-		for ; len(elements) > 0; elements = elements[size:] {
+		times := int64(1)
+		if bytes.HasPrefix(elements, elements[size:]) {
+			times = int64(len(elements)) / size
+		}
+		for ; len(elements) > 0; elements = elements[times*size:] {
 			text, err := decode(elements[:size])
-			if left -= max(size, int64(len(text))); left < 0 {
-				err = unsupportedf("text that is over %d bytes larger than its file", maxTextExcess)
-			}
 			if err != nil {
 				return d.wrap(err)
 			}
-			visit(text)
+			if left -= times * max(size, int64(len(text))); left < 0 {
+				return d.wrap(unsupportedf("text that is over %d bytes larger than its file", maxTextExcess))
+			}
+			visit(text, int(times))
 		}
 	}
 	return nil
@@ -102,21 +116,29 @@ func (d *Dataset) scalarText() (npy.Array, error) {
 	return array.Of(npy.DType{Kind: npy.Bytes, Size: len(element)}, d.shape, element), nil
 }
 
-// textArray returns variable-length strings as Unicode of the longest's width.
+// textArray returns variable-length strings as Unicode that is as wide as the longest.
 func (d *Dataset) textArray() (npy.Array, error) {
 	if len(d.shape) == 0 {
 		return d.scalarText()
 	}
+	if err := d.checkScan(); err != nil {
+		return nil, err
+	}
 	width := 0
-	err := d.eachText(0, array.Count(d.shape), func(text string) { width = max(width, utf8.RuneCountInString(text)) })
+	err := d.eachText(0, array.Count(d.shape), func(text string, _ int) { width = max(width, utf8.RuneCountInString(text)) })
 	if err != nil {
 		return nil, err
 	}
 	dtype := array.TextType(width)
+	if err := array.CheckShape(d.shape, dtype.Size); err != nil {
+		return nil, d.wrap(err)
+	}
 	return array.New(dtype, d.shape, func(dst []byte, first int64) error {
-		return d.eachText(first, int64(len(dst)/dtype.Size), func(text string) {
-			array.PutText(dst[:dtype.Size], text)
-			dst = dst[dtype.Size:]
+		return d.eachText(first, int64(len(dst)/dtype.Size), func(text string, times int) {
+			for range times {
+				array.PutText(dst[:dtype.Size], text)
+				dst = dst[dtype.Size:]
+			}
 		})
 	}), nil
 }

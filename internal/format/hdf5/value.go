@@ -12,7 +12,8 @@ const (
 	// maxValueBytes bounds the memory of one object's attributes. Values can
 	// share stored bytes, so the size of the file does not.
 	maxValueBytes = 128 << 20
-	valueCost     = 32
+	// valueCost estimates the memory of one decoded value.
+	valueCost = 32
 )
 
 // A valueDecoder turns stored elements into the values of an [Attribute].
