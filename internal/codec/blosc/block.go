@@ -97,7 +97,7 @@ func (f *Frame) decompress(dst, src []byte, size int) error {
 		}
 		if stream := src[4:end]; len(stream) == size { // stored as it is, because it did not compress
 			copy(dst, stream)
-		} else if n, err := compressors[f.flags>>compressorBit](dst, stream); err != nil {
+		} else if n, err := compressors[f.flags>>compressorBit].decode(dst, stream); err != nil {
 			return err
 		} else if n != size {
 			return codec.WrongSize(int64(n), int64(size))

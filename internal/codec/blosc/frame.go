@@ -29,7 +29,16 @@ const (
 )
 
 // compressors is indexed by a frame's compressor bits. lz4hc is stored as lz4.
-var compressors = []codec.Func{codec.BloscLZ, codec.LZ4, codec.Snappy, codec.Zlib, codec.Zstd}
+var compressors = []struct {
+	decode codec.Func
+	ratio  codec.Ratio
+}{
+	{codec.BloscLZ, codec.BloscLZRatio}, {codec.LZ4, codec.LZ4Ratio}, {codec.Snappy, codec.SnappyRatio},
+	{codec.Zlib, codec.DeflateRatio}, {codec.Zstd, codec.ZstdRatio},
+}
+
+// Ratio is the highest ratio of the compressors that a frame can have.
+const Ratio = codec.ZstdRatio
 
 // A Frame is the header and the block offsets of a frame.
 type Frame struct {
@@ -90,8 +99,13 @@ func parseHeader(head []byte, stored int64) (*Frame, error) {
 	case f.Size < 0 || f.BlockSize <= 0 || f.typeSize == 0 || f.headSize() > f.stored,
 		f.Plain() && f.stored != HeaderSize+f.Size:
 		return nil, errors.New("blosc header has impossible sizes")
-	case !f.Plain() && int(f.flags>>compressorBit) >= len(compressors):
+	case f.Plain():
+		return f, nil
+	case int(f.flags>>compressorBit) >= len(compressors):
 		return nil, fmt.Errorf("blosc frame has the unknown compressor %d", f.flags>>compressorBit)
+	}
+	if err := compressors[f.flags>>compressorBit].ratio.Check(int64(f.stored), int64(f.Size)); err != nil {
+		return nil, fmt.Errorf("blosc frame: %w", err)
 	}
 	return f, nil
 }

@@ -14,10 +14,8 @@ import (
 
 // A filter is one step that a chunk went through on its way into the file.
 type filter struct {
-	undo codec.Func
-	// maxRatio is the most that undo can expand its input. It keeps a damaged
-	// chunk shape from claiming memory.
-	maxRatio float64
+	undo  codec.Func
+	ratio codec.Ratio
 }
 
 // Filters by the numbers that The HDF Group has registered.
@@ -67,17 +65,17 @@ func parseFilters(c *cursor) []filter {
 func (f *file) newFilter(id int, name string, parameters []byte) (filter, error) {
 	switch id {
 	case deflateFilter:
-		return filter{codec.Zlib, 1032}, nil
+		return filter{codec.Zlib, codec.DeflateRatio}, nil
 	case shuffleFilter:
 		return filter{unshuffler(int(littleEndian(parameters[:min(4, len(parameters))]))), 1}, nil
 	case fletcher32Filter:
 		return filter{checkFletcher32, 1}, nil
 	case lzfFilter:
-		return filter{decodeLZF, 88}, nil
+		return filter{decodeLZF, lzfRatio}, nil
 	case bloscFilter:
-		return filter{blosc.Decoder(f.cache), 1 << 15}, nil
+		return filter{blosc.Decoder(f.cache), blosc.Ratio}, nil
 	case zstdFilter:
-		return filter{codec.Zstd, 1 << 15}, nil
+		return filter{codec.Zstd, codec.ZstdRatio}, nil
 	default:
 		return filter{}, unsupportedf("filter %d (%q)", id, cmp.Or(unsupportedFilters[id], name))
 	}
@@ -132,14 +130,14 @@ func encodedLimit(size int64) int64 { return size + size/8 + 4096 }
 // checkStoredSize refuses a stored size that is too small or too large for a
 // chunk of size bytes, before memory is set aside for the chunk.
 func checkStoredSize(filters []filter, stored, size int64) error {
-	reach := float64(stored)
+	if stored > encodedLimit(size) || len(filters) == 0 && stored != size {
+		return fmt.Errorf("has %d stored bytes for a chunk of %d", stored, size)
+	}
+	ratio := codec.Ratio(1)
 	for _, f := range filters {
-		reach *= f.maxRatio
+		ratio *= f.ratio
 	}
-	if reach < float64(size) || stored > encodedLimit(size) || len(filters) == 0 && stored != size {
-		return fmt.Errorf("%d stored bytes cannot hold a chunk of %d", stored, size)
-	}
-	return nil
+	return ratio.Check(stored, size)
 }
 
 // decode fills dst from a chunk that went through at least one filter.

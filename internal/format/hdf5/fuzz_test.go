@@ -50,26 +50,26 @@ func readEnds(o *Object) error {
 	return nil
 }
 
-// A seal is a checksum in a sample, and the start of what it covers.
-type seal struct{ start, end int }
+// A checksummed range of a sample is followed by its checksum.
+type checksummed struct{ start, end int }
 
-// findSeals finds the checksums of the structures that start with a signature.
-func findSeals(data []byte) []seal {
+// findChecksums finds the checksums of the structures that start with a signature.
+func findChecksums(data []byte) []checksummed {
 	const longest = 2400
 	signatures := strings.Fields("\x89HDF OHDR OCHK BTHD BTIN BTLF FRHP FHIB FAHD FADB EAHD EAIB EASB EADB SMTB")
-	var seals []seal
+	var checksums []checksummed
 	for start := range len(data) - 4 {
 		if !slices.Contains(signatures, string(data[start:start+4])) {
 			continue
 		}
 		for end := start + 8; end <= min(start+longest, len(data)-checksumSize); end++ {
 			if lookup3(data[start:end]) == binary.LittleEndian.Uint32(data[end:]) {
-				seals = append(seals, seal{start, end})
+				checksums = append(checksums, checksummed{start, end})
 				break
 			}
 		}
 	}
-	return seals
+	return checksums
 }
 
 // FuzzFile edits the samples and then mends their checksums, which would
@@ -77,10 +77,10 @@ func findSeals(data []byte) []seal {
 // of position and one of value.
 func FuzzFile(f *testing.F) {
 	var files [][]byte
-	var seals [][]seal
+	var checksums [][]checksummed
 	for i, path := range must(filepath.Glob(samples + "/*.h5")) {
 		data := sample(f, filepath.Base(path))
-		files, seals = append(files, data), append(seals, findSeals(data))
+		files, checksums = append(files, data), append(checksums, findChecksums(data))
 		f.Add(uint8(i), []byte{})
 		f.Add(uint8(i), []byte("some edits here and there"))
 	}
@@ -90,7 +90,7 @@ func FuzzFile(f *testing.F) {
 		for ; len(edits) >= 3; edits = edits[3:] {
 			data[int(binary.LittleEndian.Uint16(edits))%len(data)] = edits[2]
 		}
-		for _, s := range seals[i] {
+		for _, s := range checksums[i] {
 			binary.LittleEndian.PutUint32(data[s.end:], lookup3(data[s.start:s.end]))
 		}
 		defer limitAllocation(t)()
@@ -125,7 +125,7 @@ func limitAllocation(t *testing.T) func() {
 func FuzzLZF(f *testing.F) {
 	f.Add([]byte("\x02abc\x20\x02\xe0\x10\x00"))
 	f.Fuzz(func(t *testing.T, src []byte) {
-		roomy := make([]byte, 88*len(src)+64)
+		roomy := make([]byte, lzfRatio*len(src)+64)
 		n, err := decodeLZF(roomy, src)
 		if err != nil {
 			return

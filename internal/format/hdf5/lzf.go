@@ -2,6 +2,9 @@ package hdf5
 
 import "errors"
 
+// lzfRatio is that of the longest copy: 264 bytes from 3.
+const lzfRatio = 88
+
 var errLZF = errors.New("lzf data is damaged")
 
 // decodeLZF decodes the format of LibLZF, which h5py bundles. A control byte

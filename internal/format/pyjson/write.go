@@ -84,8 +84,4 @@ func appendList[T any](dst []byte, values []T) []byte {
 }
 
 // Document returns value as the content of a .json file.
-func Document(value any) []byte {
-	var out bytes.Buffer
-	_ = json.Indent(&out, Append(nil, value), "", "  ") // Append writes valid JSON
-	return append(out.Bytes(), '\n')
-}
+func Document(value any) []byte { return Indent(Append(nil, value)) }

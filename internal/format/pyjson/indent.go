@@ -1,0 +1,47 @@
+package pyjson
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+const (
+	indentation = "  "
+	// maxIndentation bounds the white space that is added to a document. It
+	// grows with the square of the nesting: 18 KB of brackets would get 160 MB.
+	maxIndentation = 64 << 20
+)
+
+// Indent returns valid JSON as the content of a .json file. It is indented,
+// unless that would add over 64 MiB to it.
+func Indent(text []byte) []byte {
+	text = bytes.TrimSpace(text)
+	var out bytes.Buffer
+	if indentationSize(text) > maxIndentation || json.Indent(&out, text, "", indentation) != nil { // it fails past 10,000 levels
+		out.Write(text)
+	}
+	return append(out.Bytes(), '\n')
+}
+
+// indentationSize returns about how many bytes the indentation of text takes.
+func indentationSize(text []byte) int {
+	levels, depth, inString := 0, 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\': // only a string has one
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '[' || c == '{':
+			depth++
+			levels += depth
+		case c == ']' || c == '}':
+			depth--
+			levels += depth
+		case c == ',':
+			levels += depth
+		}
+	}
+	return levels * len(indentation)
+}
