@@ -33,7 +33,10 @@ func TestAnHDF5FileAppearsUnderArrays(t *testing.T) {
 			t.Errorf("%q is not in the log:\n%s", want, log)
 		}
 	}
-	shardfs(t, "verify", sample("hdf5/structure_latest.h5")).succeeded(t) // what is unsupported is no damage
+	// What is unsupported is no damage, but verify has not checked it.
+	if got := shardfs(t, "verify", sample("hdf5/structure_latest.h5")); got.status != 1 || !strings.Contains(got.stdout, "0 damaged, 9 left out") {
+		t.Errorf("verify gives %+v", got)
+	}
 }
 
 func TestHDF5DamageAndChange(t *testing.T) {

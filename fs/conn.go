@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -16,9 +17,17 @@ import (
 
 // The opcodes of linux/fuse.h that a conn looks at.
 const (
-	opRead      = 15
-	opInit      = 26
-	opInterrupt = 36
+	opLookup      = 1
+	opGetAttr     = 3
+	opOpen        = 14
+	opRead        = 15
+	opRelease     = 18
+	opInit        = 26
+	opOpenDir     = 27
+	opReadDir     = 28
+	opInterrupt   = 36
+	opIoctl       = 39
+	opReadDirPlus = 44
 )
 
 const (
@@ -28,8 +37,10 @@ const (
 	requestSize = 8192
 	// replySize holds the largest read, or any other reply with its header.
 	replySize = maxRead + 4096
-	// maxWorkers bounds the requests in progress; others wait in the kernel.
-	maxWorkers = 256
+	// maxWorkers bounds the requests in progress; others wait in the kernel. It is
+	// far above the readers of a node, because those of a hung source must not
+	// take every worker. A worker that waits holds about 20 KiB.
+	maxWorkers = 8192
 )
 
 // A conn moves requests and replies over /dev/fuse. go-fuse decodes and
@@ -42,17 +53,23 @@ type conn struct {
 
 	workers       sync.WaitGroup
 	running, idle atomic.Int32
+	calls         calls
+	// ended is closed once the kernel has closed the connection.
+	ended   chan struct{}
+	endOnce sync.Once
 }
 
+// replyBuffers are for the requests that never wait for a source.
 var replyBuffers = parallel.Stack[[]byte]{Limit: 32, New: func() []byte { return make([]byte, replySize) }}
 
 // A worker answers one request at a time.
 type worker struct {
 	*conn
 	request [requestSize]byte
-	header  fuse.OutHeader
-	vector  [1 + readahead.MaxParts]unix.Iovec
+	call    call
+	replier replier
 	reply   reply
+	buf     []byte // for the replies that are not reads
 }
 
 func (w *worker) inHeader() *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&w.request)) }
@@ -79,15 +96,20 @@ func (c *conn) handshake() (capabilities uint64, err error) {
 }
 
 // serve returns once the filesystem is unmounted and all requests are answered.
+// It does not wait long for abandoned ones, whose source may never answer.
 func (c *conn) serve() {
-	// The first reads should not have to wait for pages.
-	for _, buf := range [][]byte{replyBuffers.Get(), replyBuffers.Get(), replyBuffers.Get()} {
-		clear(buf)
-		replyBuffers.Put(buf)
-	}
 	c.addWorker()
-	c.workers.Wait()
-	_ = unix.Close(c.fd) // the connection has ended
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		c.workers.Wait()
+		_ = unix.Close(c.fd) // the connection has ended
+	}()
+	<-c.ended
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
 }
 
 func (c *conn) addWorker() {
@@ -99,8 +121,8 @@ func (c *conn) addWorker() {
 	c.workers.Go((&worker{conn: c}).work)
 }
 
-// work makes sure that someone is listening while it answers, since any request
-// may wait for the source.
+// work answers requests. Any of them may wait for a source, so it first makes
+// sure that another worker is listening.
 func (w *worker) work() {
 	defer w.running.Add(-1)
 	for {
@@ -109,6 +131,7 @@ func (w *worker) work() {
 			if !errors.Is(err, unix.ENODEV) && !errors.Is(err, unix.ECONNABORTED) {
 				w.raw.opts.Log.Error("cannot read from /dev/fuse", "err", err)
 			}
+			w.endOnce.Do(func() { close(w.ended) })
 			return
 		}
 		if w.idle.Add(-1) == 0 {
@@ -133,34 +156,71 @@ func (w *worker) receive() (int, error) {
 }
 
 func (w *worker) answer(request []byte) {
-	buf := replyBuffers.Get()
-	defer replyBuffers.Put(buf)
-	if w.inHeader().Opcode == opRead {
-		in := (*fuse.ReadIn)(unsafe.Pointer(&w.request))
-		if int(in.Size) > len(buf) { // before Linux 4.20 the limit is 32 pages, of any size
-			buf = make([]byte, in.Size)
-		}
-		defer w.reply.release()
-		w.send(w.raw.read(in, buf[:in.Size], &w.reply), w.reply.parts)
+	in := w.inHeader()
+	if in.Opcode == opInterrupt {
+		w.interrupt(request)
 		return
 	}
-	n, status := w.protocol.HandleRequest([][]byte{request}, [][]byte{buf})
-	switch {
-	case !status.Ok():
-		w.send(status, nil)
-	case n > 0 && w.inHeader().Opcode != opInterrupt: // a reply would have the interrupt sent again
-		_, _ = unix.Write(w.fd, buf[:n]) // fails if the caller is gone
+	w.calls.begin(in, &w.call)
+	defer w.calls.end(in.Unique, &w.call)
+	read := (*fuse.ReadIn)(unsafe.Pointer(&w.request))
+	switch in.Opcode {
+	case opRead:
+		defer w.reply.release()
+		w.send(w.raw.read(read, &w.reply, w.call.abandoned), w.reply.parts)
+	case opReadDir, opReadDirPlus:
+		w.forward(request, w.replyBuffer(int(read.Size)))
+	case opLookup, opGetAttr, opOpen, opOpenDir, opRelease:
+		w.forward(request, w.replyBuffer(0))
+	default:
+		buf := replyBuffers.Get()
+		defer replyBuffers.Put(buf)
+		w.forward(request, buf)
 	}
 }
 
-// send writes a reply straight from its parts.
+// replyBuffer returns room for the fixed part of any reply and a payload. It is
+// no larger than that, since hundreds of requests may be waiting for a source.
+func (w *worker) replyBuffer(payload int) []byte {
+	const fixedPart = 512
+	if len(w.buf) < fixedPart+payload {
+		w.buf = make([]byte, fixedPart+payload)
+	}
+	return w.buf
+}
+
+// forward has go-fuse answer a request.
+func (w *worker) forward(request, buf []byte) {
+	n, status := w.protocol.HandleRequest([][]byte{request}, [][]byte{buf})
+	if !status.Ok() {
+		w.send(status, nil)
+	} else if n > 0 {
+		if _, err := unix.Write(w.fd, buf[:n]); errors.Is(err, unix.ENOENT) { // the request was abandoned
+			w.raw.undo(w.inHeader().Opcode, buf[headerSize:n])
+		}
+	}
+}
+
 func (w *worker) send(status fuse.Status, parts [][]byte) {
-	const headerSize = int(unsafe.Sizeof(w.header))
-	w.header = fuse.OutHeader{Length: uint32(headerSize), Status: -int32(status), Unique: w.inHeader().Unique}
-	vector := append(w.vector[:0], unix.Iovec{Base: (*byte)(unsafe.Pointer(&w.header)), Len: uint64(headerSize)})
+	w.replier.fd = w.fd
+	w.replier.write(w.inHeader().Unique, status, parts)
+}
+
+const headerSize = int(unsafe.Sizeof(fuse.OutHeader{}))
+
+// A replier writes replies straight from their parts, and allocates nothing.
+type replier struct {
+	fd     int
+	header fuse.OutHeader
+	vector [1 + readahead.MaxParts]unix.Iovec
+}
+
+func (r *replier) write(unique uint64, status fuse.Status, parts [][]byte) {
+	r.header = fuse.OutHeader{Length: uint32(headerSize), Status: -int32(status), Unique: unique}
+	vector := append(r.vector[:0], unix.Iovec{Base: (*byte)(unsafe.Pointer(&r.header)), Len: uint64(headerSize)})
 	for _, part := range parts {
 		vector = append(vector, unix.Iovec{Base: unsafe.SliceData(part), Len: uint64(len(part))})
-		w.header.Length += uint32(len(part))
+		r.header.Length += uint32(len(part))
 	}
-	_, _, _ = unix.Syscall(unix.SYS_WRITEV, uintptr(w.fd), uintptr(unsafe.Pointer(&vector[0])), uintptr(len(vector))) // fails if the caller is gone
+	_, _, _ = unix.Syscall(unix.SYS_WRITEV, uintptr(r.fd), uintptr(unsafe.Pointer(&vector[0])), uintptr(len(vector))) // fails if the caller is gone
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// An openDir keeps its snapshot, so that a listing never mixes two trees.
+// An openDir keeps its binding, so that a listing never mixes two trees.
 type openDir struct {
-	snapshot
+	binding
 	control exchange
 }
 
@@ -23,7 +23,7 @@ func (r *rawFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) f
 	if err != nil {
 		return r.errno(err, s.slot, "")
 	}
-	out.Fh = r.dirs.add(&openDir{snapshot: s})
+	out.Fh = r.dirs.add(&openDir{binding: s})
 	return fuse.OK
 }
 
@@ -42,7 +42,7 @@ func (r *rawFS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEnt
 		lookup := out.AddDirLookupEntry(e)
 		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && e.Mode == fuse.S_IFDIR {
 			// A damaged entry is listed, and fails when it is looked up.
-			_ = parallel.Safely(func() error { return r.entry(d.snapshot, position, e.Name, lookup) })
+			_ = parallel.Safely(func() error { return r.entry(d.binding, position, e.Name, lookup) })
 		}
 		return lookup != nil
 	})

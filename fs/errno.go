@@ -9,6 +9,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -19,12 +20,14 @@ var errRetired = errors.New("the node is not in the current tree")
 const estale = fuse.Status(syscall.ESTALE)
 
 // errno is the one place where an error becomes an errno. A source's own errno
-// is never passed on, lest a lost chunk file look like a name that is not in
+// is never passed on, or a lost chunk file would look like a name that is not in
 // the tree. The request was about name in dir, which is nil if unknown.
 func (r *rawFS) errno(err error, dir *slot, name string) fuse.Status {
 	switch {
 	case err == nil:
 		return fuse.OK
+	case errors.Is(err, readahead.ErrCancelled):
+		return fuse.EINTR
 	case errors.Is(err, errRetired):
 		return estale
 	case errors.Is(err, views.ErrNotFound):

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -23,11 +25,16 @@ type openFile struct {
 	attr   fuse.Attr
 	handle views.Handle
 	lender lender // the handle, if it is one
+
+	// inUse is held for reading by each read. One that was abandoned may still be
+	// running when the kernel releases the file.
+	inUse  sync.RWMutex
+	closed bool
 }
 
 // A lender is a handle that can give its bytes without copying them.
 type lender interface {
-	Lend(loan *readahead.Loan, buf []byte, off int64) error
+	Lend(loan *readahead.Loan, off int64, size int, cancel <-chan struct{}) error
 }
 
 func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -52,49 +59,73 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 
 func (r *rawFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	f := r.files.remove(in.Fh)
-	r.errno(f.handle.Close(), f.parent, f.name)
+	closeLocked := func() error {
+		defer f.inUse.Unlock()
+		f.closed = true
+		return f.handle.Close()
+	}
+	if f.inUse.TryLock() {
+		r.errno(closeLocked(), f.parent, f.name)
+		return
+	}
+	go func() {
+		f.inUse.Lock()
+		r.errno(parallel.Safely(closeLocked), f.parent, f.name)
+	}()
 }
 
-// read fills out, which the caller releases once it is sent. It ignores
-// interrupts: any signal sends one, and other readers may await the same work.
-func (r *rawFS) read(in *fuse.ReadIn, buf []byte, out *reply) fuse.Status {
+// read fills out, which the caller releases once it is sent.
+func (r *rawFS) read(in *fuse.ReadIn, out *reply, abandoned <-chan struct{}) fuse.Status {
 	f := r.files.get(in.Fh)
-	if in.Offset >= f.attr.Size || len(buf) == 0 {
+	if f == nil { // the read was abandoned, and its file released, before it came this far
+		return fuse.EINTR
+	}
+	if in.Offset >= f.attr.Size || in.Size == 0 {
 		return fuse.OK
 	}
-	buf = buf[:min(uint64(len(buf)), f.attr.Size-in.Offset)]
-	if err := parallel.Safely(func() error { return out.fill(f, buf, int64(in.Offset)) }); err != nil {
+	size := int(min(uint64(in.Size), f.attr.Size-in.Offset))
+	if err := parallel.Safely(func() error { return out.fill(f, int64(in.Offset), size, abandoned) }); err != nil {
 		out.release()
 		return r.errno(err, f.parent, f.name)
 	}
 	r.reads.Add(1)
-	r.bytes.Add(int64(len(buf)))
+	r.bytes.Add(int64(size))
 	return fuse.OK
 }
 
 // A reply is the bytes of one read.
 type reply struct {
 	loan   readahead.Loan
+	pooled []byte // from replyBuffers, for a handle that is no lender
 	copied [1][]byte
 	parts  [][]byte // of loan or copied
 }
 
-// fill gets all of buf or fails: the kernel takes a short read for the end of
-// the file, and fills the rest of a page with zeros.
-func (p *reply) fill(f *openFile, buf []byte, off int64) error {
+// fill gets all size bytes or fails: the kernel takes a short read for the end
+// of the file, and fills the rest of a page with zeros.
+func (p *reply) fill(f *openFile, off int64, size int, abandoned <-chan struct{}) error {
+	f.inUse.RLock()
+	defer f.inUse.RUnlock()
+	if f.closed {
+		return readahead.ErrCancelled
+	}
 	if f.lender != nil {
-		err := f.lender.Lend(&p.loan, buf, off)
+		err := f.lender.Lend(&p.loan, off, size, abandoned)
 		p.parts = p.loan.Parts()
 		return err
 	}
-	if n, err := f.handle.ReadAt(buf, off); n < len(buf) {
-		return fmt.Errorf("read %d of %d bytes: %w", n, len(buf), cmp.Or(err, io.ErrUnexpectedEOF))
+	p.pooled = replyBuffers.Get()
+	buf := slices.Grow(p.pooled[:0], size)[:size] // before Linux 4.20 the limit is 32 pages, of any size
+	if n, err := f.handle.ReadAt(buf, off); n < size {
+		return fmt.Errorf("read %d of %d bytes: %w", n, size, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
 	p.copied[0], p.parts = buf, p.copied[:]
 	return nil
 }
 
 func (p *reply) release() {
-	p.loan.Return()
+	if p.loan.Return(); p.pooled != nil {
+		replyBuffers.Put(p.pooled)
+	}
 	*p = reply{}
 }

@@ -1,12 +1,20 @@
 // Package fs serves a [views.Dir] over FUSE, read-only.
 //
-// It keeps a small slot for each directory that the kernel has looked up, and
+// FUSE lets a process, the server, answer the kernel's requests for a mounted
+// filesystem. The kernel first looks up each name, which gives it a node id, and
+// later tells the server to forget that. A file is read either through the
+// kernel's page cache or with direct I/O, which passes each read on as it is.
+//
+// The server keeps a small slot for each directory that the kernel has looked up, and
 // nothing for a file until it is opened, so the size of the tree does not
 // matter. [Server.Swap] replaces the tree under running programs: open files
 // keep their bytes, and directories carry on by name.
 //
 // Mounting and unmounting are left to the caller, who hands [New] a descriptor
 // of /dev/fuse that is mounted already.
+//
+// A request that has waited for a second is answered with EINTR if its caller
+// has had a signal. The call into the tree is left to finish.
 package fs
 
 import (
@@ -31,8 +39,10 @@ const (
 	timeoutSlack = 50 * time.Millisecond
 	// maxRead is the largest request that Linux sends by default.
 	maxRead = 1 << 20
-	// maxBackground bounds the page cache's readahead requests in flight.
-	maxBackground = 64
+	// maxBackground bounds the page cache's readahead requests in flight. At the
+	// bound the kernel holds back all further ones, so the readers of a hung
+	// source must not be able to reach it.
+	maxBackground = maxWorkers / 2
 )
 
 // Options adjust a [Server].
@@ -72,7 +82,7 @@ type rawFS struct {
 func New(fd int, root views.Dir, opts Options) (*Server, error) {
 	raw := newRawFS(root, opts)
 	unix.CloseOnExec(fd)
-	c := &conn{fd: fd, raw: raw}
+	c := &conn{fd: fd, raw: raw, calls: calls{active: make(map[uint64]*call)}, ended: make(chan struct{})}
 	c.protocol = fuse.NewProtocolServer(raw, &fuse.MountOptions{
 		MaxWrite:                 maxRead,
 		MaxBackground:            maxBackground,

@@ -178,11 +178,11 @@ func TestControlAnswersItsOwnerInPieces(t *testing.T) {
 func BenchmarkRead(b *testing.B) {
 	k := newKernel(folder("f", text(strings.Repeat("x", 4096))))
 	opened, _ := k.open(k.id("f"))
-	in, buf := &fuse.ReadIn{Fh: opened.Fh}, make([]byte, 4096)
+	in := &fuse.ReadIn{Fh: opened.Fh, Size: 4096}
 	var out reply
 	b.ReportAllocs()
 	for b.Loop() {
-		k.rawFS.read(in, buf, &out)
+		k.rawFS.read(in, &out, nil)
 		out.release()
 	}
 }

@@ -57,7 +57,7 @@ func (k *kernel) open(id uint64) (out fuse.OpenOut, status fuse.Status) {
 func (k *kernel) read(handle, off uint64, size int) (string, fuse.Status) {
 	var out reply
 	defer out.release()
-	status := k.rawFS.read(&fuse.ReadIn{Fh: handle, Offset: off}, make([]byte, size), &out)
+	status := k.rawFS.read(&fuse.ReadIn{Fh: handle, Offset: off, Size: uint32(size)}, &out, nil)
 	return string(bytes.Join(out.parts, nil)), status
 }
 

@@ -32,7 +32,7 @@ func (r *rawFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *f
 
 // entry describes a child to the kernel, which counts that as a lookup. It
 // leaves out alone if it fails.
-func (r *rawFS) entry(parent snapshot, position int, name string, out *fuse.EntryOut) error {
+func (r *rawFS) entry(parent binding, position int, name string, out *fuse.EntryOut) error {
 	if position >= maxEntries {
 		return errTooManyEntries
 	}

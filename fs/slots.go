@@ -15,7 +15,7 @@ import (
 // A node id is a serial number, which is never reused, above positionBits that
 // are zero for a directory and the position plus one for a file. A directory's
 // serial is its slot's, and lasts. A file's is that of its directory's
-// snapshot, and ends with the tree, so the kernel cannot confuse the pages or
+// binding, and ends with the tree, so the kernel cannot confuse the pages or
 // the size of two versions.
 const (
 	positionBits = 28
@@ -45,9 +45,9 @@ type slot struct {
 	origin uint64 // see originOf
 
 	// Guarded by slotTable.mu.
-	lookups        uint64
-	dir            views.Dir // nil from a swap until the next use
-	snapshotSerial uint64
+	lookups       uint64
+	dir           views.Dir // nil from a swap until the next use
+	bindingSerial uint64
 }
 
 func (s *slot) id() uint64 { return s.serial << positionBits }
@@ -69,14 +69,14 @@ func originOf(dir views.Dir) uint64 {
 	return 0
 }
 
-// A snapshot is a slot's directory in one tree.
-type snapshot struct {
+// A binding is a slot together with its directory in one tree.
+type binding struct {
 	slot   *slot
 	dir    views.Dir
 	serial uint64
 }
 
-func (s snapshot) fileID(position int) uint64 { return s.serial<<positionBits | uint64(position+1) }
+func (s binding) fileID(position int) uint64 { return s.serial<<positionBits | uint64(position+1) }
 
 // A slotTable maps node ids to directories. It never calls into the tree while
 // it holds its lock, so a slow directory holds up no other.
@@ -84,13 +84,13 @@ type slotTable struct {
 	root *slot
 
 	mu         sync.Mutex
-	bySerial   map[uint64]*slot // by their own serials and those of their snapshots
+	bySerial   map[uint64]*slot // by their own serials and those of their bindings
 	byPlace    map[place]*slot
 	lastSerial uint64
 }
 
 func newSlotTable(root views.Dir) *slotTable {
-	s := &slot{serial: rootSerial, inode: rootInode, dir: root, snapshotSerial: rootSerial}
+	s := &slot{serial: rootSerial, inode: rootInode, dir: root, bindingSerial: rootSerial}
 	return &slotTable{root: s, bySerial: map[uint64]*slot{rootSerial: s}, byPlace: make(map[place]*slot), lastSerial: rootSerial}
 }
 
@@ -100,34 +100,34 @@ func (t *slotTable) len() int {
 	return len(t.byPlace) + 1
 }
 
-// dir returns the snapshot of the directory with the given node id.
-func (t *slotTable) dir(id uint64) (snapshot, error) {
+// dir returns the binding of the directory with the given node id.
+func (t *slotTable) dir(id uint64) (binding, error) {
 	serial, _, _ := splitID(id)
 	t.mu.Lock()
 	s := t.bySerial[serial]
 	t.mu.Unlock()
 	if s == nil {
-		return snapshot{}, errRetired
+		return binding{}, errRetired
 	}
 	return t.resolve(s)
 }
 
-// holder returns the snapshot with the given serial, if it is still current.
-func (t *slotTable) holder(serial uint64) (snapshot, error) {
+// holder returns the binding with the given serial, if it is still current.
+func (t *slotTable) holder(serial uint64) (binding, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.bySerial[serial]
-	if s == nil || s.snapshotSerial != serial {
-		return snapshot{}, errRetired
+	if s == nil || s.bindingSerial != serial {
+		return binding{}, errRetired
 	}
-	return s.snapshot(), nil
+	return s.binding(), nil
 }
 
-// resolve returns a slot's snapshot, and finds it by name after a swap.
-func (t *slotTable) resolve(s *slot) (snapshot, error) {
+// resolve returns a slot's binding, and finds it by name after a swap.
+func (t *slotTable) resolve(s *slot) (binding, error) {
 	for {
 		t.mu.Lock()
-		current := s.snapshot()
+		current := s.binding()
 		t.mu.Unlock()
 		if current.dir != nil {
 			return current, nil
@@ -149,7 +149,7 @@ func (t *slotTable) resolve(s *slot) (snapshot, error) {
 
 // rebind gives s the directory that was found in parent, unless the tree has
 // been swapped again since. It reports false if s has been forgotten.
-func (t *slotTable) rebind(s *slot, parent snapshot, dir views.Dir) bool {
+func (t *slotTable) rebind(s *slot, parent binding, dir views.Dir) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s.lookups > 0 && s.dir == nil && parent.isCurrent() {
@@ -160,7 +160,7 @@ func (t *slotTable) rebind(s *slot, parent snapshot, dir views.Dir) bool {
 
 // enter counts a lookup of dir, which was found in parent, and returns its
 // slot. It returns nil if parent belongs to an earlier tree.
-func (t *slotTable) enter(parent snapshot, name string, dir views.Dir) *slot {
+func (t *slotTable) enter(parent binding, name string, dir views.Dir) *slot {
 	at, origin := place{parent.slot, name}, originOf(dir)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -171,7 +171,7 @@ func (t *slotTable) enter(parent snapshot, name string, dir views.Dir) *slot {
 	switch {
 	case s == nil || s.origin != origin:
 		t.lastSerial++
-		s = &slot{place: at, serial: t.lastSerial, inode: at.inode(), origin: origin, dir: dir, snapshotSerial: t.lastSerial}
+		s = &slot{place: at, serial: t.lastSerial, inode: at.inode(), origin: origin, dir: dir, bindingSerial: t.lastSerial}
 		t.bySerial[s.serial], t.byPlace[at] = s, s
 	case s.dir == nil:
 		t.bind(s, dir)
@@ -210,19 +210,19 @@ func (t *slotTable) swap(root views.Dir) {
 
 // The functions below need slotTable.mu.
 
-func (s *slot) snapshot() snapshot { return snapshot{s, s.dir, s.snapshotSerial} }
+func (s *slot) binding() binding { return binding{s, s.dir, s.bindingSerial} }
 
-func (s snapshot) isCurrent() bool { return s.slot.snapshotSerial == s.serial }
+func (s binding) isCurrent() bool { return s.slot.bindingSerial == s.serial }
 
 func (t *slotTable) bind(s *slot, dir views.Dir) {
 	t.lastSerial++
-	s.dir, s.snapshotSerial = dir, t.lastSerial
-	t.bySerial[s.snapshotSerial] = s
+	s.dir, s.bindingSerial = dir, t.lastSerial
+	t.bySerial[s.bindingSerial] = s
 }
 
 func (t *slotTable) unbind(s *slot) {
-	if s.snapshotSerial != s.serial {
-		delete(t.bySerial, s.snapshotSerial)
+	if s.bindingSerial != s.serial {
+		delete(t.bySerial, s.bindingSerial)
 	}
-	s.dir, s.snapshotSerial = nil, 0
+	s.dir, s.bindingSerial = nil, 0
 }

@@ -1,5 +1,10 @@
 // Package npy describes arrays in NumPy's terms, and presents any array as the
 // file that np.save would write for it.
+//
+// An [Array] has a [DType], which is the type of its elements, and a shape,
+// which is its length along each axis. A flat index counts elements in C order,
+// in which the last axis varies fastest. A .npy file is a short text header that
+// gives the type and the shape, followed by the elements.
 package npy
 
 import (

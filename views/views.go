@@ -1,12 +1,15 @@
-// Package views defines the read-only tree that shardfs serves. Each of its
-// sub-packages turns one kind of source into such a tree.
+// Package views defines the read-only tree that shardfs serves. A view is the
+// part of the tree that one source adds, and each package below this one makes
+// the view of one kind of source.
 //
-// A tree is a snapshot: a node never changes, and taking in a changed source
-// means building a new tree. Nodes are made on demand and are cheap to drop,
-// so a tree of 200 million files costs nothing until it is walked. Every
-// method is safe for concurrent use.
+// A tree is made of nodes, each a [File] or a [Dir]. The entries of a directory
+// have positions, which count from 0. A node never changes, so taking in a
+// changed source means building a new tree. Nodes are made on demand and are
+// cheap to drop, so a tree of 200 million files costs nothing until it is
+// walked. Every method is safe for concurrent use.
 //
-// An error names the source file and the cause.
+// An error names the source file and the cause. An error of the storage is not
+// remembered, so the same call may succeed later.
 package views
 
 import (
@@ -48,7 +51,8 @@ type Dir interface {
 	// Len returns the number of positions. Entry and Child may be called once
 	// Len or Find has succeeded.
 	Len() (int, error)
-	// Entry describes position i as cheaply as it can, or reports it vacant.
+	// Entry describes position i as cheaply as it can, or reports it vacant. It
+	// cannot fail, so Len does if it is not known which entries there are.
 	// An entry that is damaged is listed, and fails in Child or when read.
 	Entry(i int) (entry Entry, ok bool)
 	// Find returns the position of name, or ErrNotFound.

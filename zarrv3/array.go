@@ -2,15 +2,23 @@ package zarrv3
 
 import (
 	"bytes"
+	"fmt"
+	"io/fs"
+	"slices"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
 
 // An Array is an open Zarr array: an [npy.Array], safe for concurrent use. It
 // is small, since all that it has opened, read and decoded is in its cache.
+//
+// A method that is given a range or a row outside the array returns an error
+// that wraps [io/fs.ErrInvalid].
 type Array struct {
 	dtype   npy.DType
 	modTime time.Time // of the metadata
@@ -30,6 +38,7 @@ var sharedCache = cache.New(256 << 20)
 // variable-length text to find the longest value.
 //
 // Programs other than shardfs pass a nil c, and share one cache of 256 MiB.
+// For an array in a folder, [OpenDir] is simpler.
 func Open(store Store, path string, c *cache.Cache) (*Array, error) {
 	if c == nil {
 		c = sharedCache
@@ -64,6 +73,12 @@ func (a *Array) Shape() []int64 { return a.grid.Shape }
 
 // Read implements [npy.Array]. What has to be decoded is decoded in parallel.
 func (a *Array) Read(dst []byte, first int64) error {
+	if len(dst)%a.dtype.Size != 0 {
+		return fmt.Errorf("zarrv3: a buffer of %d bytes does not hold whole elements of %d: %w", len(dst), a.dtype.Size, fs.ErrInvalid)
+	}
+	if err := a.checkRange(first, int64(len(dst)/a.dtype.Size)); err != nil {
+		return err
+	}
 	defer a.toLittleEndian(dst)
 	return a.grid.Read(dst, first)
 }
@@ -71,8 +86,32 @@ func (a *Array) Read(dst []byte, first int64) error {
 // Gather fills dst with the given rows, which are indexes along the first
 // axis. It goes chunk by chunk, and decodes only the blocks that hold them.
 func (a *Array) Gather(dst []byte, rows []int64) error {
+	if err := a.checkRows(dst, rows); err != nil {
+		return err
+	}
 	defer a.toLittleEndian(dst)
 	return a.grid.Gather(dst, rows)
+}
+
+func (a *Array) checkRange(first, count int64) error {
+	if total := array.Count(a.Shape()); first < 0 || count < 0 || count > total-first {
+		return fmt.Errorf("zarrv3: %d elements from index %d lie outside an array of %d: %w", count, first, total, fs.ErrInvalid)
+	}
+	return nil
+}
+
+func (a *Array) checkRows(dst []byte, rows []int64) error {
+	length, rowSize := int64(1), int64(a.dtype.Size) // a scalar counts as one row
+	if shape := a.Shape(); len(shape) > 0 {
+		length, rowSize = shape[0], rowSize*array.Count(shape[1:])
+	}
+	if i := slices.IndexFunc(rows, func(row int64) bool { return row < 0 || row >= length }); i >= 0 {
+		return fmt.Errorf("zarrv3: row %d lies outside an array of %d rows: %w", rows[i], length, fs.ErrInvalid)
+	}
+	if rowSize > 0 && int64(len(dst))/rowSize < int64(len(rows)) {
+		return fmt.Errorf("zarrv3: a buffer of %d bytes does not hold %d rows of %d: %w", len(dst), len(rows), rowSize, fs.ErrInvalid)
+	}
+	return nil
 }
 
 func (a *Array) toLittleEndian(data []byte) {
@@ -86,6 +125,9 @@ func (a *Array) toLittleEndian(data []byte) {
 // little-endian array of one dimension it neither copies nor, where the range
 // is cached, allocates.
 func (a *Array) Visit(first, count int64, visit func(first int64, data []byte)) error {
+	if err := a.checkRange(first, count); err != nil {
+		return err
+	}
 	if !a.bigEndian {
 		return a.grid.Visit(first, count, visit)
 	}
@@ -99,15 +141,19 @@ func (a *Array) Visit(first, count int64, visit func(first int64, data []byte)) 
 // Prefetch decodes what a flat range needs into the cache, in order and on all
 // cores. It returns once that is done or stop is closed.
 func (a *Array) Prefetch(first, count int64, stop <-chan struct{}) error {
-	if len(a.locator.pipeline.innermost().stages) == 0 {
-		return nil
+	if err := a.checkRange(first, count); err != nil || len(a.locator.pipeline.innermost().stages) == 0 {
+		return err
 	}
 	return a.grid.Prefetch(first, count, stop)
 }
 
 // Retire says that a range of a one-dimensional array has been read and is
 // unlikely to be needed again, so that its memory is the first to be reused.
-func (a *Array) Retire(first, count int64) { a.grid.Retire(first, count) }
+func (a *Array) Retire(first, count int64) {
+	if a.checkRange(first, count) == nil {
+		a.grid.Retire(first, count)
+	}
+}
 
 // Stream returns the array for one reader that goes through it in order, until
 // closed is. That reader does not fill the cache with an array that outgrows it.
@@ -117,15 +163,43 @@ func (a *Array) Stream(closed <-chan struct{}) npy.Array {
 	return &streaming
 }
 
-// ModTime returns the newest time among the metadata and the objects that a
-// flat range falls in, leaving out those that fail to open. It reads nothing,
-// and a read that follows finds the objects open.
+// ModTime is [Array.LastWrite] without its error.
 func (a *Array) ModTime(first, count int64) time.Time {
-	newest := a.modTime
+	newest, _ := a.LastWrite(first, count)
+	return newest
+}
+
+// LastWrite returns the newest time among the metadata and the objects that a
+// flat range falls in. It decodes nothing, and a read that follows finds the
+// objects open. If some fail to open, it returns the time of the others too.
+func (a *Array) LastWrite(first, count int64) (newest time.Time, err error) {
+	if err := a.checkRange(first, count); err != nil {
+		return a.modTime, err
+	}
+	newest = a.modTime
 	a.grid.Touched(first, count, func(position []int64) {
-		if object, _ := a.locator.object(a.locator.corner(position)); object != nil && object.modTime.After(newest) {
-			newest = object.modTime
+		if source.IsTemporary(err) {
+			return
+		}
+		if object, failure := a.locator.object(a.locator.corner(position)); failure != nil {
+			err = failure
+		} else if object != nil {
+			newest = source.Newest(newest, object.modTime)
 		}
 	})
-	return newest
+	return newest, err
+}
+
+// IsStored reports whether the object that holds the element at a flat index
+// exists. If it does not, the element reads as the fill value.
+func (a *Array) IsStored(index int64) (stored bool, err error) {
+	if err := a.checkRange(index, 1); err != nil {
+		return false, err
+	}
+	a.grid.Touched(index, 1, func(position []int64) {
+		var object *storedObject
+		object, err = a.locator.object(a.locator.corner(position))
+		stored = object != nil
+	})
+	return stored, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A locator finds the stored bytes of an array's innermost chunks.
@@ -17,7 +18,10 @@ type locator struct {
 	layout   grid.Layout
 	pipeline *pipeline
 	objects  cache.Owner
-	versions versions
+	// opened has the versions of the objects. The cache may keep the index or the
+	// blocks of an object longer than the object itself, and they must never be
+	// joined with those of its replacement.
+	opened source.Snapshot
 }
 
 // A storedObject is a chunk file or a shard file. A nil one is absent.
@@ -27,7 +31,7 @@ type storedObject struct {
 }
 
 // objectFootprint is an object, its name and what a store keeps for it.
-const objectFootprint = 512
+const objectFootprint = 1024
 
 // corner returns the index of the first element of the innermost chunk at position.
 func (l *locator) corner(position []int64) []int64 {
@@ -58,10 +62,10 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 		key := join(l.path, l.keys.key(position))
 		object, err := l.store.Open(key)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, 0, l.versions.check(number, version{}, key)
+			return nil, 0, l.checkVersion(key, source.Version{}, key)
 		}
 		if err == nil {
-			err = l.versions.check(number, version{object.Size(), object.ModTime().UnixNano()}, object.Name())
+			err = l.checkVersion(key, versionOf(object), object.Name())
 		}
 		if err != nil {
 			return nil, 0, err
@@ -72,6 +76,16 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 		}
 		return &storedObject{s, object.ModTime()}, objectFootprint, nil
 	})
+}
+
+// maxVersions keeps an Array small. It is far above the objects of most arrays.
+const maxVersions = 4096
+
+func (l *locator) checkVersion(key string, found source.Version, name string) error {
+	if _, err := l.opened.Check(key, found, maxVersions); err != nil {
+		return source.Stale(name)
+	}
+	return nil
 }
 
 // find returns the stored bytes of the innermost chunk at position, if it has any.

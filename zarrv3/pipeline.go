@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/codec"
 	"github.com/shardfs/shardfs/internal/format/grid"
 )
@@ -121,7 +122,11 @@ func (s stage) run(src []byte, c *cache.Cache) (*cache.Entry, int, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		n, err := s.decode(scratch.Bytes(), src)
+		var n int
+		err = parallel.Safely(func() (err error) { // so that a panic cannot leak the scratch
+			n, err = s.decode(scratch.Bytes(), src)
+			return err
+		})
 		if err == nil && s.decoded.exact && int64(n) != s.decoded.bytes {
 			err = codec.WrongSize(int64(n), s.decoded.bytes)
 		}

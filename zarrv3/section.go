@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
@@ -55,7 +56,7 @@ func (s section) load(c *cache.Cache) (*cache.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.ReadAt(scratch.Bytes(), 0); err != nil {
+	if err := parallel.Safely(func() error { _, err := s.ReadAt(scratch.Bytes(), 0); return err }); err != nil {
 		scratch.Release()
 		return nil, err
 	}

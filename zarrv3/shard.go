@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // sharding is how chunks are packed in a shard, beside an index that has the
@@ -86,7 +87,13 @@ func (s *sharding) readIndex(dst []byte, shard section, start int64) error {
 	stored.name, stored.isPart = stored.name+": shard index", false
 	err := s.index.decodeInto(dst, stored)
 	// Without a checksum, ExZarr's index could pass for one that has other entries.
-	if (err != nil || len(s.index.stages) == 0 && totalSize(dst) != shard.size-stored.size) && s.isExZarr(shard) {
+	if source.IsTemporary(err) || err == nil && (len(s.index.stages) > 0 || totalSize(dst) == shard.size-stored.size) {
+		return err
+	}
+	switch exZarr, unread := s.isExZarr(shard); {
+	case unread != nil:
+		return unread
+	case exZarr:
 		return stored.damage(errors.New("is in ExZarr's own layout, not in Zarr's"))
 	}
 	return err
@@ -102,13 +109,13 @@ func totalSize(index []byte) (total int64) {
 
 // isExZarr recognises the shards of ExZarr. Its index has the number of chunks,
 // the position of each and then the entries, and its length is at the shard's edge.
-func (s *sharding) isExZarr(shard section) bool {
+func (s *sharding) isExZarr(shard section) (_ bool, err error) {
 	word := func(offset, size int64) int64 {
 		var value [8]byte
-		if offset < 0 || offset > shard.size-size {
+		if offset < 0 || offset > shard.size-size || err != nil {
 			return -1
 		}
-		_, _ = shard.ReadAt(value[:size], offset) // the read that failed will be reported
+		_, err = shard.ReadAt(value[:size], offset)
 		return int64(binary.LittleEndian.Uint64(value[:]))
 	}
 	var start, length int64
@@ -121,5 +128,6 @@ func (s *sharding) isExZarr(shard section) bool {
 	rank, chunks := int64(len(s.counts)), word(start, 4)
 	entries := chunks * (4 + 4*rank + entrySize)
 	checksum := s.index.stored.bytes - array.Count(s.counts)*entrySize
-	return chunks > 0 && length == 4+entries+checksum && word(start+4, 4) == rank
+	matches := chunks > 0 && length == 4+entries+checksum && word(start+4, 4) == rank
+	return matches, err
 }

@@ -1,10 +1,18 @@
-// Package zarrv3 reads ranges of Zarr arrays, of format 3 or 2.
+// Package zarrv3 reads ranges of Zarr arrays, of format 3 or 2. Start with
+// [OpenDir].
 //
-// It reads and decodes as little as the format allows: one inner chunk of a
-// shard, one block of a Blosc frame, and only the wanted bytes of a chunk that
-// is not compressed. Whatever the format can reveal about damage is checked,
-// and an error names the object and the cause. It wraps [errors.ErrUnsupported]
-// if the array may be sound, but has a type, codec or extension that is not read.
+// Zarr cuts an array into chunks, which are boxes of one shape, and passes each
+// through a list of codecs, such as a compressor. A [Store] keeps the results as
+// objects, which on a disk are files. An object holds one chunk, or many behind
+// an index; Zarr calls the latter a shard, and this package a chunk pack. A chunk
+// that is not stored reads as the array's fill value. A flat index counts
+// elements in C order, in which the last axis varies fastest.
+//
+// The package reads and decodes as little as the format allows: one chunk of a
+// pack, one block of a Blosc frame, and only the wanted bytes of a chunk that is
+// not compressed. Whatever the format can reveal about damage is checked, and an
+// error names the object and the cause. It wraps [errors.ErrUnsupported] if the
+// array may be sound, but has a type, codec or extension that is not read.
 package zarrv3
 
 import (

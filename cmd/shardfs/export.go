@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -43,11 +45,15 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts.Log, opts.Version = j.log, version
+	opts.Log, opts.Version = j.Log.Logger, version
 	for _, s := range j.Sources {
 		opts.Sources = append(opts.Sources, s.Path)
 	}
 	totals, err := export.Run(p, opts)
+	var incomplete error
+	if errors.Is(err, export.ErrIncomplete) {
+		incomplete, err = err, nil
+	}
 	switch size := humanize.IBytes(uint64(totals.Bytes)); {
 	case err != nil:
 	case opts.DryRun:
@@ -56,7 +62,7 @@ func exportTree(c *cli.Context) error {
 	case opts.Stream == nil:
 		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already\n", totals.Files, size, opts.To, totals.Kept)
 	}
-	return j.outcome(err)
+	return j.outcome(cmp.Or(err, incomplete))
 }
 
 func parseExportFlags(c *cli.Context) (export.Options, error) {

@@ -2,18 +2,14 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"path"
-	"sync"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/source"
 )
 
 // stderrLog returns the logger of commands that run in the foreground.
@@ -28,13 +24,10 @@ func stderrLog() *slog.Logger {
 	}))
 }
 
-// A job is a foreground command's tree. Damage does not stop a job, but is
-// logged and decides its exit status.
+// A job is a foreground command's tree.
 type job struct {
 	*catalog.Catalog
-	spec   *treeSpec
-	log    *slog.Logger
-	losses losses
+	spec *treeSpec
 }
 
 // startJob opens the sources, after adjust has had its say on the options.
@@ -46,48 +39,12 @@ func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (
 	if adjust != nil {
 		adjust(&spec.options)
 	}
-	j := &job{spec: spec}
-	j.log = slog.New(lossRecorder{stderrLog().Handler(), &j.losses})
-	j.Catalog, err = spec.open(source.NewEnv(spec.cacheSize, j.log))
-	return j, err
+	opened, err := spec.open(stderrLog())
+	return &job{opened, spec}, err
 }
 
-// outcome returns err, or a failure if any damage was logged.
-func (j *job) outcome(err error) error {
-	if err == nil && len(j.losses.damaged) > 0 {
-		return exitCode(1)
-	}
-	return err
-}
-
-// losses are the causes of what the views have left out of the tree.
-type losses struct {
-	mu                  sync.Mutex
-	damaged, incomplete []string
-}
-
-// A lossRecorder takes losses from the log.
-type lossRecorder struct {
-	slog.Handler
-	*losses
-}
-
-func (h lossRecorder) Handle(ctx context.Context, record slog.Record) error {
-	cause := errors.New(record.Message)
-	for attr := range record.Attrs {
-		if err, ok := attr.Value.Any().(error); ok {
-			cause = err
-		}
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if record.Level >= slog.LevelError {
-		h.damaged = append(h.damaged, cause.Error())
-	} else if errors.Is(cause, source.ErrIncomplete) {
-		h.incomplete = append(h.incomplete, cause.Error())
-	}
-	return h.Handler.Handle(ctx, record)
-}
+// outcome returns the error of a command that has gone on in spite of damage.
+func (j *job) outcome(err error) error { return cmp.Or(err, j.Log.Err()) }
 
 // startJobAt takes SOURCE... PATH, and returns the path as [io/fs] spells it.
 func startJobAt(c *cli.Context, args []string) (*job, string, error) {
@@ -100,10 +57,5 @@ func startJobAt(c *cli.Context, args []string) (*job, string, error) {
 
 // eachListing visits the chosen calculations of each dataset.
 func (j *job) eachListing(visit func(*omol.Dataset, *omol.Listing) error) error {
-	for dataset, listing := range j.Store.Listings(j.Selection, j.Tiers...) {
-		if err := visit(dataset, listing); err != nil {
-			return err
-		}
-	}
-	return nil
+	return j.Store.EachListing(j.Selection, j.Tiers, visit)
 }

@@ -34,7 +34,7 @@ func index(c *cli.Context) error {
 		_, err := fmt.Println("nothing to index: only calculation stores have an index")
 		return err
 	}
-	if j.spec.options.IndexDir == "" {
+	if j.spec.options.Store.IndexDir == "" {
 		return errors.New("there is no cache folder to save the index in; set SHARDFS_CACHE_DIR")
 	}
 	var shards, calculations int
@@ -51,7 +51,7 @@ func index(c *cli.Context) error {
 	})
 	bar.Finish()
 	if err == nil {
-		_, err = fmt.Printf("indexed %d calculations in %s\n", calculations, j.spec.options.IndexDir)
+		_, err = fmt.Printf("indexed %d calculations in %s\n", calculations, j.spec.options.Store.IndexDir)
 	}
 	return j.outcome(err)
 }

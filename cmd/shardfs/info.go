@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/job/report"
 )
 
@@ -26,12 +27,15 @@ func info(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	var bars progress.Tasks
+	parts, err := j.Summarise(bars.Show)
+	bars.Finish()
+	if err != nil {
+		return err
+	}
 	sources := make([]report.Source, len(j.Sources))
 	for i, s := range j.Sources {
-		sources[i] = report.Source{Name: s.Name, Path: s.Path, Kind: s.Kind}
-		if sources[i].Parts, err = j.Summarise(i); err != nil {
-			return err
-		}
+		sources[i] = report.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Parts: parts[i]}
 	}
 	if c.Bool("json") {
 		return j.outcome(report.WriteJSON(os.Stdout, sources))

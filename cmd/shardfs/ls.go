@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -43,11 +44,13 @@ func ls(c *cli.Context) error {
 	}
 	defer file.Close()
 	out := bufio.NewWriter(os.Stdout)
+	var unread error
 	show := func(entry fs.DirEntry) {
 		if !c.Bool("long") {
 			fmt.Fprintln(out, entry.Name())
 		} else if info, err := entry.Info(); err != nil {
-			j.log.Error("cannot stat", "path", path.Join(name, entry.Name()), "err", err)
+			j.Log.Error("cannot stat", "path", path.Join(name, entry.Name()), "err", err)
+			unread = errors.New("some entries could not be read")
 		} else {
 			fmt.Fprintf(out, "%v %12d %s %s\n", info.Mode(), info.Size(), info.ModTime().Format(time.DateTime), info.Name())
 		}
@@ -55,7 +58,7 @@ func ls(c *cli.Context) error {
 	if err := eachEntry(file, show); err != nil {
 		return err
 	}
-	return j.outcome(out.Flush())
+	return j.outcome(cmp.Or(out.Flush(), unread))
 }
 
 // eachEntry shows what a directory holds, or a file itself.

@@ -87,12 +87,15 @@ func (j *job) plan(part plan.Part) (*plan.Plan, error) {
 			return nil, err
 		}
 		if n, _ := root.Len(); n > 2 { // the tier and its tables
-			j.log.Warn("with a selection, sources that are not calculations are left out")
+			j.Log.Warn("with a selection, sources that are not calculations are left out")
 		}
 		only := tree.NewFolder(tier.ModTime())
 		only.Add(j.Tiers[0], tier)
 		root = only
 	}
-	p := plan.New(root, j.log)
+	p, err := plan.New(root)
+	if err != nil {
+		return nil, err
+	}
 	return p, p.Keep(part)
 }

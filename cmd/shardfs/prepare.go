@@ -6,7 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/views/cells"
 )
 
@@ -43,8 +45,12 @@ func prepare(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles")}
-	done, err := cells.Prepare(source.NewEnv(cacheSize, stderrLog()), path, opts)
+	experiment := []catalog.Source{{Path: path}}
+	catalog.Connect(c.Context, experiment, cache.New(cacheSize))
+	var bars progress.Tasks
+	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles"), Progress: bars.Show}
+	done, err := cells.Prepare(experiment[0].Files.Root(), opts)
+	bars.Finish()
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func selectCalculations(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	table := report.NewTable(os.Stdout, format, columns, j.log)
+	table := report.NewTable(os.Stdout, format, columns, j.Log)
 	if err := j.eachListing(table.Add); err != nil {
 		return err
 	}
@@ -69,12 +69,12 @@ func printPaths(j *job) error {
 	out := bufio.NewWriter(os.Stdout)
 	printFile := func(at string, node views.Node, err error) error {
 		if err != nil {
-			j.log.Error("left out a file", "path", at, "err", err)
-		} else if _, ok := node.(views.File); ok {
-			_, err = fmt.Fprintln(out, at)
-			return err
+			return j.Log.LeaveOut("a file", fmt.Errorf("%s: %w", at, err))
 		}
-		return nil
+		if _, ok := node.(views.File); ok {
+			_, err = fmt.Fprintln(out, at)
+		}
+		return err
 	}
 	err := j.eachListing(func(dataset *omol.Dataset, listing *omol.Listing) (err error) {
 		for i := 0; i < listing.Len() && err == nil; i++ {
@@ -96,7 +96,8 @@ func printPaths(j *job) error {
 func tableColumns(j *job, names []string) ([]*omol.Column, error) {
 	schema := query.NewSchema(j.Store, j.Tiers)
 	if names == nil {
-		return append([]*omol.Column{report.Path}, schema.Columns()...), nil
+		all, err := schema.Columns()
+		return append([]*omol.Column{report.Path}, all...), err
 	}
 	var columns []*omol.Column
 	for i, name := range names {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log/slog"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -8,7 +9,6 @@ import (
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon"
 	"github.com/shardfs/shardfs/internal/daemon/mount"
-	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -54,19 +54,19 @@ func serve(c *cli.Context, t target, mode daemon.Mode) error {
 	if err != nil {
 		return err
 	}
-	open := func(env *source.Env) (views.Dir, []daemon.Source, error) {
-		opened, err := spec.open(env)
+	open := func(log *slog.Logger) (views.Dir, []daemon.Source, error) {
+		opened, err := spec.open(log)
 		if err != nil {
 			return nil, nil, err
 		}
 		sources := make([]daemon.Source, len(opened.Sources))
 		for i, s := range opened.Sources {
-			sources[i] = daemon.Source(s)
+			sources[i] = daemon.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Files: s.Files}
 		}
 		return opened.Root, sources, nil
 	}
 	return daemon.Serve(daemon.Config{
-		Open: open, CacheSize: spec.cacheSize, PageCache: c.Bool("page-cache"),
+		Open: open, Cache: spec.cache, PageCache: c.Bool("page-cache"),
 		Mountpoint: t.point, Mount: t.options, FD: t.fd,
 		Terminal: stderrLog().Handler(), LogFile: c.String("log"), Metrics: c.String("metrics"), Version: version,
 	}, mode)

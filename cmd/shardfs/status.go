@@ -20,7 +20,7 @@ func statusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "report on one live mount, or on all of yours",
 		ArgsUsage: "[MOUNTPOINT]",
-		Description: `Shows the sources, the log's place, cache use, bytes served and recent errors.
+		Description: `Shows the sources and any that is stalled, the log's place, cache use, bytes served and recent errors.
 The exit status is 1 if a mount does not answer.
 
 Examples:
@@ -87,6 +87,9 @@ func printStatus(s *daemon.Status) {
 	fmt.Println(s.Mountpoint)
 	for _, source := range s.Sources {
 		row("source", "%s (%s)", source.Path, source.Kind)
+		if stall := source.Stalled; stall != nil {
+			row("stalled", "%s has not answered for %.0f s (%s %s)", source.Path, stall.Seconds, stall.Operation, stall.Path)
+		}
 	}
 	row("daemon", "pid %d, version %s, up %s, refreshes: %d", s.PID, s.Version, time.Since(s.Started).Round(time.Second), s.Refreshes)
 	row("log", "%s", s.Log)

@@ -1,23 +1,23 @@
 package main
 
 import (
+	"log/slog"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views/batches"
 )
 
 const (
 	selecting = "Selecting calculations:"
+	finding   = "Finding the data:"
 	shaping   = "Shaping the tree:"
 
 	minCacheSize = 1 << 20
@@ -27,6 +27,10 @@ const (
 func treeFlags() []cli.Flag {
 	return []cli.Flag{
 		cacheSizeFlag(),
+
+		&cli.StringFlag{Category: finding, Name: "kind", Usage: "take each source for a `KIND`: " + strings.Join(catalog.Kinds(), ", ")},
+		&cli.BoolFlag{Category: finding, Name: "partial", Usage: "serve shards of which only some arrays were downloaded"},
+		&cli.BoolFlag{Category: finding, Name: "strict", Usage: "fail rather than leave out anything that is incomplete, damaged or unsupported"},
 
 		&cli.StringSliceFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements' (if repeated, all must hold)"},
 		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
@@ -61,13 +65,13 @@ func parseCacheSize(c *cli.Context) (int64, error) {
 
 // A treeSpec is what it takes to build a tree, as often as needed.
 type treeSpec struct {
-	sources   []catalog.Source
-	options   catalog.Options
-	cacheSize int64
+	sources []catalog.Source
+	options catalog.Options
+	cache   *cache.Cache
 }
 
-func (s *treeSpec) open(env *source.Env) (*catalog.Catalog, error) {
-	return catalog.Open(env, s.sources, &s.options)
+func (s *treeSpec) open(log *slog.Logger) (*catalog.Catalog, error) {
+	return catalog.Open(log, s.sources, &s.options)
 }
 
 // parseTreeFlags resolves every path, so the result does not depend on the
@@ -80,11 +84,13 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := &treeSpec{cacheSize: cacheSize, options: catalog.Options{
-		IndexDir: indexDir(),
-		Tier:     c.String("tier"),
-		Only:     commaList(c, "only"),
-		Density:  c.Bool("density"),
+	spec := &treeSpec{cache: cache.New(cacheSize), options: catalog.Options{
+		Store:   omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: c.Bool("partial")},
+		Kind:    c.String("kind"),
+		Strict:  c.Bool("strict"),
+		Tier:    c.String("tier"),
+		Only:    commaList(c, "only"),
+		Density: c.Bool("density"),
 
 		TargetStd: c.Float64("target-std"),
 		AllRoles:  c.Bool("all-roles"),
@@ -93,6 +99,7 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	for _, arg := range sources {
 		spec.sources = append(spec.sources, catalog.ParseSource(arg))
 	}
+	catalog.Connect(c.Context, spec.sources, spec.cache)
 	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
 		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
 	}
@@ -132,18 +139,4 @@ func commaList(c *cli.Context, flag string) []string {
 		}
 	}
 	return items
-}
-
-// indexDir returns where indexes are saved, or "" if the user has no such place.
-func indexDir() string {
-	dir := os.Getenv("SHARDFS_CACHE_DIR")
-	if dir == "" {
-		userDir, err := os.UserCacheDir()
-		if err != nil {
-			return ""
-		}
-		dir = filepath.Join(userDir, "shardfs")
-	}
-	absolute, _ := filepath.Abs(dir) // empty on failure
-	return absolute
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
@@ -50,7 +49,7 @@ func verifySources(c *cli.Context) error {
 		return err
 	}
 	// A shard that has lost its last file looks just like one that is being written.
-	leftOut := slices.Concat(j.losses.damaged, j.losses.incomplete)
+	leftOut := j.Log.Causes()
 	for _, cause := range leftOut {
 		fmt.Println("left out:", cause)
 	}

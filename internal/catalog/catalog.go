@@ -4,18 +4,15 @@ package catalog
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/query"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 	"github.com/shardfs/shardfs/views/batches"
@@ -24,8 +21,11 @@ import (
 
 // Options shape the tree.
 type Options struct {
-	// IndexDir is where indexes are saved; empty for nowhere.
-	IndexDir string
+	Store omol.Options
+	// Kind is the one kind that all sources are taken for, or empty.
+	Kind string
+	// Strict makes it an error for anything to be left out.
+	Strict bool
 
 	// Tier is the one tier of calculations to serve. If it is empty, that is
 	// the highest there is under OneTier, and otherwise all are served.
@@ -45,48 +45,78 @@ type Options struct {
 // Selects reports whether the options choose among calculations or their files.
 func (o *Options) Selects() bool { return o.Tier != "" || o.Only != nil || !o.Query.IsZero() }
 
-// A Source is a named, absolute path. Its Kind is set once it is recognised.
-type Source struct{ Name, Path, Kind string }
+// DefaultCacheSize is the default of --cache-size.
+const DefaultCacheSize = 512 << 20
 
-// A Catalog is a snapshot of some sources.
+// A Catalog is the tree of some sources, as they were first seen.
 type Catalog struct {
 	Root    views.Dir
 	Sources []Source
+	// Log has what was left out of the tree so far.
+	Log *omission.Log
 
 	// Store holds all calculation sources, of which Tiers and Selection are served.
 	Store     *omol.Store
 	Tiers     []string
 	Selection omol.Selection
 
-	env            *source.Env
-	opts           *Options
-	views          []*tree.View // by source; nil for calculations
-	summariseStore func() ([]tree.Summary, error)
+	opts  *Options
+	views []*tree.View // by source; nil for calculations
+	calcs *tree.View   // nil if no source has any
 }
 
-// Open recognises the sources.
-func Open(env *source.Env, sources []Source, opts *Options) (*Catalog, error) {
-	root := tree.NewFolder(time.Time{})
-	c := &Catalog{Root: root, Store: omol.NewStore(env, opts.IndexDir), env: env, opts: opts}
+// Open recognises sources that have been connected.
+func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error) {
+	allowed := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return opts.Kind != "" && k.name != opts.Kind })
+	if len(allowed) == 0 {
+		return nil, query.Mistakef("--kind is one of %s, not %q%s", strings.Join(Kinds(), ", "), opts.Kind, nearest.Hint(opts.Kind, Kinds()))
+	}
+	root, log := tree.NewFolder(time.Time{}), omission.NewLog(logger)
+	log.Strict = opts.Strict
+	c := &Catalog{Root: root, Log: log, Store: omol.NewStore(log, opts.Store), opts: opts}
 	for _, s := range sources {
-		kind, view, err := c.recognise(s.Name, s.Path)
+		view, err := c.add(s, allowed)
 		if err != nil {
 			return nil, err
 		}
-		c.Sources = append(c.Sources, Source{Name: s.Name, Path: s.Path, Kind: kind})
-		c.views = append(c.views, view)
 		if err := graft(root, view); err != nil {
 			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", s.Path, err)
 		}
 	}
-	view, err := c.calculations()
+	var err error
+	if c.calcs, err = c.calculations(); err == nil {
+		err = graft(root, c.calcs)
+	}
+	if err == nil && opts.Strict {
+		err = c.scan()
+	}
+	return c, err
+}
+
+func (c *Catalog) add(s Source, allowed []*kind) (*tree.View, error) {
+	found, err := recognise(s.Files.Root(), allowed)
 	if err != nil {
 		return nil, err
 	}
-	if view != nil {
-		c.summariseStore = sync.OnceValues(view.Summarise)
+	if s.Kind = found.kind.name; found.depth > 0 && !s.named {
+		s.Name = defaultName(found.top.String())
 	}
-	return c, graft(root, view)
+	view, err := found.kind.open(c, s.Name, found.top)
+	c.Sources, c.views = append(c.Sources, s), append(c.views, view)
+	return view, err
+}
+
+// scan finds all omissions now, so that a strict job fails before it starts
+// rather than hours into it.
+func (c *Catalog) scan() error {
+	for _, view := range append(slices.Clip(c.views), c.calcs) {
+		if view != nil && view.Scan != nil {
+			if err := view.Scan(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func graft(root *tree.Folder, view *tree.View) error {
@@ -99,25 +129,6 @@ func graft(root *tree.Folder, view *tree.View) error {
 		}
 	}
 	return nil
-}
-
-func (c *Catalog) recognise(name, path string) (string, *tree.View, error) {
-	if _, err := c.env.Files.Stat(path); err != nil {
-		return "", nil, err
-	}
-	var looked strings.Builder
-	for _, kind := range kinds {
-		view, err := kind.open(c, name, path)
-		if !errors.Is(err, tree.ErrUnrecognised) {
-			return kind.name, view, err
-		}
-		fmt.Fprintf(&looked, "\n  - %s", kind.signs)
-	}
-	// An unreadable path looks like nothing, so that is the cause to give.
-	if err := unix.Access(path, unix.R_OK); err != nil {
-		return "", nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return "", nil, fmt.Errorf("%s is no known source. Looked for:%s", path, &looked)
 }
 
 // calculations returns the one view of all calculation sources, if there are any.
@@ -137,35 +148,25 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	default:
 		c.Tiers = all
 	}
-	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.env.Log); err != nil {
+	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.Log); err != nil {
 		return nil, err
 	}
-	return calcs.New(c.env, c.Store, calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: opts.Only, Density: opts.Density})
+	return calcs.New(c.Log, c.Store, calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: opts.Only, Density: opts.Density})
 }
 
-// Summarise describes each part of source i.
-func (c *Catalog) Summarise(i int) ([]tree.Summary, error) {
-	if view := c.views[i]; view != nil {
-		return view.Summarise()
+// Summarise describes the parts of each source.
+func (c *Catalog) Summarise(progress tree.Progress) (bySource [][]tree.Summary, err error) {
+	var datasets []tree.Summary
+	if c.calcs != nil {
+		datasets, err = c.calcs.Summarise(progress)
 	}
-	all, err := c.summariseStore()
-	return slices.DeleteFunc(slices.Clone(all), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path }), err
-}
-
-// ParseSource reads an argument that is PATH or NAME=PATH.
-func ParseSource(arg string) Source {
-	name, path, named := strings.Cut(arg, "=")
-	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") {
-		name, path = "", arg
-	}
-	if absolute, err := filepath.Abs(path); err == nil && path != "" {
-		path = absolute
-	}
-	if name == "" {
-		name = filepath.Base(path)
-		if stem := strings.TrimSuffix(name, filepath.Ext(name)); stem != "" {
-			name = stem
+	bySource = make([][]tree.Summary, len(c.Sources))
+	for i := 0; i < len(c.Sources) && err == nil; i++ {
+		if view := c.views[i]; view != nil {
+			bySource[i], err = view.Summarise(progress)
+		} else {
+			bySource[i] = slices.DeleteFunc(slices.Clone(datasets), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path })
 		}
 	}
-	return Source{Name: tree.Name(name), Path: path}
+	return bySource, err
 }

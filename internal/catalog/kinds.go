@@ -1,6 +1,12 @@
 package catalog
 
 import (
+	"errors"
+
+	"github.com/shardfs/shardfs/internal/format/hdf5"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/acts"
 	"github.com/shardfs/shardfs/views/arrays"
@@ -9,55 +15,110 @@ import (
 	"github.com/shardfs/shardfs/views/features"
 )
 
-// A kind is one kind of source. Its open returns [tree.ErrUnrecognised] for
-// what is not of the kind.
+// A kind is one kind of source. Each function that recognises it may be nil.
 type kind struct {
 	name  string
 	signs string
-	open  func(c *Catalog, name, path string) (*tree.View, error)
+	// isFile and isFolder tell from the source itself, with no search.
+	isFile   func(source.Path) (bool, error)
+	isFolder func(*survey.Folder) (bool, error)
+	// find searches below a folder, and returns the sources of this kind. That may
+	// be the folder itself. With them it may return a [*survey.UnreadError].
+	find func(*survey.Folder) ([]*survey.Folder, error)
+	open func(c *Catalog, name string, top *survey.Folder) (*tree.View, error)
 }
 
 // kinds are tried in order.
-var kinds = []kind{
+var kinds = []*kind{
 	{
-		name:  "calculations",
-		signs: "a calculation store: a folder with p1/ or p2/, or one tier, dataset or shard of it",
+		name:     "calculations",
+		signs:    "a calculation store: a folder with p1/ or p2/, or one tier, dataset or shard of it",
+		isFolder: omol.Is,
+		find:     omol.Find,
 		// Calculation sources merge, so their view is made when all are known.
-		open: func(c *Catalog, _, path string) (*tree.View, error) { return nil, c.Store.Add(path) },
+		open: func(c *Catalog, _ string, top *survey.Folder) (*tree.View, error) { return nil, c.Store.Add(top) },
 	},
 	{
 		name:  "activations",
-		signs: "an activation cache: a folder with <model>/<dataset>/<distribution>/acts.npy",
-		open:  func(c *Catalog, _, path string) (*tree.View, error) { return acts.Open(c.env, path) },
+		signs: "an activation cache: a folder with <model>/<dataset>/<distribution>/acts.npy, or one model's folder",
+		find:  acts.Find,
+		open:  func(c *Catalog, _ string, top *survey.Folder) (*tree.View, error) { return acts.Open(c.Log, top) },
 	},
 	{
-		name:  "features",
-		signs: "an scGPT feature cache: an HDF5 file with features, norm_mean, norm_var and cell_names",
-		open: func(c *Catalog, name, path string) (*tree.View, error) {
-			return features.Open(c.env, name, path, features.Options{TargetStd: c.opts.TargetStd})
+		name:   "features",
+		signs:  "an scGPT feature cache: an HDF5 file with features, norm_mean, norm_var and cell_names",
+		isFile: features.Is,
+		open: func(c *Catalog, name string, top *survey.Folder) (*tree.View, error) {
+			return features.Open(c.Log, name, top.Path, features.Options{TargetStd: c.opts.TargetStd})
 		},
 	},
 	{
-		name:  "cells",
-		signs: "a Perturb-seq experiment: a folder with configs/replogle.yaml",
-		open: func(c *Catalog, name, path string) (*tree.View, error) {
-			return cells.Open(c.env, name, path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
+		name:     "cells",
+		signs:    "a Perturb-seq experiment: a folder with configs/replogle.yaml",
+		isFolder: cells.Is,
+		find:     findExperiments,
+		open: func(c *Catalog, name string, top *survey.Folder) (*tree.View, error) {
+			return cells.Open(c.Log, name, top.Path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
 		},
 	},
 	{
-		name:  "arrays",
-		signs: "arrays: a Zarr array or group (zarr.json, .zarray or .zgroup), a folder of them, or an HDF5 file",
-		open:  (*Catalog).openArrays,
+		name:     "arrays",
+		signs:    "arrays: a Zarr array or group (zarr.json, .zarray or .zgroup), a folder of them, or an HDF5 file",
+		isFile:   isHDF5,
+		isFolder: func(f *survey.Folder) (bool, error) { return f.IsZarr(), nil },
+		find:     findZarr,
+		open:     (*Catalog).openArrays,
 	},
 }
 
+// Kinds returns the names of the kinds of source.
+func Kinds() []string {
+	names := make([]string, len(kinds))
+	for i, k := range kinds {
+		names[i] = k.name
+	}
+	return names
+}
+
+// isHDF5 leaves it to the view to report a file that is damaged or unsupported.
+func isHDF5(file source.Path) (bool, error) {
+	_, _, err := hdf5.OpenRoot(file)
+	if source.IsTemporary(err) {
+		return false, err
+	}
+	return !errors.Is(err, hdf5.ErrNotHDF5), nil
+}
+
+// findZarr returns top as a folder of arrays, if it has any.
+func findZarr(top *survey.Folder) ([]*survey.Folder, error) {
+	if first, err := arrays.FirstZarr(top); first == nil {
+		return nil, err
+	}
+	return []*survey.Folder{top}, nil
+}
+
+// findExperiments finds none in a folder of Zarr arrays, which is a source itself.
+func findExperiments(top *survey.Folder) (found []*survey.Folder, err error) {
+	if first, _ := arrays.FirstZarr(top); first != nil { // the search below meets its error too
+		return nil, nil
+	}
+	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
+		if is, _ := cells.Is(f); is { // the search itself reports a configs/ that it cannot read
+			found = append(found, f)
+			return survey.Skip, nil
+		}
+		return survey.Descend, nil
+	})
+	return found, err
+}
+
 // openArrays returns the arrays of a source, and their batches if any are asked for.
-func (c *Catalog) openArrays(name, path string) (*tree.View, error) {
-	whole, err := arrays.Open(c.env, name, path)
+func (c *Catalog) openArrays(name string, top *survey.Folder) (*tree.View, error) {
+	whole, err := arrays.Open(c.Log, name, top)
 	if err != nil || c.opts.Batches.Size == 0 {
 		return whole, err
 	}
-	cut, err := batches.Open(c.env, name, path, c.opts.Batches)
+	cut, err := batches.Open(c.Log, name, top, c.opts.Batches)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,11 +50,31 @@ type CacheStatus struct {
 	HitRate       float64 `json:"hit_rate"`
 }
 
+// A Stall is the operation on a source that has been waiting longest.
+type Stall struct {
+	Operation string  `json:"operation"`
+	Path      string  `json:"path"`
+	Seconds   float64 `json:"seconds"`
+}
+
+// minStall is how long an operation must have waited to count as stalled.
+const minStall = time.Second
+
+func (d *daemon) sourcesNow() []Source {
+	sources := slices.Clone(*d.sources.Load())
+	for i, s := range sources {
+		if op, ok := s.Files.Oldest(); ok && time.Since(op.Began) >= minStall {
+			sources[i].Stalled = &Stall{op.Name, op.Path.String(), time.Since(op.Began).Seconds()}
+		}
+	}
+	return sources
+}
+
 func (d *daemon) status() *Status {
-	served, cache := d.server.Stats(), d.env.Cache.Stats()
+	served, cache := d.server.Stats(), d.Cache.Stats()
 	return &Status{
 		Mountpoint: d.Mountpoint, PID: os.Getpid(), Version: d.Version, Started: d.started,
-		Log: d.log.path, Metrics: d.Metrics, Sources: *d.sources.Load(), DirectIO: served.DirectIO,
+		Log: d.log.path, Metrics: d.Metrics, Sources: d.sourcesNow(), DirectIO: served.DirectIO,
 		Cache: CacheStatus{
 			CapacityBytes: cache.Capacity, UsedBytes: cache.Used, Hits: cache.Hits, Misses: cache.Misses,
 			HitRate: float64(cache.Hits) / float64(max(cache.Hits+cache.Misses, 1)),

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/fs"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/daemon/journal"
 	"github.com/shardfs/shardfs/internal/daemon/mount"
@@ -24,8 +25,8 @@ import (
 // A Config says what to serve, and where.
 type Config struct {
 	// Open builds the tree, at the start and for each refresh.
-	Open      func(*source.Env) (views.Dir, []Source, error)
-	CacheSize int64
+	Open      func(*slog.Logger) (views.Dir, []Source, error)
+	Cache     *cache.Cache
 	PageCache bool
 
 	Mountpoint string
@@ -43,6 +44,9 @@ type Source struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
 	Kind string `json:"kind"`
+	// Stalled is set in a [Status] while the source does not answer.
+	Stalled *Stall         `json:"stalled,omitempty"`
+	Files   *source.Source `json:"-"`
 }
 
 type daemon struct {
@@ -50,7 +54,6 @@ type daemon struct {
 	mode    Mode
 	started time.Time
 	log     *serverLog
-	env     *source.Env
 	server  *fs.Server
 	mounted *mount.Mount // nil if it is for someone else to unmount
 
@@ -68,7 +71,6 @@ func Serve(config Config, mode Mode) (err error) {
 	defer d.log.close()
 	defer startProfiles(d.log.Logger)()
 
-	d.env = source.NewEnv(d.CacheSize, d.log.Logger)
 	root, err := d.open()
 	if err != nil {
 		return err
@@ -93,7 +95,7 @@ func Serve(config Config, mode Mode) (err error) {
 func (d *daemon) open() (root views.Dir, err error) {
 	var sources []Source
 	err = parallel.Safely(func() (err error) {
-		root, sources, err = d.Open(d.env)
+		root, sources, err = d.Open(d.log.Logger)
 		return err
 	})
 	if err == nil {
@@ -174,7 +176,9 @@ func (d *daemon) refresh() ([]journal.Problem, error) {
 		return nil, err
 	}
 	settled := d.server.Swap(root)
-	d.env.Files.CloseIdle() // or deleted shards would keep their disk space
+	for _, s := range *d.sources.Load() {
+		s.Files.CloseIdle() // or deleted shards would keep their disk space
+	}
 	d.refreshes.Add(1)
 	d.log.Info("refreshed")
 	problems := d.log.since(began)

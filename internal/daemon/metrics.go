@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // listen comes before the mount, so that a taken port leaves nothing to undo.
@@ -44,7 +46,12 @@ func (d *daemon) serveMetrics(listener net.Listener) {
 // collect gives no paths or names, since anyone who can reach the port may ask.
 func (d *daemon) collect(out chan<- prometheus.Metric) {
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
-	s, operations := d.status(), d.env.Files.Counts()
+	s, operations, stalled := d.status(), source.Counts{}, int64(0)
+	for _, each := range s.Sources {
+		if operations = operations.Plus(each.Files.Counts()); each.Stalled != nil {
+			stalled++
+		}
+	}
 	for _, m := range []struct {
 		name  string
 		kind  prometheus.ValueType
@@ -61,6 +68,7 @@ func (d *daemon) collect(out chan<- prometheus.Metric) {
 		{"cache_used_bytes", gauge, s.Cache.UsedBytes, "Bytes in the cache."},
 		{"cache_hits_total", counter, s.Cache.Hits, "Loads that the cache saved."},
 		{"cache_misses_total", counter, s.Cache.Misses, "Loads into the cache."},
+		{"stalled_sources", gauge, stalled, "Sources that have not answered for a second or more."},
 		{"source_opens_total", counter, operations.Opens, "Source files opened."},
 		{"source_reads_total", counter, operations.Reads, "Reads of source files."},
 		{"source_stats_total", counter, operations.Stats, "Source paths examined."},

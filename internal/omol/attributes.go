@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
@@ -50,17 +49,17 @@ type labels struct {
 	HFTypes  []string `json:"hftyp"`
 }
 
-func readGroup[T any](files *source.Pool, shardDir string) (*T, source.Identity, error) {
-	path := filepath.Join(shardDir, metadataName)
-	text, id, err := files.ReadFile(path, maxAttributesSize)
+func readGroup[T any](shardDir source.Path) (*T, source.Info, error) {
+	file := shardDir.Join(metadataName)
+	text, info, err := file.ReadFile(maxAttributesSize)
 	if err != nil {
-		return nil, id, err
+		return nil, info, err
 	}
 	attrs, err := parseGroup[T](text)
 	if err != nil {
-		return nil, id, fmt.Errorf("%s: %w", path, err)
+		return nil, info, fmt.Errorf("%s: %w", file, err)
 	}
-	return attrs, id, nil
+	return attrs, info, nil
 }
 
 func parseGroup[T any](text []byte) (*T, error) {

@@ -2,13 +2,14 @@ package omol
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -35,7 +36,7 @@ type Array struct {
 // Origin identifies the calculation and the version of its shard.
 func (c Calc) Origin() string {
 	s := c.Shard
-	return fmt.Sprintf("%s\x00%d\x00%s\x00%d\x00%d", s.dir, c.Row, s.names.at(c.Row), s.written.id.Inode, s.written.id.Modified)
+	return fmt.Sprintf("%s\x00%d\x00%s\x00%d", s.dir, c.Row, s.names.at(c.Row), s.writtenAt.UnixNano())
 }
 
 // A span is a calculation's rows of an array.
@@ -54,14 +55,15 @@ func (c Calc) span(f Field) (span, error) {
 
 func (s span) rowWidth() int64 { return array.Count(s.array.Shape()[1:]) }
 
-func (s span) newest() time.Time {
-	return tree.Newest(s.modTime, s.array.ModTime(s.first*s.rowWidth(), s.count*s.rowWidth()))
+func (s span) newest() (time.Time, error) {
+	written, err := s.array.lastWrite(s.first*s.rowWidth(), s.count*s.rowWidth())
+	return source.Newest(s.modTime, written), err
 }
 
 // Rows returns how many rows of a field the calculation has.
 func (c Calc) Rows(f Field) (int64, error) {
 	s, err := c.span(f)
-	return s.count, c.Shard.Vouch(err)
+	return s.count, c.Shard.UnlessRewritten(err)
 }
 
 // maxAtoms keeps damaged offsets from making anyone allocate without bound.
@@ -74,7 +76,7 @@ func (c Calc) Array(f Field) (Array, error) {
 		err = c.Shard.Damaged(f.array.offsets.name, "gives row %d %d atoms, over the limit of %d", c.Row, s.count, maxAtoms)
 	}
 	if err != nil {
-		return Array{}, c.Shard.Vouch(err)
+		return Array{}, c.Shard.UnlessRewritten(err)
 	}
 	shape := slices.Concat([]int64{s.count}, s.array.Shape()[1:])
 	read := func(dst []byte, first int64) error { return s.array.Read(dst, s.first*s.rowWidth()+first) }
@@ -85,7 +87,11 @@ func (c Calc) Array(f Field) (Array, error) {
 		}
 		read = func(dst []byte, first int64) error { return c.readColumns(dst, first, s, f.columns) }
 	}
-	return c.vouched(s.array.DType(), shape, s.newest(), read)
+	modTime, err := s.newest()
+	if err != nil {
+		return Array{}, err
+	}
+	return c.checkedArray(s.array.DType(), shape, modTime, read)
 }
 
 // readColumns reads from the array that some columns of a span make.
@@ -102,14 +108,14 @@ func (c Calc) readColumns(dst []byte, first int64, s span, columns []int) error 
 	return err
 }
 
-// vouched makes an Array whose every read is vouched for.
-func (c Calc) vouched(dtype npy.DType, shape []int64, modTime time.Time, read func([]byte, int64) error) (Array, error) {
+// checkedArray makes an Array whose reads fail once the shard has been rewritten.
+func (c Calc) checkedArray(dtype npy.DType, shape []int64, modTime time.Time, read func([]byte, int64) error) (Array, error) {
 	return Array{ModTime: modTime, Array: array.New(dtype, shape, func(dst []byte, first int64) error {
 		if len(dst) == 0 {
 			return nil
 		}
-		return c.Shard.Vouch(read(dst, first))
-	})}, c.Shard.Vouch(nil)
+		return c.Shard.UnlessRewritten(read(dst, first))
+	})}, c.Shard.UnlessRewritten(nil)
 }
 
 // Int returns the value of an integer column, and the time of its source files.
@@ -120,25 +126,33 @@ func (c Calc) Int(name string) (int64, time.Time, error) {
 	}
 	v, err := c.Shard.readNumbers(column, c.Row, 1)
 	if err != nil {
-		return 0, time.Time{}, c.Shard.Vouch(err)
+		return 0, time.Time{}, c.Shard.UnlessRewritten(err)
 	}
-	return v.Ints[0], c.Shard.ColumnTime(column), nil
+	modTime, err := c.Shard.ColumnTime(column)
+	return v.Ints[0], modTime, err
 }
 
 // Scalars returns the value of each of the layout's Columns, and the time of
-// their source files.
+// their source files. The value of a column that was not downloaded is nil.
 func (c Calc) Scalars() ([]any, time.Time, error) {
 	s := c.Shard
 	c.warmColumns()
 	values, modTime := make([]any, len(s.Layout.Columns)), s.ModTime()
 	for i, column := range s.Layout.Columns {
+		if s.lacks(column.array) {
+			continue
+		}
 		v, err := s.Values(column, c.Row, 1)
 		if err != nil {
 			return nil, modTime, err
 		}
 		values[i] = v.At(0)
 		if i == 0 || column.array != s.Layout.Columns[i-1].array {
-			modTime = tree.Newest(modTime, s.ColumnTime(column))
+			columnTime, err := s.ColumnTime(column)
+			if err != nil {
+				return nil, modTime, err
+			}
+			modTime = source.Newest(modTime, columnTime)
 		}
 	}
 	return values, modTime, nil
@@ -148,7 +162,7 @@ func (c Calc) Scalars() ([]any, time.Time, error) {
 // errors come up again when they are read in turn.
 func (c Calc) warmColumns() {
 	s := c.Shard
-	if s.env.Cache.Has(cache.Key{Owner: s.owner, Part: labelsPart}) {
+	if s.Cache().Has(cache.Key{Owner: s.owner, Part: labelsPart}) {
 		return
 	}
 	firsts := slices.CompactFunc(slices.Clone(s.Layout.Columns), func(a, b *Column) bool { return a.array == b.array })
@@ -162,14 +176,22 @@ func (c Calc) warmColumns() {
 	})
 }
 
-// ColumnTime returns the time of the source files behind a column.
-func (s *Shard) ColumnTime(like *Column) time.Time {
-	if column := s.Layout.columns[like.Name]; column != nil && column.array != nil {
-		if a, err := s.open(column.array); err == nil {
-			return tree.Newest(s.ModTime(), a.ModTime(0, array.Count(a.Shape())))
-		}
+// ColumnTime returns the time of the source files behind a column. It passes
+// over those that are damaged, which a read of the column will report.
+func (s *Shard) ColumnTime(like *Column) (time.Time, error) {
+	column := s.Layout.columns[like.Name]
+	if column == nil || column.array == nil {
+		return s.ModTime(), nil
 	}
-	return s.ModTime()
+	var written time.Time
+	a, err := s.open(column.array)
+	if err == nil {
+		written, err = a.lastWrite(0, array.Count(a.Shape()))
+	}
+	if !source.IsTemporary(err) {
+		err = nil
+	}
+	return source.Newest(s.ModTime(), written), err
 }
 
 // MaxBasis is a hundred times the largest real basis.
@@ -191,15 +213,22 @@ func (c Calc) square(f Field) (square, error) {
 		func() (err error) { q.nbas, q.modTime, err = c.Int("nbas"); return err },
 	}
 	limit := len(tasks)
-	if c.Shard.env.Cache.Has(cache.Key{Owner: c.Shard.owner, Part: offsetsPart + f.array.part}) {
+	if c.Shard.Cache().Has(cache.Key{Owner: c.Shard.owner, Part: offsetsPart + f.array.part}) {
 		limit = 1
+	}
+	if nbas := c.Shard.Layout.columns["nbas"]; f.triangle && nbas != nil && c.Shard.lacks(nbas.array) {
+		tasks = tasks[:1] // the length of a triangle tells too
 	}
 	if err := parallel.For(len(tasks), limit, func(i int) error { return tasks[i]() }); err != nil {
 		return q, err
 	}
+	if len(tasks) == 1 {
+		q.nbas = int64(math.Sqrt(2 * float64(q.count)))
+	}
 	if q.nbas < 1 || q.nbas > MaxBasis {
 		return q, c.Shard.Damaged("scalar_i", "row %d has nbas %d, want 1 to %d", c.Row, q.nbas, MaxBasis)
 	}
-	q.modTime = tree.Newest(q.modTime, q.newest())
-	return q, nil
+	spanTime, err := q.newest()
+	q.modTime = source.Newest(q.modTime, spanTime)
+	return q, err
 }

@@ -48,10 +48,10 @@ func (l *Layout) Column(name string) *Column { return l.columns[name] }
 
 func (l *Layout) addColumns() error {
 	s := &l.schema
-	l.addScalars("", Float, s.Floats, packed{name: "scalar_f8", dtype: array.Float64, neverZero: true})
-	l.addScalars("", Int, s.Ints, packed{name: "scalar_i", dtype: array.Int64, neverZero: true})
-	l.addScalars("", Flag, s.Flags, packed{name: "flags", dtype: array.Int8})
-	vectors := l.add(packed{name: "vec", dtype: array.Float64, width: len(s.Vectors), neverZero: true})
+	l.addScalars("", Float, s.Floats, packed{name: "scalar_f8", dtype: array.Float64})
+	l.addScalars("", Int, s.Ints, packed{name: "scalar_i", dtype: array.Int64})
+	l.addScalars("", Flag, s.Flags, packed{name: "flags", dtype: array.Int8, mayBeZero: withoutResults})
+	vectors := l.add(packed{name: "vec", dtype: array.Float64, width: len(s.Vectors)})
 	for name, width := range stems(s.Vectors) {
 		positions, err := components(s.Vectors, name, numerals(width))
 		if err != nil {
@@ -62,9 +62,9 @@ func (l *Layout) addColumns() error {
 	l.Columns = append(l.Columns, textColumns...)
 	if l.HasOrbitals {
 		// Their writer is unknown, so they may be of any numeric type.
-		l.addScalars(OrbitalPrefix, Int, s.MOInts, packed{name: "mo_i"})
-		l.addScalars(OrbitalPrefix, Float, s.MOFloats, packed{name: "mo_f8"})
-		l.addScalars(OrbitalFlagPrefix, Flag, s.MOFlags, packed{name: "mo_flags"})
+		l.addScalars(OrbitalPrefix, Int, s.MOInts, packed{name: "mo_i", mayBeZero: withoutOrbitals})
+		l.addScalars(OrbitalPrefix, Float, s.MOFloats, packed{name: "mo_f8", mayBeZero: always, unproven: true})
+		l.addScalars(OrbitalFlagPrefix, Flag, s.MOFlags, packed{name: "mo_flags", mayBeZero: always, unproven: true})
 	}
 	for _, column := range l.Columns {
 		if l.columns[column.Name] != nil {
@@ -155,7 +155,7 @@ func (s *Shard) Values(like *Column, first, count int) (Values, error) {
 		return column.derive(s, first, count)
 	}
 	v, err := s.readNumbers(column, first, count)
-	return v, s.Vouch(err)
+	return v, s.UnlessRewritten(err)
 }
 
 func (s *Shard) readNumbers(column *Column, first, count int) (Values, error) {
@@ -193,7 +193,7 @@ func (s *Shard) gather(dst []byte, a npy.Array, columns []int, first int64) erro
 	size, width := a.DType().Size, a.Shape()[1]
 	rowSize, picked := int(width)*size, len(columns)*size
 	batch := min(max(gatherSize/rowSize, 1), len(dst)/picked)
-	scratch, err := s.env.Cache.Scratch(batch * rowSize)
+	scratch, err := s.Cache().Scratch(batch * rowSize)
 	if err != nil {
 		return err
 	}

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
 )
 
 const (
@@ -30,24 +30,23 @@ type Dataset struct {
 	listing  func() (*Listing, error)
 }
 
-// A folder is one source's share in a Dataset.
+// A folder is what one source adds to a Dataset.
 type folder struct {
-	source    string
-	dir       string
-	below     []string          // dir belongs this far below the dataset
-	onlyShard string            // set if the source is one shard of dir
-	lineage   []source.Identity // of dir and the folders above it, to notice link cycles
+	dir     source.Path
+	below   []string      // dir belongs this far below the dataset
+	isShard bool          // dir is itself a shard, because the user named one
+	lineage []source.Info // of dir and the folders above it, to notice cycles of links
 }
 
 type contents struct {
-	shardsIn folder
-	shards   []string
+	shardsIn source.Path
+	shards   []source.Path
 	children []*Dataset
 }
 
 func newDataset(store *Store, tier, path string, folders []folder) *Dataset {
 	d := &Dataset{Tier: tier, Path: path, store: store, folders: folders}
-	d.contents, d.listing = tree.Once(d.list), tree.Once(d.index)
+	d.contents, d.listing = parallel.Once(d.list), parallel.Once(d.index)
 	return d
 }
 
@@ -61,7 +60,7 @@ func (d *Dataset) Name() string { return path.Base(d.TreePath()) }
 func (d *Dataset) ModTime() time.Time {
 	var newest time.Time
 	for _, f := range d.folders {
-		newest = tree.Newest(newest, f.lineage[len(f.lineage)-1].ModTime())
+		newest = source.Newest(newest, f.lineage[len(f.lineage)-1].ModTime)
 	}
 	return newest
 }
@@ -75,7 +74,8 @@ func (d *Dataset) Children() ([]*Dataset, error) {
 	return c.children, nil
 }
 
-// ShardCount returns how many shards d has on disk, complete or not.
+// ShardCount returns how many shards d has on disk, complete or not. It may be
+// called once the dataset has been listed.
 func (d *Dataset) ShardCount() int {
 	c, err := d.contents()
 	if err != nil {
@@ -90,10 +90,10 @@ func (d *Dataset) Listing() (*Listing, error) { return d.listing() }
 // Source returns the path of the source that the dataset's shards come from.
 func (d *Dataset) Source() string {
 	c, err := d.contents()
-	if err != nil {
+	if err != nil || len(c.shards) == 0 {
 		return ""
 	}
-	return c.shardsIn.source
+	return c.shardsIn.Source().Root().String()
 }
 
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
@@ -131,9 +131,9 @@ func (d *Dataset) list() (*contents, error) {
 			continue
 		}
 		if len(c.shards) > 0 {
-			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.source, f.source, d.TreePath())
+			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.Source().Root(), f.dir.Source().Root(), d.TreePath())
 		}
-		c.shardsIn, c.shards = f, shards
+		c.shardsIn, c.shards = f.dir, shards
 	}
 	for _, name := range slices.Sorted(maps.Keys(nested)) {
 		c.children = append(c.children, newDataset(d.store, d.Tier, path.Join(d.Path, name), nested[name]))
@@ -142,42 +142,59 @@ func (d *Dataset) list() (*contents, error) {
 }
 
 // listFolder returns the shards of f, and adds its subfolders to nested.
-func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []string, err error) {
+func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []source.Path, err error) {
 	if len(f.below) > 0 {
-		name := tree.Name(f.below[0])
+		name := filename.Of(f.below[0])
 		f.below = f.below[1:]
 		nested[name] = append(nested[name], f)
 		return nil, nil
 	}
-	if f.onlyShard != "" {
-		return []string{f.onlyShard}, nil
+	if f.isShard {
+		return []source.Path{f.dir}, nil
 	}
-	env := d.store.env
-	entries, err := env.Files.List(f.dir)
+	entries, err := f.dir.List()
 	if err != nil {
 		return nil, err
 	}
+	var folders []source.Entry
 	for _, entry := range entries {
-		// A shard that is no folder, such as a dangling link, is reported when it is indexed.
-		if strings.HasSuffix(entry.Name, shardSuffix) {
-			shards = append(shards, entry.Name)
-			continue
-		}
-		if !entry.IsDir {
-			continue
-		}
-		dir := filepath.Join(f.dir, entry.Name)
-		switch info, err := env.Files.Stat(dir); {
-		case err != nil:
-			env.Log.Error("left out a folder", "err", err)
-		case slices.Contains(f.lineage, info.Identity):
-			env.Log.Warn("left out a link to a folder above it", "path", dir)
-		case len(f.lineage) > maxDepth:
-			env.Log.Error("left out a folder that is nested too deeply", "path", dir, "limit", maxDepth)
-		default:
-			name := tree.Name(entry.Name)
-			nested[name] = append(nested[name], folder{source: f.source, dir: dir, lineage: append(slices.Clip(f.lineage), info.Identity)})
+		switch {
+		case source.IsLitter(entry.Name):
+		case strings.HasSuffix(entry.Name, shardSuffix): // if it is no folder, indexing says so
+			shards = append(shards, f.dir.Join(entry.Name))
+		case entry.IsDir || entry.Err != nil:
+			folders = append(folders, entry)
 		}
 	}
-	return shards, nil
+	err = parallel.For(len(folders), parallel.IO, func(i int) (err error) {
+		if entry := &folders[i]; entry.Err == nil {
+			entry.Info, err = f.dir.StatEntry(*entry)
+		}
+		return err
+	})
+	for i := 0; i < len(folders) && err == nil; i++ {
+		err = d.addSubfolder(f, folders[i], nested)
+	}
+	return shards, err
+}
+
+func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[string][]folder) error {
+	log, dir := d.store.log, parent.dir.Join(entry.Name)
+	switch {
+	case source.IsTemporary(entry.Err):
+		// A link that cannot be followed now may lead to a dataset. It is listed as
+		// one, and fails for as long as the link does, without harming the others.
+		entry.ModTime = d.ModTime()
+	case entry.Err != nil:
+		return log.LeaveOut("what may be a dataset", entry.Err)
+	case slices.ContainsFunc(parent.lineage, entry.SameFolder):
+		log.Warn("passed over a link to a folder above it", "path", dir.String())
+		return nil
+	}
+	if len(parent.lineage) > maxDepth {
+		return log.LeaveOut("a folder", fmt.Errorf("%s: is nested too deeply: the limit is %d folders", dir, maxDepth))
+	}
+	name := filename.Of(entry.Name)
+	nested[name] = append(nested[name], folder{dir: dir, lineage: append(slices.Clip(parent.lineage), entry.Info)})
+	return nil
 }

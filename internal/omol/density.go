@@ -5,12 +5,12 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
-// densityBandSize is about how many bytes of a density matrix are computed at
-// once. Bands are fixed, so an element's rounding cannot depend on the read.
-const densityBandSize = 1 << 20
+// densityBlockSize is about how many bytes of a density matrix are computed at
+// once. The blocks are fixed, so an element's rounding cannot depend on the read.
+const densityBlockSize = 1 << 20
 
 type density struct {
 	coefficients
@@ -22,7 +22,7 @@ type density struct {
 func (c Calc) Density(spin *Spin) (Array, error) {
 	o, err := c.occupiedOrbitals(spin)
 	if err != nil {
-		return Array{}, c.Shard.Vouch(err)
+		return Array{}, c.Shard.UnlessRewritten(err)
 	}
 	occupations, err := c.OccupiedOccupations(spin)
 	if err != nil {
@@ -31,11 +31,11 @@ func (c Calc) Density(spin *Spin) (Array, error) {
 	if count := occupations.Shape()[0]; count != o.orbitals {
 		return Array{}, c.Shard.Damaged(spin.Coefficients.Name, "row %d has %d occupied orbitals but %d occupations", c.Row, o.orbitals, count)
 	}
-	d := density{coefficients: o, cache: c.Shard.env.Cache}
+	d := density{coefficients: o, cache: c.Shard.Cache()}
 	if d.occupations, err = array.Values[float64](occupations); err != nil {
 		return Array{}, err
 	}
-	return c.vouched(array.Float64, []int64{o.nbas, o.nbas}, tree.Newest(o.modTime, occupations.ModTime), d.read)
+	return c.checkedArray(array.Float64, []int64{o.nbas, o.nbas}, source.Newest(o.modTime, occupations.ModTime), d.read)
 }
 
 func (d *density) read(dst []byte, first int64) error {
@@ -43,37 +43,37 @@ func (d *density) read(dst []byte, first int64) error {
 		clear(dst)
 		return nil
 	}
-	height := max(densityBandSize/(8*d.nbas), 1)
+	height := max(densityBlockSize/(8*d.nbas), 1)
 	return array.Rows(dst, first, height*d.nbas, 8, func(part []byte, index, skip int64) error {
 		top := index * height
 		// The span has at least nbas elements, so this key is no other calculation's.
-		key := cache.Key{Owner: d.array.derived, Part: (d.first+top)*derivedKinds + densityBand}
-		band, err := d.cache.Bytes(key, int(8*min(height, d.nbas-top)*d.nbas), func(dst []byte) error {
+		key := cache.Key{Owner: d.array.derived, Part: (d.first+top)*derivedKinds + densityBlock}
+		block, err := d.cache.Bytes(key, int(8*min(height, d.nbas-top)*d.nbas), func(dst []byte) error {
 			return d.compute(array.As[float64](dst), int(top))
 		})
 		if err != nil {
 			return err
 		}
-		defer band.Release()
-		copy(part, band.Bytes()[8*skip:])
+		defer block.Release()
+		copy(part, block.Bytes()[8*skip:])
 		return nil
 	})
 }
 
-// compute fills rows of the matrix from top on, adding one sheaf of orbitals at a time.
+// compute fills rows of the matrix from top on, adding one group of orbitals at a time.
 func (d *density) compute(rows []float64, top int) error {
 	n, height := int(d.nbas), len(rows)/int(d.nbas)
 	clear(rows)
-	band, term := mat.NewDense(height, n, rows), mat.NewDense(height, n, nil)
+	block, term := mat.NewDense(height, n, rows), mat.NewDense(height, n, nil)
 	return d.visit(d.cache, 0, d.orbitals, func(first int64, stored []byte) error {
 		values := array.Convert[float64](stored, d.array.DType())
-		sheaf := mat.NewDense(len(values)/n, n, values)
+		group := mat.NewDense(len(values)/n, n, values)
 		var weighted mat.Dense
 		weighted.Apply(func(_, orbital int, value float64) float64 {
 			return value * d.occupations[int(first)+orbital]
-		}, sheaf.Slice(0, len(values)/n, top, top+height).T())
-		term.Mul(&weighted, sheaf)
-		band.Add(band, term)
+		}, group.Slice(0, len(values)/n, top, top+height).T())
+		term.Mul(&weighted, group)
+		block.Add(block, term)
 		return nil
 	})
 }

@@ -16,13 +16,13 @@ func (c Calc) Fock(spin *Spin) (Array, error) {
 		err = c.Shard.Damaged(spin.Fock.Name, "row %d has %d elements, but the triangle of nbas %d has %d", c.Row, q.count, q.nbas, want)
 	}
 	if err != nil {
-		return Array{}, c.Shard.Vouch(err)
+		return Array{}, c.Shard.UnlessRewritten(err)
 	}
-	fock, err := c.vouched(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
-		band := matrix.NewSymmetricBand(array.As[float64](dst), int(first), int(q.nbas), microHartree)
-		from, to := band.Needs()
+	fock, err := c.checkedArray(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
+		part := matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), microHartree)
+		from, to := part.Needs()
 		return q.array.Visit(q.first+int64(from), int64(to-from), func(at int64, piece []byte) {
-			band.Take(array.As[int32](piece), int(at-q.first))
+			part.Take(array.As[int32](piece), int(at-q.first))
 		})
 	})
 	fock.WorkingSet = 4 * q.count

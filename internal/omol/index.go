@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/simd"
 )
 
@@ -66,8 +67,9 @@ func newIndex(shards []*Shard, reserved map[string]bool, log *slog.Logger) (*ind
 
 func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *slog.Logger) {
 	renamed, example := 0, ""
+	isTaken := func(name string) bool { _, found := x.find(name); return found || reserved[name] }
 	for row := range s.Len() {
-		// Each slot is a miss of the processor's cache, and they can overlap.
+		// Each slot misses the processor's cache. Asking ahead overlaps the misses.
 		if ahead := row + 16; ahead < s.Len() {
 			slot := maphash.String(x.seed, s.names.at(ahead)) & uint64(len(x.slots)-1)
 			simd.Prefetch(x.slots[slot : slot+1])
@@ -76,17 +78,15 @@ func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *sl
 		if !reserved[name] && x.claim(name, start+row) {
 			continue
 		}
-		name = fmt.Sprintf("%s~%s.%d", name, strings.TrimSuffix(s.name, shardSuffix), row)
-		for reserved[name] || !x.claim(name, start+row) {
-			name += "~"
-		}
+		name = filename.Free(fmt.Sprintf("%s~%s.%d", name, strings.TrimSuffix(s.name, shardSuffix), row), isTaken)
+		x.claim(name, start+row)
 		x.renamed[start+row] = name
 		if renamed++; renamed == 1 {
 			example = name
 		}
 	}
 	if renamed > 0 {
-		log.Warn("renamed calculations with duplicate names", "shard", s.dir, "count", renamed, "first", example)
+		log.Warn("renamed calculations with duplicate names", "shard", s.Dir(), "count", renamed, "first", example)
 	}
 }
 

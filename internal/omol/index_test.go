@@ -13,6 +13,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
 // A fixture is a store with the one dataset p2/d.
@@ -33,22 +34,22 @@ func (f fixture) shard(i int) string {
 	return filepath.Join(f.root, "p2/d", fmt.Sprintf("s%d.zarr", i))
 }
 
-func (f fixture) open() (*Listing, *source.Env, *storetest.Log) {
+func (f fixture) open() (*Listing, *source.Source, *sourcetest.Log) {
 	f.t.Helper()
-	env, log := storetest.Env(f.t, 64<<20)
-	store := NewStore(env, f.indexDir)
-	must(f.t, store.Add(f.root))
+	top, log := sourcetest.Survey(f.t, sourcetest.Open(f.t, f.root, 64<<20)), sourcetest.NewLog()
+	store := NewStore(log.Log, Options{IndexDir: f.indexDir})
+	must(f.t, store.Add(top))
 	datasets, err := store.Tier("p2").Children()
 	must(f.t, err)
 	listing, err := datasets[0].Listing()
 	must(f.t, err)
-	return listing, env, log
+	return listing, top.Source(), log
 }
 
 // expect checks the names, and how many shards' attributes it took to list them.
-func (f fixture) expect(names string, opens int64) *storetest.Log {
+func (f fixture) expect(names string, opens int64) *sourcetest.Log {
 	f.t.Helper()
-	listing, env, log := f.open()
+	listing, files, log := f.open()
 	var got []string
 	for i := range listing.Len() {
 		got = append(got, listing.Name(i))
@@ -56,8 +57,8 @@ func (f fixture) expect(names string, opens int64) *storetest.Log {
 			f.t.Errorf("Find(%q) = %d, %v", got[i], found, ok)
 		}
 	}
-	if !slices.Equal(got, strings.Fields(names)) || opens >= 0 && env.Files.Counts().Opens != opens {
-		f.t.Errorf("got %q with %d opens, want %q with %d", got, env.Files.Counts().Opens, names, opens)
+	if !slices.Equal(got, strings.Fields(names)) || opens >= 0 && files.Counts().Opens != opens {
+		f.t.Errorf("got %q with %d opens, want %q with %d", got, files.Counts().Opens, names, opens)
 	}
 	return log
 }

@@ -46,10 +46,11 @@ type Spin struct {
 
 // A Field is a quantity of which each calculation has any number of rows.
 type Field struct {
-	Name    string
-	array   *packed
-	columns []int // of array; nil for all of it
-	flat    bool  // its one column is a vector rather than a matrix
+	Name     string
+	array    *packed
+	columns  []int // of array; nil for all of it
+	flat     bool  // its one column is a vector rather than a matrix
+	triangle bool  // it is the upper triangle of a matrix
 }
 
 // packed describes one array of a shard.
@@ -59,8 +60,10 @@ type packed struct {
 	dtype   npy.DType // zero for any floating-point type
 	width   int       // of its second axis, or oneAxis
 	offsets *packed   // cuts it into calculations; nil if each has one row
-	// neverZero arrays always have their files, so an absent one is lost.
-	neverZero bool
+	// mayBeZero is nil for an array that is never all zeros, and so always has
+	// its data files.
+	mayBeZero zeroTest
+	unproven  bool // nothing else in the shard can confirm that it is all zeros
 	orbital   bool // from the pass that adds orbitals
 }
 
@@ -132,20 +135,20 @@ func (l *Layout) add(a packed) *packed {
 }
 
 func (l *Layout) addOffsets(of string) *packed {
-	return l.add(packed{name: of + "_offsets", dtype: array.Int64, width: oneAxis})
+	return l.add(packed{name: of + "_offsets", dtype: array.Int64, width: oneAxis, mayBeZero: withoutRows})
 }
 
 // addVector adds a one-dimensional array as a field of the same name.
-func (l *Layout) addVector(name string, dtype npy.DType, offsets *packed, neverZero bool) Field {
-	return Field{Name: name, array: l.add(packed{name: name, dtype: dtype, width: oneAxis, offsets: offsets, neverZero: neverZero})}
+func (l *Layout) addVector(name string, dtype npy.DType, offsets *packed, mayBeZero zeroTest) Field {
+	return Field{Name: name, array: l.add(packed{name: name, dtype: dtype, width: oneAxis, offsets: offsets, mayBeZero: mayBeZero})}
 }
 
 func (l *Layout) addAtoms() (err error) {
 	s, offsets := &l.schema, l.addOffsets("atom")
-	l.AtomicNumbers = l.addVector("atom_z", array.Int16, offsets, false)
+	l.AtomicNumbers = l.addVector("atom_z", array.Int16, offsets, withoutGeometry)
 	l.AtomicNumbers.Name = "atomic_numbers"
 
-	floats := l.add(packed{name: "atom_f8", dtype: array.Float64, width: len(s.AtomFloats), offsets: offsets, neverZero: true})
+	floats := l.add(packed{name: "atom_f8", dtype: array.Float64, width: len(s.AtomFloats), offsets: offsets})
 	l.Coords, l.Forces = Field{Name: "coords", array: floats}, Field{Name: "forces", array: floats}
 	for _, field := range []*Field{&l.Coords, &l.Forces} {
 		if field.columns, err = components(s.AtomFloats, field.Name, []string{"x", "y", "z"}); err != nil {
@@ -158,7 +161,7 @@ func (l *Layout) addAtoms() (err error) {
 		}
 	}
 
-	shells := l.add(packed{name: "atom_shell", dtype: array.Float32, width: len(s.AtomShells), offsets: offsets, neverZero: true})
+	shells := l.add(packed{name: "atom_shell", dtype: array.Float32, width: len(s.AtomShells), offsets: offsets})
 	for name := range stems(s.AtomShells) {
 		columns, err := components(s.AtomShells, name, s.Shells)
 		if err != nil {
@@ -173,23 +176,27 @@ func (l *Layout) addPairs() {
 	for _, name := range l.schema.Pairs {
 		stored := "pair_" + name
 		offsets := l.addOffsets(stored)
-		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets, neverZero: true})
-		l.last = l.add(packed{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets})
+		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets})
+		l.last = l.add(packed{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets, mayBeZero: always, unproven: true})
 		l.Pairs = append(l.Pairs, Field{Name: name + "_index", array: index}, Field{Name: name + "_value", array: l.last})
 	}
 }
 
 func (l *Layout) newSpin(name string) *Spin {
-	ragged := func(stem string, dtype npy.DType, neverZero bool) Field {
-		return l.addVector(stem+"_"+name, dtype, l.addOffsets(stem+"_"+name), neverZero)
+	ragged := func(stem string, dtype npy.DType, mayBeZero zeroTest) Field {
+		return l.addVector(stem+"_"+name, dtype, l.addOffsets(stem+"_"+name), mayBeZero)
 	}
-	spin := &Spin{Name: name, Energies: ragged("eps", array.Float64, true), Fock: ragged("fock", array.Int32, true)}
-	occupied := name == "a" // there may be no beta electron
-	spin.Occupations = l.addVector("occ_"+name, array.Float64, spin.Energies.array.offsets, occupied)
+	spin := &Spin{Name: name, Energies: ragged("eps", array.Float64, nil), Fock: ragged("fock", array.Int32, nil)}
+	spin.Fock.triangle = true
+	var unoccupied zeroTest
+	if name == "b" {
+		unoccupied = withoutBetaElectrons
+	}
+	spin.Occupations = l.addVector("occ_"+name, array.Float64, spin.Energies.array.offsets, unoccupied)
 	if l.HasOrbitals {
-		spin.Coefficients = ragged("cmo", anyFloat, true)
-		spin.GBWEnergies = ragged("gbw_eps", anyFloat, true)
-		spin.GBWOccupations = ragged("gbw_occ", anyFloat, occupied)
+		spin.Coefficients = ragged("cmo", anyFloat, nil)
+		spin.GBWEnergies = ragged("gbw_eps", anyFloat, nil)
+		spin.GBWOccupations = ragged("gbw_occ", anyFloat, unoccupied)
 	}
 	return spin
 }

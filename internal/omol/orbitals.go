@@ -1,18 +1,19 @@
 package omol
 
 import (
+	"errors"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/omol/matrix"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // HasOrbitals reports whether anything is stored of a spin's orbitals.
 func (c Calc) HasOrbitals(spin *Spin) (bool, error) {
 	rows, err := c.Rows(spin.Coefficients)
-	if rows == 0 && err == nil {
+	if rows == 0 && err == nil || errors.Is(err, ErrNotDownloaded) {
 		rows, err = c.Rows(spin.GBWEnergies)
 	}
 	return rows > 0, err
@@ -24,7 +25,7 @@ func (c Calc) HasAllOrbitals(spin *Spin) (bool, error) {
 		return false, err
 	}
 	o, err := c.storedOrbitals(spin)
-	return o.orbitals == o.nbas, c.Shard.Vouch(err)
+	return o.orbitals == o.nbas, c.Shard.UnlessRewritten(err)
 }
 
 // AllOrbitals returns the stored coefficients, with an orbital in each column.
@@ -49,7 +50,7 @@ func (c Calc) OccupiedOccupations(spin *Spin) (Array, error) {
 		nocc = max(all.Shape()[0]+nocc, 0)
 	}
 	occupied := array.New(all.DType(), []int64{min(nocc, all.Shape()[0])}, all.Read)
-	return Array{Array: occupied, ModTime: tree.Newest(modTime, all.ModTime)}, nil
+	return Array{Array: occupied, ModTime: source.Newest(modTime, all.ModTime)}, nil
 }
 
 func (c Calc) nocc(spin *Spin) (int64, time.Time, error) {
@@ -82,20 +83,20 @@ func (c Calc) occupiedOrbitals(spin *Spin) (coefficients, error) {
 	if err == nil && (nocc < 0 || nocc > o.orbitals) {
 		err = c.Shard.Damaged(spin.Coefficients.Name, "row %d has %d orbitals, but nocc_%s is %d", c.Row, o.orbitals, spin.Name, nocc)
 	}
-	o.orbitals, o.modTime = nocc, tree.Newest(o.modTime, modTime)
+	o.orbitals, o.modTime = nocc, source.Newest(o.modTime, modTime)
 	return o, err
 }
 
 func (c Calc) transposed(o coefficients, err error) (Array, error) {
 	if err != nil {
-		return Array{}, c.Shard.Vouch(err)
+		return Array{}, c.Shard.UnlessRewritten(err)
 	}
 	dtype := o.array.DType()
-	a, err := c.vouched(dtype, []int64{o.nbas, o.orbitals}, o.modTime, func(dst []byte, first int64) error {
-		band := matrix.NewTransposedBand(dst, int(first), int(o.nbas), int(o.orbitals), dtype.Size)
-		from, to := band.Needs()
-		return o.visit(c.Shard.env.Cache, int64(from), int64(to), func(orbital int64, rows []byte) error {
-			band.Take(rows, int(orbital))
+	a, err := c.checkedArray(dtype, []int64{o.nbas, o.orbitals}, o.modTime, func(dst []byte, first int64) error {
+		part := matrix.NewTransposedPart(dst, int(first), int(o.nbas), int(o.orbitals), dtype.Size)
+		from, to := part.Needs()
+		return o.visit(c.Shard.Cache(), int64(from), int64(to), func(orbital int64, rows []byte) error {
+			part.Take(rows, int(orbital))
 			return nil
 		})
 	})
@@ -103,35 +104,37 @@ func (c Calc) transposed(o coefficients, err error) (Array, error) {
 	return a, err
 }
 
-// sheafSize is about how many bytes of orbitals are read and cached together.
-const sheafSize = 1 << 20
+// groupSize is about how many bytes of orbitals are read and cached together.
+const groupSize = 1 << 20
 
 // What the entries derived from an array of coefficients hold.
 const (
-	sheafOfAll = iota
-	sheafOfSome
-	densityBand
+	groupOfAll = iota
+	groupOfSome
+	densityBlock
 	derivedKinds
 )
 
-// visit hands over sheaves of whole orbitals that cover those in [from, to).
-// Every output row draws on every orbital, so the sheaves are cached.
+// visit hands over groups of whole orbitals that cover those in [from, to).
+// Every output row draws on every orbital, so the groups are cached.
 func (o coefficients) visit(c *cache.Cache, from, to int64, take func(first int64, rows []byte) error) error {
 	rowSize := o.nbas * int64(o.array.DType().Size)
-	perSheaf, kind := max(sheafSize/rowSize, 1), int64(sheafOfSome)
+	perGroup, kind := max(groupSize/rowSize, 1), int64(groupOfSome)
 	if o.orbitals*o.nbas == o.count {
-		kind = sheafOfAll
+		kind = groupOfAll
 	}
-	for first := from / perSheaf * perSheaf; first < to; first += perSheaf {
-		at, size := o.first+first*o.nbas, min(perSheaf, o.orbitals-first)*rowSize
-		sheaf, err := c.Bytes(cache.Key{Owner: o.array.derived, Part: at*derivedKinds + kind}, int(size), func(dst []byte) error {
+	for first := from / perGroup * perGroup; first < to; first += perGroup {
+		at, size := o.first+first*o.nbas, min(perGroup, o.orbitals-first)*rowSize
+		group, err := c.Bytes(cache.Key{Owner: o.array.derived, Part: at*derivedKinds + kind}, int(size), func(dst []byte) error {
 			return o.array.Read(dst, at)
 		})
 		if err != nil {
 			return err
 		}
-		err = take(first, sheaf.Bytes())
-		sheaf.Release()
+		err = func() error {
+			defer group.Release()
+			return take(first, group.Bytes())
+		}()
 		if err != nil {
 			return err
 		}

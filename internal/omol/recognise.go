@@ -2,50 +2,242 @@ package omol
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// recognise returns where the source at dir belongs, by tier.
-func (s *Store) recognise(dir string) (map[string]folder, error) {
-	info, err := s.env.Files.Stat(dir)
+// Limits on the Zarr groups whose attributes a search reads, in the hope that
+// they are shards: in one folder, and in all.
+const (
+	maxGroupsInFolder = 16
+	maxGroups         = 256
+)
+
+// Is reports whether a folder that has been read is a store or a shard.
+func Is(f *survey.Folder) (bool, error) {
+	if tiers, err := tiersOf(f); len(tiers) > 0 || err != nil || !f.IsZarr() {
+		return len(tiers) > 0, err
+	}
+	attrs, err := shardAttributes(f)
+	return attrs != nil, err
+}
+
+// Find returns the stores below top, and claims them. It also returns top
+// itself if that has shards outside any store, as a tier or a dataset does.
+func Find(top *survey.Folder) (found []*survey.Folder, err error) {
+	var (
+		search shardSearch
+		loose  bool
+	)
+	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
+		if isStore, err := search.isStore(f); isStore || err != nil {
+			f.Claim()
+			found = append(found, f)
+			return survey.Skip, err
+		}
+		if !loose {
+			shard, err := search.among(f)
+			if loose = shard != nil; err != nil {
+				return survey.Stop, err
+			}
+		}
+		if loose { // a dataset has thousands of shards, and none need be listed
+			for _, shard := range shardFolders(f) {
+				shard.Claim()
+			}
+		}
+		return survey.Descend, nil
+	})
+	if loose {
+		found = append(found, top)
+	} else if len(found) == 0 && search.damaged != nil {
+		return nil, search.damaged
+	}
+	return found, search.outcome(err)
+}
+
+// tiersOf returns the folders p1 and p2 of f. One that is locked or is a
+// dangling link counts, so that the other tier cannot silently stand in for it.
+func tiersOf(f *survey.Folder) (tiers []*survey.Folder, err error) {
+	for _, name := range Tiers {
+		tier := f.Subfolder(name)
+		if tier == nil {
+			continue
+		}
+		switch err := tier.Read(); {
+		case source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission):
+			return nil, err
+		case err != nil || !tier.IsZarr():
+			tiers = append(tiers, tier)
+		}
+	}
+	return tiers, nil
+}
+
+func shardFolders(f *survey.Folder) []*survey.Folder {
+	if f.IsZarr() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(f.Subfolders()), func(f *survey.Folder) bool { return !strings.HasSuffix(f.Name, shardSuffix) })
+}
+
+// shardAttributes returns the attributes of a shard, or nil if f is none.
+func shardAttributes(f *survey.Folder) (*attributes, error) {
+	attrs, _, cause := readGroup[attributes](f.Path)
+	switch {
+	case cause == nil && strings.HasPrefix(attrs.Schema, schemaFamily):
+		return attrs, nil
+	case cause == nil, source.IsTemporary(cause):
+		return nil, cause
+	}
+	err := f.Read()
+	if err == nil && f.Subfolder("scalar_f8") != nil {
+		return nil, fmt.Errorf("cannot tell which dataset %s belongs to: %w", f, cause)
+	}
+	if !source.IsTemporary(err) {
+		err = nil
+	}
+	return nil, err
+}
+
+// A shardSearch looks for shards in folders that may hold anything.
+type shardSearch struct {
+	groups  int
+	denied  error // why some group could not be read
+	damaged error // why something with the arrays of a shard is not one
+}
+
+// A foundShard shows where the folders above it belong in the tree.
+type foundShard struct {
+	folder *survey.Folder
+	*attributes
+}
+
+// among returns the first shard directly in f, or nil.
+func (s *shardSearch) among(f *survey.Folder) (shard *foundShard, err error) {
+	folders := shardFolders(f)
+	folders = folders[:min(len(folders), maxGroupsInFolder, maxGroups-s.groups)]
+	// In a dataset the first is a shard as a rule, so that is tried alone.
+	for _, batch := range [][]*survey.Folder{folders[:min(len(folders), 1)], folders[min(len(folders), 1):]} {
+		s.groups += len(batch)
+		found, failures := make([]*attributes, len(batch)), make([]error, len(batch))
+		err = parallel.For(len(batch), len(batch), func(i int) error {
+			found[i], failures[i] = shardAttributes(batch[i])
+			return nil
+		})
+		for i := 0; i < len(batch) && err == nil; i++ {
+			switch failure := failures[i]; {
+			case found[i] != nil:
+				return &foundShard{batch[i], found[i]}, nil
+			case errors.Is(failure, fs.ErrPermission):
+				s.denied = &survey.UnreadError{Cause: failure}
+			case source.IsTemporary(failure):
+				err = failure
+			case failure != nil:
+				s.damaged = failure
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return shard, nil
+}
+
+// below returns the nearest shard below top, or nil.
+func (s *shardSearch) below(top *survey.Folder) (shard *foundShard, err error) {
+	err = top.Search(func(f *survey.Folder) (_ survey.Step, err error) {
+		if shard, err = s.among(f); shard != nil {
+			return survey.Stop, nil
+		}
+		return survey.Descend, err
+	})
+	return shard, err
+}
+
+// isStore wants a shard as well as a tier, because a folder of arrays may have
+// a p1 too, for its first participant.
+func (s *shardSearch) isStore(f *survey.Folder) (bool, error) {
+	tiers, err := tiersOf(f)
+	for i := 0; i < len(tiers) && err == nil; i++ {
+		var shard *foundShard
+		if shard, err = s.below(tiers[i]); shard != nil {
+			return true, nil
+		}
+		if _, unread := errors.AsType[*survey.UnreadError](err); unread {
+			s.denied, err = survey.Worse(s.denied, err), nil
+		}
+	}
+	return false, err
+}
+
+// outcome returns the error of a search, or else what it could not read.
+func (s *shardSearch) outcome(err error) error {
+	if _, unread := errors.AsType[*survey.UnreadError](err); err != nil && !unread {
+		return err
+	}
+	return survey.Worse(err, s.denied)
+}
+
+// place returns where a store, tier, dataset or shard belongs, by tier.
+func place(top *survey.Folder) (map[string]folder, error) {
+	tiers, err := tiersOf(top)
 	if err != nil {
 		return nil, err
 	}
-	if !info.IsDir {
-		return nil, tree.ErrUnrecognised
+	info, err := top.Info()
+	if err != nil {
+		return nil, err
 	}
 	places := make(map[string]folder)
-	for _, tier := range Tiers {
-		tierDir := filepath.Join(dir, tier)
-		if info, err := s.env.Files.Stat(tierDir); err == nil && info.IsDir && !s.isZarr(tierDir) {
-			places[tier] = folder{dir: tierDir, lineage: []source.Identity{info.Identity}}
+	for _, tier := range tiers {
+		tierInfo, err := tier.Info()
+		if err != nil && tier.Read() == nil {
+			return nil, err
+		} else if err != nil { // listing the tier will fail, and say why
+			tierInfo = source.Info{ModTime: info.ModTime}
 		}
+		places[tier.Name] = folder{dir: tier.Path, lineage: []source.Info{tierInfo}}
 	}
 	if len(places) > 0 {
 		return places, nil
 	}
 
-	search := shardSearch{store: s}
-	shard, attrs := search.first(dir, 0)
-	if attrs == nil {
-		return nil, cmp.Or(search.unreadable, tree.ErrUnrecognised)
+	shard, err := firstShard(top)
+	if err != nil {
+		return nil, err
 	}
-	place := folder{dir: dir, lineage: []source.Identity{info.Identity}}
-	if shard == dir {
-		if err := attrs.checkSchema(); err != nil {
-			return nil, fmt.Errorf("%s: %w", filepath.Join(dir, metadataName), err)
+	f, dir := folder{dir: top.Path, lineage: []source.Info{info}, isShard: shard.folder == top}, top.String()
+	if f.isShard {
+		if err := shard.checkSchema(); err != nil {
+			return nil, fmt.Errorf("%s: %w", top.Join(metadataName), err)
 		}
-		place.dir, place.onlyShard = filepath.Dir(dir), filepath.Base(dir)
+		dir = path.Dir(dir)
 	}
-	place.below = placement(attrs.Dataset, place.dir, filepath.Dir(shard))
-	return map[string]folder{attrs.tier(): place}, nil
+	f.below = placement(shard.Dataset, path.Clean(dir), path.Dir(shard.folder.String()))
+	return map[string]folder{shard.tier(): f}, nil
+}
+
+func firstShard(top *survey.Folder) (*foundShard, error) {
+	if top.IsZarr() {
+		if attrs, err := shardAttributes(top); attrs != nil || err != nil {
+			return &foundShard{top, attrs}, err
+		}
+	}
+	var search shardSearch
+	shard, err := search.below(top)
+	if shard != nil {
+		return shard, nil
+	}
+	return nil, cmp.Or(search.outcome(err), search.damaged, fmt.Errorf("%s has no p1/ or p2/, and no shard", top))
 }
 
 // placement returns the path below the tier at which dir belongs, given that
@@ -57,60 +249,7 @@ func placement(dataset, dir, shardDir string) []string {
 		return nil // a tier whose folders are not named after their datasets
 	}
 	if above == "/" && inside == "" {
-		above = filepath.Base(dir)
+		above = path.Base(dir)
 	}
 	return strings.FieldsFunc(above, func(r rune) bool { return r == '/' })
-}
-
-func (s *Store) isZarr(dir string) bool {
-	return slices.ContainsFunc([]string{metadataName, ".zarray", ".zgroup"}, func(name string) bool {
-		_, err := s.env.Files.Stat(filepath.Join(dir, name))
-		return err == nil
-	})
-}
-
-// A shardSearch looks for the first shard in a folder that may be anything,
-// someone's home included, so it gives up early.
-type shardSearch struct {
-	store           *Store
-	folders, groups int
-	// unreadable says why something with the arrays of a shard is not one.
-	unreadable error
-}
-
-const (
-	maxSearchedFolders = 256
-	maxSearchedGroups  = 16
-)
-
-func (search *shardSearch) first(dir string, depth int) (string, *attributes) {
-	files := search.store.env.Files
-	if depth == 0 || strings.HasSuffix(dir, shardSuffix) {
-		search.groups++
-		attrs, _, err := readGroup[attributes](files, dir)
-		if err == nil && strings.HasPrefix(attrs.Schema, schemaFamily) {
-			return dir, attrs
-		}
-		if err != nil && search.unreadable == nil && search.store.isZarr(filepath.Join(dir, "scalar_f8")) {
-			search.unreadable = fmt.Errorf("cannot tell which dataset %s belongs to: %w", dir, err)
-		}
-		if depth > 0 {
-			return "", nil
-		}
-	}
-	if search.folders++; depth > maxDepth || search.store.isZarr(dir) {
-		return "", nil
-	}
-	entries, _ := files.List(dir) // what cannot be listed is no known source
-	for _, entry := range entries {
-		if search.folders > maxSearchedFolders || search.groups > maxSearchedGroups {
-			break
-		}
-		if entry.IsDir {
-			if shard, attrs := search.first(filepath.Join(dir, entry.Name), depth+1); attrs != nil {
-				return shard, attrs
-			}
-		}
-	}
-	return "", nil
 }

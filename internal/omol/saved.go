@@ -14,13 +14,15 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // An indexFile saves the records of one dataset between runs. It is a cache:
 // whatever does not fit is read from the shards again.
 //
 // After indexMagic come frames: a 32-bit length, a CRC-32C and that many bytes.
-// Each record has four: the identity of its attributes with the shard's name,
+// Each record has four: the version of its attributes with the shard's name,
 // its schema (empty if it is that of the record before), its names, and their ends.
 type indexFile struct {
 	path    string // empty if nothing is saved
@@ -28,16 +30,20 @@ type indexFile struct {
 }
 
 // indexMagic changes with the format, and with the rules for names.
-const indexMagic = "shardfs index 1\n"
+const indexMagic = "shardfs index 2\n"
+
+// indexTurns bounds the index files in use, since each takes descriptors and
+// hundreds of datasets may be indexed at once.
+var indexTurns = make(chan struct{}, 4)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func (s *Store) indexFile(c *contents) indexFile {
-	if s.indexDir == "" || len(c.shards) == 0 {
+	if s.IndexDir == "" || len(c.shards) == 0 {
 		return indexFile{}
 	}
-	digest := sha256.Sum256([]byte(filepath.Join(c.shardsIn.dir, c.shardsIn.onlyShard)))
-	return indexFile{path: filepath.Join(s.indexDir, fmt.Sprintf("%x.index", digest[:16])), layouts: &s.layouts}
+	digest := sha256.Sum256([]byte(c.shardsIn.String()))
+	return indexFile{path: filepath.Join(s.IndexDir, fmt.Sprintf("%x.index", digest[:16])), layouts: &s.layouts}
 }
 
 // load returns the sound records by shard name.
@@ -45,6 +51,8 @@ func (f indexFile) load() map[string]*record {
 	if f.path == "" {
 		return nil
 	}
+	indexTurns <- struct{}{}
+	defer func() { <-indexTurns }()
 	file, err := os.Open(f.path)
 	if err != nil {
 		return nil
@@ -100,11 +108,10 @@ func (f *frameReader) next() []byte {
 func (f *frameReader) record() *record {
 	var r record
 	header := f.next()
-	n, err := binary.Decode(header, binary.LittleEndian, &r.attributes)
-	if err != nil {
+	if r.version.UnmarshalBinary(header) != nil {
 		return nil
 	}
-	r.name = string(header[n:])
+	r.name = string(header[source.VersionSize:])
 	if text := f.next(); len(text) > 0 {
 		var s schema
 		if json.Unmarshal(text, &s) != nil {
@@ -123,10 +130,10 @@ func (f *frameReader) record() *record {
 }
 
 // update saves the shards' records if they are not those that were loaded.
-// Each writer renames a file of its own into place, so any number may race.
+// Any number of processes may do so at once.
 func (f indexFile) update(loaded map[string]*record, shards []*Shard) error {
 	changed := len(loaded) != len(shards) || slices.ContainsFunc(shards, func(s *Shard) bool {
-		return loaded[s.name] == nil || loaded[s.name].attributes != s.attributes
+		return loaded[s.name] == nil || !loaded[s.name].version.Untouched(s.version)
 	})
 	if f.path == "" || !changed {
 		return nil
@@ -134,17 +141,9 @@ func (f indexFile) update(loaded map[string]*record, shards []*Shard) error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(f.path), ".saving-*")
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(writeRecords(temp, shards), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), f.path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // the first error is the one to report
-	}
-	return err
+	indexTurns <- struct{}{}
+	defer func() { <-indexTurns }()
+	return atomicfile.Write(f.path, atomicfile.Options{Mode: 0o600}, func(w io.Writer) error { return writeRecords(w, shards) })
 }
 
 func writeRecords(to io.Writer, shards []*Shard) error {
@@ -152,7 +151,7 @@ func writeRecords(to io.Writer, shards []*Shard) error {
 	_, _ = w.WriteString(indexMagic)
 	var layout *Layout
 	for _, s := range shards {
-		header, err := binary.Append(nil, binary.LittleEndian, s.attributes)
+		header, err := s.version.AppendBinary(nil)
 		if err != nil {
 			return err
 		}

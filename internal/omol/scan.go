@@ -4,57 +4,59 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // A record is what one version of a shard's attributes says.
 type record struct {
-	Layout     *Layout
-	name       string // of the shard
-	attributes source.Identity
-	names      names // of its calculations, before duplicates are told apart
+	Layout  *Layout
+	name    string // of the shard
+	version source.Version
+	names   names // of its calculations, before duplicates are told apart
 }
 
 // index reads the attributes of the shards that the saved index does not cover.
+// It leaves out shards that are incomplete or damaged, but fails if any cannot
+// be read, because the result is kept until the next refresh.
 func (d *Dataset) index() (*Listing, error) {
 	c, err := d.contents()
 	if err != nil {
 		return nil, err
 	}
-	log, file := d.store.env.Log, d.store.indexFile(c)
+	log, file := d.store.log, d.store.indexFile(c)
 	saved := file.load()
 	shards, failures := make([]*Shard, len(c.shards)), make([]error, len(c.shards))
 	err = parallel.For(len(shards), parallel.IO, func(i int) error {
-		shards[i], failures[i] = d.store.openShard(filepath.Join(c.shardsIn.dir, c.shards[i]), saved[c.shards[i]])
+		shards[i], failures[i] = d.store.openShard(c.shards[i], saved[c.shards[i].Base()])
 		if d.store.OnShard != nil {
 			d.store.OnShard()
 		}
+		if source.IsTemporary(failures[i]) {
+			return failures[i]
+		}
 		return nil
 	})
+	for i := 0; i < len(failures) && err == nil; i++ {
+		if failures[i] != nil {
+			err = log.LeaveOut("a shard", failures[i])
+		}
+	}
 	if err != nil {
 		return nil, err
-	}
-
-	for _, err := range failures {
-		if errors.Is(err, source.ErrIncomplete) {
-			log.Warn("left out a shard that is still being written", "err", err)
-		} else if err != nil {
-			log.Error("left out a shard", "err", err)
-		}
 	}
 	shards = slices.DeleteFunc(shards, func(s *Shard) bool { return s == nil })
 	reserved := make(map[string]bool)
 	for _, child := range c.children {
 		reserved[child.Name()] = true
 	}
-	x, err := newIndex(shards, reserved, log)
+	x, err := newIndex(shards, reserved, log.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +69,9 @@ func (d *Dataset) index() (*Listing, error) {
 var errOutdated = errors.New("its attributes are changing")
 
 // openShard returns the shard at dir if it is complete.
-func (s *Store) openShard(dir string, saved *record) (*Shard, error) {
+func (s *Store) openShard(dir source.Path, saved *record) (*Shard, error) {
 	if saved != nil {
-		if shard, err := s.sealShard(dir, saved); !errors.Is(err, errOutdated) {
+		if shard, err := s.newShard(dir, saved); !errors.Is(err, errOutdated) {
 			return shard, err
 		}
 	}
@@ -77,40 +79,65 @@ func (s *Store) openShard(dir string, saved *record) (*Shard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.sealShard(dir, fresh)
+	return s.newShard(dir, fresh)
 }
 
-// sealShard trusts a record only for the very file that it was made from. It
-// checks that after it has seen the seals, so that all are of one run.
-func (s *Store) sealShard(dir string, r *record) (*Shard, error) {
-	shard := &Shard{record: *r, env: s.env, dir: dir, owner: cache.NewOwner()}
-	sealErr := shard.setSeals()
-	if now, err := s.env.Files.Stat(filepath.Join(dir, metadataName)); err != nil || now.Identity != r.attributes {
-		return nil, fmt.Errorf("%s %w: %w", dir, source.ErrIncomplete, errOutdated)
+// newShard trusts a record only for the very file that it was made from. It
+// looks at that file after the markers, so that all come from one run of the writer.
+func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
+	shard := &Shard{record: *r, dir: dir, owner: cache.NewOwner()}
+	markerErr := shard.setMarkers()
+	if source.IsTemporary(markerErr) {
+		return nil, markerErr
 	}
-	if sealErr != nil {
-		return nil, sealErr
+	attributes, err := dir.Join(metadataName).Stat()
+	switch {
+	case source.IsTemporary(err):
+		return nil, err
+	case err != nil || !r.version.Untouched(attributes.Version):
+		return nil, fmt.Errorf("%s %w: %w", dir, omission.ErrIncomplete, errOutdated)
 	}
-	if shard.written.id == (source.Identity{}) {
-		return nil, fmt.Errorf("%s %w: its last array, %s, is not there", dir, source.ErrIncomplete, r.Layout.last.name)
+	shard.modTime = attributes.ModTime
+	switch complete := markerErr == nil && !shard.written.version.IsZero(); {
+	case s.Partial && !complete: // a rerun of the writer replaces the attributes too
+		shard.written.file, shard.written.version, shard.writtenAt = dir.Join(metadataName), attributes.Version, attributes.ModTime
+		shard.orbitals.file = source.Path{}
+	case markerErr != nil:
+		return nil, markerErr
+	case !complete:
+		return nil, fmt.Errorf("%s %w: its last array, %s, is not there. It is still being written, or else only some arrays were downloaded, which --partial serves",
+			dir, omission.ErrIncomplete, r.Layout.last.name)
+	}
+	if s.Partial {
+		if err := shard.findAbsent(); err != nil {
+			return nil, err
+		}
 	}
 	return shard, nil
 }
 
-func (s *Store) readRecord(dir string) (*record, error) {
-	attrs, id, err := readGroup[attributes](s.env.Files, dir)
+func (s *Shard) setMarkers() error {
+	written, err := s.written.set(s.dir.Join(s.Layout.last.name).Join(metadataName))
+	if s.writtenAt = written.ModTime; err == nil && s.Layout.HasOrbitals {
+		_, err = s.orbitals.set(s.dir.Join(s.Layout.Spins[0].Coefficients.array.name).Join(metadataName))
+	}
+	return err
+}
+
+func (s *Store) readRecord(dir source.Path) (*record, error) {
+	attrs, info, err := readGroup[attributes](dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, source.ErrStale) || err == nil && attrs.Schema == "" && attrs.CalcIDs == nil {
-		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, source.ErrIncomplete, metadataName)
+		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, omission.ErrIncomplete, metadataName)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r := &record{name: filepath.Base(dir), attributes: id, names: packNames(attrs.CalcIDs)}
+	r := &record{name: dir.Base(), version: info.Version, names: packNames(attrs.CalcIDs)}
 	if r.Layout, err = s.layouts.get(&attrs.schema); err == nil && attrs.Count != len(attrs.CalcIDs) {
 		err = fmt.Errorf("has n_calc %d but %d ids", attrs.Count, len(attrs.CalcIDs))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, metadataName), err)
+		return nil, fmt.Errorf("%s: %w", dir.Join(metadataName), err)
 	}
 	return r, nil
 }
@@ -118,7 +145,7 @@ func (s *Store) readRecord(dir string) (*record, error) {
 func packNames(ids []string) names {
 	packed, ends, size := make([]string, len(ids)), make([]uint32, len(ids)), 0
 	for i, id := range ids {
-		packed[i] = tree.Name(id)
+		packed[i] = filename.Of(id)
 		size += len(packed[i])
 		ends[i] = uint32(size)
 	}

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/zarrv3"
 )
@@ -24,12 +21,14 @@ import (
 // its arrays are opened on demand and live in the cache.
 type Shard struct {
 	record
-	env   *source.Env
-	dir   string
+	dir   source.Path
 	owner cache.Owner
-	// written is broken by a rerun, but not by the pass that adds orbitals;
-	// orbitals is broken by that pass.
-	written, orbitals seal
+	// modTime is the time of the attributes, and writtenAt that of the marker.
+	modTime, writtenAt time.Time
+	// written changes when the writer runs again, and orbitals when the pass
+	// that adds orbitals does.
+	written, orbitals marker
+	absent            []bool // by array; nil unless some were not downloaded
 	visited           atomic.Bool
 }
 
@@ -43,20 +42,29 @@ const (
 func (s *Shard) Len() int { return len(s.names.ends) }
 
 // Dir returns the shard's path.
-func (s *Shard) Dir() string { return s.dir }
+func (s *Shard) Dir() string { return s.dir.String() }
+
+// Cache returns the cache of the shard's source.
+func (s *Shard) Cache() *cache.Cache { return s.dir.Cache() }
 
 // ModTime returns the time of the shard's attributes.
-func (s *Shard) ModTime() time.Time { return s.attributes.ModTime() }
+func (s *Shard) ModTime() time.Time { return s.modTime }
 
 // PackedSize returns the size of the shard's files.
-func (s *Shard) PackedSize() (int64, error) { return s.env.Files.Usage(s.dir) }
+func (s *Shard) PackedSize() (int64, error) {
+	snapshot, err := source.TakeSnapshot(s.dir, source.MaxSnapshotFiles)
+	if err != nil {
+		return 0, err
+	}
+	return snapshot.Size, nil
+}
 
 // FirstVisit reports true once, for callers that warm a cold shard.
 func (s *Shard) FirstVisit() bool { return !s.visited.Swap(true) }
 
 // Damaged returns an error that names a file or array of the shard.
 func (s *Shard) Damaged(name, format string, args ...any) error {
-	return fmt.Errorf("%s: %s", filepath.Join(s.dir, name), fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s: %s", s.dir.Join(name), fmt.Sprintf(format, args...))
 }
 
 // An opened array has passed the checks against its layout.
@@ -66,14 +74,28 @@ type opened struct {
 	derived cache.Owner
 }
 
+// lastWrite returns the time of the files behind a flat range. It passes over
+// those that are damaged, so that a file is listed and fails only when it is read.
+func (a opened) lastWrite(first, count int64) (time.Time, error) {
+	written, err := a.LastWrite(first, count)
+	if !source.IsTemporary(err) {
+		err = nil
+	}
+	return written, err
+}
+
 // openedSize estimates the memory of an opened array.
 const openedSize = 1024
 
 func (s *Shard) open(want *packed) (opened, error) {
-	return cache.Value(s.env.Cache, cache.Key{Owner: s.owner, Part: want.part}, func() (opened, int, error) {
-		a, err := zarrv3.Open(arrayStore{s, want}, want.name, s.env.Cache)
+	if s.lacks(want) {
+		return opened{}, fmt.Errorf("%s: %w", s.dir.Join(want.name), ErrNotDownloaded)
+	}
+	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: want.part}, func() (opened, int, error) {
+		store := zarrv3.StoreOf(func(key string) (*source.File, error) { return s.openFile(want, key) })
+		a, err := zarrv3.Open(store, want.name, s.Cache())
 		if errors.Is(err, fs.ErrNotExist) {
-			err = s.Damaged(path.Join(want.name, metadataName), "is missing from a complete shard")
+			err = s.lost(path.Join(want.name, metadataName))
 		}
 		if err == nil {
 			err = s.checkArray(a, want)
@@ -108,14 +130,20 @@ const oneFileSize = 64 << 20
 func (s *Shard) openEarly(want *packed) (opened, error) {
 	a, err := s.open(want)
 	if err == nil && array.Count(a.Shape())*int64(a.DType().Size) <= oneFileSize {
-		a.ModTime(0, array.Count(a.Shape()))
+		_, err = a.lastWrite(0, array.Count(a.Shape()))
 	}
 	return a, err
 }
 
 // offsets returns where each calculation starts in an array, and where the last ends.
 func (s *Shard) offsets(of *packed) (*cuts, error) {
-	return cache.Value(s.env.Cache, cache.Key{Owner: s.owner, Part: offsetsPart + of.part}, func() (*cuts, int, error) {
+	for _, needed := range []*packed{of, of.offsets} {
+		if s.lacks(needed) {
+			_, err := s.open(needed)
+			return nil, err
+		}
+	}
+	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: offsetsPart + of.part}, func() (*cuts, int, error) {
 		var c cuts
 		err := parallel.Do(
 			func() error { return s.readOffsets(&c, of.offsets) },
@@ -152,35 +180,7 @@ func (s *Shard) readOffsets(c *cuts, offsets *packed) error {
 	if c.at[0] != 0 || !slices.IsSorted(c.at) {
 		return s.Damaged(offsets.name, "offsets do not rise from 0")
 	}
-	c.modTime = tree.Newest(s.ModTime(), a.ModTime(0, count))
-	return nil
-}
-
-// arrayStore is the [zarrv3.Store] of one array of a shard.
-type arrayStore struct {
-	shard *Shard
-	array *packed
-}
-
-// Open tells a lost data file from one that Zarr never wrote because it would
-// hold only zeros.
-func (store arrayStore) Open(key string) (zarrv3.Object, error) {
-	s := store.shard
-	file, err := s.env.Files.Open(filepath.Join(s.dir, key))
-	s.noteOpen(store.array.orbital)
-	if err == nil {
-		return file, nil
-	}
-	name := path.Base(key)
-	isData := name != metadataName && !strings.HasPrefix(name, ".")
-	if errors.Is(err, fs.ErrNotExist) && isData && (store.array.neverZero || s.isEmptyFolder(path.Dir(key))) {
-		return nil, s.Damaged(key, "is missing from a complete shard")
-	}
-	return nil, err
-}
-
-// isEmptyFolder is a sign of loss, as Zarr makes a folder only to put a file in it.
-func (s *Shard) isEmptyFolder(name string) bool {
-	entries, err := s.env.Files.List(filepath.Join(s.dir, name))
-	return err == nil && len(entries) == 0
+	written, err := a.lastWrite(0, count)
+	c.modTime = source.Newest(s.ModTime(), written)
+	return err
 }

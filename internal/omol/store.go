@@ -7,49 +7,57 @@
 package omol
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"sync/atomic"
 
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
 // Tiers are the tiers that a store may have, lowest first.
 var Tiers = []string{"p1", "p2"}
 
+// Options adjust a [Store].
+type Options struct {
+	// IndexDir is where indexes are saved, or empty for nowhere.
+	IndexDir string
+	// Partial serves shards of which only some arrays were downloaded.
+	Partial bool
+}
+
 // A Store is the union of any number of calculation sources. It reads nothing
 // until it is asked.
 type Store struct {
+	Options
 	// OnShard, if set before use, is called as each shard is indexed.
 	OnShard func()
 
-	env      *source.Env
-	indexDir string
-	layouts  layoutSet
-	tiers    map[string]*Dataset
-	saveErr  atomic.Pointer[error]
+	log     *omission.Log
+	layouts layoutSet
+	tiers   map[string]*Dataset
+	saveErr atomic.Pointer[error]
 }
 
-// NewStore returns an empty store that saves its indexes in indexDir, or
-// nowhere if that is empty.
-func NewStore(env *source.Env, indexDir string) *Store {
-	return &Store{env: env, indexDir: indexDir, tiers: make(map[string]*Dataset)}
+// NewStore returns an empty store.
+func NewStore(log *omission.Log, opts Options) *Store {
+	return &Store{Options: opts, log: log, tiers: make(map[string]*Dataset)}
 }
 
-// Add adds the store, tier, dataset or shard at dir, or returns
-// tree.ErrUnrecognised. It must not be called once the store is in use.
-func (s *Store) Add(dir string) error {
-	places, err := s.recognise(dir)
+// Add adds a store, tier, dataset or shard, whose folder has been read. It must
+// not be called once the store is in use.
+func (s *Store) Add(top *survey.Folder) error {
+	places, err := place(top)
 	if err != nil {
 		return err
 	}
-	for tier, place := range places {
-		place.source = dir
+	for tier, f := range places {
 		var all []folder
 		if present := s.tiers[tier]; present != nil {
 			all = present.folders
 		}
-		s.tiers[tier] = newDataset(s, tier, "", append(all, place))
+		s.tiers[tier] = newDataset(s, tier, "", append(all, f))
 		if err := s.tiers[tier].refuseOverlap(); err != nil {
 			return err
 		}
@@ -67,7 +75,7 @@ func (s *Store) SaveError() error {
 
 func (s *Store) cannotSave(err error) {
 	if s.saveErr.CompareAndSwap(nil, &err) {
-		s.env.Log.Warn("cannot save the index; set SHARDFS_CACHE_DIR to a writable folder", "err", err)
+		s.log.Warn("cannot save the index; set SHARDFS_CACHE_DIR to a writable folder", "err", err)
 	}
 }
 
@@ -91,41 +99,47 @@ func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
 	}
 }
 
-// Listings yields each dataset of the given tiers with its chosen calculations.
-// A dataset that cannot be listed is logged and left out.
-func (s *Store) Listings(selection Selection, tiers ...string) iter.Seq2[*Dataset, *Listing] {
-	return func(yield func(*Dataset, *Listing) bool) {
+// EachListing visits each dataset of the given tiers with its chosen
+// calculations. It stops at the first error, which may be a dataset's own.
+func (s *Store) EachListing(selection Selection, tiers []string, visit func(*Dataset, *Listing) error) error {
+	for dataset, err := range s.Datasets(tiers...) {
+		if selection != nil && selection[dataset] == nil {
+			continue // the query has dealt with it, even if it cannot be listed
+		}
+		var listing *Listing
+		if err == nil {
+			listing, err = selection.Listing(dataset)
+		}
+		if err == nil {
+			err = visit(dataset, listing)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Indexed yields the listings of the given tiers, indexing one dataset after
+// another for as long as the caller goes on. If some dataset cannot be read, it
+// yields that error last. So a caller who finds what it wants is not troubled,
+// and one who does not cannot take the error for absence.
+func (s *Store) Indexed(tiers ...string) iter.Seq2[*Listing, error] {
+	return func(yield func(*Listing, error) bool) {
+		var unread error
 		for dataset, err := range s.Datasets(tiers...) {
 			var listing *Listing
 			if err == nil {
-				listing, err = selection.Listing(dataset)
+				listing, err = dataset.Listing()
 			}
 			if err != nil {
-				s.env.Log.Error("left out a dataset", "err", err)
-			} else if !yield(dataset, listing) {
+				unread = cmp.Or(unread, err)
+			} else if !yield(listing, nil) {
 				return
 			}
 		}
-	}
-}
-
-// Layouts yields the layouts of the given tiers, indexing one dataset after
-// another for as long as the caller goes on. It passes over what is unreadable.
-func (s *Store) Layouts(tiers ...string) iter.Seq[*Layout] {
-	return func(yield func(*Layout) bool) {
-		for dataset, err := range s.Datasets(tiers...) {
-			if err != nil {
-				continue
-			}
-			listing, err := dataset.Listing()
-			if err != nil {
-				continue
-			}
-			for _, layout := range listing.Layouts() {
-				if !yield(layout) {
-					return
-				}
-			}
+		if unread != nil {
+			yield(nil, unread)
 		}
 	}
 }

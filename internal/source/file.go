@@ -1,45 +1,90 @@
 package source
 
 import (
-	"container/list"
-	"errors"
+	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // A File is one version of a source file: a read gives that version's bytes or
-// [ErrStale]. It needs no closing, since its pool takes the descriptor back
-// and reopens it on demand.
+// an error. It needs no closing, and is safe for concurrent use.
 type File struct {
-	pool *Pool
-	path string
-	id   Identity
-
-	// Guarded by pool.mu.
-	fd      int
-	place   *list.Element // in pool.open; nil without a descriptor
-	readers int
+	path   Path
+	info   Info
+	object Object
+	held   []byte // all of a file that was small enough to be a pointer
 }
 
-// Name returns the file's path.
-func (f *File) Name() string { return f.path }
+// Git LFS leaves a pointer in place of a file that it has not fetched. By its
+// specification, a pointer starts with this line and has under 1,024 bytes. The
+// object id and the size that must follow make it at least 126 bytes long.
+const (
+	pointerStart   = "version https://git-lfs.github.com/spec/v1"
+	minPointerSize = 126
+	maxPointerSize = 1023
+)
+
+// Open opens the file at p. It reads one that could be a Git LFS pointer at
+// once, so that no format can mistake a pointer for data, and keeps the content
+// to spare a second read.
+func (p Path) Open() (*File, error) {
+	f := &File{path: p}
+	err := p.do("open", Counts{Opens: 1}, func(ctx context.Context) (err error) {
+		f.object, err = p.source.backend.Open(ctx, p.name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if f.info = f.object.Info(); f.info.Size < minPointerSize || f.info.Size > maxPointerSize {
+		return f, nil
+	}
+	defer f.CloseIdle()
+	if f.held, err = f.ReadAll(maxPointerSize); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(f.held, []byte(pointerStart)) {
+		return nil, fmt.Errorf("%s: is a Git LFS pointer, so %w; run `git lfs pull`", p, ErrNotFetched)
+	}
+	return f, nil
+}
+
+// OpenAt opens the file at a name below p.
+func (p Path) OpenAt(name string) (*File, error) { return p.Join(name).Open() }
+
+// ReadFile returns the content of the file at p, unless it is longer than limit.
+func (p Path) ReadFile(limit int64) ([]byte, Info, error) {
+	f, err := p.Open()
+	if err != nil {
+		return nil, Info{}, err
+	}
+	defer f.CloseIdle()
+	data, err := f.ReadAll(limit)
+	return data, f.info, err
+}
+
+// Name returns the file's location.
+func (f *File) Name() string { return f.path.String() }
+
+// Info describes the version that f reads.
+func (f *File) Info() Info { return f.info }
 
 // Size returns the file's length in bytes.
-func (f *File) Size() int64 { return f.id.Size }
+func (f *File) Size() int64 { return f.info.Size }
 
 // ModTime returns the time of the last write.
-func (f *File) ModTime() time.Time { return f.id.ModTime() }
+func (f *File) ModTime() time.Time { return f.info.ModTime }
 
-// Identity returns the version that f reads.
-func (f *File) Identity() Identity { return f.id }
+// CloseIdle frees the file's descriptor early. Call it for a file that is
+// unlikely to be read again.
+func (f *File) CloseIdle() { f.object.CloseIdle() }
 
 // ReadAt implements [io.ReaderAt].
 func (f *File) ReadAt(dst []byte, off int64) (int, error) {
-	n := int(min(int64(len(dst)), max(f.id.Size-off, 0)))
+	n := int(min(int64(len(dst)), max(f.info.Size-off, 0)))
 	if err := f.ReadStrided(dst[:n], off, n, 0); err != nil {
 		return 0, err
 	}
@@ -51,117 +96,47 @@ func (f *File) ReadAt(dst []byte, off int64) (int, error) {
 
 // ReadAll returns the content, unless it is longer than limit.
 func (f *File) ReadAll(limit int64) ([]byte, error) {
-	if f.id.Size > limit {
-		return nil, fmt.Errorf("%s: has %d bytes, over the limit of %d", f.path, f.id.Size, limit)
+	if f.info.Size > limit {
+		return nil, fmt.Errorf("%s: has %d bytes, %w of %d", f.path, f.info.Size, ErrTooLarge, limit)
 	}
-	data := make([]byte, f.id.Size)
+	data := make([]byte, f.info.Size)
 	_, err := f.ReadAt(data, 0)
 	return data, err
 }
 
+// maxRanges bounds the memory that describing one read takes.
+const maxRanges = 4096
+
 // ReadStrided fills dst with runs of width bytes that start stride bytes
 // apart, the first at off.
 func (f *File) ReadStrided(dst []byte, off int64, width int, stride int64) error {
-	fd, err := f.acquire()
-	if err != nil {
-		return err
-	}
-	defer f.release()
-	for ; len(dst) > 0 && err == nil; dst, off = dst[width:], off+stride {
-		f.pool.count(&f.pool.reads)
-		err = readFull(fd, dst[:width], off)
-	}
-	// np.save and h5py overwrite in place, so an open descriptor is no
-	// snapshot. Looking afterwards catches a write that the read overlapped.
-	var st unix.Stat_t
-	statErr := retry(func() error { return unix.Fstat(fd, &st) })
-	if errors.Is(statErr, unix.ESTALE) || statErr == nil && !f.id.SameContent(infoOf(&st).Identity) {
-		return Stale(f.path)
-	}
-	if err = errors.Join(err, statErr); err != nil {
-		return pathError("read", f.path, err)
-	}
-	return nil
-}
-
-func readFull(fd int, dst []byte, off int64) error {
 	for len(dst) > 0 {
-		n, err := unix.Pread(fd, dst, off)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
+		ranges := make([]Range, min(len(dst)/width, maxRanges))
+		for i := range ranges {
+			if off < 0 || off > f.info.Size-int64(width) {
+				return fmt.Errorf("%s: %d bytes at %d lie outside its %d bytes: %w", f.path, width, off, f.info.Size, fs.ErrInvalid)
+			}
+			ranges[i], dst, off = Range{off, dst[:width]}, dst[width:], off+stride
+		}
+		if err := f.read(ranges, len(ranges)*width); err != nil {
 			return err
-		case n == 0:
-			return io.ErrUnexpectedEOF
-		default:
-			dst, off = dst[n:], off+int64(n)
 		}
 	}
 	return nil
 }
 
-// Rest gives the descriptor back early, for a file that is unlikely to be read again.
-func (f *File) Rest() {
-	f.pool.mu.Lock()
-	if f.place == nil || f.readers > 0 {
-		f.pool.mu.Unlock()
-		return
+func (f *File) read(ranges []Range, total int) error {
+	if f.held != nil {
+		for _, r := range ranges {
+			copy(r.Data, f.held[r.Offset:])
+		}
+		return nil
 	}
-	fd := f.detach()
-	f.pool.mu.Unlock()
-	closeDescriptor(fd)
-}
-
-// acquire returns a descriptor that stays open until release.
-func (f *File) acquire() (int, error) {
-	p := f.pool
-	p.mu.Lock()
-	f.readers++
-	if f.place != nil {
-		p.open.MoveToFront(f.place)
-		defer p.mu.Unlock()
-		return f.fd, nil
-	}
-	p.mu.Unlock()
-
-	fd, err := f.reopen()
-	if err != nil {
-		f.release()
-		return 0, err
-	}
-	p.mu.Lock()
-	if f.place == nil {
-		f.fd, f.place = fd, p.open.PushFront(f)
-	} else { // another reader was quicker
-		defer closeDescriptor(fd)
-		fd = f.fd
-	}
-	p.mu.Unlock()
-	p.trim(p.limit)
-	return fd, nil
-}
-
-func (f *File) reopen() (int, error) {
-	fd, id, err := f.pool.openDescriptor(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, Stale(f.path)
-	}
-	if err == nil && !f.id.SameContent(id) {
-		closeDescriptor(fd)
-		return 0, Stale(f.path)
-	}
-	return fd, err
-}
-
-func (f *File) release() {
-	f.pool.mu.Lock()
-	defer f.pool.mu.Unlock()
-	f.readers--
-}
-
-// detach takes f out of the pool and returns its descriptor. It needs pool.mu.
-func (f *File) detach() int {
-	f.pool.open.Remove(f.place)
-	f.place = nil
-	return f.fd
+	return f.path.do("read", Counts{Reads: int64(len(ranges))}, func(ctx context.Context) error {
+		n, err := f.object.Read(ctx, ranges)
+		if err == nil && n < total || err == io.EOF { //nolint:errorlint // a bare EOF would pass for the end of the file
+			return fmt.Errorf("the storage gave only %d of %d bytes", n, total)
+		}
+		return err
+	})
 }

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"time"
 
@@ -21,9 +22,12 @@ type Content interface {
 // reader.
 type File struct {
 	Content
-	Time  time.Time
-	Cache *cache.Cache // lends the bands; nil turns readahead off
-	// BandSize is the unit of readahead in bytes, if the default does not suit.
+	Time time.Time
+	// Cache is that of the file's source, and lends the buffers of its reads. It
+	// is nil for content that is in memory, and the fields below then do not apply.
+	Cache *cache.Cache
+	// BandSize is the unit of readahead in bytes, if the default does not suit,
+	// or [readahead.NoBands].
 	BandSize int
 	// OnOpen, if set, is called at each Open to start background work, which
 	// should end when closed is.
@@ -42,8 +46,9 @@ func BytesFile(data []byte, modTime time.Time) *File {
 	return &File{Content: bytes.NewReader(data), Time: modTime}
 }
 
-// UseFewBands suits a file whose sources do not fit the cache, so that each
-// band decodes them anew. Two such bands fit the share of readahead.
+// UseFewBands makes the bands as large as readahead allows, which is two at a
+// time. That suits a file for which every band has to decode or read the same
+// stored data again.
 func (f *File) UseFewBands() { f.BandSize = int(max(f.Cache.Capacity()/10, 1<<20)) }
 
 // ModTime implements [views.File].
@@ -51,6 +56,9 @@ func (f *File) ModTime() time.Time { return f.Time }
 
 // Open implements [views.File].
 func (f *File) Open() (views.Handle, error) {
+	if f.Cache == nil {
+		return inMemory{f.Content}, nil
+	}
 	r := readahead.New(f.Content, f.Size(), f.BandSize, f.Cache)
 	if f.OnOpen != nil {
 		f.OnOpen(r.Closed())
@@ -61,6 +69,11 @@ func (f *File) Open() (views.Handle, error) {
 	return r, nil
 }
 
+type inMemory struct{ io.ReaderAt }
+
+func (inMemory) Close() error { return nil }
+
+// finishing is a handle that calls [File.OnRead].
 type finishing struct {
 	*readahead.Reader
 	onRead func()
@@ -73,7 +86,7 @@ func (f finishing) Close() error {
 	return f.Reader.Close()
 }
 
-// Copy writes the content of file to w.
+// Copy writes all of file to w, or fails.
 func Copy(w io.Writer, file views.File) error {
 	handle, err := file.Open()
 	if err != nil {
@@ -82,6 +95,9 @@ func Copy(w io.Writer, file views.File) error {
 	defer handle.Close()
 	buf := make([]byte, min(file.Size()+1, 1<<20))
 	// Hiding w's ReadFrom keeps it from reading in pieces of 32 KiB.
-	_, err = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(handle, 0, file.Size()), buf)
+	n, err := io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(handle, 0, file.Size()), buf)
+	if err == nil && n < file.Size() {
+		return fmt.Errorf("got %d of %d bytes: %w", n, file.Size(), io.ErrUnexpectedEOF)
+	}
 	return err
 }

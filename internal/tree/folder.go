@@ -3,9 +3,10 @@ package tree
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -38,7 +39,7 @@ func (f *Folder) Add(name string, node views.Node) bool {
 // AddFile adds a file whose size or time is costly to find. It calls load on
 // first use, and again after a failure. It reports false if the name is taken.
 func (f *Folder) AddFile(name string, load func() (views.File, error)) bool {
-	return f.add(item{Entry: views.Entry{Name: name}, load: Once(func() (views.Node, error) { return load() })})
+	return f.add(item{Entry: views.Entry{Name: name}, load: parallel.Once(func() (views.Node, error) { return load() })})
 }
 
 func (f *Folder) add(it item) bool {
@@ -61,7 +62,7 @@ func (f *Folder) Graft(g Graft) error {
 
 func (f *Folder) graft(path string, node views.Node) bool {
 	if f.implicit || f.modTime.IsZero() {
-		f.modTime, f.implicit = Newest(f.modTime, node.ModTime()), true
+		f.modTime, f.implicit = source.Newest(f.modTime, node.ModTime()), true
 	}
 	name, rest, nested := strings.Cut(path, "/")
 	i, taken := f.positions[name]
@@ -113,24 +114,4 @@ func (f *Folder) Child(i int) (views.Node, error) {
 		return it.node, nil
 	}
 	return f.items[i].load()
-}
-
-// Once is [sync.OnceValues], except that it tries again after a failure: an
-// error from a network filesystem may pass.
-func Once[T any](load func() (T, error)) func() (T, error) {
-	var (
-		mu    sync.Mutex
-		value T
-		done  bool
-	)
-	return func() (T, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		var err error
-		if !done {
-			value, err = load()
-			done = err == nil
-		}
-		return value, err
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,7 +26,7 @@ func (t treeFS) Open(name string) (fs.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: syscall.ENOENT}
 	}
 	if err != nil {
-		return nil, err
+		return nil, hideAbsence(err)
 	}
 	info := nodeInfo{path.Base(name), node}
 	file, ok := node.(views.File)
@@ -34,10 +35,25 @@ func (t treeFS) Open(name string) (fs.File, error) {
 	}
 	handle, err := file.Open()
 	if err != nil {
-		return nil, err
+		return nil, hideAbsence(err)
 	}
-	return &openFile{SectionReader: io.NewSectionReader(handle, 0, file.Size()), info: info, handle: handle}, nil
+	f := &openFile{info: info, handle: handle}
+	f.SectionReader = io.NewSectionReader(readerFunc(f.readAt), 0, file.Size())
+	return f, nil
 }
+
+// hideAbsence keeps a source file that is lost from passing for a name that the
+// tree does not have.
+func hideAbsence(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
+type readerFunc func(dst []byte, off int64) (int, error)
+
+func (f readerFunc) ReadAt(dst []byte, off int64) (int, error) { return f(dst, off) }
 
 type nodeInfo struct {
 	name string
@@ -65,19 +81,32 @@ func (i nodeInfo) Mode() fs.FileMode {
 
 type openFile struct {
 	*io.SectionReader
-	info   nodeInfo
+	info nodeInfo
+
+	mu     sync.RWMutex // lets Close wait for the reads in progress
 	handle views.Handle // nil once closed
 }
 
 func (f *openFile) Stat() (fs.FileInfo, error) { return f.info, nil }
 
+func (f *openFile) readAt(dst []byte, off int64) (int, error) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.handle == nil {
+		return 0, fs.ErrClosed
+	}
+	n, err := f.handle.ReadAt(dst, off)
+	return n, hideAbsence(err)
+}
+
 func (f *openFile) Close() error {
-	handle := f.handle
-	if handle == nil {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.handle == nil {
 		return fs.ErrClosed
 	}
-	f.handle, f.SectionReader = nil, io.NewSectionReader(handle, 0, 0)
-	return handle.Close()
+	defer func() { f.handle = nil }()
+	return f.handle.Close()
 }
 
 type openDir struct {
@@ -96,7 +125,7 @@ func (d *openDir) ReadDir(limit int) ([]fs.DirEntry, error) {
 	dir := d.info.node.(views.Dir)
 	n, err := dir.Len()
 	if err != nil {
-		return nil, err
+		return nil, hideAbsence(err)
 	}
 	var entries []fs.DirEntry
 	for ; d.next < n && (limit <= 0 || len(entries) < limit); d.next++ {
@@ -129,7 +158,7 @@ func (e dirEntry) Type() fs.FileMode {
 func (e dirEntry) Info() (fs.FileInfo, error) {
 	node, err := e.dir.Child(e.position)
 	if err != nil {
-		return nil, err
+		return nil, hideAbsence(err)
 	}
 	return nodeInfo{e.entry.Name, node}, nil
 }

@@ -2,16 +2,18 @@ package tree
 
 import "slices"
 
-// Join returns the view that has all of two views.
+// Join returns the view that has all of a, and all of b, which is derived from a
+// and so needs no scan of its own.
 func Join(a, b *View) *View {
 	return &View{
 		Grafts: slices.Concat(a.Grafts, b.Grafts),
-		Summarise: func() ([]Summary, error) {
-			first, err := a.Summarise()
+		Scan:   a.Scan,
+		Summarise: func(progress Progress) ([]Summary, error) {
+			first, err := a.Summarise(progress)
 			if err != nil {
 				return nil, err
 			}
-			second, err := b.Summarise()
+			second, err := b.Summarise(progress)
 			return append(first, second...), err
 		},
 	}

@@ -3,12 +3,13 @@ package tree
 import (
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/views"
 )
 
 // Lazy returns a directory whose content is loaded when it is first entered.
 func Lazy(modTime time.Time, load func() (views.Dir, error)) views.Dir {
-	return &lazyDir{modTime: modTime, load: Once(load)}
+	return &lazyDir{modTime: modTime, load: parallel.Once(load)}
 }
 
 type lazyDir struct {

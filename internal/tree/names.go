@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -22,12 +23,10 @@ func (n *RowNames) Add(id string, row int) (own bool) {
 	if n.positions == nil {
 		n.positions = make(map[string]int)
 	}
-	name, own := Name(id), true
-	for suffix := "~" + strconv.Itoa(row); ; suffix, own = "~", false {
-		if _, taken := n.positions[name]; !taken {
-			break
-		}
-		name += suffix
+	taken := func(name string) bool { _, ok := n.positions[name]; return ok }
+	name := filename.Of(id)
+	if own = !taken(name); !own {
+		name = filename.Free(name+"~"+strconv.Itoa(row), taken)
 	}
 	n.positions[name] = len(n.names)
 	n.names = append(n.names, name)

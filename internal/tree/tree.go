@@ -3,25 +3,26 @@
 package tree
 
 import (
-	"errors"
 	"fmt"
 	"iter"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/views"
 )
-
-// ErrUnrecognised is a view's answer to a path that is not its kind of source.
-var ErrUnrecognised = errors.New("not this kind of source")
 
 // A View is what one source adds to the tree.
 type View struct {
 	Grafts []Graft
 	// Summarise describes the source for `shardfs info`. It may read metadata,
 	// but no bulk data.
-	Summarise func() ([]Summary, error)
+	Summarise func(Progress) ([]Summary, error)
+	// Scan, if set, enters every directory that is loaded on first use and could
+	// leave something out, so that those omissions come to light.
+	Scan func() error
 }
+
+// A Progress is told how far a long task has come. It may be called concurrently.
+type Progress func(task string, done, total int64)
 
 // A Graft is a node and its slash-separated path from the root.
 type Graft struct {
@@ -102,12 +103,4 @@ func Entries(dir views.Dir) (iter.Seq2[int, views.Entry], error) {
 			}
 		}
 	}, err
-}
-
-// Newest returns the later of two times.
-func Newest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -16,8 +16,9 @@ import (
 	"github.com/sbinet/npyio"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -46,9 +47,9 @@ func writeShard(t *testing.T, dir string, id int64, examples ...[]uint16) {
 	must(t, os.WriteFile(filepath.Join(dir, metaName), []byte(`{"pooling": "mean"}`), 0o644))
 }
 
-func open(t *testing.T, dir string) (fs.FS, *storetest.Log) {
-	env, log := storetest.Env(t, 64<<20)
-	view, err := Open(env, dir)
+func open(t *testing.T, dir string) (fs.FS, *sourcetest.Log) {
+	log := sourcetest.NewLog()
+	view, err := Open(log.Log, survey.Start(sourcetest.Open(t, dir, 64<<20)))
 	must(t, err)
 	root := tree.NewFolder(time.Time{})
 	for _, graft := range view.Grafts {
@@ -107,9 +108,9 @@ func TestWhatIsLeftOut(t *testing.T) {
 
 func TestAShardSavedAgainIsStale(t *testing.T) {
 	dir := t.TempDir()
-	writeShard(t, dir+"/m/d/a", 1, []uint16{one})
+	writeShard(t, dir+"/m/d/a", 1, slices.Repeat([]uint16{one}, 1000))
 	files, _ := open(t, dir)
-	writeShard(t, dir+"/m/d/a", 1, []uint16{two, two})
+	writeShard(t, dir+"/m/d/a", 1, slices.Repeat([]uint16{two}, 1000))
 	if _, err := fs.ReadFile(files, "acts/m/1.npy"); !errors.Is(err, source.ErrStale) {
 		t.Errorf("got %v", err)
 	}

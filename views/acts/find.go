@@ -1,69 +1,129 @@
 package acts
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-const (
-	// maxDepth is the most folders from a cache down to a shard.
-	maxDepth = 10
-	// maxIdleFolders is how many folders are listed before one that shows no
-	// shard, and may be someone's home, is given up.
-	maxIdleFolders = 1000
-	maxFolders     = 1_000_000
-)
+// maxFolders is the limit on a cache in which a shard has been found.
+const maxFolders = 1_000_000
 
-// A place is a folder that holds a shard.
+// A shard lies at least this far below a model's folder, and one more below a cache.
+const belowModel = 2
+
+// contents are the folders of interest below a cache, or below a part of one.
+type contents struct {
+	shards []*survey.Folder
+	unread []unreadFolder
+}
+
+// An unreadFolder may hold shards.
+type unreadFolder struct {
+	*survey.Folder
+	err error
+}
+
+// isShard reports whether a folder that has been read is a shard, complete or not.
+func isShard(f *survey.Folder) bool {
+	return f.Has(actsName) || f.Has(metaName) && f.Has(labelsName) && f.Has(idsName)
+}
+
+// search finds the shards at or below from, which lies in the cache top. It gives
+// up after idleLimit folders without any.
+func search(top, from *survey.Folder, idleLimit int) (c contents, err error) {
+	visited := 0
+	from.Walk(func(f *survey.Folder, unread error) survey.Step {
+		depth := f.Depth - top.Depth
+		switch visited++; {
+		case len(c.shards) == 0 && visited > idleLimit:
+			return survey.Stop
+		case visited > maxFolders:
+			err = fmt.Errorf("%s: has over %d folders, the limit for an activation cache", top, maxFolders)
+			return survey.Stop
+		case unread != nil && (f == top || !isShard(f.Parent)): // a shard reports its own files
+			c.unread = append(c.unread, unreadFolder{f, unread})
+		case unread == nil && depth >= belowModel && isShard(f):
+			c.shards = append(c.shards, f)
+		}
+		if depth >= survey.MaxDepth {
+			return survey.Skip
+		}
+		return survey.Descend
+	})
+	return c, err
+}
+
+// Find returns the cache or the model's folder at or below top, if there is one.
+func Find(top *survey.Folder) ([]*survey.Folder, error) {
+	c, err := search(top, top, survey.MaxFolders)
+	if err != nil {
+		return nil, err
+	}
+	var doubt error
+	for _, f := range c.unread {
+		doubt = survey.Worse(doubt, &survey.UnreadError{Cause: f.err})
+	}
+	if len(c.shards) == 0 {
+		return nil, doubt
+	}
+	root, err := rootOf(top, c.shards)
+	if err != nil {
+		return nil, err
+	}
+	root.Claim()
+	return []*survey.Folder{root}, doubt
+}
+
+// rootOf returns the folder from which the shards' model keys count. A key may
+// hold slashes, so the depth of a shard does not tell, but its meta.json does.
+// Unless all shards are in the cache that it points to, top is taken as it is.
+func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error) {
+	for _, shard := range shards {
+		text, _, err := shard.Join(metaName).ReadFile(maxMetaSize)
+		if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+		var meta struct{ Model string }
+		if err != nil || json.Unmarshal(pyjson.Strict(text), &meta) != nil {
+			continue // opening the shard will report it
+		}
+		root := shard.Parent.Parent
+		for _, name := range slices.Backward(strings.Split(meta.Model, "/")) {
+			if root == top || root.Name != name {
+				return top, nil
+			}
+			root = root.Parent
+		}
+		if slices.ContainsFunc(shards, func(f *survey.Folder) bool { return !f.IsBelow(root) }) {
+			return top, nil
+		}
+		return root, nil
+	}
+	return top, nil
+}
+
+// A place is where a shard is, and where it belongs in the tree.
 type place struct {
-	dir                          string
+	dir                          source.Path
 	model, dataset, distribution string
 }
 
-type finder struct {
-	env     *source.Env
-	places  []place
-	folders int
+// placeOf places a shard, given the names that lead to it from the cache.
+func placeOf(dir source.Path, names []string) place {
+	n := len(names)
+	return place{dir, path.Join(names[:n-belowModel]...), names[n-2], names[n-1]}
 }
 
-func findShards(env *source.Env, dir string) ([]place, error) {
-	f := finder{env: env}
-	f.search(dir, nil, nil)
-	if f.folders > maxFolders {
-		return nil, fmt.Errorf("%s: has over %d folders, the limit for an activation cache", dir, maxFolders)
-	}
-	return f.places, nil
-}
-
-// search looks below dir, which is reached by names through the folders in lineage.
-func (f *finder) search(dir string, names []string, lineage []source.Identity) {
-	if f.folders++; f.folders > maxFolders || len(f.places) == 0 && f.folders > maxIdleFolders {
-		return
-	}
-	info, err := f.env.Files.Stat(dir)
-	if err != nil || !info.IsDir || slices.Contains(lineage, info.Identity) {
-		return
-	}
-	entries, err := f.env.Files.List(dir)
-	if err != nil && len(f.places) > 0 {
-		f.env.Log.Error("left out a folder", "err", err)
-	}
-	has := func(wanted ...string) bool {
-		return slices.ContainsFunc(entries, func(e source.Entry) bool { return !e.IsDir && slices.Contains(wanted, e.Name) })
-	}
-	if n := len(names); n >= 3 && (has(actsName) || has(metaName) && has(labelsName) && has(idsName)) {
-		f.places = append(f.places, place{dir: dir, model: path.Join(names[:n-2]...), dataset: names[n-2], distribution: names[n-1]})
-	}
-	if len(names) == maxDepth || has("zarr.json", ".zarray", ".zgroup") {
-		return
-	}
-	for _, entry := range entries {
-		if entry.IsDir {
-			f.search(filepath.Join(dir, entry.Name), append(slices.Clip(names), entry.Name), append(slices.Clip(lineage), info.Identity))
-		}
-	}
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.model, other.model), cmp.Compare(p.dataset, other.dataset), cmp.Compare(p.distribution, other.distribution))
 }

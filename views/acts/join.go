@@ -7,28 +7,41 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
 )
 
 // A part is one shard's share of a concatenated array.
 type part struct {
 	npy.Array
 	modTime time.Time
+	// scattered is set if any range of rows takes one read for each column.
+	scattered bool
+}
+
+func (p part) file(c *cache.Cache) views.File {
+	file := tree.ArrayFile(c, p.Array, p.modTime)
+	if p.scattered {
+		file.UseFewBands()
+	}
+	return file
 }
 
 // concatenate joins parts along their first axis.
-func concatenate(parts []part) (npy.Array, time.Time) {
-	var modTime time.Time
+func concatenate(parts []part) (joined part) {
 	dtype, shape := parts[0].DType(), slices.Clone(parts[0].Shape())
 	shape[0] = 0
 	ends := make([]int64, len(parts)) // as flat indexes
 	for i, p := range parts {
 		shape[0] += p.Shape()[0]
-		ends[i], modTime = array.Count(shape), tree.Newest(modTime, p.modTime)
+		ends[i] = array.Count(shape)
+		joined.modTime, joined.scattered = source.Newest(joined.modTime, p.modTime), joined.scattered || p.scattered
 	}
-	return array.New(dtype, shape, func(dst []byte, first int64) error {
+	joined.Array = array.New(dtype, shape, func(dst []byte, first int64) error {
 		for len(dst) > 0 {
 			i := sort.Search(len(ends), func(i int) bool { return ends[i] > first })
 			count := min(ends[i]-first, int64(len(dst)/dtype.Size))
@@ -39,7 +52,8 @@ func concatenate(parts []part) (npy.Array, time.Time) {
 			dst, first = dst[size:], first+count
 		}
 		return nil
-	}), modTime
+	})
+	return joined
 }
 
 // whyNotJoined returns what keeps the model's shards from being concatenated, or "".

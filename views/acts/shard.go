@@ -1,13 +1,12 @@
 package acts
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"path"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -16,7 +15,9 @@ import (
 	"github.com/shardfs/shardfs/internal/format/npyfile"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -34,67 +35,51 @@ type shard struct {
 	place
 	err error
 
-	meta              *source.File
+	meta              source.Info
 	metaText          []byte
 	pooling           string
-	acts, labels, ids stored
+	acts, labels, ids *npyfile.File
 }
 
-// stored is a .npy file of a shard.
-type stored struct {
-	file *source.File
-	npyfile.Header
-}
-
-func (s *shard) open(files *source.Pool) error {
+func (s *shard) open() error {
 	// The writer saves meta.json last, and each file in place.
-	var err error
-	s.meta, err = files.Open(filepath.Join(s.dir, metaName))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && s.meta.Size() == 0 {
-		return fmt.Errorf("%s %w: it has no %s", s.dir, source.ErrIncomplete, metaName)
+	text, meta, err := s.dir.Join(metaName).ReadFile(maxMetaSize)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && meta.Size == 0 {
+		return fmt.Errorf("%s %w: it has no %s, so it may be still being written", s.dir, omission.ErrIncomplete, metaName)
 	}
 	if err != nil {
 		return err
 	}
-	text, err := s.meta.ReadAll(maxMetaSize)
-	if err != nil {
-		return err
-	}
-	s.metaText = pyjson.Strict(text)
+	s.meta, s.metaText = meta, pyjson.Strict(text)
 	var fields struct {
 		Pooling string `json:"pooling"`
 	}
 	if err := json.Unmarshal(s.metaText, &fields); err != nil {
-		return fmt.Errorf("%s: %w", s.meta.Name(), err)
+		return fmt.Errorf("%s: %w", s.dir.Join(metaName), err)
 	}
 	s.pooling = fields.Pooling
-	err = cmp.Or(s.acts.open(files, s.dir, actsName), s.labels.open(files, s.dir, labelsName), s.ids.open(files, s.dir, idsName))
-	if err != nil {
+	if s.acts, err = npyfile.Open(s.dir.Join(actsName)); err != nil {
+		return err
+	}
+	if s.labels, err = npyfile.Open(s.dir.Join(labelsName)); err != nil {
+		return err
+	}
+	if s.ids, err = npyfile.Open(s.dir.Join(idsName)); err != nil {
 		return err
 	}
 	return s.check()
 }
 
-func (f *stored) open(files *source.Pool, dir, name string) (err error) {
-	if f.file, err = files.Open(filepath.Join(dir, name)); err != nil {
-		return err
-	}
-	if f.Header, err = npyfile.ReadHeader(f.file, f.file.Size()); err != nil {
-		return fmt.Errorf("%s: %w", f.file.Name(), err)
-	}
-	return nil
-}
-
 func (s *shard) check() error {
-	if s.acts.DType != array.Float16 || len(s.acts.Shape) != 3 {
-		return fmt.Errorf("%s: holds %v of shape %v, want float16 of (examples, layers, width)", s.acts.file.Name(), s.acts.DType, s.acts.Shape)
+	if s.acts.DType.Kind != npy.Float || len(s.acts.Shape) != 3 {
+		return fmt.Errorf("%s: holds %v of shape %v, want floats of (examples, layers, width)", s.acts.Name(), s.acts.DType, s.acts.Shape)
 	}
 	if s.layers() > maxLayers {
-		return fmt.Errorf("%s: has %d layers, over the limit of %d", s.acts.file.Name(), s.layers(), maxLayers)
+		return fmt.Errorf("%s: has %d layers, over the limit of %d", s.acts.Name(), s.layers(), maxLayers)
 	}
-	for _, part := range []stored{s.labels, s.ids} {
+	for _, part := range []*npyfile.File{s.labels, s.ids} {
 		if len(part.Shape) == 0 || part.Shape[0] != s.examples() {
-			return fmt.Errorf("%s: has shape %v for the %d examples in %s", part.file.Name(), part.Shape, s.examples(), actsName)
+			return fmt.Errorf("%s: has shape %v for the %d examples in %s", part.Name(), part.Shape, s.examples(), actsName)
 		}
 	}
 	return nil
@@ -105,48 +90,44 @@ func (s *shard) layers() int64   { return s.acts.Shape[1] }
 func (s *shard) width() int64    { return s.acts.Shape[2] }
 
 func (s *shard) modTime() time.Time {
-	return slices.MaxFunc([]time.Time{s.meta.ModTime(), s.acts.file.ModTime(), s.labels.file.ModTime(), s.ids.file.ModTime()}, time.Time.Compare)
+	return slices.MaxFunc([]time.Time{s.meta.ModTime, s.acts.ModTime(), s.labels.ModTime(), s.ids.ModTime()}, time.Time.Compare)
 }
 
-func (s *shard) folder(env *source.Env) views.Dir {
+func (s *shard) folder() views.Dir {
 	folder := tree.NewFolder(s.modTime())
-	addArrays(env, folder, []*shard{s})
-	whole := s.acts.whole()
-	folder.Add(actsName, tree.ArrayFile(env.Cache, whole, whole.modTime))
-	folder.Add(metaName, tree.BytesFile(s.metaText, s.meta.ModTime()))
+	addArrays(folder, []*shard{s})
+	folder.Add(actsName, whole(s.acts).file(s.dir.Cache()))
+	folder.Add(metaName, tree.BytesFile(s.metaText, s.meta.ModTime))
 	return folder
 }
 
-func (f *stored) whole() part {
-	return part{modTime: f.file.ModTime(), Array: array.New(f.DType, f.Shape, func(dst []byte, first int64) error {
-		_, err := f.file.ReadAt(dst, f.DataOffset+first*int64(f.DType.Size))
-		return err
-	})}
-}
+func whole(f *npyfile.File) part { return part{f.Array(), f.ModTime(), f.Fortran} }
+
+// maxHalf is the largest float16, which the users' reader puts in place of infinity.
+const maxHalf = 65504
 
 // layer returns one layer as finite float32.
 func (s *shard) layer(layer int64) part {
-	width, file := s.width(), s.acts.file
-	rowSize, stride := 2*width, 2*width*s.layers()
+	stored := s.acts.Slice(layer)
 	read := func(dst []byte, first int64) error {
-		halves := dst[len(dst)/2:] // widened in place
-		for rest := halves; len(rest) > 0; {
-			row, skip := first/width, 2*(first%width)
-			// Either part of one row, or all whole rows.
-			run := min(rowSize-skip, int64(len(rest)))
-			size := run
-			if run == rowSize {
-				size = int64(len(rest)) / rowSize * rowSize
-			}
-			if err := file.ReadStrided(rest[:size], s.acts.DataOffset+row*stride+layer*rowSize+skip, int(run), stride); err != nil {
-				return err
-			}
-			rest, first = rest[size:], first+size/2
+		values := array.As[float32](dst)
+		if stored.DType() == array.Float16 { // the usual type, which is widened in place
+			halves := dst[len(dst)/2:]
+			err := stored.Read(halves, first)
+			simd.WidenFinite(values, array.As[uint16](halves))
+			return err
 		}
-		simd.WidenFinite(array.As[float32](dst), array.As[uint16](halves))
-		return nil
+		err := array.ReadAs(s.dir.Cache(), stored, values, first)
+		for i, value := range values {
+			if wide := float64(value); math.IsNaN(wide) {
+				values[i] = 0
+			} else if math.IsInf(wide, 0) {
+				values[i] = float32(math.Copysign(maxHalf, wide))
+			}
+		}
+		return err
 	}
-	return part{modTime: file.ModTime(), Array: array.New(array.Float32, []int64{s.examples(), width}, read)}
+	return part{array.New(array.Float32, stored.Shape(), read), s.acts.ModTime(), s.acts.Fortran}
 }
 
 func (s *shard) summary() tree.Summary {
@@ -155,7 +136,7 @@ func (s *shard) summary() tree.Summary {
 		{Name: "layers", Value: s.layers()},
 		{Name: "hidden", Value: s.width()},
 		{Name: "pooling", Value: s.pooling},
-		{Name: "packed_bytes", Value: tree.Size(s.acts.file.Size())},
+		{Name: "packed_bytes", Value: tree.Size(s.acts.Size())},
 		{Name: "unpacked_bytes", Value: tree.Size(4 * array.Count(s.acts.Shape))},
 	}}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -46,19 +47,19 @@ func writeFiles(t *testing.T, dir string, files ...string) string {
 // A served source is called "s".
 type served struct {
 	*testing.T
-	env  *source.Env
-	log  bytes.Buffer
-	view *tree.View
-	root *tree.Folder
+	files *source.Source
+	log   *sourcetest.Log
+	view  *tree.View
+	root  *tree.Folder
 }
 
 func serve(t *testing.T, dir string, cacheSize int64) *served {
 	t.Helper()
 	s := &served{T: t, root: tree.NewFolder(time.Time{})}
-	s.env = source.NewEnv(cacheSize, slog.New(slog.NewTextHandler(&s.log, nil)))
-	t.Cleanup(s.env.Files.CloseIdle)
+	top := survey.Start(sourcetest.Open(t, dir, cacheSize))
+	s.files, s.log = top.Source(), sourcetest.NewLog()
 	var err error
-	if s.view, err = Open(s.env, "s", dir); err != nil {
+	if s.view, err = Open(s.log.Log, "s", top); err != nil {
 		t.Fatal(err)
 	}
 	for _, graft := range s.view.Grafts {
@@ -72,7 +73,7 @@ func serve(t *testing.T, dir string, cacheSize int64) *served {
 // file returns the file of a source that is one array.
 func (s *served) file() views.File {
 	s.Helper()
-	node, err := tree.Resolve(s.root, top+"s.npy")
+	node, err := tree.Resolve(s.root, "arrays/s.npy")
 	if err != nil {
 		s.Fatal(err)
 	}
@@ -92,7 +93,7 @@ func (s *served) wantFiles(want ...string) {
 	var got []string
 	err := fs.WalkDir(tree.FS(s.root), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			got = append(got, strings.TrimPrefix(path, top))
+			got = append(got, strings.TrimPrefix(path, "arrays/"))
 		}
 		return err
 	})
@@ -109,7 +110,7 @@ func (s *served) wantWarning(words ...string) {
 			return
 		}
 	}
-	s.Errorf("no %s line has %q in:\n%s", level, words, &s.log)
+	s.Errorf("no %s line has %q in:\n%s", level, words, s.log)
 }
 
 func TestSampleBehavesAsAFilesystem(t *testing.T) {
@@ -118,7 +119,7 @@ func TestSampleBehavesAsAFilesystem(t *testing.T) {
 	if err := fstest.TestFS(tree.FS(s.root), "arrays/s/X.npy"); err != nil {
 		t.Error(err)
 	}
-	summaries, err := s.view.Summarise()
+	summaries, err := s.view.Summarise(nil)
 	if got := fmt.Sprint(summaries[0].Path, summaries[0].Facts); err != nil || !strings.HasPrefix(got, "arrays/s/X.npy[{shape [100 6 5]} {dtype <f4} {chunk_shape [32 3 5]} {packed_bytes") ||
 		!strings.Contains(got, "{unpacked_bytes 12000}") {
 		t.Errorf("the summary is %s; error %v", got, err)
@@ -170,16 +171,16 @@ func TestSearchIsBounded(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	env := source.NewEnv(1<<20, slog.New(slog.DiscardHandler))
-	if _, err := Open(env, "s", dir); !errors.Is(err, tree.ErrUnrecognised) || env.Files.Counts().Lists > maxSearchFolders+1 {
-		t.Errorf("got %v after %+v", err, env.Files.Counts())
+	top := survey.Start(sourcetest.Open(t, dir, 1<<20))
+	if found, err := FirstZarr(top); found != nil || err != nil || top.Source().Counts().Lists != 2 {
+		t.Errorf("got %v and %v after %+v", found, err, top.Source().Counts())
 	}
 }
 
 func TestListingLooksAtNoChunks(t *testing.T) {
 	s := serve(t, writeFiles(t, t.TempDir(), ".zgroup", zgroup, "a/.zarray", fourBytes, "a/0", "ab"), 1<<20)
 	s.wantFiles("s/a.npy")
-	if counts := s.env.Files.Counts(); counts.Lists != 1 {
+	if counts := s.files.Counts(); counts.Lists != 1 {
 		t.Errorf("took %+v", counts)
 	}
 }
@@ -232,8 +233,8 @@ func TestAChangedChunkIsStaleAndMovesTheTime(t *testing.T) {
 func TestAPartialSnapshotStillNoticesChanges(t *testing.T) {
 	for name, change := range changes {
 		dir := oldArray(t)
-		s, err := takeSnapshot(folderStore{source.NewPool(), dir}, 2)
-		if err != nil || !s.partial {
+		s, err := source.TakeSnapshot(sourcetest.Open(t, dir, 0), 2)
+		if err != nil || !s.Partial {
 			t.Fatal(s, err)
 		}
 		open := func() error {
@@ -281,12 +282,12 @@ func TestASequentialReadDecodesEachChunkOnce(t *testing.T) {
 	const down, across = 6, 3
 	dir, want := wideArray(t, down, across)
 	s := serve(t, dir, 16<<20)
-	file, before := s.file(), s.env.Files.Counts().Reads
+	file, before := s.file(), s.files.Counts().Reads
 	if got, err := elements(file); err != nil || got != want {
 		t.Fatalf("differs; error %v", err)
 	}
-	if reads := s.env.Files.Counts().Reads - before; reads != down*across || s.log.Len() > 0 {
-		t.Errorf("%d reads of %d chunks; the log is %q", reads, down*across, &s.log)
+	if reads := s.files.Counts().Reads - before; reads != down*across || s.log.String() != "" {
+		t.Errorf("%d reads of %d chunks; the log is %q", reads, down*across, s.log)
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/grid"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
 )
@@ -20,28 +21,28 @@ import (
 const bandSize = 1 << 20
 
 // arrayFile opens an array, and suits the file's readahead to its chunks.
-func arrayFile(env *source.Env, d dataset) (views.File, error) {
+func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 	a, modTime, err := d.open()
 	if err != nil {
 		return nil, err
 	}
-	file, chunkShape := tree.ArrayFile(env.Cache, a, modTime), d.describe().chunkShape
+	file, chunkShape := tree.ArrayFile(d.cache(), a, modTime), d.describe().chunkShape
 	if chunkShape == nil || array.Count(a.Shape()) == 0 {
 		return file, nil
 	}
-	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), env.Cache.Capacity()
+	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), d.cache().Capacity()
 	// The decodes in flight need room for their input and their output.
 	readBuffers := min(row.Cost, 3*int64(parallel.Cores)*(row.Cost/row.Chunks))
 	switch spare := capacity - row.Cost; {
 	case spare < readBuffers:
 		file.UseFewBands()
 		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
-			env.Log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
+			log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
 				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))
 		}))
 		return file, nil
 	case spare < capacity/4:
-		file.Cache = nil // readahead would push the row out
+		file.BandSize = readahead.NoBands // bands would push the row out
 		return file, nil
 	}
 	chunked := &chunkedFile{File: file, array: a, step: row.Elements}

@@ -6,6 +6,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
 )
@@ -43,11 +44,11 @@ type follower struct {
 	file   *chunkedFile
 	closed <-chan struct{}
 
-	mu         sync.Mutex // guards all below
-	stream     npy.Array  // nil until there has been a sequence
-	start, end int64      // the elements read in sequence so far
-	fetched    int64      // where the next prefetch starts
-	busy       bool
+	mu      sync.Mutex    // guards all below
+	stream  npy.Array     // nil until there has been a sequence
+	run     readahead.Run // in elements
+	fetched int64         // where the next prefetch starts
+	busy    bool
 }
 
 // Read implements [npy.Array].
@@ -61,12 +62,11 @@ func (f *follower) follow(first, end int64) npy.Array {
 	defer f.mu.Unlock()
 	band := int64(bandSize/f.DType().Size + 1)
 	// Bands are filled side by side, so they come only roughly in order.
-	if slack := int64(parallel.Cores+2) * band; first < f.end-slack || first > f.end+slack {
-		f.start, f.end, f.fetched = first, end, end
+	if !f.run.Note(first, end, int64(parallel.Cores+2)*band) {
+		f.fetched = end
 	}
-	f.end = max(f.end, end)
 	// Small reads that merely lie close together are no sequence.
-	if end-first < band/2 || f.end-f.start <= 2*band {
+	if end-first < band/2 || f.run.Length() <= 2*band {
 		return f.Array
 	}
 	if f.stream == nil {
@@ -76,7 +76,7 @@ func (f *follower) follow(first, end int64) npy.Array {
 		}
 	}
 	if ahead, ok := f.stream.(prefetcher); ok && f.file.rows > 0 && !f.busy {
-		f.busy = parallel.Ahead(func() error {
+		f.busy = f.file.Cache.Ahead(func() error {
 			for first, count := f.nextRange(); count > 0; first, count = f.nextRange() {
 				_ = ahead.Prefetch(first, count, f.closed) // the reader meets the same error if it gets that far
 			}
@@ -90,8 +90,8 @@ func (f *follower) follow(first, end int64) npy.Array {
 func (f *follower) nextRange() (first, count int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	first = max(f.fetched, f.end)
-	f.fetched = max(first, min((f.end/f.file.step+1+f.file.rows)*f.file.step, array.Count(f.Shape())))
+	first = max(f.fetched, f.run.End())
+	f.fetched = max(first, min((f.run.End()/f.file.step+1+f.file.rows)*f.file.step, array.Count(f.Shape())))
 	f.busy = f.fetched > first
 	return first, f.fetched - first
 }

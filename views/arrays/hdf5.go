@@ -6,10 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -19,7 +20,8 @@ const maxRepeats = 1 << 17
 
 // An hdf5File is what the nodes of one file share.
 type hdf5File struct {
-	env   *source.Env
+	log   *omission.Log
+	cache *cache.Cache
 	time  time.Time
 	paths func() map[hdf5.Reference]string
 
@@ -40,16 +42,13 @@ type (
 	}
 )
 
-// openHDF5 returns the root group of a file, or [tree.ErrUnrecognised].
-func openHDF5(env *source.Env, path string) (node, error) {
-	root, id, err := hdf5.OpenRoot(env, path)
-	if errors.Is(err, hdf5.ErrNotHDF5) {
-		return nil, tree.ErrUnrecognised
-	}
+// openHDF5 returns the root group of a file.
+func openHDF5(log *omission.Log, path source.Path) (node, error) {
+	root, info, err := hdf5.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
-	file := &hdf5File{env: env, time: id.ModTime(), paths: sync.OnceValue(root.Paths), origins: make(map[hdf5.Reference]string)}
+	file := &hdf5File{log: log, cache: path.Cache(), time: info.ModTime, paths: sync.OnceValue(root.Paths), origins: make(map[hdf5.Reference]string)}
 	return &hdf5Group{hdf5Node{file, root}}, nil
 }
 
@@ -67,7 +66,9 @@ func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 	for _, a := range attributes {
 		switch {
 		case errors.Is(a.Err, errors.ErrUnsupported):
-			logLeftOut(n.file.env, a.Err)
+			if err := n.file.log.LeaveOut("an attribute", a.Err); err != nil {
+				return nil, time.Time{}, err
+			}
 		case a.Err != nil:
 			return nil, time.Time{}, a.Err
 		default:
@@ -99,14 +100,16 @@ func (f *hdf5File) jsonValue(value any) any {
 	return value
 }
 
-func (g *hdf5Group) identity() any { return g.object.Reference() }
+func (g *hdf5Group) isSame(other group) bool {
+	o, ok := other.(*hdf5Group)
+	return ok && o.file == g.file && o.object.Reference() == g.object.Reference()
+}
 
 func (g *hdf5Group) names() ([]string, error) {
 	names, err := g.object.Names()
 	if err == nil && !g.file.admit(g.object, len(names)) {
-		logLeftOut(g.file.env, g.object.Errorf("its members: groups that are linked more than once repeat over %d entries: %w",
+		return nil, g.file.log.LeaveOut(aMember, g.object.Errorf("its members: groups that are linked more than once repeat over %d entries: %w",
 			maxRepeats, errors.ErrUnsupported))
-		return nil, nil
 	}
 	return names, err
 }
@@ -146,6 +149,8 @@ func (d *hdf5Dataset) describe() description {
 }
 
 var _ dataset = (*hdf5Dataset)(nil)
+
+func (d *hdf5Dataset) cache() *cache.Cache { return d.file.cache }
 
 func (d *hdf5Dataset) packedSize() (int64, error) { return d.data.ContiguousSize(), nil }
 

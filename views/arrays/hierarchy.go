@@ -6,14 +6,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
 )
 
 // A node is a [group] or a [dataset] of a source, whatever its format. Its
-// errors name the source file, and wrap [errors.ErrUnsupported] unless they are
-// of damage.
+// errors name the source file. One that is not temporary means damage, unless it
+// wraps [errors.ErrUnsupported].
 type node interface {
 	// origin names the node in messages.
 	origin() string
@@ -25,8 +28,8 @@ type node interface {
 
 type group interface {
 	node
-	// identity is comparable, and equal for all links to one group.
-	identity() any
+	// isSame reports whether another group is this one, reached by another link.
+	isSame(other group) bool
 	// names returns the sorted names of what may be members.
 	names() ([]string, error)
 	// member reads as little as will tell whether name can be served. It
@@ -37,6 +40,7 @@ type group interface {
 type dataset interface {
 	node
 	describe() description
+	cache() *cache.Cache
 	// packedSize returns how many bytes the array takes in the source, or 0 if
 	// the format does not tell.
 	packedSize() (int64, error)
@@ -53,59 +57,82 @@ type description struct {
 	chunkShape []int64
 }
 
-// openRoot returns the top of the source at path, or [tree.ErrUnrecognised].
-func openRoot(env *source.Env, path string) (node, error) {
-	info, err := env.Files.Stat(path)
+// openRoot returns the top of a source.
+func openRoot(log *omission.Log, top *survey.Folder) (node, error) {
+	info, err := top.Info()
 	if err != nil {
 		return nil, err
 	}
 	if !info.IsDir {
-		return openHDF5(env, path)
+		return openHDF5(log, top.Path)
 	}
-	return openZarr(env, path, info.Identity)
+	root, err := openZarr(top, info)
+	if root == nil && err == nil {
+		err = fmt.Errorf("%s holds no Zarr array or group", top)
+	}
+	return root, err
 }
 
 // maxDepth is the limit on the nesting of groups.
 const maxDepth = 64
 
-// A member is a node in its group.
+// A member is a name in a group.
 type member struct {
 	name string
+	// node is nil if the source did not answer. load then asks it again, and may
+	// find that there is no node to serve.
 	node node
+	load func() (node, error)
 }
 
+// aMember is what the log says was left out.
+const aMember = "an array or a group"
+
 // members returns what can be served of the last group in a line of ancestors,
-// and logs the rest.
-func members(env *source.Env, line []group) ([]member, error) {
-	parent := line[len(line)-1]
-	names, err := parent.names()
+// and leaves out the rest.
+func members(log *omission.Log, line []group) ([]member, error) {
+	names, err := line[len(line)-1].names()
 	if err != nil {
 		return nil, err
 	}
-	found, problems := make([]member, len(names)), make([]error, len(names))
+	found, failures := make([]member, len(names)), make([]error, len(names))
 	err = parallel.For(len(names), parallel.IO, func(i int) error {
-		n, err := parent.member(names[i])
-		if g, isGroup := n.(group); isGroup && err == nil {
-			err = checkNesting(g, line)
+		m := member{name: names[i], load: parallel.Once(func() (node, error) { return loadMember(log, line, names[i]) })}
+		m.node, failures[i] = m.load()
+		if found[i] = m; source.IsTemporary(failures[i]) {
+			return nil
 		}
-		switch {
-		case err == nil:
-			found[i] = member{names[i], n}
-		case errors.Is(err, errors.ErrUnsupported):
-			problems[i] = err
-		default:
-			found[i] = member{names[i], damaged{parent, err}}
-		}
-		return nil
+		return failures[i]
 	})
-	for _, problem := range problems {
-		logLeftOut(env, problem)
+	var kept []member
+	for i, m := range found {
+		if m.node != nil || failures[i] != nil {
+			kept = append(kept, m)
+		}
 	}
-	return slices.DeleteFunc(found, func(m member) bool { return m.node == nil }), err
+	return kept, err
+}
+
+// loadMember returns nil for what is left out, or is neither a group nor an array.
+func loadMember(log *omission.Log, line []group, name string) (n node, err error) {
+	parent := line[len(line)-1]
+	n, err = parent.member(name)
+	if g, isGroup := n.(group); isGroup && err == nil {
+		err = checkNesting(g, line)
+	}
+	switch {
+	case err == nil:
+		return n, nil
+	case source.IsTemporary(err):
+		return nil, err
+	case errors.Is(err, errors.ErrUnsupported):
+		return nil, log.LeaveOut(aMember, err)
+	}
+	return damaged{parent, err}, nil
 }
 
 func checkNesting(g group, line []group) error {
-	if slices.ContainsFunc(line, func(ancestor group) bool { return ancestor.identity() == g.identity() }) {
+	if slices.ContainsFunc(line, g.isSame) {
 		return fmt.Errorf("%s: links to a group that it is in: %w", g.origin(), errors.ErrUnsupported)
 	}
 	if len(line) >= maxDepth {
@@ -114,16 +141,7 @@ func checkNesting(g group, line []group) error {
 	return nil
 }
 
-func logLeftOut(env *source.Env, cause error) {
-	switch {
-	case errors.Is(cause, errors.ErrUnsupported):
-		env.Log.Warn("left out an array or a group", "err", cause)
-	case cause != nil:
-		env.Log.Error("left out an array or a group", "err", cause)
-	}
-}
-
-// damaged stands in for a member whose metadata cannot be read, so that it
+// damaged stands in for a member whose metadata is damaged, so that it
 // fails rather than goes missing. Its origin and time are its group's.
 type damaged struct {
 	node
@@ -133,6 +151,7 @@ type damaged struct {
 var _ dataset = damaged{}
 
 func (damaged) hasAttributes() bool                   { return false }
+func (damaged) cache() *cache.Cache                   { return nil }
 func (damaged) describe() description                 { return description{} }
 func (d damaged) packedSize() (int64, error)          { return 0, d.cause }
 func (d damaged) open() (npy.Array, time.Time, error) { return nil, time.Time{}, d.cause }

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -20,28 +21,36 @@ type Member struct {
 }
 
 // Members returns the arrays at the given paths in a source that [Open]
-// recognises. Without paths it returns those directly in it. A source that is
+// accepts. Without paths it returns those directly in it. A source that is
 // one array has one member, which is called name.
-func Members(env *source.Env, name, path string, paths []string) ([]Member, error) {
-	root, err := openRoot(env, path)
+func Members(log *omission.Log, name string, top *survey.Folder, paths []string) ([]Member, error) {
+	root, err := openRoot(log, top)
 	if err != nil {
 		return nil, err
 	}
 	g, isGroup := root.(group)
-	found := []member{{name, root}}
+	found := []member{{name: name, node: root}}
 	switch {
 	case isGroup && len(paths) == 0:
-		found, err = members(env, []group{g})
+		found, err = members(log, []group{g})
 	case isGroup:
 		found = make([]member, len(paths))
 		for i := 0; i < len(paths) && err == nil; i++ {
 			found[i], err = resolve(g, paths[i])
 		}
 	case len(paths) > 0 && !slices.Equal(paths, []string{name}):
-		err = fmt.Errorf("%s: is one array, with no others in it", path)
+		err = fmt.Errorf("%s: is one array, with no others in it", top)
+	}
+	if err != nil {
+		return nil, err
 	}
 	var result []Member
 	for _, m := range found {
+		if m.node == nil {
+			if m.node, err = m.load(); err != nil {
+				return nil, err
+			}
+		}
 		if d, ok := m.node.(damaged); ok {
 			return nil, d.cause
 		}
@@ -49,7 +58,7 @@ func Members(env *source.Env, name, path string, paths []string) ([]Member, erro
 			result = append(result, Member{Name: m.name, Shape: d.describe().shape, ModTime: d.modTime(), Open: d.open})
 		}
 	}
-	return result, err
+	return result, nil
 }
 
 // resolve returns the array at a slash-separated path below root.
@@ -71,5 +80,5 @@ func resolve(root group, path string) (member, error) {
 	if _, isArray := n.(dataset); !isArray {
 		return member{}, fmt.Errorf("%s: has no array %q", root.origin(), path)
 	}
-	return member{strings.Trim(path, "/"), n}, nil
+	return member{name: strings.Trim(path, "/"), node: n}, nil
 }

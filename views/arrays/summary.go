@@ -4,35 +4,41 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
-// summarise describes each array at or below root, whose place in the tree is path.
-func summarise(env *source.Env, path string, root node) ([]tree.Summary, error) {
-	var (
-		summaries []tree.Summary
-		walk      func(path string, n node, line []group) error
-	)
-	walk = func(path string, n node, line []group) error {
-		if d, ok := n.(damaged); ok {
-			logLeftOut(env, d.cause)
-			return nil
-		}
-		if d, isArray := n.(dataset); isArray {
-			facts, err := factsOf(d)
-			summaries = append(summaries, tree.Summary{Path: path + arraySuffix, Facts: facts})
-			return err
-		}
-		line = append(slices.Clip(line), n.(group))
-		found, err := namedMembers(env, line)
-		for i := 0; i < len(found) && err == nil; i++ {
-			err = walk(path+"/"+found[i].name, found[i].node, line)
-		}
+// walk visits n, whose place in the tree is path, and all that is below it.
+func walk(log *omission.Log, path string, n node, line []group, visit func(path string, n node) error) error {
+	if d, ok := n.(damaged); ok {
+		return log.LeaveOut(aMember, d.cause)
+	}
+	g, isGroup := n.(group)
+	if err := visit(path, n); err != nil || !isGroup {
 		return err
 	}
-	err := walk(path, root, nil)
+	line = append(slices.Clip(line), g)
+	found, err := namedMembers(log, line)
+	for i := 0; i < len(found) && err == nil; i++ {
+		if n, err = found[i].load(); err == nil && n != nil {
+			err = walk(log, path+"/"+found[i].name, n, line, visit)
+		}
+	}
+	return err
+}
+
+// summarise describes each array at or below root, whose place in the tree is path.
+func summarise(log *omission.Log, path string, root node) (summaries []tree.Summary, err error) {
+	err = walk(log, path, root, nil, func(path string, n node) error {
+		d, isArray := n.(dataset)
+		if !isArray {
+			return nil
+		}
+		facts, err := factsOf(d)
+		summaries = append(summaries, tree.Summary{Path: path + arraySuffix, Facts: facts})
+		return err
+	})
 	return summaries, err
 }
 

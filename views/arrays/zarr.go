@@ -6,22 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/zarrv3"
 )
 
 // A zarrNode is the folder of a Zarr array or group, or a plain folder above one.
 type zarrNode struct {
-	env      *source.Env
-	dir      string
-	folder   source.Identity
+	dir      source.Path
+	folder   source.Info
 	metadata zarrv3.Node
 	plain    bool // it has no metadata
 
@@ -35,28 +33,30 @@ type (
 	zarrArray struct{ zarrNode }
 )
 
-// openZarr returns the node in a folder, or [tree.ErrUnrecognised].
-func openZarr(env *source.Env, dir string, folder source.Identity) (node, error) {
-	var err error
-	n, store := zarrNode{env: env, dir: dir, folder: folder}, folderStore{env.Files, dir}
-	n.metadata, err = zarrv3.Describe(store, "")
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && leadsToZarr(env.Files, dir):
-		n.plain, n.metadata.ModTime = true, folder.ModTime()
+// openZarr returns the node in a folder, or nil if there is no Zarr in or below it.
+func openZarr(top *survey.Folder, folder source.Info) (_ node, err error) {
+	n, store := zarrNode{dir: top.Path, folder: folder}, zarrv3.StoreOf(top.OpenAt)
+	if n.metadata, err = zarrv3.Describe(store, ""); errors.Is(err, fs.ErrNotExist) {
+		first, err := FirstZarr(top)
+		if first == nil {
+			return nil, err
+		}
+		n.plain, n.metadata.ModTime = true, folder.ModTime
 		return &zarrGroup{n}, nil
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, tree.ErrUnrecognised
-	case err != nil:
+	} else if err != nil {
 		return nil, err
 	}
 	n.attributeText, n.attributeTime, n.attributeErr = zarrv3.Attributes(store, "")
-	if n.metadata.IsArray {
+	switch {
+	case source.IsTemporary(n.attributeErr):
+		return nil, n.attributeErr
+	case n.metadata.IsArray:
 		return &zarrArray{n}, nil
 	}
 	return &zarrGroup{n}, nil
 }
 
-func (n *zarrNode) origin() string      { return n.dir }
+func (n *zarrNode) origin() string      { return n.dir.String() }
 func (n *zarrNode) modTime() time.Time  { return n.metadata.ModTime }
 func (n *zarrNode) hasAttributes() bool { return n.attributeText != nil || n.attributeErr != nil }
 
@@ -69,34 +69,36 @@ func (n *zarrNode) attributes() ([]byte, time.Time, error) {
 	return append(document.Bytes(), '\n'), n.attributeTime, err
 }
 
-func (g *zarrGroup) identity() any { return g.folder }
+func (g *zarrGroup) isSame(other group) bool {
+	o, ok := other.(*zarrGroup)
+	return ok && g.folder.SameFolder(o.folder)
+}
 
 // names lists the folder. Consolidated metadata is only a copy, which may be old.
 func (g *zarrGroup) names() ([]string, error) {
-	entries, err := g.env.Files.List(g.dir)
+	entries, err := g.dir.List()
 	var names []string
 	for _, entry := range entries {
-		if entry.IsDir {
+		if (entry.IsDir || entry.Err != nil) && !source.IsLitter(entry.Name) {
 			names = append(names, entry.Name)
 		}
 	}
 	return names, err
 }
 
-func (g *zarrGroup) member(name string) (node, error) {
-	dir := filepath.Join(g.dir, name)
-	info, err := g.env.Files.Stat(dir)
-	if err != nil {
+func (g *zarrGroup) member(name string) (n node, err error) {
+	dir := survey.Start(g.dir.Join(name))
+	info, err := dir.Info()
+	if err != nil || !info.IsDir {
 		return nil, err
 	}
-	n, err := openZarr(g.env, dir, info.Identity)
-	if errors.Is(err, tree.ErrUnrecognised) {
-		if err = nil; !g.plain && !strings.HasPrefix(name, ".") {
-			err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
-		}
+	if n, err = openZarr(dir, info); n == nil && err == nil && !g.plain {
+		err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
 	}
 	return n, err
 }
+
+func (a *zarrArray) cache() *cache.Cache { return a.dir.Cache() }
 
 func (a *zarrArray) describe() description {
 	about := description{shape: a.metadata.Shape, dtype: a.metadata.DType}
@@ -107,40 +109,24 @@ func (a *zarrArray) describe() description {
 }
 
 func (a *zarrArray) packedSize() (int64, error) {
-	s, err := takeSnapshot(folderStore{a.env.Files, a.dir}, maxSnapshotFiles)
-	if err != nil || s.partial {
+	s, err := source.TakeSnapshot(a.dir, source.MaxSnapshotFiles)
+	if err != nil || s.Partial {
 		return 0, err
 	}
-	return s.size, nil
+	return s.Size, nil
 }
 
 func (a *zarrArray) open() (npy.Array, time.Time, error) {
-	s, err := takeSnapshot(folderStore{a.env.Files, a.dir}, maxSnapshotFiles)
+	s, err := source.TakeSnapshot(a.dir, source.MaxSnapshotFiles)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	opened, err := zarrv3.Open(s, "", a.env.Cache)
+	opened, err := zarrv3.Open(zarrv3.StoreOf(s.Open), "", a.cache())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !slices.Equal(opened.Shape(), a.metadata.Shape) {
-		err = source.Stale(a.dir)
+		err = source.Stale(a.origin())
 	}
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	return opened, s.newest, nil
-}
-
-// A folderStore is a [zarrv3.Store] of the files in a folder.
-type folderStore struct {
-	files *source.Pool
-	dir   string
-}
-
-func (s folderStore) path(key string) string { return filepath.Join(s.dir, key) }
-
-func (s folderStore) Open(key string) (zarrv3.Object, error) {
-	file, err := s.files.Open(s.path(key))
-	if err != nil {
-		return nil, err
-	}
-	return file, nil
+	return opened, s.Newest, nil
 }

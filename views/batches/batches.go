@@ -10,7 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/arrays"
 )
@@ -39,34 +42,37 @@ func (o Options) Check() error {
 	return nil
 }
 
-// Open returns the batches of a source that [arrays.Open] recognises. It reads
+// Open returns the batches of a source that [arrays.Open] accepts. It reads
 // only metadata, and refuses arrays whose first axes differ.
-func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
+func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tree.View, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
-	members, err := arrays.Members(env, name, path, opts.Arrays)
+	members, err := arrays.Members(log, name, top, opts.Arrays)
 	if err != nil {
 		return nil, err
 	}
-	s := &set{env: env, opts: opts, path: path}
+	s := &set{log: log, cache: top.Cache(), opts: opts, path: top.String()}
 	if err := s.choose(members); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", top, err)
 	}
 	var modTime time.Time
 	for _, m := range s.members {
-		modTime = tree.Newest(modTime, m.ModTime)
+		modTime = source.Newest(modTime, m.ModTime)
 	}
 	place := "batches/" + name
 	return &tree.View{
-		Grafts:    []tree.Graft{{Path: place, Node: tree.Lazy(modTime, s.load)}},
-		Summarise: func() ([]tree.Summary, error) { return []tree.Summary{{Path: place, Facts: s.facts()}}, nil },
+		Grafts: []tree.Graft{{Path: place, Node: tree.Lazy(modTime, s.load)}},
+		Summarise: func(tree.Progress) ([]tree.Summary, error) {
+			return []tree.Summary{{Path: place, Facts: s.facts()}}, nil
+		},
 	}, nil
 }
 
 // A set is arrays that are cut together.
 type set struct {
-	env     *source.Env
+	log     *omission.Log
+	cache   *cache.Cache
 	opts    Options
 	path    string
 	members []arrays.Member
@@ -78,7 +84,7 @@ func (s *set) choose(members []arrays.Member) error {
 		switch {
 		case slices.ContainsFunc(s.members, func(chosen arrays.Member) bool { return chosen.Name == m.Name }):
 		case len(m.Shape) == 0 && len(s.opts.Arrays) == 0:
-			s.env.Log.Warn("left a scalar out of the batches", "source", s.path, "array", m.Name)
+			s.log.Warn("left a scalar out of the batches", "source", s.path, "array", m.Name)
 		case len(m.Shape) == 0:
 			return fmt.Errorf("%q is a scalar, which has no rows to cut into batches", m.Name)
 		case len(s.members) > 0 && m.Shape[0] != s.rows:
@@ -93,7 +99,7 @@ func (s *set) choose(members []arrays.Member) error {
 	}
 	s.opts.Size = min(s.opts.Size, s.rows+1) // the same batches, without overflow
 	if s.opts.Epochs > 0 {
-		return checkShuffle(s.rows, s.env.Cache.Capacity())
+		return checkShuffle(s.rows, s.cache.Capacity())
 	}
 	return nil
 }

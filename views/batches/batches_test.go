@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,7 +16,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -55,12 +55,8 @@ func writeCounting(t rapid.TB, dir string, rows, width, chunkRows int64) {
 	}
 }
 
-func newEnv(cacheSize int64) *source.Env {
-	return source.NewEnv(cacheSize, slog.New(slog.DiscardHandler))
-}
-
-func mustOpen(t rapid.TB, env *source.Env, dir string, opts Options) fs.FS {
-	view, err := Open(env, "s", dir, opts)
+func mustOpen(t sourcetest.T, cacheSize int64, dir string, opts Options) fs.FS {
+	view, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, cacheSize)), opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,9 +79,8 @@ func TestAgreesWithModel(t *testing.T) {
 		writeCounting(t, filepath.Join(dir, "X"), rows, width, rapid.Int64Range(20, 60).Draw(t, "chunk rows"))
 		opts := Options{Size: rapid.Int64Range(1, 160).Draw(t, "size"), Epochs: 1, Seed: 7, DropRemainder: rapid.Bool().Draw(t, "drop")}
 		// Batches are streamed past the smallest cache, and evicted from the next.
-		env := newEnv(rapid.SampledFrom([]int64{0, 8 << 10, 1 << 20}).Draw(t, "cache size"))
-		defer env.Files.CloseIdle()
-		fsys, shuffled := mustOpen(t, env, dir, opts), permutation(7, rows)
+		cacheSize := rapid.SampledFrom([]int64{0, 8 << 10, 1 << 20}).Draw(t, "cache size")
+		fsys, shuffled := mustOpen(t, cacheSize, dir, opts), permutation(7, rows)
 		for name, order := range map[string][]uint32{"ordered": slices.Sorted(slices.Values(shuffled)), "seed_7": shuffled} {
 			if opts.DropRemainder {
 				order = order[:rows-rows%opts.Size]
@@ -113,7 +108,7 @@ func TestAgreesWithModel(t *testing.T) {
 
 func TestAnyByteRangeReadsAlike(t *testing.T) {
 	for _, cacheSize := range []int64{0, 1 << 20} {
-		fsys := mustOpen(t, newEnv(cacheSize), "../../testdata/training.zarr", Options{Size: 7, Epochs: 1, Arrays: []string{"X"}})
+		fsys := mustOpen(t, cacheSize, "../../testdata/training.zarr", Options{Size: 7, Epochs: 1, Arrays: []string{"X"}})
 		batch, err := fs.Sub(fsys, "seed_0/000014")
 		if err = errors.Join(err, fstest.TestFS(batch, "X.npy", "sample_index.npy")); err != nil {
 			t.Error(err)
@@ -126,7 +121,7 @@ func TestNames(t *testing.T) {
 	for _, name := range []string{"sample_index", "group/y", "unwanted"} {
 		writeCounting(t, filepath.Join(dir, name), 3, 1, 3)
 	}
-	fsys := mustOpen(t, newEnv(1<<20), dir, Options{Size: math.MaxInt64, Epochs: 2, Seed: 9, Arrays: []string{"sample_index", "group/y", "group/y"}})
+	fsys := mustOpen(t, 1<<20, dir, Options{Size: math.MaxInt64, Epochs: 2, Seed: 9, Arrays: []string{"sample_index", "group/y", "group/y"}})
 	for pattern, want := range map[string]string{
 		"*/*":              "ordered/000000 seed_10/000000 seed_9/000000",
 		"ordered/000000/*": "ordered/000000/group%2Fy.npy ordered/000000/sample_index.npy ordered/000000/sample_index~.npy",
@@ -154,7 +149,7 @@ func TestRefusals(t *testing.T) {
 		"at least 1":                             {},
 		"seed must be from":                      {Size: 2, Seed: math.MaxUint32, Epochs: 2},
 	} {
-		if _, err := Open(newEnv(1<<20), "s", dir, opts); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, 1<<20)), opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -169,7 +164,7 @@ func TestDamageSpoilsOnlyTheBatchesThatNeedIt(t *testing.T) {
 	if err := os.Truncate(filepath.Join(dir, "77.0"), 3); err != nil {
 		t.Fatal(err)
 	}
-	fsys := mustOpen(t, newEnv(1<<20), dir, Options{Size: 2, Epochs: 1})
+	fsys := mustOpen(t, 1<<20, dir, Options{Size: 2, Epochs: 1})
 	for b := range 100 {
 		folder := fmt.Sprintf("seed_0/%06d/", b)
 		if _, err := fs.ReadFile(fsys, folder+"s.npy"); (err != nil) != slices.Contains(load(t, fsys, folder+"sample_index.npy"), 77) {

@@ -6,6 +6,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -37,15 +38,16 @@ func (c *column) file(e epoch, b int64) *tree.File {
 	dtype, shape := c.array.DType(), withRows(c.array.Shape(), to-from)
 	stream := func(dst []byte, first int64) error { return c.stream(dst, e, from*c.width+first) }
 	if l.maxWindow == 0 {
-		return tree.ArrayFile(l.env.Cache, array.New(dtype, shape, stream), c.modTime)
+		return tree.ArrayFile(l.cache, array.New(dtype, shape, stream), c.modTime)
 	}
-	file := tree.ArrayFile(nil, array.New(dtype, shape, func(dst []byte, first int64) error {
+	file := tree.ArrayFile(l.cache, array.New(dtype, shape, func(dst []byte, first int64) error {
 		// A window that failed may still be sound where this read wants it.
 		if c.readWindow(dst, e, b, first) != nil {
 			return stream(dst, first)
 		}
 		return nil
 	}), c.modTime)
+	file.BandSize = readahead.NoBands // the windows read ahead
 	file.OnOpen = func(<-chan struct{}) { c.readAhead(e, b) }
 	return file
 }

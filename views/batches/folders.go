@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -32,7 +34,7 @@ type loader struct {
 
 // load opens the arrays, and returns the directory of epochs.
 func (s *set) load() (views.Dir, error) {
-	l := &loader{set: s, columns: make([]*column, len(s.members)), orders: newOrders(s.rows, s.env.Cache)}
+	l := &loader{set: s, columns: make([]*column, len(s.members)), orders: newOrders(s.rows, s.cache)}
 	err := parallel.For(len(s.members), parallel.Cores, func(i int) error {
 		a, modTime, err := s.members[i].Open()
 		if err == nil {
@@ -45,12 +47,13 @@ func (s *set) load() (views.Dir, error) {
 	}
 	rowSize, taken := int64(array.Int64.Size), map[string]bool{indexName: true}
 	for i, c := range l.columns {
-		for c.name = tree.Name(s.members[i].Name); taken[c.name]; c.name += "~" {
-			s.env.Log.Warn("renamed an array in the batches, since its name is taken", "source", s.path, "name", c.name+"~.npy")
+		own := filename.Of(s.members[i].Name)
+		if c.name = filename.Free(own, func(name string) bool { return taken[name] }); c.name != own {
+			s.log.Warn("renamed an array in the batches, since its name is taken", "source", s.path, "name", c.name+".npy")
 		}
-		taken[c.name], rowSize, l.modTime = true, rowSize+c.rowSize, tree.Newest(l.modTime, c.modTime)
+		taken[c.name], rowSize, l.modTime = true, rowSize+c.rowSize, source.Newest(l.modTime, c.modTime)
 	}
-	l.maxWindow = windowLimit(s.env.Cache.Capacity() / rowSize / s.opts.Size)
+	l.maxWindow = windowLimit(s.cache.Capacity() / rowSize / s.opts.Size)
 	return l.epochs(), nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 )
 
 // A window is consecutive batches of one column, gathered at once and cached.
@@ -22,8 +22,8 @@ const (
 	// cacheShare is the part of the cache for one window of every column. Two
 	// are in use at a time.
 	cacheShare = 8
-	// slack is how far back a batch may be and still continue a run, since the
-	// workers of a data loader overtake each other.
+	// slack is how far a batch may be from the last and still continue a run, since
+	// the workers of a data loader overtake each other.
 	slack = 64
 	// maxEpochs is how many epochs can be read side by side and keep their windows.
 	maxEpochs = 64
@@ -45,9 +45,8 @@ type windows struct {
 
 // A run is what is known about the readers of one epoch.
 type run struct {
-	owner    cache.Owner
-	furthest int64 // the last batch that was opened
-	length   int64 // about how many were opened without a gap
+	owner  cache.Owner
+	opened readahead.Run // in batches
 }
 
 func (r *run) key(w window) cache.Key {
@@ -61,7 +60,7 @@ func (ws *windows) run(e epoch) *run {
 		if len(ws.runs)%maxEpochs == 0 {
 			ws.runs = map[epoch]*run{}
 		}
-		ws.runs[e] = &run{owner: cache.NewOwner(), furthest: -1}
+		ws.runs[e] = &run{owner: cache.NewOwner()}
 	}
 	return ws.runs[e]
 }
@@ -71,19 +70,15 @@ func (ws *windows) run(e epoch) *run {
 func (ws *windows) extend(r *run, b int64) int64 {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if b < r.furthest-slack {
-		r.furthest, r.length = b, 0
-	}
-	r.length = max(r.length+2-max(b-r.furthest, 0), 0)
-	r.furthest = max(r.furthest, b)
-	return r.length
+	r.opened.Note(b, b+1, slack)
+	return max(r.opened.Length()-r.opened.Skipped(), 0)
 }
 
 // find returns a window that has batch b and is cached or on its way, or else
 // the window of b alone.
 func (c *column) find(r *run, b int64) (w window, found bool) {
 	for length := c.loader.maxWindow; length > 0; length /= 2 {
-		if w = (window{b - b%length, length}); c.loader.env.Cache.Has(r.key(w)) {
+		if w = (window{b - b%length, length}); c.loader.cache.Has(r.key(w)) {
 			return w, true
 		}
 	}
@@ -92,7 +87,7 @@ func (c *column) find(r *run, b int64) (w window, found bool) {
 
 func (c *column) load(r *run, e epoch, w window) (*cache.Entry, error) {
 	from, to := c.loader.span(w.start, w.length)
-	return c.loader.env.Cache.Bytes(r.key(w), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
+	return c.loader.cache.Bytes(r.key(w), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
 }
 
 // readWindow reads from flat index first of batch b.
@@ -118,7 +113,7 @@ func (c *column) readAhead(e epoch, b int64) {
 		return
 	}
 	next := window{start, min(length, start&-start)}
-	parallel.Ahead(func() error {
+	c.loader.cache.Ahead(func() error {
 		rows, err := c.load(r, e, next)
 		if err == nil {
 			rows.Release()

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -28,15 +29,15 @@ type Options struct {
 
 type view struct {
 	Options
-	env     *source.Env
+	log     *omission.Log
 	store   *omol.Store
 	shown   map[string]bool // paths of the datasets on the way to a selected one
 	layouts sync.Map        // *omol.Layout to the *folder of its files
 }
 
 // New returns the view of a store.
-func New(env *source.Env, store *omol.Store, opts Options) (*tree.View, error) {
-	v := &view{Options: opts, env: env, store: store, shown: make(map[string]bool)}
+func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error) {
+	v := &view{Options: opts, log: log, store: store, shown: make(map[string]bool)}
 	for dataset := range opts.Selection {
 		for p := dataset.TreePath(); p != "."; p = path.Dir(p) {
 			v.shown[p] = true
@@ -52,7 +53,10 @@ func New(env *source.Env, store *omol.Store, opts Options) (*tree.View, error) {
 			tree.Graft{Path: tier, Node: v.datasetDir(root, v.calculations)},
 			tree.Graft{Path: "tables/" + tier, Node: v.datasetDir(root, v.tables)})
 	}
-	return &tree.View{Grafts: grafts, Summarise: v.summarise}, nil
+	scan := func() error {
+		return store.EachListing(opts.Selection, opts.Tiers, func(*omol.Dataset, *omol.Listing) error { return nil })
+	}
+	return &tree.View{Grafts: grafts, Summarise: v.summarise, Scan: scan}, nil
 }
 
 // A datasetDir lists the datasets nested in one, then its own content. Only
@@ -66,7 +70,7 @@ type datasetDir struct {
 func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Listing) views.Dir) *datasetDir {
 	return &datasetDir{
 		modTime: d.ModTime(),
-		nested: tree.Once(func() (*tree.Folder, error) {
+		nested: parallel.Once(func() (*tree.Folder, error) {
 			children, err := d.Children()
 			folder := tree.NewFolder(d.ModTime())
 			for _, child := range children {
@@ -76,7 +80,7 @@ func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Lis
 			}
 			return folder, err
 		}),
-		content: tree.Once(func() (views.Dir, error) {
+		content: parallel.Once(func() (views.Dir, error) {
 			listing, err := v.Selection.Listing(d)
 			if err != nil {
 				return nil, err
@@ -101,10 +105,12 @@ func (d *datasetDir) own() (dir views.Dir, first int, err error) {
 
 // part returns the directory that has position i, and the first position in it.
 func (d *datasetDir) part(i int) (dir views.Dir, first int, err error) {
-	if nested, err := d.nested(); err == nil {
-		if n, _ := nested.Len(); i < n {
-			return nested, 0, nil
-		}
+	nested, err := d.nested()
+	if err != nil {
+		return nil, 0, err
+	}
+	if n, _ := nested.Len(); i < n {
+		return nested, 0, nil
 	}
 	return d.own()
 }
@@ -127,10 +133,12 @@ func (d *datasetDir) Entry(i int) (views.Entry, bool) {
 }
 
 func (d *datasetDir) Find(name string) (int, error) {
-	if nested, err := d.nested(); err == nil {
-		if i, err := nested.Find(name); err == nil {
-			return i, nil
-		}
+	nested, err := d.nested()
+	if err != nil {
+		return 0, err
+	}
+	if i, err := nested.Find(name); err == nil {
+		return i, nil
 	}
 	content, first, err := d.own()
 	if err != nil {
@@ -166,7 +174,7 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 func roughSizes(run omol.Run) ([]int64, error) {
 	layout := run.Shard.Layout
 	nbas := layout.Column("nbas")
-	if len(layout.Spins) == 0 || nbas == nil || nbas.Kind != omol.Int {
+	if len(layout.Spins) == 0 || nbas == nil || nbas.Kind != omol.Int || run.Shard.Lacks(nbas) {
 		return make([]int64, run.To-run.From), nil
 	}
 	values, err := run.Values(nbas)

@@ -19,15 +19,17 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-func open(t testing.TB, env *source.Env, dir string, opts Options) fs.FS {
+func open(t testing.TB, dir source.Path, opts Options) fs.FS {
 	t.Helper()
-	store, root := omol.NewStore(env, ""), tree.NewFolder(time.Time{})
-	must(t, store.Add(dir))
+	log := sourcetest.NewLog().Log
+	store, root := omol.NewStore(log, omol.Options{}), tree.NewFolder(time.Time{})
+	must(t, store.Add(sourcetest.Survey(t, dir)))
 	opts.Tiers = store.TierNames()
-	view, err := New(env, store, opts)
+	view, err := New(log, store, opts)
 	must(t, err)
 	for _, graft := range view.Grafts {
 		must(t, root.Graft(graft))
@@ -71,8 +73,7 @@ func load[T any](t *testing.T, files fs.FS, name string) (values []T) {
 }
 
 func TestTheSampleIsAFileSystem(t *testing.T) {
-	env, _ := storetest.Env(t, 64<<20)
-	files := open(t, env, "../../testdata/store/p2/radicals", Options{Density: true, Only: []string{"*_b.npy", "pairs", "*.json", "*.xyz"}})
+	files := open(t, sourcetest.Open(t, "../../testdata/store/p2/radicals", 64<<20), Options{Density: true, Only: []string{"*_b.npy", "pairs", "*.json", "*.xyz"}})
 	must(t, fstest.TestFS(files, "p2/radicals/Li_0_2/density_b.npy", "p2/radicals/OH_0_2/pairs/mayer_bo_index.npy", "tables/p2/radicals/names.txt"))
 }
 
@@ -80,8 +81,7 @@ func TestMatricesWhateverTheCacheSize(t *testing.T) {
 	calcs := []storetest.Calc{{ID: "tiny", NBas: 1, Orbitals: 1}, {ID: "big", Seed: 1, NBas: 620, UHF: true, Orbitals: 620}}
 	dir := write(t, calcs)
 	for _, cacheSize := range []int64{64 << 20, 1 << 20} {
-		env, _ := storetest.Env(t, cacheSize)
-		files := open(t, env, dir, Options{})
+		files := open(t, sourcetest.Open(t, dir, cacheSize), Options{})
 		for _, c := range calcs {
 			if !slices.Equal(load[float64](t, files, "p2/d/"+c.ID+"/fock_a.npy"), c.Fock(0)) {
 				t.Errorf("fock_a of %s is wrong", c.ID)
@@ -103,8 +103,7 @@ func TestMatricesWhateverTheCacheSize(t *testing.T) {
 
 func TestDensity(t *testing.T) {
 	c := storetest.Calc{ID: "x", NBas: 400, Orbitals: 5}
-	env, _ := storetest.Env(t, 64<<20)
-	got := load[float64](t, open(t, env, write(t, []storetest.Calc{c}), Options{Density: true}), "p2/d/x/density_a.npy")
+	got := load[float64](t, open(t, sourcetest.Open(t, write(t, []storetest.Calc{c}), 64<<20), Options{Density: true}), "p2/d/x/density_a.npy")
 	for i := range c.NBas * c.NBas {
 		want := 0.0 // exact, since the coefficients are quarters
 		for k := range 3 {
@@ -117,8 +116,7 @@ func TestDensity(t *testing.T) {
 }
 
 func TestColumnsAreFoundByName(t *testing.T) {
-	env, _ := storetest.Env(t, 64<<20)
-	files := open(t, env, write(t, storetest.Calcs("a", 2, 3), storetest.Calcs("größer", 1, 4)), Options{})
+	files := open(t, sourcetest.Open(t, write(t, storetest.Calcs("a", 2, 3), storetest.Calcs("größer", 1, 4)), 64<<20), Options{})
 	if got := load[float64](t, files, "p2/d/a1/coords.npy"); !slices.Equal(got[:4], []float64{1, 1.125, 1.25, 1.375}) {
 		t.Errorf("coords are %v", got)
 	}
@@ -149,8 +147,7 @@ func TestColumnsAreFoundByName(t *testing.T) {
 
 func TestNamesAtAnyOffset(t *testing.T) {
 	calcs := storetest.Calcs("n", 3*markInterval, 2)
-	env, _ := storetest.Env(t, 64<<20)
-	file, err := open(t, env, write(t, calcs), Options{}).Open("tables/p2/d/names.txt")
+	file, err := open(t, sourcetest.Open(t, write(t, calcs), 64<<20), Options{}).Open("tables/p2/d/names.txt")
 	must(t, err)
 	defer file.Close()
 	var want []byte
@@ -162,14 +159,14 @@ func TestNamesAtAnyOffset(t *testing.T) {
 
 // coldCost returns what one step costs on a shard that only the index has seen.
 func coldCost(t testing.TB, dir string, latency time.Duration, step func(fs.FS) error) (source.Counts, time.Duration) {
-	env, _ := storetest.Env(t, 64<<20)
-	files := open(t, env, dir, Options{})
+	root, backend := sourcetest.OpenFaulty(t, dir, 64<<20)
+	files := open(t, root, Options{})
 	_, err := fs.Stat(files, "p2/d/a1")
 	must(t, err)
-	env.Files.Latency = latency
-	before, start := env.Files.Counts(), time.Now()
+	backend.Inject(func(sourcetest.Op) sourcetest.Fault { return sourcetest.Fault{Delay: latency} })
+	before, start := root.Source().Counts(), time.Now()
 	must(t, step(files))
-	elapsed, after := time.Since(start), env.Files.Counts()
+	elapsed, after := time.Since(start), root.Source().Counts()
 	return source.Counts{Opens: after.Opens - before.Opens, Reads: after.Reads - before.Reads, Stats: after.Stats - before.Stats}, elapsed
 }
 
@@ -180,7 +177,7 @@ func reading(name string) func(fs.FS) error {
 func TestColdFilesNeedFewOperations(t *testing.T) {
 	dir := write(t, storetest.Calcs("a", 3, 50))
 	for name, want := range map[string]source.Counts{
-		"coords.npy": {Opens: 4, Reads: 4, Stats: 1}, // metadata and data of two arrays, and the seal
+		"coords.npy": {Opens: 4, Reads: 4, Stats: 1}, // metadata and data of two arrays, and the marker
 		"fock_a.npy": {Opens: 6, Reads: 6, Stats: 1},
 	} {
 		if got, _ := coldCost(t, dir, 0, reading(name)); got != want {

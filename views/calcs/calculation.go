@@ -1,13 +1,17 @@
 package calcs
 
 import (
-	"slices"
+	"cmp"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -17,13 +21,7 @@ type calculations struct {
 	view    *view
 	listing *omol.Listing
 
-	mu     sync.Mutex // guards recent
-	recent [8]visit   // the last matrices that were opened, newest first
-}
-
-type visit struct {
-	position int
-	file     string
+	readers sync.Map // a file's name to the *readahead.Runs of those who open it
 }
 
 func (v *view) calculations(d *omol.Dataset, listing *omol.Listing) views.Dir {
@@ -40,15 +38,14 @@ func (all *calculations) calcDir(position int) *calcDir {
 	return &calcDir{all: all, position: position, calc: calc, folder: all.view.files(calc.Shard.Layout)}
 }
 
-// walking notes that a file was opened, and reports whether its namesake in
-// the calculation before was opened just now.
+// walking notes that a file was opened, and reports whether the file of that
+// name in the calculation before was opened just now.
 func (all *calculations) walking(position int, file string) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	follows := slices.Contains(all.recent[:], visit{position - 1, file})
-	copy(all.recent[1:], all.recent[:])
-	all.recent[0] = visit{position, file}
-	return follows
+	runs, ok := all.readers.Load(file)
+	if !ok {
+		runs, _ = all.readers.LoadOrStore(file, new(readahead.Runs))
+	}
+	return runs.(*readahead.Runs).Step(int64(position))
 }
 
 // A calcDir is one calculation, or a folder inside it.
@@ -57,26 +54,54 @@ type calcDir struct {
 	position int
 	calc     omol.Calc
 	folder   *folder
+	// listed is set by Len, and says which of the folder's entries are present.
+	listed atomic.Pointer[[]bool]
 }
 
 func (d *calcDir) ModTime() time.Time { return d.calc.Shard.ModTime() }
 func (d *calcDir) Origin() string     { return d.calc.Origin() }
 func (d *calcDir) Calc() omol.Calc    { return d.calc }
 
-// Len settles the presence of all entries at once, as it precedes a listing
-// and each may take several operations on a cold shard.
+// Len finds out which entries are present, because Entry cannot report that the
+// source did not answer. On a cold shard each may take several operations, so
+// they are then asked for together.
 func (d *calcDir) Len() (int, error) {
 	entries := d.folder.entries
-	if d.folder.varies && d.calc.Shard.FirstVisit() {
-		_ = parallel.For(len(entries), parallel.IO, func(i int) error { d.Entry(i); return nil })
+	if d.listed.Load() != nil || !d.folder.varies && !d.calc.Shard.IsPartial() {
+		return len(entries), nil
 	}
+	listed, workers := make([]bool, len(entries)), 1
+	if d.calc.Shard.FirstVisit() {
+		workers = parallel.IO
+	}
+	err := parallel.For(len(entries), workers, func(i int) (err error) {
+		listed[i], err = d.isListed(i)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	d.listed.Store(&listed)
 	return len(entries), nil
+}
+
+// isListed counts a damaged entry as present, so that it fails rather than goes missing.
+func (d *calcDir) isListed(i int) (bool, error) {
+	present, err := d.folder.entries[i].isPresent(d.calc)
+	if source.IsTemporary(err) {
+		return true, err
+	}
+	return present || err != nil, nil
 }
 
 func (d *calcDir) Entry(i int) (views.Entry, bool) {
 	e := &d.folder.entries[i]
-	present, err := e.isPresent(d.calc)
-	return views.Entry{Name: e.name, IsDir: e.folder != nil}, present || err != nil
+	entry := views.Entry{Name: e.name, IsDir: e.folder != nil}
+	if listed := d.listed.Load(); listed != nil {
+		return entry, (*listed)[i]
+	}
+	listed, _ := d.isListed(i) // Child meets the same error
+	return entry, listed
 }
 
 func (d *calcDir) Find(name string) (int, error) { return d.folder.find(name) }
@@ -84,10 +109,16 @@ func (d *calcDir) Find(name string) (int, error) { return d.folder.find(name) }
 func (d *calcDir) Child(i int) (views.Node, error) {
 	e := &d.folder.entries[i]
 	if e.folder != nil {
+		if present, err := e.isPresent(d.calc); source.IsTemporary(err) || err == nil && !present {
+			return nil, cmp.Or(err, views.ErrNotFound)
+		}
 		return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: e.folder}, nil
 	}
 	if e.text != nil {
 		text, modTime, err := e.text(d.calc)
+		if errors.Is(err, omol.ErrNotDownloaded) {
+			return nil, views.ErrNotFound
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -108,14 +139,14 @@ const (
 )
 
 func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
-	cache := d.all.view.env.Cache
+	cache := d.calc.Shard.Cache()
 	file := tree.ArrayFile(cache, a, a.ModTime)
 	file.OnRead = a.Retire
 	switch {
 	case a.WorkingSet > cache.Capacity()/2:
 		file.UseFewBands()
 	case a.WorkingSet > 0 && file.Size() < minBanded:
-		file.Cache = nil
+		file.BandSize = readahead.NoBands
 	case a.WorkingSet > 0:
 		// Each band takes a run from every stored row, and runs should be long.
 		file.BandSize = int(min(max(minBandRows*file.Size()/a.Shape()[0], 1<<20), cache.Capacity()/16))
@@ -123,7 +154,7 @@ func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
 	if d.worthPrefetching(a) {
 		file.OnOpen = func(closed <-chan struct{}) {
 			walking := d.all.walking(d.position, name)
-			parallel.Ahead(func() error {
+			cache.Ahead(func() error {
 				if err := a.Prefetch(closed); err != nil || !walking {
 					return err
 				}
@@ -135,7 +166,7 @@ func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
 }
 
 func (d *calcDir) worthPrefetching(a omol.Array) bool {
-	return a.Prefetch != nil && a.WorkingSet <= d.all.view.env.Cache.Capacity()/2
+	return a.Prefetch != nil && a.WorkingSet <= d.calc.Shard.Cache().Capacity()/2
 }
 
 // prefetchNext decodes the file of that name in the next calculation.
@@ -150,7 +181,7 @@ func (d *calcDir) prefetchNext(name string) error {
 	}
 	a, err := next.folder.entries[i].open(next.calc)
 	// The file being read has the first claim on the cache.
-	if err != nil || a.WorkingSet > d.all.view.env.Cache.Capacity()/8 {
+	if err != nil || a.WorkingSet > d.calc.Shard.Cache().Capacity()/8 {
 		return err
 	}
 	return a.Prefetch(nil)

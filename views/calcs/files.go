@@ -1,14 +1,15 @@
 package calcs
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/query"
-	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -82,14 +83,39 @@ func spinFiles(spin *omol.Spin, orbitals, density bool) []entry {
 }
 
 func field(folder string, f omol.Field) entry {
-	return entry{name: folder + tree.Name(f.Name) + ".npy", array: func(c omol.Calc) (omol.Array, error) { return c.Array(f) }}
+	return entry{name: folder + filename.Of(f.Name) + ".npy", array: func(c omol.Calc) (omol.Array, error) { return c.Array(f) }}
 }
 
-func (e *entry) isPresent(c omol.Calc) (bool, error) {
-	if e.present == nil {
-		return true, nil
+func (e *entry) isPresent(c omol.Calc) (present bool, err error) {
+	if present = true; e.present != nil {
+		present, err = e.present(c)
 	}
-	return e.present(c)
+	if present && err == nil && c.Shard.IsPartial() {
+		err = e.probe(c)
+	}
+	if errors.Is(err, omol.ErrNotDownloaded) {
+		return false, nil
+	}
+	return present, err
+}
+
+// probe returns [omol.ErrNotDownloaded] if a file needs an array that its shard
+// lacks, or if all files in a folder do.
+func (e *entry) probe(c omol.Calc) (err error) {
+	switch {
+	case e.array != nil:
+		_, err = e.array(c)
+	case e.text != nil:
+		_, _, err = e.text(c)
+	default:
+		for i := range e.folder.entries {
+			if present, err := e.folder.entries[i].isPresent(c); present || err != nil {
+				return err
+			}
+		}
+		err = omol.ErrNotDownloaded
+	}
+	return err
 }
 
 // open tries the array before it asks whether it is present, because on a cold
@@ -160,10 +186,17 @@ func (v *view) checkOnly() error {
 		return nil
 	}
 	idle, anyLayout := slices.Clone(v.Only), false
-	for layout := range v.store.Layouts(v.Tiers...) {
-		anyLayout = true
-		for _, e := range allFiles(layout, v.Density) {
-			idle = slices.DeleteFunc(idle, e.matches)
+	for listing, err := range v.store.Indexed(v.Tiers...) {
+		if err != nil && len(idle) == len(v.Only) {
+			return err
+		} else if err != nil { // the dataset that cannot be read may have the rest
+			return nil
+		}
+		for _, layout := range listing.Layouts() {
+			anyLayout = true
+			for _, e := range allFiles(layout, v.Density) {
+				idle = slices.DeleteFunc(idle, e.matches)
+			}
 		}
 		if len(idle) == 0 {
 			return nil
@@ -173,6 +206,6 @@ func (v *view) checkOnly() error {
 		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and density_*.npy needs --density",
 			strings.Join(idle, ","), strings.Join(v.Tiers, " or /"))
 	}
-	v.env.Log.Warn("a glob of --only matches no file", "globs", strings.Join(idle, ","))
+	v.log.Warn("a glob of --only matches no file", "globs", strings.Join(idle, ","))
 	return nil
 }

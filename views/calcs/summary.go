@@ -1,26 +1,26 @@
 package calcs
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
-func (v *view) summarise() ([]tree.Summary, error) {
-	var summaries []tree.Summary
-	for dataset, listing := range v.store.Listings(v.Selection, v.Tiers...) {
-		if v.Selection == nil || listing.Len() > 0 {
-			summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: v.describe(dataset, listing)})
-		}
-	}
-	return summaries, nil
+func (v *view) summarise(progress tree.Progress) (summaries []tree.Summary, err error) {
+	err = v.store.EachListing(v.Selection, v.Tiers, func(dataset *omol.Dataset, listing *omol.Listing) error {
+		facts, err := v.describe(listing, func(done, total int64) { progress(dataset.TreePath(), done, total) })
+		summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: facts})
+		return err
+	})
+	return summaries, err
 }
 
 // A tally sums up calculations.
@@ -43,26 +43,24 @@ func (t *tally) add(other *tally) {
 	}
 }
 
-func (v *view) describe(dataset *omol.Dataset, listing *omol.Listing) []tree.Fact {
+func (v *view) describe(listing *omol.Listing, progress func(done, total int64)) ([]tree.Fact, error) {
 	runs, total := listing.Runs(0, listing.Len()), newTally()
-	bar := progress.New(dataset.TreePath(), int64(len(runs)))
-	defer bar.Finish()
-	var mu sync.Mutex // guards total
+	var (
+		mu   sync.Mutex // guards total and done
+		done int64
+	)
 	err := parallel.For(len(runs), parallel.IO, func(i int) error {
-		defer bar.Add(1)
 		t, err := v.tallyRun(listing, runs[i])
-		if err != nil {
-			v.env.Log.Error("left a shard out of the figures", "err", err)
-			return nil
-		}
 		mu.Lock()
 		defer mu.Unlock()
+		done++
+		progress(done, int64(len(runs)))
+		if err != nil {
+			return v.log.LeaveOut("the figures of a shard", err)
+		}
 		total.add(t)
 		return nil
 	})
-	if err != nil {
-		v.env.Log.Error("the figures are incomplete", "err", err)
-	}
 	share := func(count int) tree.Share { return tree.Share(count) / tree.Share(max(listing.Len(), 1)) }
 	return []tree.Fact{
 		{Name: "calculations", Value: listing.Len()},
@@ -74,7 +72,7 @@ func (v *view) describe(dataset *omol.Dataset, listing *omol.Listing) []tree.Fac
 		{Name: "with_beta", Value: share(total.beta)},
 		{Name: "atoms", Value: histogram(total.atoms)},
 		{Name: "nbas", Value: histogram(total.nbas)},
-	}
+	}, err
 }
 
 func (v *view) tallyRun(listing *omol.Listing, run omol.Run) (*tally, error) {
@@ -85,12 +83,14 @@ func (v *view) tallyRun(listing *omol.Listing, run omol.Run) (*tally, error) {
 	}
 	for i := run.From; i < run.To; i++ {
 		calc := listing.Calc(i)
-		atoms, err := calc.Rows(layout.Coords)
-		if err != nil {
+		if atoms, err := calc.Rows(layout.Coords); err == nil {
+			t.atoms[atoms]++
+		} else if !errors.Is(err, omol.ErrNotDownloaded) {
 			return nil, err
 		}
-		t.atoms[atoms]++
-		if nbas, _, err := calc.Int("nbas"); err == nil && nbas != omol.MissingInt {
+		if nbas, _, err := calc.Int("nbas"); source.IsTemporary(err) {
+			return nil, err
+		} else if err == nil && nbas != omol.MissingInt {
 			t.nbas[nbas]++
 		}
 		if err := t.addSpins(calc); err != nil {
@@ -107,13 +107,14 @@ func (v *view) tallyRun(listing *omol.Listing, run omol.Run) (*tally, error) {
 
 func (t *tally) addSpins(calc omol.Calc) error {
 	var fock, orbitals, beta int
+	failed := func(err error) bool { return err != nil && !errors.Is(err, omol.ErrNotDownloaded) }
 	for i, spin := range calc.Shard.Layout.Spins {
 		elements, err := calc.Rows(spin.Fock)
-		if err != nil {
+		if failed(err) {
 			return err
 		}
 		energies, err := calc.Rows(spin.Energies)
-		if err != nil {
+		if failed(err) {
 			return err
 		}
 		if elements > 0 {
@@ -123,7 +124,7 @@ func (t *tally) addSpins(calc omol.Calc) error {
 			beta = 1
 		}
 		if calc.Shard.Layout.HasOrbitals {
-			if has, err := calc.HasOrbitals(spin); err != nil {
+			if has, err := calc.HasOrbitals(spin); failed(err) {
 				return err
 			} else if has {
 				orbitals = 1
@@ -143,6 +144,7 @@ func unpackedSize(calc omol.Calc, f *folder) (int64, error) {
 		e := &f.entries[i]
 		present, err := e.isPresent(calc)
 		switch {
+		case err != nil:
 		case e.folder != nil:
 			size, err = unpackedSize(calc, e.folder)
 		case present && e.array != nil:

@@ -8,8 +8,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
@@ -27,8 +29,8 @@ func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
 	}
 	for _, layout := range listing.Layouts() {
 		for _, column := range layout.Columns {
-			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) {
-				folder.AddFile(tree.Name(column.Name)+".npy", func() (views.File, error) { return v.columnFile(listing, column) })
+			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) && !listing.Lacks(column) {
+				folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, column) })
 			}
 		}
 	}
@@ -42,13 +44,12 @@ type tableColumn struct {
 	dtype   npy.DType
 }
 
-func (v *view) columnFile(listing *omol.Listing, column *omol.Column) (views.File, error) {
+func columnFile(listing *omol.Listing, column *omol.Column) (views.File, error) {
 	runs := listing.Runs(0, listing.Len())
 	times, widths := make([]time.Time, len(runs)), make([]int, len(runs))
-	err := parallel.For(len(runs), parallel.IO, func(i int) error {
-		times[i] = runs[i].Shard.ColumnTime(column)
-		if column.Kind != omol.Text {
-			return nil
+	err := parallel.For(len(runs), parallel.IO, func(i int) (err error) {
+		if times[i], err = runs[i].Shard.ColumnTime(column); err != nil || column.Kind != omol.Text {
+			return err
 		}
 		values, err := runs[i].Values(column)
 		for _, text := range values.Texts {
@@ -71,7 +72,7 @@ func (v *view) columnFile(listing *omol.Listing, column *omol.Column) (views.Fil
 	case omol.Vector:
 		shape = append(shape, int64(column.Width))
 	}
-	return tree.ArrayFile(v.env.Cache, array.New(t.dtype, shape, t.read), slices.MaxFunc(times, time.Time.Compare)), nil
+	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), slices.MaxFunc(times, time.Time.Compare)), nil
 }
 
 func (t *tableColumn) read(dst []byte, first int64) error {
@@ -125,7 +126,7 @@ func namesFile(listing *omol.Listing, timeIfEmpty time.Time) views.File {
 		lines.size += int64(len(listing.Name(i)) + 1)
 	}
 	for _, run := range listing.Runs(0, listing.Len()) {
-		file.Time = tree.Newest(file.Time, run.Shard.ModTime())
+		file.Time = source.Newest(file.Time, run.Shard.ModTime())
 	}
 	file.Content = lines
 	return file

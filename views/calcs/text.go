@@ -10,7 +10,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
@@ -20,6 +20,9 @@ func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
 	}
 	var top, mo, flags pyjson.Object
 	for i, column := range c.Shard.Layout.Columns {
+		if values[i] == nil { // it was not downloaded
+			continue
+		}
 		object, key := &top, column.Name
 		if name, ok := strings.CutPrefix(key, omol.OrbitalFlagPrefix); ok {
 			object, key = &flags, name
@@ -28,8 +31,11 @@ func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
 		}
 		*object = append(*object, pyjson.Member{Key: key, Value: values[i]})
 	}
-	if c.Shard.Layout.HasOrbitals {
-		top = append(top, pyjson.Member{Key: "mo", Value: append(mo, pyjson.Member{Key: "flags", Value: flags})})
+	if flags != nil || c.Shard.Layout.HasOrbitals && !c.Shard.IsPartial() {
+		mo = append(mo, pyjson.Member{Key: "flags", Value: flags})
+	}
+	if mo != nil {
+		top = append(top, pyjson.Member{Key: "mo", Value: mo})
 	}
 	return pyjson.Document(top), modTime, nil
 }
@@ -52,7 +58,7 @@ func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
 		x, y, z := coordinate(coords[3*i]), coordinate(coords[3*i+1]), coordinate(coords[3*i+2])
 		text = fmt.Appendf(text, "%-2s %16s %16s %16s\n", omol.Symbol(number), x, y, z)
 	}
-	return text, tree.Newest(numbersTime, coordsTime), nil
+	return text, source.Newest(numbersTime, coordsTime), nil
 }
 
 func coordinate(value float64) string {

@@ -7,14 +7,15 @@
 package cells
 
 import (
-	"errors"
-	"io/fs"
-	"path/filepath"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
@@ -29,7 +30,8 @@ type Options struct {
 // An experiment is an open source.
 type experiment struct {
 	Options
-	env         *source.Env
+	log         *omission.Log
+	cache       *cache.Cache
 	modTime     time.Time
 	rawSize     int64
 	genes       []string
@@ -40,38 +42,35 @@ type experiment struct {
 
 // Open returns /cells/<name> for the experiment at path. It refuses one whose
 // config, manifest and raw files disagree.
-func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
-	if err := recognise(env, path); err != nil {
-		return nil, err
-	}
-	e := &experiment{Options: opts, env: env}
+func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree.View, error) {
+	e := &experiment{Options: opts, log: log, cache: path.Cache()}
 	if err := e.load(path); err != nil {
 		return nil, err
 	}
 	top := "cells/" + name
 	return &tree.View{
 		Grafts:    []tree.Graft{{Path: top, Node: e.folder()}},
-		Summarise: func() ([]tree.Summary, error) { return e.summarise(top), nil },
+		Summarise: func(tree.Progress) ([]tree.Summary, error) { return e.summarise(top), nil },
 	}, nil
 }
 
-// recognise goes by the config's name alone, so that an experiment whose config
-// is a broken link is refused rather than left to a view without seals.
-func recognise(env *source.Env, path string) error {
-	folder, name := filepath.Split(filepath.Join(path, configFile))
-	info, err := env.Files.Stat(folder)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir {
-		return tree.ErrUnrecognised
+// Is reports whether a folder that has been read is an experiment. It goes by
+// the config's name alone. An experiment whose config is a broken link must be
+// refused, and not be served as arrays, which would reveal its sealed roles.
+func Is(f *survey.Folder) (bool, error) {
+	folder, name := path.Split(configFile)
+	configs := f.Subfolder(path.Clean(folder))
+	if configs == nil {
+		return false, nil
 	}
-	entries, err := env.Files.List(folder)
-	if err == nil && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.Name == name }) {
-		return tree.ErrUnrecognised
+	if err := configs.Read(); err != nil {
+		return false, &survey.UnreadError{Cause: err}
 	}
-	return err
+	return slices.ContainsFunc(configs.Entries(), func(e source.Entry) bool { return e.Name == name }), nil
 }
 
-func (e *experiment) load(path string) error {
-	c, err := readConfig(e.env, path)
+func (e *experiment) load(path source.Path) error {
+	c, err := readConfig(path)
 	if err != nil {
 		return err
 	}
@@ -80,7 +79,7 @@ func (e *experiment) load(path string) error {
 			return err
 		}
 	}
-	m, err := readManifest(e.env, path, c)
+	m, err := readManifest(path, c)
 	if err != nil {
 		return err
 	}
@@ -89,14 +88,14 @@ func (e *experiment) load(path string) error {
 		return err
 	}
 	if m.edited(split) {
-		e.env.Log.Warn("the split does not fit its sha256, so cells that were sealed may be admitted now", "manifest", m.path)
+		e.log.Warn("the split does not fit its sha256, so cells that were sealed may be admitted now", "manifest", m.path)
 	}
-	screens, err := openScreens(e.env, c)
+	screens, err := openScreens(c)
 	if err != nil {
 		return err
 	}
-	e.modTime, e.genes = tree.Newest(c.modTime, m.modTime), m.Genes.IDs
-	e.tokens = newTokenSource(e.env.Cache, c, len(e.genes))
+	e.modTime, e.genes = source.Newest(c.modTime, m.modTime), m.Genes.IDs
+	e.tokens = newTokenSource(e.cache, c, len(e.genes))
 	for _, s := range screens {
 		if err := s.selectGenes(e.genes); err != nil {
 			return err
@@ -112,7 +111,7 @@ func (e *experiment) load(path string) error {
 
 // add is the one place that decides which cells are served.
 func (e *experiment) add(s *screen) {
-	e.modTime, e.rawSize = tree.Newest(e.modTime, s.ModTime()), e.rawSize+s.Size
+	e.modTime, e.rawSize = source.Newest(e.modTime, s.ModTime), e.rawSize+s.Size
 	for row, r := range s.roles {
 		if r.admitted() || e.AllRoles && r != excluded {
 			e.byRole[r] = append(e.byRole[r], cell{s, row})

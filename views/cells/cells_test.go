@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -17,8 +16,10 @@ import (
 	"testing/fstest"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/h5ad"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -38,10 +39,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newEnv() *source.Env { return source.NewEnv(8<<20, slog.New(slog.DiscardHandler)) }
+func rootAt(t *testing.T, path string) source.Path { return sourcetest.Open(t, path, 8<<20) }
 
-func open(path string, opts Options) (fs.FS, error) {
-	view, err := Open(newEnv(), "replogle", path, opts)
+func open(t *testing.T, path string, opts Options) (fs.FS, error) {
+	view, err := Open(sourcetest.NewLog().Log, "replogle", rootAt(t, path), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func replace(t *testing.T, dir, file, old, replacement string) {
 // setCounts sets every count in a row of denseFile.
 func setCounts(t *testing.T, dir string, row int, count float32) {
 	t.Helper()
-	x := must(h5ad.Open(newEnv(), filepath.Join(dir, denseFile))).X
+	x := must(h5ad.Open(rootAt(t, filepath.Join(dir, denseFile)))).X
 	old := make([]float32, x.Genes)
 	if err := h5ad.ReadRows(x, old, row); err != nil {
 		t.Fatal(err)
@@ -82,14 +83,14 @@ func setCounts(t *testing.T, dir string, row int, count float32) {
 
 func wantError(t *testing.T, err error, words string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), words) || errors.Is(err, tree.ErrUnrecognised) {
+	if err == nil || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v, want %q", err, words)
 	}
 }
 
 // The expected values come from the experiment's own Python dataset.
 func TestRolesAndTokens(t *testing.T) {
-	files := must(open(samplePath, Options{AllRoles: true, Epochs: 2}))
+	files := must(open(t, samplePath, Options{AllRoles: true, Epochs: 2}))
 	for role, want := range map[string]string{
 		"control_train": "691c04a821b0defb", "control_inference": "0a935dc1a93eb569", "dynamics_train": "7218f334ec0699e1",
 		"iid_test": "5212367721c4d5b0", "context_ood_test": "8d7933c0981934e7",
@@ -120,7 +121,7 @@ func TestRolesAndTokens(t *testing.T) {
 }
 
 func TestOnlyAdmittedRolesExistByDefault(t *testing.T) {
-	files := must(open(samplePath, Options{}))
+	files := must(open(t, samplePath, Options{}))
 	if got := must(fs.Glob(files, "*")); !slices.Equal(got, []string{"control_inference", "control_train", "dynamics_train", "genes.npy"}) {
 		t.Errorf("the top lists %q", got)
 	}
@@ -130,8 +131,8 @@ func TestOnlyAdmittedRolesExistByDefault(t *testing.T) {
 }
 
 func TestStackedRangesAgreeWithSingleCells(t *testing.T) {
-	e := &experiment{env: newEnv()}
-	if err := e.load(samplePath); err != nil {
+	e := &experiment{log: sourcetest.NewLog().Log, cache: cache.New(8 << 20)}
+	if err := e.load(rootAt(t, samplePath)); err != nil {
 		t.Fatal(err)
 	}
 	stack := e.tokens.stack(e.byRole[dynamicsTrain])
@@ -157,13 +158,13 @@ func TestStackedRangesAgreeWithSingleCells(t *testing.T) {
 func TestABadCellSpoilsOnlyItself(t *testing.T) {
 	dir := copySample(t)
 	setCounts(t, dir, firstControl, 0)
-	files := must(open(dir, Options{}))
+	files := must(open(t, dir, Options{}))
 	for _, path := range []string{"values.npy", "by_id/K562|1|ACGT04-1/gene_ids.npy"} {
 		_, err := fs.ReadFile(files, "control_train/"+path)
 		wantError(t, err, `k562.h5ad: cell "K562|1|ACGT04-1" cannot be tokenised: its counts sum to zero`)
 	}
 	const secondRow = headerSize + 12*4
-	want := must(fs.ReadFile(must(open(samplePath, Options{})), "control_train/values.npy"))[secondRow:]
+	want := must(fs.ReadFile(must(open(t, samplePath, Options{})), "control_train/values.npy"))[secondRow:]
 	got, file := make([]byte, len(want)), must(files.Open("control_train/values.npy"))
 	defer io.Closer(file).Close()
 	if _, err := file.(io.ReaderAt).ReadAt(got, secondRow); err != nil || !bytes.Equal(got, want) {
@@ -191,7 +192,7 @@ func TestRefusalsSayWhatDiffers(t *testing.T) {
 	} {
 		dir := copySample(t)
 		replace(t, dir, c.file, c.old, c.replacement)
-		_, err := open(dir, Options{})
+		_, err := open(t, dir, Options{})
 		wantError(t, err, c.want)
 	}
 }
@@ -200,8 +201,8 @@ func TestRoleCountsAreCheckedOnlyWithAllRoles(t *testing.T) {
 	dir := copySample(t)
 	replace(t, dir, manifestFile, `"iid_test": 6`, `"iid_test": 5`)
 	replace(t, dir, manifestFile, "{", "\ufeff{\r\n")
-	must(open(dir, Options{}))
-	_, err := open(dir, Options{AllRoles: true})
+	must(open(t, dir, Options{}))
+	_, err := open(t, dir, Options{AllRoles: true})
 	wantError(t, err, `"iid_test" has 6 cells, not 5`)
 }
 
@@ -211,14 +212,17 @@ func TestAnExperimentIsNeverLeftToAnotherView(t *testing.T) {
 	if err := os.Remove(filepath.Join(dir, manifestFile)); err != nil {
 		t.Fatal(err)
 	}
-	_, err := open(dir, Options{})
+	_, err := open(t, dir, Options{})
 	wantError(t, err, "run `shardfs prepare`")
 	if err := errors.Join(os.Remove(config), os.Symlink("gone", config)); err != nil {
 		t.Fatal(err)
 	}
-	_, err = open(dir, Options{})
-	wantError(t, err, "replogle.yaml: no such file")
-	if _, err := open(filepath.Join(dir, "data"), Options{}); !errors.Is(err, tree.ErrUnrecognised) {
+	_, err = open(t, dir, Options{})
+	wantError(t, err, "replogle.yaml: is a link")
+	if is, err := Is(sourcetest.Survey(t, rootAt(t, dir))); !is {
+		t.Errorf("a dangling config makes it no experiment: %v", err)
+	}
+	if is, err := Is(sourcetest.Survey(t, rootAt(t, filepath.Join(dir, "data")))); is || err != nil {
 		t.Errorf("a folder without a config gives %v", err)
 	}
 }
@@ -228,12 +232,12 @@ func TestPrepare(t *testing.T) {
 	path := filepath.Join(dir, manifestFile)
 	want := must(os.ReadFile(path))
 	replace(t, dir, manifestFile, "{", "edited")
-	_, err := Prepare(newEnv(), dir, PrepareOptions{})
+	_, err := Prepare(rootAt(t, dir), PrepareOptions{})
 	wantError(t, err, "--force replaces it")
 	wantError(t, writeManifest(path, want, false), "--force replaces it") // as if it had appeared meanwhile
 
 	setCounts(t, dir, firstSealed, 0) // has no say in the genes
-	if got := must(Prepare(newEnv(), dir, PrepareOptions{Force: true})); got != (Prepared{path, 5, 16, 27}) {
+	if got := must(Prepare(rootAt(t, dir), PrepareOptions{Force: true})); got != (Prepared{path, 5, 16, 27}) {
 		t.Errorf("got %+v", got)
 	}
 	if got := must(os.ReadFile(path)); !bytes.Equal(got, want) {
@@ -261,7 +265,7 @@ func TestPrepareChecksEveryCount(t *testing.T) {
 	} {
 		dir := copySample(t)
 		setCounts(t, dir, c.row, c.count)
-		_, err := Prepare(newEnv(), dir, PrepareOptions{Force: true, AllRoles: c.allRoles})
+		_, err := Prepare(rootAt(t, dir), PrepareOptions{Force: true, AllRoles: c.allRoles})
 		wantError(t, err, c.want)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -41,15 +40,18 @@ type config struct {
 }
 
 // A rawFile holds the cells of one context, which is a cell line.
-type rawFile struct{ context, path string }
+type rawFile struct {
+	context, path string
+	file          source.Path
+}
 
-func readConfig(env *source.Env, experiment string) (*config, error) {
-	c := &config{path: filepath.Join(experiment, configFile)}
-	text, id, err := env.Files.ReadFile(c.path, maxConfigSize)
+func readConfig(experiment source.Path) (*config, error) {
+	c := &config{path: experiment.Join(configFile).String()}
+	text, info, err := experiment.Join(configFile).ReadFile(maxConfigSize)
 	if err != nil {
 		return nil, err
 	}
-	c.sha256, c.modTime = fmt.Sprintf("%x", sha256.Sum256(text)), id.ModTime()
+	c.sha256, c.modTime = fmt.Sprintf("%x", sha256.Sum256(text)), info.ModTime
 	if c.root, err = pyyaml.Parse(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
@@ -124,7 +126,7 @@ func (s *settings) integer(node pyyaml.Node, least, most int64) int {
 	return int(integer.Int64())
 }
 
-func (s *settings) rawFiles(data pyyaml.Node, experiment string) []rawFile {
+func (s *settings) rawFiles(data pyyaml.Node, experiment source.Path) []rawFile {
 	var files []rawFile
 	contexts := data.Get("contexts")
 	for _, item := range contexts.Items() {
@@ -134,11 +136,11 @@ func (s *settings) rawFiles(data pyyaml.Node, experiment string) []rawFile {
 		if s.err != nil {
 			return nil
 		}
-		if !filepath.IsAbs(path) {
-			// Not Join, which would resolve ".." before the kernel follows a linked folder.
-			path = filepath.Join(experiment, rawFolder) + "/" + path
+		var file source.Path
+		if file, s.err = experiment.Join(rawFolder).Follow(path); s.err != nil {
+			return nil
 		}
-		files = append(files, rawFile{context, path})
+		files = append(files, rawFile{context, file.String(), file})
 	}
 	s.expect(contexts, len(files) > 0, "a list of names")
 	return files

@@ -12,7 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/h5ad"
-	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -29,6 +29,7 @@ type fitter struct {
 	cache         *cache.Cache
 	librarySize   float64
 	namesAllCells bool
+	progress      tree.Progress // may be nil
 }
 
 // moments are sums, over some cells, of each gene's expression and its square.
@@ -75,10 +76,14 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 		}
 		cells += s.X.Cells
 	}
-	bar, total := progress.New("fitting genes", int64(cells)), newMoments(len(candidates))
-	defer bar.Finish()
+	total, done := newMoments(len(candidates)), 0
+	advance := func(n int) {
+		if done += n; f.progress != nil {
+			f.progress("fitting genes", int64(done), int64(cells))
+		}
+	}
 	for _, s := range screens {
-		if err := f.addScreen(total, s, bar); err != nil {
+		if err := f.addScreen(total, s, advance); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -95,7 +100,7 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 
 // addScreen adds batches in their order, so that the rounding does not depend
 // on the number of cores.
-func (f *fitter) addScreen(total *moments, s *screen, bar *progress.Bar) error {
+func (f *fitter) addScreen(total *moments, s *screen, advance func(cells int)) error {
 	limits, err := countLimits(s)
 	if err != nil {
 		return err
@@ -113,7 +118,6 @@ func (f *fitter) addScreen(total *moments, s *screen, bar *progress.Bar) error {
 	for start := 0; start < len(limits); start += rows * len(partial) {
 		err := parallel.For(len(partial), len(partial), func(i int) error {
 			first, end := min(start+i*rows, len(limits)), min(start+(i+1)*rows, len(limits))
-			defer bar.Add(int64(end - first))
 			return addBatch(f, partial[i], cell{s, first}, limits[first:end])
 		})
 		if err != nil {
@@ -122,6 +126,7 @@ func (f *fitter) addScreen(total *moments, s *screen, bar *progress.Bar) error {
 		for _, p := range partial {
 			total.take(p)
 		}
+		advance(min(rows*len(partial), len(limits)-start))
 	}
 	return nil
 }

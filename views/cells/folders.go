@@ -11,7 +11,7 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.env.Cache, a, e.modTime) }
+func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.cache, a, e.modTime) }
 
 // roleFolder returns the folder of the cells of one role.
 func (e *experiment) roleFolder(cells []cell) views.Dir {
@@ -61,7 +61,7 @@ func (e *experiment) byID(cells []cell) views.Dir {
 	var names tree.RowNames
 	for _, c := range cells {
 		if !names.Add(c.id(), c.row) {
-			e.env.Log.Warn("two cells have one name; the later gets ~ and its row", "source", c.path, "cell", c.id())
+			e.log.Warn("two cells have one name; the later gets ~ and its row", "source", c.path, "cell", c.id())
 		}
 	}
 	return names.Series(e.modTime, "", func(i int) (views.Node, error) { return e.cellFolder(cells[i]), nil })

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -44,16 +43,16 @@ type manifest struct {
 }
 
 // readManifest refuses a manifest that was not made from c.
-func readManifest(env *source.Env, experiment string, c *config) (*manifest, error) {
-	m := &manifest{path: filepath.Join(experiment, manifestFile)}
-	text, id, err := env.Files.ReadFile(m.path, maxManifestSize)
+func readManifest(experiment source.Path, c *config) (*manifest, error) {
+	m := &manifest{path: experiment.Join(manifestFile).String()}
+	text, info, err := experiment.Join(manifestFile).ReadFile(maxManifestSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: is missing; run `shardfs prepare` on the experiment to write it", m.path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	m.modTime = id.ModTime()
+	m.modTime = info.ModTime
 	decoder := json.NewDecoder(bytes.NewReader(pyjson.Strict(bytes.TrimPrefix(text, []byte("\ufeff")))))
 	decoder.UseNumber()
 	switch err := decoder.Decode(m); {

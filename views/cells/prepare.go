@@ -1,15 +1,16 @@
 package cells
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 )
@@ -20,6 +21,8 @@ type PrepareOptions struct {
 	Force bool
 	// AllRoles lets an error name a cell that is not admitted.
 	AllRoles bool
+	// Progress, if set, is told how many cells have been read.
+	Progress tree.Progress
 }
 
 // Prepared describes a new manifest.
@@ -29,20 +32,20 @@ type Prepared struct {
 }
 
 // Prepare writes the manifest of the experiment at path, from its config and
-// its raw files. It shows a progress bar on a terminal.
-func Prepare(env *source.Env, path string, opts PrepareOptions) (Prepared, error) {
-	if err := recognise(env, path); errors.Is(err, tree.ErrUnrecognised) {
+// its raw files. The experiment must be a local folder.
+func Prepare(path source.Path, opts PrepareOptions) (Prepared, error) {
+	if _, err := path.Join(configFile).Stat(); errors.Is(err, fs.ErrNotExist) {
 		return Prepared{}, fmt.Errorf("%s is not an experiment: it has no %s", path, configFile)
 	}
-	result := Prepared{Path: filepath.Join(path, manifestFile)}
+	result := Prepared{Path: path.Join(manifestFile).String()}
 	if _, err := os.Lstat(result.Path); err == nil && !opts.Force {
 		return Prepared{}, errManifestExists(result.Path)
 	}
-	p, err := readPlan(env, path)
+	p, err := readPlan(path)
 	if err != nil {
 		return Prepared{}, err
 	}
-	screens, err := openScreens(env, p.config)
+	screens, err := openScreens(p.config)
 	if err != nil {
 		return Prepared{}, err
 	}
@@ -51,7 +54,7 @@ func Prepare(env *source.Env, path string, opts PrepareOptions) (Prepared, error
 	for _, s := range screens {
 		s.assignRoles(split, p.config)
 	}
-	fit := fitter{cache: env.Cache, librarySize: p.librarySize, namesAllCells: opts.AllRoles}
+	fit := fitter{cache: path.Cache(), progress: opts.Progress, librarySize: p.librarySize, namesAllCells: opts.AllRoles}
 	genes, fitCells, err := fit.variableGenes(screens, p.geneCount)
 	if err != nil {
 		return Prepared{}, err
@@ -70,8 +73,8 @@ type plan struct {
 	minCells, geneCount int
 }
 
-func readPlan(env *source.Env, experiment string) (*plan, error) {
-	c, err := readConfig(env, experiment)
+func readPlan(experiment source.Path) (*plan, error) {
+	c, err := readConfig(experiment)
 	if err != nil {
 		return nil, err
 	}
@@ -120,24 +123,12 @@ func writeManifest(path string, text []byte, replace bool) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	// Not os.CreateTemp, whose mode would hide the manifest from the user's group.
-	temp, err := os.OpenFile(path+"."+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
+	err := atomicfile.Write(path, atomicfile.Options{Mode: 0o666, Sync: true, KeepExisting: !replace}, func(w io.Writer) error {
+		_, err := w.Write(text)
 		return err
+	})
+	if errors.Is(err, fs.ErrExist) {
+		return errManifestExists(path)
 	}
-	defer func() { _ = os.Remove(temp.Name()) }() // it is gone already after a rename
-	_, err = temp.Write(text)
-	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if !replace {
-		// Unlike a rename, a link fails if another run got there first. Where the
-		// filesystem has no links, the check at the start has to do.
-		if err := os.Link(temp.Name(), path); errors.Is(err, fs.ErrExist) {
-			return errManifestExists(path)
-		} else if err == nil {
-			return nil
-		}
-	}
-	return os.Rename(temp.Name(), path)
+	return err
 }

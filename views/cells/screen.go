@@ -5,7 +5,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/h5ad"
-	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A screen is the cells of one context.
@@ -19,16 +18,16 @@ type screen struct {
 	columns []int32 // of X, for each gene that selectGenes was given
 }
 
-func openScreens(env *source.Env, c *config) ([]*screen, error) {
+func openScreens(c *config) ([]*screen, error) {
 	screens := make([]*screen, len(c.contexts))
 	return screens, parallel.For(len(screens), parallel.IO, func(i int) error {
 		screens[i] = &screen{rawFile: c.contexts[i]}
-		return screens[i].open(env)
+		return screens[i].open()
 	})
 }
 
-func (s *screen) open(env *source.Env) (err error) {
-	if s.File, err = h5ad.Open(env, s.path); err != nil {
+func (s *screen) open() (err error) {
+	if s.File, err = h5ad.Open(s.file); err != nil {
 		return err
 	}
 	return parallel.Do(

@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
@@ -23,7 +26,8 @@ type Options struct {
 
 // A featureCache is an open source.
 type featureCache struct {
-	env       *source.Env
+	log       *omission.Log
+	cache     *cache.Cache
 	path      string
 	modTime   time.Time
 	features  *normalised
@@ -31,19 +35,13 @@ type featureCache struct {
 }
 
 // Open returns /features/<name> for the feature cache at path.
-func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) {
-	root, id, err := hdf5.OpenRoot(env, path)
-	if errors.Is(err, hdf5.ErrNotHDF5) {
-		return nil, tree.ErrUnrecognised
-	}
+func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree.View, error) {
+	root, info, err := hdf5.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := recognise(root); err != nil {
-		return nil, err
-	}
-	c := &featureCache{env: env, path: path, modTime: id.ModTime()}
-	if c.features, err = openNormalised(env.Cache, root, float32(opts.TargetStd)); err != nil {
+	c := &featureCache{log: log, cache: path.Cache(), path: path.String(), modTime: info.ModTime}
+	if c.features, err = openNormalised(c.cache, root, float32(opts.TargetStd)); err != nil {
 		return nil, err
 	}
 	shape := c.features.Shape()
@@ -54,36 +52,37 @@ func Open(env *source.Env, name, path string, opts Options) (*tree.View, error) 
 	if !names.IsText() || names.Shape()[0] > shape[0] {
 		return nil, names.Errorf("has %d elements of type %s, where the names of %d cells are expected", names.Shape()[0], names.Type(), shape[0])
 	}
-	c.cellNames = tree.Once(names.Strings)
+	c.cellNames = parallel.Once(names.Strings)
 
 	top := "features/" + name
 	summary := tree.Summary{Path: top, Facts: []tree.Fact{
 		{Name: "cells", Value: shape[0]},
 		{Name: "genes", Value: shape[1]},
 		{Name: "dimensions", Value: shape[2]},
-		{Name: "packed_bytes", Value: tree.Size(id.Size)},
+		{Name: "packed_bytes", Value: tree.Size(info.Size)},
 		{Name: "unpacked_bytes", Value: tree.Size(npy.NewFile(c.features).Size())},
 	}}
 	return &tree.View{
 		Grafts:    []tree.Graft{{Path: top, Node: c.folder()}},
-		Summarise: func() ([]tree.Summary, error) { return []tree.Summary{summary}, nil },
+		Summarise: func(tree.Progress) ([]tree.Summary, error) { return []tree.Summary{summary}, nil },
 	}, nil
 }
 
-func recognise(root *hdf5.Object) error {
-	names, err := root.Names()
+// Is reports whether the file at path is a feature cache.
+func Is(path source.Path) (bool, error) {
+	root, _, err := hdf5.OpenRoot(path)
+	if errors.Is(err, hdf5.ErrNotHDF5) {
+		return false, nil
+	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	for _, name := range []string{"features", "norm_mean", "norm_var", "cell_names"} {
-		if !slices.Contains(names, name) {
-			return tree.ErrUnrecognised
-		}
-	}
-	return nil
+	names, err := root.Names()
+	lacking := func(name string) bool { return !slices.Contains(names, name) }
+	return !slices.ContainsFunc([]string{"features", "norm_mean", "norm_var", "cell_names"}, lacking), err
 }
 
-func (c *featureCache) file(a npy.Array) views.File { return tree.ArrayFile(c.env.Cache, a, c.modTime) }
+func (c *featureCache) file(a npy.Array) views.File { return tree.ArrayFile(c.cache, a, c.modTime) }
 
 func (c *featureCache) folder() *tree.Folder {
 	folder := tree.NewFolder(c.modTime)
@@ -120,7 +119,7 @@ func (c *featureCache) cells() (views.Dir, error) {
 		}
 		positions[id], rows = len(rows), append(rows, row)
 		if !names.Add(id, row) {
-			c.env.Log.Warn("two cells have one file name; the later gets ~ and its row", "source", c.path, "cell", id)
+			c.log.Warn("two cells have one file name; the later gets ~ and its row", "source", c.path, "cell", id)
 		}
 	}
 	return names.Series(c.modTime, ".npy", func(i int) (views.Node, error) {

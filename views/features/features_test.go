@@ -3,26 +3,24 @@ package features
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
 
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 const samplePath = "../../testdata/scgpt.h5"
 
-func open(path string) (fs.FS, error) {
-	view, err := Open(source.NewEnv(8<<20, slog.New(slog.DiscardHandler)), "scgpt", path, Options{TargetStd: 0.3})
+func open(t *testing.T, path string) (fs.FS, error) {
+	view, err := Open(sourcetest.NewLog().Log, "scgpt", sourcetest.Open(t, path, 8<<20), Options{TargetStd: 0.3})
 	if err != nil {
 		return nil, err
 	}
@@ -41,11 +39,11 @@ func edited(t *testing.T, old, replacement string) (fs.FS, error) {
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return open(path)
+	return open(t, path)
 }
 
 func TestFilesEqualWhatNumPyComputes(t *testing.T) {
-	files, err := open(samplePath)
+	files, err := open(t, samplePath)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,11 +95,11 @@ func TestReadingSomeGenesNeedsOnlyTheirChunks(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	if _, err := edited(t, "norm_var", "norm_vax"); !errors.Is(err, tree.ErrUnrecognised) {
+	if _, err := edited(t, "norm_var", "norm_vax"); err == nil || !strings.Contains(err.Error(), "norm_var") {
 		t.Errorf("a file without norm_var gives %v", err)
 	}
 	for _, path := range []string{".", "features.go"} {
-		if _, err := open(path); !errors.Is(err, tree.ErrUnrecognised) {
+		if is, err := Is(sourcetest.Open(t, path, 8<<20)); is || err != nil {
 			t.Errorf("%s gives %v", path, err)
 		}
 	}

@@ -2,16 +2,18 @@
 // and parsed metadata, merges concurrent loads of one key, and lends out
 // scratch and readahead buffers.
 //
-// Buffers are reused, so an [Entry] is pinned until it is released and its
-// bytes must not be touched afterwards. Nothing waits for memory: when every
-// entry is pinned the budget is overdrawn, by at most what the reads in flight
-// hold.
+// Buffers are reused, so an [Entry] is pinned until it is released, and its
+// bytes must not be touched afterwards. An allocation never waits for memory,
+// which rules out deadlock. When every entry is pinned the budget is overdrawn,
+// and the limits in share.go keep the overdraft small.
 package cache
 
 import (
 	"errors"
 	"sync"
 	"sync/atomic"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 // An Owner is the namespace of one object's entries. Owners are never reused,
@@ -29,14 +31,22 @@ type Key struct {
 	Part  int64
 }
 
-// Stats is a snapshot of a cache's use.
+// Stats describe a cache's use at one moment.
 type Stats struct {
 	Capacity, Used int64
 	Hits, Misses   int64
 }
 
-// A Cache is a byte-bounded LRU cache, safe for concurrent use.
+// A Cache is one source's way to a byte-bounded LRU cache, which all sources
+// share. It is safe for concurrent use.
 type Cache struct {
+	*budget
+	reads, decodes parallel.Gate
+	speculative    chan struct{}
+}
+
+// A budget is the memory that all sources share.
+type budget struct {
 	capacity int64
 	pages    pages
 
@@ -50,14 +60,15 @@ type Cache struct {
 	idleBytes    int64
 	freeBytes    int64
 	hits, misses int64
+	closed       bool
 }
 
 // New returns a cache that holds up to capacity bytes.
 func New(capacity int64) *Cache {
-	c := &Cache{capacity: capacity, entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
-	c.idle.prev, c.idle.next = &c.idle, &c.idle
-	c.retired.prev, c.retired.next = &c.retired, &c.retired
-	return c
+	b := &budget{capacity: capacity, entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
+	b.idle.prev, b.idle.next = &b.idle, &b.idle
+	b.retired.prev, b.retired.next = &b.retired, &b.retired
+	return newShare(b)
 }
 
 // Capacity returns the budget in bytes.
@@ -71,14 +82,18 @@ func (c *Cache) Stats() Stats {
 }
 
 // Bytes returns the pinned entry for key. On a miss, fill must write all size
-// bytes of a buffer that holds leftovers. Errors are not cached.
+// bytes of a buffer that is not cleared. Errors are not cached.
 func (c *Cache) Bytes(key Key, size int, fill func([]byte) error) (*Entry, error) {
-	return c.load(key, func(e *Entry) error {
+	e, err := c.load(key, func(e *Entry) error {
 		if err := c.allocate(e, size); err != nil {
 			return err
 		}
 		return fill(e.buf)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return e.lend(), nil
 }
 
 // Value returns the value for key. On a miss, load makes it and estimates its
@@ -107,7 +122,7 @@ func (c *Cache) Has(key Key) bool {
 	return c.entries[key] != nil
 }
 
-// Scratch returns a pinned buffer of size bytes that holds leftovers.
+// Scratch returns a pinned buffer of size bytes, which is not cleared.
 func (c *Cache) Scratch(size int) (*Entry, error) {
 	class := scratchClass(size)
 	c.mu.Lock()
@@ -120,11 +135,11 @@ func (c *Cache) Scratch(size int) (*Entry, error) {
 		}
 	}
 	e.pins, e.buf = 1, e.buf[:size]
-	return e, nil
+	return e.lend(), nil
 }
 
-// Spare is Scratch for readahead. It returns nil rather than let pinned
-// buffers take more than a quarter of the budget.
+// Spare is Scratch for readahead. It returns nil if pinned buffers would then
+// take more than a quarter of the budget.
 func (c *Cache) Spare(size int) *Entry {
 	c.mu.Lock()
 	pinned := c.used - c.idleBytes - c.freeBytes
@@ -181,4 +196,15 @@ func (c *Cache) complete(e *Entry, fill func(*Entry) error) {
 		e.loading.Done()
 	}()
 	e.err = fill(e)
+}
+
+// Close frees all that is not pinned, and keeps nothing from then on. Without
+// it, the buffers outside the Go heap would outlive the cache.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.closed = true
+	_, surplus := c.makeRoom(0, 0)
+	c.mu.Unlock()
+	unmap(surplus...)
+	c.pages.close()
 }

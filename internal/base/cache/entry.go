@@ -17,6 +17,18 @@ type Entry struct {
 	listed     bool // it can be found by its key
 	proven     bool // it was needed again after it had been retired
 	prev, next *Entry
+
+	// lender is set only in a checked build, on the Entry that a borrower holds.
+	// Its pins are that borrower's alone.
+	lender *Entry
+}
+
+// lend returns the Entry to hand to the borrower who holds e's newest pin.
+func (e *Entry) lend() *Entry {
+	if !checked {
+		return e
+	}
+	return &Entry{cache: e.cache, buf: e.buf, pins: 1, lender: e}
 }
 
 // Bytes returns the content, which is valid until Release.
@@ -33,7 +45,15 @@ func (e *Entry) Retain() {
 func (e *Entry) Release() {
 	c := e.cache
 	c.mu.Lock()
-	if e.pins--; e.pins == 0 {
+	if e.pins == 0 {
+		c.mu.Unlock()
+		panic("cache: an entry was released twice")
+	}
+	if e.pins--; e.pins == 0 && e.lender != nil {
+		e = e.lender
+		e.pins--
+	}
+	if e.pins == 0 {
 		if e.listed {
 			c.link(e, &c.idle)
 		} else {
@@ -79,6 +99,12 @@ func (c *Cache) unlist(e *Entry) {
 
 // recycle keeps the buffer of an unlisted, unpinned entry for reuse.
 func (c *Cache) recycle(e *Entry) {
+	if checked && len(e.buf) > 0 { // so that a use after Release gives wrong bytes at once
+		e.buf[0] = 0xDB
+		for n := 1; n < len(e.buf); {
+			n += copy(e.buf[n:], e.buf[:n])
+		}
+	}
 	if cap(e.buf) < minMapped {
 		c.used -= e.cost
 		return

@@ -80,7 +80,7 @@ func (c *Cache) makeRoom(need int64, class int) (reused []byte, surplus [][]byte
 			c.used -= e.cost
 			return e.buf, surplus
 		}
-		over, oldest := c.used+need > c.capacity, c.oldest()
+		over, oldest := c.used+need > c.capacity || c.closed, c.oldest()
 		switch {
 		case class > 0 && c.recycleRetired(class):
 		case c.freeBytes > maxFree, over && len(c.free) > 0 && (oldest == nil || c.freeBytes > c.capacity/8):

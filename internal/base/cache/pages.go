@@ -24,6 +24,9 @@ type pages struct {
 
 // get returns size bytes, a whole number of pages, with the first used of them paged in.
 func (p *pages) get(size, used int) (buf []byte, err error) {
+	if checked {
+		return make([]byte, size), nil
+	}
 	if buf = p.cut(size); buf == nil {
 		if buf, err = mapAnonymous(size); err != nil {
 			return nil, err
@@ -53,6 +56,14 @@ func (p *pages) cut(size int) []byte {
 	return buf
 }
 
+// close frees the rest of the slab, and starts no other.
+func (p *pages) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unmap(p.slab)
+	p.slab, p.slabbed = nil, maxSlabbed
+}
+
 func mapAnonymous(size int) ([]byte, error) {
 	start, err := unix.MmapPtr(-1, 0, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
@@ -64,7 +75,7 @@ func mapAnonymous(size int) ([]byte, error) {
 // unmap gives buffers back to the kernel, to their full capacity.
 func unmap(buffers ...[]byte) {
 	for _, buf := range buffers {
-		if cap(buf) > 0 {
+		if cap(buf) > 0 && !checked {
 			_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(buf)), uintptr(cap(buf))) // a failure only wastes memory
 		}
 	}

@@ -54,24 +54,6 @@ func Do(tasks ...func() error) error {
 	return For(len(tasks), len(tasks), func(i int) error { return tasks[i]() })
 }
 
-var background = make(chan struct{}, 4*Cores)
-
-// Ahead starts speculative work unless much is running already, and reports
-// whether it did. Its error is dropped: the read that needs the result meets
-// the same error and reports it.
-func Ahead(task func() error) bool {
-	select {
-	case background <- struct{}{}:
-		go func() {
-			_ = Safely(task)
-			<-background
-		}()
-		return true
-	default:
-		return false
-	}
-}
-
 // Safely calls task and returns its panic, if any, as an error.
 func Safely(task func() error) (err error) {
 	defer func() {

@@ -1,15 +1,11 @@
 package grid
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 const (
@@ -21,14 +17,9 @@ const (
 	plainBlockSize = 64 << 10
 
 	chunkFootprint = 256
-	// decodeBudget bounds the output of the decodes in flight, and with it
-	// their scratch.
-	decodeBudget = 128 << 20
 )
 
-var decoding = semaphore.NewWeighted(decodeBudget)
-
-// A located chunk has a BlockSize, whatever its kind.
+// A located chunk is one that the Locator has found. Its BlockSize is always set.
 type located struct {
 	Chunk
 	number int64
@@ -63,14 +54,15 @@ func (g *Grid) chunk(number int64) (*located, error) {
 	})
 }
 
-// errReshaped can only come of a source that changed without its store noticing.
+// errReshaped means that a chunk was located again and had other blocks, which
+// takes a change of the source that its store did not notice.
 var errReshaped = errors.New("a chunk changed while it was being read")
 
-// block returns the pinned block that starts at offset in a chunk.
+// block returns the pinned block that starts at offset in a chunk, by way of the cache.
 func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 	key, size := g.blockKey(c, offset), g.blockSize(c, offset)
 	if !g.cache.Has(key) {
-		defer decoding.Release(admit(size))
+		defer g.cache.EndDecode(g.cache.BeginDecode(size))
 	}
 	block, err := g.cache.Bytes(key, int(size), func(dst []byte) error { return c.Decode(dst, offset) })
 	if err == nil && int64(len(block.Bytes())) != size {
@@ -80,39 +72,10 @@ func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 	return block, err
 }
 
-// passingBlock is block without a place in the cache.
-func (g *Grid) passingBlock(c *located, offset int64) (*cache.Entry, error) {
-	size := g.blockSize(c, offset)
-	defer decoding.Release(admit(size))
-	block, err := g.cache.Scratch(int(size))
-	if err != nil {
-		return nil, err
-	}
-	if err := c.Decode(block.Bytes(), offset); err != nil {
-		block.Release()
-		return nil, err
-	}
-	return block, nil
-}
-
-// decodeAdmitted decodes a block into a buffer that exists already.
-func decodeAdmitted(c *located, dst []byte, offset int64) error {
-	defer decoding.Release(admit(int64(len(dst))))
+// decodeInto decodes a block into a buffer that exists already.
+func (g *Grid) decodeInto(dst []byte, c *located, offset int64) error {
+	defer g.cache.EndDecode(g.cache.BeginDecode(int64(len(dst))))
 	return c.Decode(dst, offset)
-}
-
-// admit waits until a block may be decoded, and returns the weight to release.
-// It lets in twice the cores, since a decode starts by waiting for its input,
-// and more of blocks so small that the wait is most of the work.
-func admit(size int64) (weight int64) {
-	const small = 64 << 10
-	atOnce := 2 * parallel.Cores
-	if size <= small {
-		atOnce = parallel.IO
-	}
-	weight = min(max(size, decodeBudget/int64(atOnce)), decodeBudget)
-	_ = decoding.Acquire(context.Background(), weight) // fails only with its context
-	return weight
 }
 
 func readFull(r io.ReaderAt, dst []byte, offset int64) error {

@@ -130,7 +130,7 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 	slices.SortFunc(order, func(a, b int) int { return int(rows[a] - rows[b]) })
 	t, width := transfer{grid: g, dst: dst}, g.axes[0].stride
 	// With more chunks across, one plan may hold too few rows to use up a block.
-	t.passing = g.outgrowsCache() && g.across <= maxPlainAcross
+	t.oneOff = g.outgrowsCache() && g.across <= maxPlainAcross
 	for _, i := range order {
 		t.add(rows[i]*width, width, int64(i)*width*int64(g.ElementSize))
 	}

@@ -78,13 +78,15 @@ func (g *Grid) streamedBlock(c *located, offset int64) (*cache.Entry, error) {
 		if buffer == nil {
 			return nil
 		}
-		return &streamedBlock{buffer, sync.OnceValue(func() error { return decodeAdmitted(c, buffer.Bytes(), offset) })}
+		return &streamedBlock{buffer, sync.OnceValue(func() error {
+			return parallel.Safely(func() error { return g.decodeInto(buffer.Bytes(), c, offset) })
+		})}
 	})
 	if b != nil {
 		if b.decode() == nil {
 			return b.buffer, nil
 		}
-		b.buffer.Release() // a failure may pass, and must not be kept
+		b.buffer.Release() // the failure may be temporary, so try again below
 	}
 	return g.block(c, offset)
 }

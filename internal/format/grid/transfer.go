@@ -24,8 +24,8 @@ type transfer struct {
 	stop   <-chan struct{}
 	pieces []piece
 	err    error
-	// passing is set to decode into scratch what is not cached already.
-	passing bool
+	// oneOff is set if no later read is likely to want these blocks.
+	oneOff bool
 	// assisting is set to leave a core, and the first block, to a reader.
 	assisting bool
 }
@@ -168,7 +168,8 @@ func (t *transfer) serve(k task, c *located) error {
 		}
 		var err error
 		switch pieces := k.pieces.within(offset, offset+c.BlockSize); {
-		case t.dst == nil && (c.Decode == nil || t.grid.cache.Has(t.grid.blockKey(c, offset))):
+		case t.dst == nil:
+			err = t.grid.prefetchBlock(c, offset)
 		case c.Decode != nil:
 			err = t.copyBlock(pieces, c, offset)
 		case c.Plain != nil:
@@ -182,33 +183,6 @@ func (t *transfer) serve(k task, c *located) error {
 		}
 		if err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func (t *transfer) copyBlock(pieces wanted, c *located, offset int64) error {
-	g, load := t.grid, (*Grid).block
-	p, size := pieces[0], g.blockSize(c, offset)
-	switch streamed := g.streamLimit(c) > 0; {
-	case t.dst == nil && streamed: // there is nothing to gain by prefetching
-		return nil
-	case !t.passing && !streamed, g.cache.Has(g.blockKey(c, offset)):
-	case t.passing:
-		load = (*Grid).passingBlock
-	case len(pieces) == 1 && len(p.loops) == 0 && p.src <= offset && offset+size <= p.end(): // no other read needs it
-		return decodeAdmitted(c, t.dst[p.dst+offset-p.src:][:size], offset)
-	default:
-		load = (*Grid).streamedBlock
-	}
-	block, err := load(g, c, offset)
-	if err != nil {
-		return err
-	}
-	defer block.Release()
-	if t.dst != nil {
-		for _, p := range pieces {
-			p.copyFrom(t.dst, block.Bytes(), offset)
 		}
 	}
 	return nil

@@ -16,25 +16,25 @@ const (
 
 // A File is an AnnData file: a matrix of cells by genes, and a table for each.
 type File struct {
-	source.Identity
+	source.Info
 	X        *Matrix
 	Obs, Var *Table
 }
 
 // Open opens the file at path.
-func Open(env *source.Env, path string) (*File, error) {
-	root, id, err := hdf5.OpenRoot(env, path)
+func Open(path source.Path) (*File, error) {
+	root, info, err := hdf5.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Identity: id}
-	if f.X, err = openMatrix(env.Cache, root); err != nil {
+	f := &File{Info: info}
+	if f.X, err = openMatrix(path.Cache(), root); err != nil {
 		return nil, err
 	}
-	if f.Obs, err = openTable(env.Cache, root, "obs", f.X.Cells); err != nil {
+	if f.Obs, err = openTable(path.Cache(), root, "obs", f.X.Cells); err != nil {
 		return nil, err
 	}
-	f.Var, err = openTable(env.Cache, root, "var", f.X.Genes)
+	f.Var, err = openTable(path.Cache(), root, "var", f.X.Genes)
 	return f, err
 }
 

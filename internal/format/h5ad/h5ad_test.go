@@ -1,17 +1,16 @@
 package h5ad
 
 import (
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
 func openSample(t *testing.T, name string) *File {
 	t.Helper()
-	f, err := Open(source.NewEnv(8<<20, slog.New(slog.DiscardHandler)), "../../../testdata/"+name)
+	f, err := Open(sourcetest.Open(t, "../../../testdata/"+name, 8<<20))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package hdf5
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/shardfs/shardfs/internal/base/array"
@@ -8,21 +9,17 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// OpenRoot returns the root group of the file at path, and the file's identity.
-func OpenRoot(env *source.Env, path string) (*Object, source.Identity, error) {
-	info, err := env.Files.Stat(path)
-	if err == nil && info.IsDir {
+// OpenRoot returns the root group of the file at path, and describes the file.
+func OpenRoot(path source.Path) (*Object, source.Info, error) {
+	file, err := path.Open()
+	if errors.Is(err, source.ErrNotRegular) {
 		err = fmt.Errorf("%s: %w", path, ErrNotHDF5)
 	}
 	if err != nil {
-		return nil, source.Identity{}, err
+		return nil, source.Info{}, err
 	}
-	file, err := env.Files.Open(path)
-	if err != nil {
-		return nil, source.Identity{}, err
-	}
-	root, err := Open(file, env.Cache)
-	return root, file.Identity(), err
+	root, err := Open(file, path.Cache())
+	return root, file.Info(), err
 }
 
 // DatasetAt returns the dataset at a path below a group, which must have the

@@ -1,4 +1,4 @@
-// Package npyfile reads the headers of .npy files among the sources.
+// Package npyfile reads the .npy files among the sources.
 package npyfile
 
 import (
@@ -17,11 +17,14 @@ import (
 // maxHeaderSize is the most that is read; np.save writes 128 bytes for a plain array.
 const maxHeaderSize = 4096
 
-// A Header describes a little-endian, C-order array.
+// A Header describes the array in a file.
 type Header struct {
 	DType      npy.DType
 	Shape      []int64
 	DataOffset int64
+	BigEndian  bool
+	// Fortran is set if the first of several axes varies fastest.
+	Fortran bool
 }
 
 // ReadHeader reads the header of a file of size bytes, and checks that the
@@ -35,13 +38,9 @@ func ReadHeader(file io.ReaderAt, size int64) (Header, error) {
 	if err != nil {
 		return Header{}, err
 	}
-	h := Header{DataOffset: offset}
-	var bigEndian bool
-	if h.DType, bigEndian, err = npy.ParseDType(parsed.Descr.Type); err != nil {
+	h := Header{DataOffset: offset, Fortran: parsed.Descr.Fortran && len(parsed.Descr.Shape) > 1}
+	if h.DType, h.BigEndian, err = npy.ParseDType(parsed.Descr.Type); err != nil {
 		return Header{}, err
-	}
-	if bigEndian || parsed.Descr.Fortran && len(parsed.Descr.Shape) > 1 {
-		return Header{}, errors.New("is big-endian or in Fortran order, want little-endian and C order")
 	}
 	for _, length := range parsed.Descr.Shape {
 		h.Shape = append(h.Shape, int64(length))

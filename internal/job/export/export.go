@@ -15,7 +15,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/local"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -41,7 +41,7 @@ type Options struct {
 	// Sources must not be written into.
 	Sources []string
 	DryRun  bool
-	// Log gets what is damaged, which the export goes on without.
+	// Log gets what cannot be read, which the export goes on without.
 	Log *slog.Logger
 }
 
@@ -54,8 +54,11 @@ type Totals struct {
 
 type exporter struct {
 	Options
-	files, folders, bytes, kept atomic.Int64
+	files, folders, bytes, kept, failed atomic.Int64
 }
+
+// ErrIncomplete means that an export has run to its end, but lacks what it could not read.
+var ErrIncomplete = errors.New("the export is incomplete")
 
 // Run exports the items of a plan.
 func Run(p *plan.Plan, opts Options) (Totals, error) {
@@ -72,6 +75,9 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)
+	}
+	if n := e.failed.Load(); err == nil && n > 0 {
+		err = fmt.Errorf("%w: %d of its files or folders could not be read", ErrIncomplete, n)
 	}
 	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load()}, err
 }
@@ -146,6 +152,7 @@ func (e sourceError) Unwrap() error { return e.error }
 func (e *exporter) skipDamaged(at string, err error) error {
 	if _, ok := errors.AsType[sourceError](err); ok {
 		e.Log.Error("not exported", "path", at, "err", err)
+		e.failed.Add(1)
 		return nil
 	}
 	return err
@@ -184,11 +191,11 @@ func (e *exporter) refuseSources(p *plan.Plan) error {
 	}
 	for _, src := range e.Sources {
 		for _, target := range targets {
-			if source.Contains(src, target) {
+			if local.Contains(src, target) {
 				return fmt.Errorf("%s is inside the source %s, and sources are never written to", target, src)
 			}
 			// Folders beside a shard would become part of its dataset.
-			if parent := filepath.Dir(src); target != e.To && source.Contains(parent, target) && source.Contains(target, parent) {
+			if parent := filepath.Dir(src); target != e.To && local.Contains(parent, target) && local.Contains(target, parent) {
 				return fmt.Errorf("%s is the folder of the source %s, and sources are never written to", target, src)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -30,7 +31,7 @@ func (e *exporter) exportNPZ(item plan.Item) error {
 			members = append(members, member{name, file})
 			archive.recipe += name + "\n"
 			archive.size += zipMemberOverhead + 2*int64(len(name)) + file.Size()
-			archive.modTime = tree.Newest(archive.modTime, file.ModTime())
+			archive.modTime = source.Newest(archive.modTime, file.ModTime())
 		}
 		return err
 	})

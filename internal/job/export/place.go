@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 )
 
 // A product is a file to put in place.
@@ -49,7 +51,7 @@ func (e *exporter) placeAt(path, at string, p product) (kept bool, err error) {
 			return true, e.finish(path, at, p)
 		}
 	}
-	err = replace(path, p.write, func(temp string) error { return e.finish(temp, at, p) })
+	err = atomicfile.Write(path, atomicfile.Options{Mode: 0o644, Finish: func(temp string) error { return e.finish(temp, at, p) }}, p.write)
 	if _, damaged := errors.AsType[sourceError](err); damaged && onDisk != nil {
 		// What is there came from another version of the source.
 		return false, fmt.Errorf("%w; the file from an earlier export is out of date", err)

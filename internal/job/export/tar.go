@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -31,12 +32,13 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 	}
 	// The tasks of a job array are easily given one name for all their archives.
 	mine := stamp{Sources: digest(e.Sources), Origin: digest(p.Part.Index), Rest: digest(p.Part.Count)}
-	return replace(e.To, func(w io.Writer) error {
+	stamped := atomicfile.Options{Mode: 0o644, Finish: func(temp string) error { mine.write(temp); return nil }}
+	return atomicfile.Write(e.To, stamped, func(w io.Writer) error {
 		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Rest == mine.Rest && s != mine {
 			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, p.Part)
 		}
 		return write(w)
-	}, func(temp string) error { mine.write(temp); return nil })
+	})
 }
 
 // writeTar stops at a file that fails halfway, since a stream cannot take it back.

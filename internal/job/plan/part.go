@@ -3,9 +3,12 @@ package plan
 import (
 	"cmp"
 	"container/heap"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -25,12 +28,12 @@ func (p *Plan) Keep(part Part) error {
 		return nil
 	}
 	costs := make([][]int64, len(p.spans))
-	err := parallel.For(len(p.spans), parallel.IO, func(k int) error {
-		costs[k] = p.costs(p.spans[k])
-		return nil
+	err := parallel.For(len(p.spans), parallel.IO, func(k int) (err error) {
+		costs[k], err = p.spans[k].costs()
+		return err
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot split the work into parts: %w", err)
 	}
 	var kept []span
 	for _, cut := range assign(costs, part.Count) {
@@ -43,27 +46,30 @@ func (p *Plan) Keep(part Part) error {
 	return nil
 }
 
-// costs estimates the work for each position of s.
-func (p *Plan) costs(s span) []int64 {
-	costs := slices.Repeat([]int64{recordCost}, s.to-s.from)
+// costs estimates the work for each position of s. It fails on an error that may
+// be temporary, because the other parts would not see that error and would split
+// the work differently. All parts see the same damage, so that is left for the
+// visit of the item to report.
+func (s span) costs() (costs []int64, err error) {
+	costs, err = slices.Repeat([]int64{recordCost}, s.to-s.from), s.err
 	if s.sizes != nil {
-		sizes, err := s.sizes()
-		if err != nil {
-			// If the error passes, other parts cut elsewhere, so this one must fail.
-			p.log.Error("cannot weigh a shard", "err", err)
-			return costs
+		var sizes []int64
+		sizes, err = s.sizes()
+		for i := 0; i < len(sizes) && err == nil; i++ {
+			costs[i] += sizes[i]
 		}
-		for i, size := range sizes {
-			costs[i] += size
+	} else if err == nil {
+		// The entries of a long directory are alike, so the first stands for all.
+		var node views.Node
+		node, err = s.dir.Child(s.from)
+		if file, ok := node.(views.File); ok && err == nil {
+			costs = slices.Repeat([]int64{fileCost + file.Size()}, len(costs))
 		}
-		return costs
 	}
-	// The entries of a long directory are alike, so the first stands for all.
-	node, _ := s.dir.Child(s.from) // its error is reported when it is visited
-	if file, ok := node.(views.File); ok {
-		return slices.Repeat([]int64{fileCost + file.Size()}, len(costs))
+	if source.IsTemporary(err) || errors.Is(err, source.ErrStale) {
+		return nil, err
 	}
-	return costs
+	return costs, nil
 }
 
 // A cut gives items [from, to) of a span to a part.

@@ -4,7 +4,6 @@ package plan
 
 import (
 	"fmt"
-	"log/slog"
 	"path"
 	"sort"
 
@@ -25,7 +24,6 @@ type Plan struct {
 	// Part is the share of the tree that the items are.
 	Part  Part
 	spans []span
-	log   *slog.Logger
 }
 
 // An Item is a node and its path.
@@ -42,24 +40,28 @@ type span struct {
 	dir      views.Dir
 	from, to int
 	sizes    func() ([]int64, error) // by position; set only for records
+	err      error                   // why its one entry could not be listed
 }
 
-// New plans all of root. What cannot be listed is logged as an error.
-func New(root views.Dir, log *slog.Logger) *Plan {
-	p := &Plan{Part: Part{Count: 1}, log: log}
-	p.add("", root)
-	return p
+// New plans all of root. A directory that cannot be listed becomes an item
+// that comes with the reason.
+func New(root views.Dir) (*Plan, error) {
+	p := &Plan{Part: Part{Count: 1}}
+	return p, p.add("", root)
 }
 
-func (p *Plan) add(at string, dir views.Dir) {
+// add plans what is in dir, or reports that it cannot.
+func (p *Plan) add(at string, dir views.Dir) error {
 	n, err := dir.Len()
 	var groups []tree.Group
 	if grouped, ok := dir.(tree.Grouped); ok && err == nil {
 		groups, err = grouped.Groups()
 	}
 	if err != nil {
-		p.log.Error("cannot list", "path", "/"+at, "err", err)
-		return
+		return err
+	}
+	if at != "" {
+		p.Dirs = append(p.Dirs, Item{Path: at, Node: dir})
 	}
 	if len(groups) > 0 {
 		n = groups[0].From
@@ -77,6 +79,7 @@ func (p *Plan) add(at string, dir views.Dir) {
 	for _, group := range groups {
 		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes})
 	}
+	return nil
 }
 
 func (p *Plan) addEntry(at string, dir views.Dir, i int) {
@@ -85,11 +88,15 @@ func (p *Plan) addEntry(at string, dir views.Dir, i int) {
 		return
 	}
 	if entry.IsDir {
-		if child, err := dir.Child(i); err == nil {
-			p.Dirs = append(p.Dirs, Item{Path: path.Join(at, entry.Name), Node: child})
-			p.add(path.Join(at, entry.Name), child.(views.Dir))
+		child, err := dir.Child(i)
+		if err == nil {
+			err = p.add(path.Join(at, entry.Name), child.(views.Dir))
+		}
+		if err == nil {
 			return
 		}
+		p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1, err: err})
+		return
 	}
 	p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1})
 }
@@ -118,6 +125,9 @@ func (p *Plan) Each(workers int, do func(item Item, err error) error) error {
 		entry, ok := s.dir.Entry(i)
 		if !ok {
 			return nil
+		}
+		if s.err != nil {
+			return do(Item{Path: path.Join(s.path, entry.Name)}, s.err)
 		}
 		node, err := s.dir.Child(i)
 		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, Record: s.sizes != nil}, err)

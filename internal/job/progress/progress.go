@@ -3,6 +3,7 @@ package progress
 
 import (
 	"os"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -38,5 +39,33 @@ func (b *Bar) Add(n int64) {
 func (b *Bar) Finish() {
 	if b.bar != nil {
 		_ = b.bar.Finish()
+	}
+}
+
+// Tasks draws a bar for one task after another. The zero value is ready, and
+// is safe for concurrent use.
+type Tasks struct {
+	mu   sync.Mutex
+	task string
+	done int64
+	bar  *Bar
+}
+
+// Show moves the bar of a task, in place of that of any other.
+func (t *Tasks) Show(task string, done, total int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.bar == nil || task != t.task {
+		t.Finish()
+		t.task, t.done, t.bar = task, 0, New(task, total)
+	}
+	t.bar.Add(done - t.done)
+	t.done = done
+}
+
+// Finish removes the last bar. No task may be running.
+func (t *Tasks) Finish() {
+	if t.bar != nil {
+		t.bar.Finish()
 	}
 }

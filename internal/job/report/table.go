@@ -3,13 +3,13 @@ package report
 import (
 	"bufio"
 	"io"
-	"log/slog"
 	"path"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // Path is the column that holds a calculation's path in the tree.
@@ -37,11 +37,11 @@ type Table struct {
 	out     *bufio.Writer
 	encoder encoder
 	columns []*omol.Column
-	log     *slog.Logger
+	log     *omission.Log
 }
 
-// NewTable starts a table. A shard that cannot be read is logged and left out.
-func NewTable(w io.Writer, format string, columns []*omol.Column, log *slog.Logger) *Table {
+// NewTable starts a table. It leaves out a shard that is damaged.
+func NewTable(w io.Writer, format string, columns []*omol.Column, log *omission.Log) *Table {
 	out := bufio.NewWriter(w)
 	return &Table{out: out, encoder: formats[format](out, columns), columns: columns, log: log}
 }
@@ -52,7 +52,7 @@ func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
 		values := make([][]omol.Values, len(runs))
 		err := parallel.For(len(runs), len(runs), func(i int) (err error) {
 			if values[i], err = t.read(dataset, runs[i]); err != nil {
-				t.log.Error("left a shard out of the table", "err", err)
+				return t.log.LeaveOut("a shard from the table", err)
 			}
 			return nil
 		})

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -33,8 +34,15 @@ var memory = semaphore.NewWeighted(memoryBudget)
 
 // Check returns how a calculation fails the check, if it does.
 func (p *Physics) Check(calc omol.Calc) error {
+	if err := p.check(calc); !errors.Is(err, omol.ErrNotDownloaded) {
+		return err
+	}
+	return nil
+}
+
+func (p *Physics) check(calc omol.Calc) error {
 	layout := calc.Shard.Layout
-	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil {
+	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil && !calc.Shard.Lacks(column) {
 		ok, err := calc.Shard.Values(column, calc.Row, 1)
 		if err != nil {
 			return err

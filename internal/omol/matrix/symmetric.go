@@ -7,31 +7,31 @@ import (
 	"github.com/shardfs/shardfs/internal/base/simd"
 )
 
-// A SymmetricBand is a range of a symmetric matrix whose upper triangle is
+// A SymmetricPart is a range of a symmetric matrix whose upper triangle is
 // stored row by row, as integers.
-type SymmetricBand struct {
+type SymmetricPart struct {
 	dst      []float64
 	first, n int
 	factor   float64
 	parts    [3]rectangle
 }
 
-// NewSymmetricBand returns the band that fills dst with the elements from flat
+// NewSymmetricPart returns the part that fills dst with the elements from flat
 // index first of an n×n matrix, each multiplied by factor.
-func NewSymmetricBand(dst []float64, first, n int, factor float64) SymmetricBand {
-	return SymmetricBand{dst: dst, first: first, n: n, factor: factor, parts: split(first, len(dst), n)}
+func NewSymmetricPart(dst []float64, first, n int, factor float64) SymmetricPart {
+	return SymmetricPart{dst: dst, first: first, n: n, factor: factor, parts: split(first, len(dst), n)}
 }
 
 // stored returns where element (row, column) is in the triangle, for row ≤ column.
-func (b *SymmetricBand) stored(row, column int) int { return row*b.n - row*(row+1)/2 + column }
+func (m *SymmetricPart) stored(row, column int) int { return row*m.n - row*(row+1)/2 + column }
 
-// Needs returns the range of the triangle that the band draws on.
-func (b *SymmetricBand) Needs() (from, to int) {
+// Needs returns the range of the triangle that the part draws on.
+func (m *SymmetricPart) Needs() (from, to int) {
 	from = math.MaxInt
-	for _, r := range b.parts {
+	for _, r := range m.parts {
 		if !r.empty() {
-			from = min(from, b.stored(min(r.top, r.left), max(r.top, r.left)))
-			to = max(to, b.stored(min(r.bottom, r.right)-1, max(r.bottom, r.right)-1)+1)
+			from = min(from, m.stored(min(r.top, r.left), max(r.top, r.left)))
+			to = max(to, m.stored(min(r.bottom, r.right)-1, max(r.bottom, r.right)-1)+1)
 		}
 	}
 	return min(from, to), to
@@ -44,27 +44,27 @@ type piece struct {
 }
 
 // Take fills in all that follows from values, which start at index at of the triangle.
-func (b *SymmetricBand) Take(values []int32, at int) {
+func (m *SymmetricPart) Take(values []int32, at int) {
 	p := piece{values, at, at + len(values)}
-	top := sort.Search(b.n, func(row int) bool { return b.stored(row, b.n) > p.start })
-	bottom := sort.Search(b.n, func(row int) bool { return b.stored(row, row) >= p.end })
-	for _, r := range b.parts {
+	top := sort.Search(m.n, func(row int) bool { return m.stored(row, m.n) > p.start })
+	bottom := sort.Search(m.n, func(row int) bool { return m.stored(row, row) >= p.end })
+	for _, r := range m.parts {
 		if r.empty() {
 			continue
 		}
 		for row := max(top, r.top); row < min(bottom, r.bottom); row++ {
-			if values, column := b.clip(p, row, max(row, r.left), r.right); len(values) > 0 {
-				simd.Scale(b.dst[row*b.n+column-b.first:], values, b.factor)
+			if values, column := m.clip(p, row, max(row, r.left), r.right); len(values) > 0 {
+				simd.Scale(m.dst[row*m.n+column-m.first:], values, m.factor)
 			}
 		}
-		b.mirror(p, r, max(top, r.left), min(bottom, r.right, r.bottom-1))
+		m.mirror(p, r, max(top, r.left), min(bottom, r.right, r.bottom-1))
 	}
 }
 
 // clip returns the part of columns [from, to) of a stored row that p holds,
 // and the column where it starts.
-func (b *SymmetricBand) clip(p piece, row, from, to int) ([]int32, int) {
-	base := b.stored(row, 0)
+func (m *SymmetricPart) clip(p piece, row, from, to int) ([]int32, int) {
+	base := m.stored(row, 0)
 	from, to = max(from, p.start-base), min(to, p.end-base)
 	if from >= to {
 		return nil, from
@@ -73,35 +73,35 @@ func (b *SymmetricBand) clip(p piece, row, from, to int) ([]int32, int) {
 }
 
 // mirror turns stored rows [row, end) into columns of r, below the diagonal.
-func (b *SymmetricBand) mirror(p piece, r rectangle, row, end int) {
+func (m *SymmetricPart) mirror(p piece, r rectangle, row, end int) {
 	for row < end {
 		// Rows go in groups from the first column that all of them have.
 		shared := max(row+simd.Lanes, r.top)
 		last := row + simd.Lanes - 1
-		if last >= end || shared >= r.bottom || b.stored(row, shared) < p.start || b.stored(last, r.bottom) > p.end {
-			b.mirrorRow(p, row, max(row+1, r.top), r.bottom)
+		if last >= end || shared >= r.bottom || m.stored(row, shared) < p.start || m.stored(last, r.bottom) > p.end {
+			m.mirrorRow(p, row, max(row+1, r.top), r.bottom)
 			row++
 			continue
 		}
 		var group [simd.Lanes][]int32
 		for k := range group {
-			group[k] = p.values[b.stored(row+k, shared)-p.start:][:r.bottom-shared]
+			group[k] = p.values[m.stored(row+k, shared)-p.start:][:r.bottom-shared]
 			// Short runs, far apart, defeat the processor's own prefetcher.
-			if next := b.stored(row+k+2*simd.Lanes, shared) - p.start; next >= 0 && next < len(p.values) {
+			if next := m.stored(row+k+2*simd.Lanes, shared) - p.start; next >= 0 && next < len(p.values) {
 				simd.Prefetch(p.values[next:min(next+min(len(group[k]), 128), len(p.values))])
 			}
 			if shared > r.top {
-				b.mirrorRow(p, row+k, max(row+k+1, r.top), shared)
+				m.mirrorRow(p, row+k, max(row+k+1, r.top), shared)
 			}
 		}
-		simd.ScaleTransposed(b.dst[shared*b.n+row-b.first:], b.n, &group, b.factor)
+		simd.ScaleTransposed(m.dst[shared*m.n+row-m.first:], m.n, &group, m.factor)
 		row += simd.Lanes
 	}
 }
 
-func (b *SymmetricBand) mirrorRow(p piece, row, from, to int) {
-	values, column := b.clip(p, row, from, to)
+func (m *SymmetricPart) mirrorRow(p piece, row, from, to int) {
+	values, column := m.clip(p, row, from, to)
 	for i, value := range values {
-		b.dst[(column+i)*b.n+row-b.first] = float64(value) * b.factor
+		m.dst[(column+i)*m.n+row-m.first] = float64(value) * m.factor
 	}
 }

@@ -12,22 +12,23 @@ import (
 	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // narrowByIDs applies IDs and ExcludeIDs. An item of a list means the first of
 // its spellings that any calculation has. The first pass takes every spelling to
 // be meant, so a second is needed only if two spellings of one item were found.
-func (q *Query) narrowByIDs(selection omol.Selection, log *slog.Logger) error {
+func (q *Query) narrowByIDs(selection omol.Selection, log *omission.Log) error {
 	before := maps.Clone(selection)
 	possible := idFilter{keep: allSpellings(q.IDs), drop: allSpellings(q.ExcludeIDs)}
 	if err := narrow(selection, possible.filter, log); err != nil {
 		return err
 	}
-	keep, fruitless := possible.keep.meantBy(q.IDs, log)
+	keep, fruitless := possible.keep.meantBy(q.IDs, log.Logger)
 	if q.IDs != nil && len(keep) == 0 {
 		return errors.Join(fruitless...)
 	}
-	drop, alsoFruitless := possible.drop.meantBy(q.ExcludeIDs, log)
+	drop, alsoFruitless := possible.drop.meantBy(q.ExcludeIDs, log.Logger)
 	for _, cause := range slices.Concat(fruitless, alsoFruitless) {
 		log.Warn("a list of ids has no effect", "cause", cause.Error())
 	}

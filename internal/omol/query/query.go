@@ -4,13 +4,13 @@ package query
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // A Query keeps the calculations that pass all its parts. The zero Query keeps all.
@@ -43,18 +43,19 @@ func (q *Query) IsZero() bool {
 // A filter sets passed for each calculation of a run that passes it.
 type filter func(dataset *omol.Dataset, run omol.Run, passed []bool) error
 
-// Select runs the query. A shard that cannot be read is logged and left out.
-func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omol.Selection, error) {
+// Select runs the query. It leaves out a shard that is damaged, and fails if
+// one cannot be read.
+func (q *Query) Select(store *omol.Store, tiers []string, log *omission.Log) (omol.Selection, error) {
 	if q.IsZero() {
 		return nil, nil //nolint:nilnil // the nil Selection is everything
 	}
-	datasets, err := q.datasets(store, tiers, log)
+	datasets, err := q.datasets(store, tiers)
 	if err != nil {
 		return nil, err
 	}
 	conditions := make([]*condition, len(q.Where))
 	for i, code := range q.Where {
-		if conditions[i], err = compile(code, NewSchema(store, tiers), log); err != nil {
+		if conditions[i], err = compile(code, NewSchema(store, tiers), log.Logger); err != nil {
 			return nil, err
 		}
 	}
@@ -79,13 +80,13 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *slog.Logger) (omo
 		log.Warn("no calculation matches the selection")
 	} else if q.Sample > 0 {
 		for _, tier := range tiers {
-			sample(selection, tier, q.Sample, q.Seed, log)
+			sample(selection, tier, q.Sample, q.Seed, log.Logger)
 		}
 	}
 	return selection, nil
 }
 
-func (q *Query) datasets(store *omol.Store, tiers []string, log *slog.Logger) ([]*omol.Dataset, error) {
+func (q *Query) datasets(store *omol.Store, tiers []string) ([]*omol.Dataset, error) {
 	var (
 		chosen []*omol.Dataset
 		known  []string
@@ -97,11 +98,14 @@ func (q *Query) datasets(store *omol.Store, tiers []string, log *slog.Logger) ([
 		for _, name := range q.Datasets {
 			if strings.HasPrefix(dataset.Path+"/", strings.Trim(name, "/")+"/") {
 				found[name], keep = true, true
+			} else if err != nil && strings.HasPrefix("/"+strings.Trim(name, "/"), strings.TrimSuffix("/"+dataset.Path, "/")+"/") {
+				return nil, err // the dataset may be nested in this one
 			}
 		}
 		if keep && err != nil {
-			log.Error("left out a dataset", "err", err)
-		} else if keep {
+			return nil, err
+		}
+		if keep {
 			chosen = append(chosen, dataset)
 		}
 	}
@@ -114,14 +118,13 @@ func (q *Query) datasets(store *omol.Store, tiers []string, log *slog.Logger) ([
 }
 
 // narrow drops from selection what fails the filter.
-func narrow(selection omol.Selection, keep filter, log *slog.Logger) error {
+func narrow(selection omol.Selection, keep filter, log *omission.Log) error {
 	for dataset, listing := range selection {
 		runs, passed := listing.Runs(0, listing.Len()), make([]bool, listing.Len())
 		err := parallel.For(len(runs), parallel.IO, func(i int) error {
 			err := keep(dataset, runs[i], passed[runs[i].From:runs[i].To])
 			if err != nil && !isMistake(err) {
-				log.Error("left a shard out of the selection", "err", err)
-				return nil
+				return log.LeaveOut("a shard from the selection", err)
 			}
 			return err
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
 func writeStore(t testing.TB) string {
@@ -28,17 +29,17 @@ func writeStore(t testing.TB) string {
 type outcome struct {
 	names []string
 	err   error
-	env   *source.Env
+	files *source.Source
 	log   string
 }
 
 func run(t *testing.T, root string, q Query) (o outcome) {
-	env, log := storetest.Env(t, 64<<20)
-	store := omol.NewStore(env, "")
-	if err := store.Add(root); err != nil {
+	top, log := sourcetest.Survey(t, sourcetest.Open(t, root, 64<<20)), sourcetest.NewLog()
+	store := omol.NewStore(log.Log, omol.Options{})
+	if err := store.Add(top); err != nil {
 		t.Fatal(err)
 	}
-	selection, err := q.Select(store, omol.Tiers, env.Log)
+	selection, err := q.Select(store, omol.Tiers, log.Log)
 	for dataset, err := range store.Datasets(omol.Tiers...) {
 		if err != nil {
 			t.Fatal(err)
@@ -47,7 +48,7 @@ func run(t *testing.T, root string, q Query) (o outcome) {
 			o.names = append(o.names, selection[dataset].Name(i))
 		}
 	}
-	o.err, o.env, o.log = err, env, log.String()
+	o.err, o.files, o.log = err, top.Source(), log.String()
 	return o
 }
 
@@ -89,7 +90,7 @@ func TestWhere(t *testing.T) {
 func TestWhereReadsOnlyWhatItNames(t *testing.T) {
 	const attributes, metadata, data = 1, 1, 1
 	got := run(t, writeStore(t), Query{Where: []string{"nbas > 2 && charge == 0"}, Datasets: []string{"few"}})
-	if opens := got.env.Files.Counts().Opens; got.err != nil || opens != attributes+metadata+data {
+	if opens := got.files.Counts().Opens; got.err != nil || opens != attributes+metadata+data {
 		t.Errorf("opened %d files: %v", opens, got.err)
 	}
 }

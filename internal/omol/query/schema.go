@@ -21,12 +21,17 @@ func NewSchema(store *omol.Store, tiers []string) Schema { return Schema{store, 
 // Column returns the column of that name, or a [Mistake] that offers the nearest.
 func (s Schema) Column(name string) (*omol.Column, error) {
 	var known []string
-	for layout := range s.store.Layouts(s.tiers...) {
-		if column := layout.Column(name); column != nil {
-			return column, nil
+	for listing, err := range s.store.Indexed(s.tiers...) {
+		if err != nil {
+			return nil, err
 		}
-		for _, column := range slices.Concat(layout.Columns, omol.DerivedColumns) {
-			known = append(known, column.Name)
+		for _, layout := range listing.Layouts() {
+			if column := layout.Column(name); column != nil {
+				return column, nil
+			}
+			for _, column := range slices.Concat(layout.Columns, omol.DerivedColumns) {
+				known = append(known, column.Name)
+			}
 		}
 	}
 	if known == nil {
@@ -35,16 +40,23 @@ func (s Schema) Column(name string) (*omol.Column, error) {
 	return nil, Mistakef("there is no column %q%s", name, nearest.Hint(name, known))
 }
 
-// Columns returns every column of scalars.json that any shard has.
-func (s Schema) Columns() []*omol.Column {
+// Columns returns every column of scalars.json that any shard has, except for
+// those that some shard lacks because it was only partly downloaded.
+func (s Schema) Columns() ([]*omol.Column, error) {
 	var columns []*omol.Column
-	seen := make(map[string]bool)
-	for layout := range s.store.Layouts(s.tiers...) {
-		for _, column := range layout.Columns {
-			if !seen[column.Name] {
-				columns, seen[column.Name] = append(columns, column), true
+	lacking := make(map[string]bool)
+	for listing, err := range s.store.Indexed(s.tiers...) {
+		if err != nil {
+			return nil, err
+		}
+		for _, layout := range listing.Layouts() {
+			for _, column := range layout.Columns {
+				before, seen := lacking[column.Name]
+				if lacking[column.Name] = before || listing.Lacks(column); !seen {
+					columns = append(columns, column)
+				}
 			}
 		}
 	}
-	return columns
+	return slices.DeleteFunc(columns, func(c *omol.Column) bool { return lacking[c.Name] }), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
 // runOnFew selects from water, anion and iron.
@@ -143,9 +144,8 @@ func TestCostlyExpressionsAreRefused(t *testing.T) {
 }
 
 func openStore(t testing.TB, root string) *omol.Store {
-	env, _ := storetest.Env(t, 64<<20)
-	store := omol.NewStore(env, "")
-	if err := store.Add(root); err != nil {
+	store := omol.NewStore(sourcetest.NewLog().Log, omol.Options{})
+	if err := store.Add(sourcetest.Survey(t, sourcetest.Open(t, root, 64<<20))); err != nil {
 		t.Fatal(err)
 	}
 	return store
@@ -168,7 +168,7 @@ func FuzzWhere(f *testing.F) {
 	store := openStore(f, writeStore(f))
 	f.Fuzz(func(t *testing.T, where string) {
 		q := Query{Where: []string{where}, Datasets: []string{"few"}}
-		if _, err := q.Select(store, omol.Tiers, slog.New(slog.DiscardHandler)); err != nil && !isMistake(err) {
+		if _, err := q.Select(store, omol.Tiers, sourcetest.NewLog().Log); err != nil && !isMistake(err) {
 			t.Error(err)
 		}
 	})
@@ -181,7 +181,7 @@ func BenchmarkWhere(b *testing.B) {
 	for name, where := range map[string]string{"plain": `nbas in 1..600 && e_total < 0`, "loop": `all(dipole, abs(#) >= 0)`} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := (&Query{Where: []string{where}}).Select(store, omol.Tiers, slog.New(slog.DiscardHandler)); err != nil {
+				if _, err := (&Query{Where: []string{where}}).Select(store, omol.Tiers, sourcetest.NewLog().Log); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -5,16 +5,12 @@ package storetest
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
-
-	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A Calc describes one calculation.
@@ -176,30 +172,4 @@ func check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// A Log keeps what is logged.
-type Log struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *Log) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *Log) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-// Env returns an environment for one test, and its log.
-func Env(t testing.TB, cacheSize int64) (*source.Env, *Log) {
-	log := &Log{}
-	env := source.NewEnv(cacheSize, slog.New(slog.NewTextHandler(log, nil)))
-	t.Cleanup(env.Files.CloseIdle)
-	return env, log
 }

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 // A band is a range of a file. It is filled by whoever gets to it first, a
@@ -30,9 +29,9 @@ func (b *band) fill(content io.ReaderAt) error {
 	return b.err
 }
 
-func (b *band) fillAhead(content io.ReaderAt) {
+func (b *band) fillAhead(content io.ReaderAt, c *cache.Cache) {
 	b.buffer.Retain()
-	started := parallel.Ahead(func() error {
+	started := c.Ahead(func() error {
 		defer b.buffer.Release()
 		if b.dropped.Load() {
 			return nil
@@ -57,15 +56,24 @@ type Loan struct {
 	held  int
 	parts [MaxParts][]byte
 	used  int
+
+	scratch  *cache.Entry // holds the parts that are in no band
+	admitted *cache.Cache // has let the read in
 }
 
 // Parts returns the bytes in order, which are valid until Return.
 func (l *Loan) Parts() [][]byte { return l.parts[:l.used] }
 
-// Return gives the bands back and empties the loan.
+// Return gives the buffers back and empties the loan.
 func (l *Loan) Return() {
 	for _, b := range l.bands[:l.held] {
 		b.buffer.Release()
+	}
+	if l.scratch != nil {
+		l.scratch.Release()
+	}
+	if l.admitted != nil {
+		l.admitted.EndRead()
 	}
 	*l = Loan{}
 }

@@ -1,9 +1,12 @@
-// Package readahead computes the next bands of a file on other cores while a
-// sequential reader is busy with the last ones.
+// Package readahead notices sequential readers. It cuts their files into bands,
+// which are ranges of bytes, and computes the next bands on other cores while
+// the reader is busy with the last ones.
 package readahead
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -11,6 +14,9 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
+
+// NoBands is the band size that turns readahead off.
+const NoBands = -1
 
 const (
 	// defaultBandSize is the largest read that FUSE sends.
@@ -32,13 +38,12 @@ type Reader struct {
 	closed   chan struct{}
 
 	mu     sync.Mutex // guards all below
-	next   int64      // where a sequential reader continues
-	run    int64      // bytes read in sequence so far
-	window []*band    // consecutive
+	run    Run
+	window []*band // consecutive
 }
 
-// New returns a Reader of content that borrows its bands from c. A bandSize of
-// 0 is the default, and a nil c means no readahead.
+// New returns a Reader of content that borrows its buffers from c. A bandSize
+// of 0 stands for the default.
 func New(content io.ReaderAt, size int64, bandSize int, c *cache.Cache) *Reader {
 	if bandSize == 0 {
 		bandSize = defaultBandSize
@@ -53,7 +58,7 @@ func (r *Reader) Closed() <-chan struct{} { return r.closed }
 func (r *Reader) Finished() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.next == r.size && r.run > r.size/2
+	return r.run.End() == r.size && r.run.Length() > r.size/2
 }
 
 // Close ends the readahead. It must be called once, after the last read.
@@ -67,9 +72,12 @@ func (r *Reader) Close() error {
 
 // ReadAt implements [io.ReaderAt].
 func (r *Reader) ReadAt(dst []byte, off int64) (int, error) {
+	if off < 0 {
+		return 0, fmt.Errorf("negative offset %d", off)
+	}
 	var loan Loan
 	defer loan.Return()
-	if err := r.Lend(&loan, dst, off); err != nil {
+	if err := r.fill(&loan, dst, off, min(off+int64(len(dst)), r.size)); err != nil {
 		return 0, err
 	}
 	n := 0
@@ -85,20 +93,38 @@ func (r *Reader) ReadAt(dst []byte, off int64) (int, error) {
 	return n, nil
 }
 
-// Lend is ReadAt without the copy: it fills an empty loan with the bytes from
-// off, as many as fit in buf or are left in the file. Its parts are in ready
-// bands where there are any, and in buf otherwise. The caller returns the loan
-// even after an error.
-func (r *Reader) Lend(loan *Loan, buf []byte, off int64) error {
-	end := min(off+int64(len(buf)), r.size)
+// ErrCancelled means that a read was given up before it had started.
+var ErrCancelled = errors.New("the read was cancelled")
+
+// Lend is ReadAt without the caller's buffer and without a copy. It fills an
+// empty loan with size bytes from off, or with as many as the file has left.
+// If the source has many reads in progress, it first waits for its turn or for
+// cancel to be closed. The caller returns the loan even after an error.
+func (r *Reader) Lend(loan *Loan, off int64, size int, cancel <-chan struct{}) error {
+	if !r.cache.BeginRead(cancel) {
+		return ErrCancelled
+	}
+	loan.admitted = r.cache
+	return r.fill(loan, nil, off, min(off+int64(size), r.size))
+}
+
+// fill puts [off, end) into loan. What is in no band is read into buf, or into
+// scratch if buf is nil.
+func (r *Reader) fill(loan *Loan, buf []byte, off, end int64) error {
 	if off >= end {
 		return nil
 	}
 	r.advance(loan, off, end)
 	at := off
-	direct := func(upTo int64) error {
+	direct := func(upTo int64) (err error) {
 		if at >= upTo {
 			return nil
+		}
+		if buf == nil {
+			if loan.scratch, err = r.cache.Scratch(int(end - off)); err != nil {
+				return err
+			}
+			buf = loan.scratch.Bytes()
 		}
 		part := buf[at-off : upTo-off]
 		loan.add(part)
@@ -127,20 +153,18 @@ func (r *Reader) Lend(loan *Loan, buf []byte, off int64) error {
 func (r *Reader) advance(loan *Loan, off, end int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if off < r.next-slack || off > r.next+slack {
-		r.run, r.next = 0, off
+	continues := r.run.Note(off, end, slack)
+	if !continues {
 		r.drop(len(r.window))
 	}
-	sequential := r.run > 0 || end-off >= defaultBandSize/2
-	r.run += max(end-max(off, r.next), 0)
-	r.next = max(r.next, end)
+	sequential := continues || end-off >= defaultBandSize/2
 
 	behind := 0
 	for behind < len(r.window) && r.window[behind].end+slack/2 <= off {
 		behind++
 	}
 	r.drop(behind)
-	if sequential && r.run >= minRun && r.cache != nil {
+	if sequential && r.run.Length() >= minRun && r.bandSize != NoBands {
 		r.extend(end)
 	}
 	for _, b := range r.window {
@@ -165,7 +189,7 @@ func (r *Reader) extend(from int64) {
 		}
 		b := &band{start: from, end: min(from+r.bandSize, r.size), buffer: buffer}
 		r.window = append(r.window, b)
-		b.fillAhead(r.content)
+		b.fillAhead(r.content, r.cache)
 	}
 }
 

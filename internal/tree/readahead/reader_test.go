@@ -72,10 +72,10 @@ func TestASequentialReadComputesEachByteOnce(t *testing.T) {
 	r, lent := c.open(t, 0, 256<<20), 0
 	for off, buf := 0, make([]byte, 128<<10); off < len(c.data); off += len(buf) {
 		var loan Loan
-		if err := r.Lend(&loan, buf, int64(off)); err != nil {
+		if err := r.Lend(&loan, int64(off), len(buf), nil); err != nil {
 			t.Fatal(err)
 		}
-		if &loan.Parts()[0][0] != &buf[0] {
+		if loan.scratch == nil {
 			lent += len(buf)
 		}
 		loan.Return()

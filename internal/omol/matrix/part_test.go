@@ -19,17 +19,17 @@ func randomRange(rng *rand.Rand, size int) (first, count int) {
 	return first, 1 + rng.IntN(min(size-first, 1<<rng.IntN(14)))
 }
 
-func TestSymmetricBandFromAnyPieces(t *testing.T) {
+func TestSymmetricPartFromAnyPieces(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for seed := range uint64(1000) {
 		calc := storetest.Calc{Seed: seed, NBas: 1 + rng.IntN(90)}
 		triangle, want := calc.Triangle(0), calc.Fock(0)
 		first, count := randomRange(rng, len(want))
 		got := slices.Repeat([]float64{math.NaN()}, count)
-		band := NewSymmetricBand(got, first, calc.NBas, 1e-6)
-		for from, to := band.Needs(); from < to; {
+		part := NewSymmetricPart(got, first, calc.NBas, 1e-6)
+		for from, to := part.Needs(); from < to; {
 			end := min(to, from+1+rng.IntN(1<<rng.IntN(13)))
-			band.Take(slices.Clone(triangle[from:end]), from)
+			part.Take(slices.Clone(triangle[from:end]), from)
 			from = end
 		}
 		if !slices.Equal(got, want[first:first+count]) {
@@ -39,13 +39,13 @@ func TestSymmetricBandFromAnyPieces(t *testing.T) {
 }
 
 func TestTheFirstRowNeedsNoOther(t *testing.T) {
-	band := NewSymmetricBand(make([]float64, 500), 0, 9243, 1)
-	if from, to := band.Needs(); from != 0 || to != 500 {
+	part := NewSymmetricPart(make([]float64, 500), 0, 9243, 1)
+	if from, to := part.Needs(); from != 0 || to != 500 {
 		t.Errorf("needs [%d, %d)", from, to)
 	}
 }
 
-func TestTransposedBandFromAnyPieces(t *testing.T) {
+func TestTransposedPartFromAnyPieces(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	for range 500 {
 		height, width := 1+rng.IntN(50), 1+rng.IntN(50)
@@ -55,10 +55,10 @@ func TestTransposedBandFromAnyPieces(t *testing.T) {
 		}
 		first, count := randomRange(rng, len(stored))
 		got := make([]uint32, count)
-		band := NewTransposedBand(array.Bytes(got), first, height, width, 4)
-		for from, to := band.Needs(); from < to; {
+		part := NewTransposedPart(array.Bytes(got), first, height, width, 4)
+		for from, to := part.Needs(); from < to; {
 			end := min(to, from+1+rng.IntN(40))
-			band.Take(array.Bytes(stored[from*height:end*height]), from)
+			part.Take(array.Bytes(stored[from*height:end*height]), from)
 			from = end
 		}
 		for i, value := range got {
@@ -69,15 +69,15 @@ func TestTransposedBandFromAnyPieces(t *testing.T) {
 	}
 }
 
-func BenchmarkSymmetricBands(b *testing.B) {
+func BenchmarkSymmetricParts(b *testing.B) {
 	for _, n := range []int{430, 1250, 3300, 9243} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			triangle, dst := storetest.Calc{NBas: n}.Triangle(0), make([]float64, 1<<17)
 			b.SetBytes(int64(8 * n * n))
 			for b.Loop() {
 				for first := 0; first < n*n; first += len(dst) {
-					band := NewSymmetricBand(dst[:min(len(dst), n*n-first)], first, n, 1e-6)
-					band.Take(triangle, 0)
+					part := NewSymmetricPart(dst[:min(len(dst), n*n-first)], first, n, 1e-6)
+					part.Take(triangle, 0)
 				}
 			}
 		})

@@ -1,4 +1,5 @@
-package tree
+// Package filename turns the ids of a source into distinct file names.
+package filename
 
 import (
 	"crypto/sha256"
@@ -14,8 +15,8 @@ const (
 	digestBytes = 8
 )
 
-// Name returns the file name of an id. Most ids are their own name.
-func Name(id string) string {
+// Of returns the file name of an id. Most ids are their own name.
+func Of(id string) string {
 	switch id {
 	case "":
 		return "%"
@@ -49,4 +50,12 @@ func escape(id string) string {
 		return id
 	}
 	return name.String() + id[copied:]
+}
+
+// Free returns name, with as many "~" added as it takes for it not to be taken.
+func Free(name string, taken func(name string) bool) string {
+	for taken(name) {
+		name += "~"
+	}
+	return name
 }

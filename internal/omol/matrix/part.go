@@ -1,5 +1,5 @@
 // Package matrix produces any flat range of a matrix from the form that it is
-// stored in. A band takes the stored data piece by piece, so that no more than
+// stored in. A part takes the stored data piece by piece, so that no more than
 // a piece needs to be in memory.
 package matrix
 

@@ -1,0 +1,107 @@
+package fs
+
+import (
+	"encoding/binary"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
+
+// patience is how long a request must have waited before a signal ends it.
+//
+// The kernel sends an interrupt for every signal, even a harmless one from a
+// timer or a child, and many programs take EINTR from a file for a failure. But
+// a process cannot be killed while its request is unanswered. So a request that
+// is merely in progress ignores interrupts, and one that is stuck obeys them.
+const patience = time.Second
+
+// A call is a request in progress.
+type call struct {
+	opcode uint32
+	began  time.Time
+	// abandoned is closed once the request has been answered with EINTR. The work
+	// itself goes on, since other readers may be waiting for the same data.
+	abandoned chan struct{}
+}
+
+// calls are the requests in progress, by their unique numbers.
+type calls struct {
+	mu     sync.Mutex
+	active map[uint64]*call
+}
+
+func (cs *calls) begin(in *fuse.InHeader, c *call) {
+	if c.opcode, c.began = in.Opcode, time.Now(); c.abandoned == nil {
+		c.abandoned = make(chan struct{})
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.active[in.Unique] = c
+}
+
+// end readies c for its worker's next request.
+func (cs *calls) end(unique uint64, c *call) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.active[unique] == nil {
+		c.abandoned = nil
+	}
+	delete(cs.active, unique)
+}
+
+// interrupt handles the kernel's notice that the caller of a request got a signal.
+func (w *worker) interrupt(request []byte) {
+	unique := (*fuse.InterruptIn)(unsafe.Pointer(&w.request)).Unique
+	w.calls.mu.Lock()
+	var target call
+	if c := w.calls.active[unique]; c != nil {
+		target = *c
+	}
+	w.calls.mu.Unlock()
+	switch target.opcode {
+	case 0: // it has just ended or is about to begin, and the kernel knows which
+		w.send(fuse.EAGAIN, nil)
+	case opIoctl: // a control request can be resumed, and so ends at once
+		w.forward(request, w.replyBuffer(0))
+	default:
+		c := w.conn
+		time.AfterFunc(patience-time.Since(target.began), func() { c.abandon(unique) })
+	}
+}
+
+// abandon answers a request with EINTR, if it is still in progress. The kernel
+// will refuse its worker's own answer.
+func (c *conn) abandon(unique uint64) {
+	c.calls.mu.Lock()
+	defer c.calls.mu.Unlock() // the descriptor stays open while any call is active
+	if target := c.calls.active[unique]; target != nil {
+		delete(c.calls.active, unique)
+		(&replier{fd: c.fd}).write(unique, fuse.EINTR, nil)
+		close(target.abandoned)
+	}
+}
+
+// undo takes back the lookups and handles in a reply that the kernel has
+// refused. It will never forget or release what it has not seen.
+func (r *rawFS) undo(opcode uint32, reply []byte) {
+	const entrySize, direntSize = int(unsafe.Sizeof(fuse.EntryOut{})), 24
+	if len(reply) == 0 { // it was an error
+		return
+	}
+	switch first := unsafe.Pointer(&reply[0]); opcode {
+	case opLookup:
+		r.Forget((*fuse.EntryOut)(first).NodeId, 1)
+	case opOpen:
+		r.Release(nil, &fuse.ReleaseIn{Fh: (*fuse.OpenOut)(first).Fh})
+	case opOpenDir:
+		r.ReleaseDir(&fuse.ReleaseIn{Fh: (*fuse.OpenOut)(first).Fh})
+	case opReadDirPlus: // each record is a struct fuse_direntplus, padded to 8 bytes
+		for len(reply) > 0 {
+			r.Forget((*fuse.EntryOut)(unsafe.Pointer(&reply[0])).NodeId, 1)
+			nameLength := int(binary.NativeEndian.Uint32(reply[entrySize+16:]))
+			reply = reply[(entrySize+direntSize+nameLength+7)&^7:]
+		}
+	}
+}

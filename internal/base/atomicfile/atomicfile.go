@@ -1,0 +1,105 @@
+// Package atomicfile writes a file so that it appears whole or not at all.
+//
+// The content goes into a temporary file beside the target, which is then
+// renamed. The temporary name follows from the target's, so the next write of
+// the same target clears what a killed process has left.
+package atomicfile
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Options adjust [Write].
+type Options struct {
+	// Mode is the file's permissions, before the umask.
+	Mode fs.FileMode
+	// Sync makes the content durable before the file appears.
+	Sync bool
+	// KeepExisting makes Write fail with [fs.ErrExist] if the target exists.
+	KeepExisting bool
+	// Finish, if set, is given the complete temporary file, to set its attributes.
+	Finish func(temp string) error
+}
+
+// Write makes the file at path hold what write writes. Writers of one path
+// take turns, where the filesystem has locks.
+func Write(path string, opts Options, write func(io.Writer) error) error {
+	temp := tempName(path)
+	file, err := claim(temp, opts.Mode)
+	if err != nil {
+		return err
+	}
+	// NFS reports a full disk only when a file is closed, but the lock has to be
+	// held until the rename. A second descriptor keeps it.
+	lock, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	defer unix.Close(lock) //nolint:errcheck // the other close has flushed
+	if err = write(file); err == nil && opts.Sync {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil && opts.Finish != nil {
+		err = opts.Finish(temp)
+	}
+	if err == nil {
+		err = publish(temp, path, opts.KeepExisting)
+	}
+	if err != nil {
+		_ = os.Remove(temp) // the first error is the one to report
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == temp {
+		failure.Path = path
+	}
+	return err
+}
+
+// tempName is as released exports spell it, so that their leftovers are cleared too.
+func tempName(path string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", []any{filepath.Base(path)}))
+	return filepath.Join(filepath.Dir(path), fmt.Sprintf(".shardfs-%016x.part", binary.LittleEndian.Uint64(sum[:])))
+}
+
+func publish(temp, path string, keepExisting bool) error {
+	// Other writers wait for the lock, so none can come between this and the rename.
+	if _, err := os.Lstat(path); keepExisting && err == nil {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	return os.Rename(temp, path)
+}
+
+// claim returns the empty, locked file at temp, once no one else is writing it.
+func claim(temp string, mode fs.FileMode) (*os.File, error) {
+	for {
+		file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, mode)
+		if err != nil {
+			return nil, err
+		}
+		lockErr := unix.Flock(int(file.Fd()), unix.LOCK_EX) // Lustre may be mounted without locks
+		held, err := file.Stat()
+		named, gone := os.Lstat(temp)
+		if err == nil && gone == nil && os.SameFile(held, named) && !errors.Is(lockErr, unix.EINTR) {
+			if held.Size() > 0 {
+				err = file.Truncate(0)
+			}
+			if err == nil {
+				return file, nil
+			}
+		}
+		if errors.Is(gone, fs.ErrNotExist) { // the other writer has renamed it
+			gone = nil
+		}
+		if err := errors.Join(err, gone, file.Close()); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package catalog
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
+)
+
+// clues are the files that people take for a source, by their names or extensions.
+var clues = []struct {
+	names  []string
+	advice string
+}{
+	{[]string{"zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"}, "is Zarr metadata; name the folder that has it"},
+	{[]string{"acts.npy"}, "belongs to an activation cache; name its model's folder, which is two above its own"},
+	{[]string{"replogle.yaml"}, "is the config of an experiment; name the folder that has it in configs/"},
+	{[]string{".zip", ".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".7z"}, "is an archive; unpack it first"},
+	{[]string{".incomplete", ".part", ".crdownload"}, "is a download that has not finished"},
+	{[]string{".h5", ".hdf5", ".h5ad", ".nc", ".mat"}, "does not start as an HDF5 file does"},
+	{[]string{".npy", ".npz"}, "is a file that NumPy reads as it is"},
+}
+
+// clueIn returns the rank of the clue that a file's name is, or len(clues).
+func clueIn(name string) int {
+	name = strings.ToLower(name)
+	for i, clue := range clues {
+		if slices.Contains(clue.names, name) || slices.Contains(clue.names, path.Ext(name)) {
+			return i
+		}
+	}
+	return len(clues)
+}
+
+func nearestToFile(file source.Path) string {
+	if i := clueIn(file.Base()); i < len(clues) {
+		return "it " + clues[i].advice
+	}
+	return "nothing; it is a file, but not an HDF5 file"
+}
+
+// nearestToFolder describes what comes closest to a source, in a folder that
+// has been searched without success.
+func nearestToFolder(top *survey.Folder) string {
+	best, nearest := len(clues), ""
+	_ = top.Search(func(f *survey.Folder) (survey.Step, error) { // the search has reported its errors already
+		for _, e := range f.Entries() {
+			if i := clueIn(e.Name); i < best && !e.IsDir && !strings.HasPrefix(e.Name, "._") {
+				best, nearest = i, fmt.Sprintf("%s %s", f.Join(e.Name), clues[i].advice)
+			}
+		}
+		return survey.Descend, nil
+	})
+	entries := top.Entries()
+	switch {
+	case nearest != "":
+		return nearest
+	case len(entries) == 0:
+		return "nothing; the folder is empty"
+	}
+	const shown = 5
+	var names []string
+	for _, e := range entries[:min(len(entries), shown)] {
+		names = append(names, e.Name)
+	}
+	return fmt.Sprintf("nothing, in up to %d folders; its first entries are %q", survey.MaxFolders, names)
+}

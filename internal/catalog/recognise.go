@@ -1,0 +1,187 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/views/arrays"
+)
+
+// maxLevels is how far below the folder that the user names its one source may lie.
+const maxLevels = 4
+
+// ErrUnrecognised means that a path is no known source, and holds none.
+var ErrUnrecognised = errors.New("is no known source")
+
+// A finding is a source and its kind. Its top may be a file.
+type finding struct {
+	kind  *kind
+	top   *survey.Folder
+	depth int // below what the user has named
+}
+
+// Recognise returns the kind of the source at or below root, and its location.
+func Recognise(root source.Path) (kindName, location string, err error) {
+	found, err := recognise(root, kinds)
+	if err != nil {
+		return "", "", err
+	}
+	return found.kind.name, found.top.String(), nil
+}
+
+func recognise(root source.Path, kinds []*kind) (finding, error) {
+	top := survey.Start(root)
+	info, err := top.Info()
+	if err != nil {
+		return finding{}, err
+	}
+	if !info.IsDir {
+		found, err := recogniseFile(root, kinds)
+		if found.kind == nil && err == nil {
+			err = unrecognised(root, kinds, nearestToFile(root))
+		}
+		return found, err
+	}
+	if err := top.Read(); err != nil {
+		return finding{}, err
+	}
+	top = top.Checkout()
+	if err := top.Read(); err != nil {
+		return finding{}, err
+	}
+	for _, k := range kinds {
+		if k.isFolder == nil {
+			continue
+		}
+		// What may not be read is reported by the view of the kind that fits.
+		if is, err := k.isFolder(top); is || err != nil && !isMinor(err) {
+			return finding{kind: k, top: top}, err
+		}
+	}
+	return search(top, kinds)
+}
+
+func recogniseFile(file source.Path, kinds []*kind) (finding, error) {
+	for _, k := range kinds {
+		if k.isFile == nil {
+			continue
+		}
+		if is, err := k.isFile(file); is || err != nil {
+			return finding{kind: k, top: survey.Start(file)}, err
+		}
+	}
+	return finding{}, nil
+}
+
+// isMinor reports whether an error of a search is about a folder that the user
+// may not read or a link that dangles. A source can be served in spite of those,
+// whereas a search that the storage has failed must not be trusted.
+func isMinor(err error) bool {
+	_, unread := errors.AsType[*survey.UnreadError](err)
+	return unread && (!source.IsTemporary(err) || errors.Is(err, fs.ErrPermission))
+}
+
+// search returns the one source that top is or holds.
+func search(top *survey.Folder, kinds []*kind) (finding, error) {
+	var (
+		found  []finding
+		unread error
+	)
+	for _, k := range kinds {
+		if k.find == nil {
+			continue
+		}
+		folders, err := k.find(top)
+		if err != nil && !isMinor(err) {
+			return finding{}, err
+		}
+		if len(found) == 0 && slices.Equal(folders, []*survey.Folder{top}) {
+			return finding{kind: k, top: top}, nil
+		}
+		for _, f := range folders {
+			found = append(found, finding{k, f, f.Depth - top.Depth})
+		}
+		unread = survey.Worse(unread, err)
+	}
+	if len(found) == 0 {
+		var err error
+		if found, err = findFiles(top, kinds); err != nil {
+			return finding{}, err
+		}
+	}
+	switch {
+	case len(found) > 1:
+		return finding{}, several(top, found)
+	case source.IsTemporary(unread):
+		return finding{}, fmt.Errorf("cannot tell what %s holds: %w", top, unread)
+	case len(found) == 1 && found[0].depth <= maxLevels:
+		return found[0], found[0].read()
+	case len(found) == 1:
+		return finding{}, unrecognised(top.Path, kinds, fmt.Sprintf("%s (%s), which is more than %d levels down; name that", found[0].top, found[0].kind.name, maxLevels))
+	case unread != nil:
+		return finding{}, unrecognised(top.Path, kinds, unread.Error())
+	}
+	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
+}
+
+// read readies a folder for its view.
+func (f finding) read() error {
+	if info, err := f.top.Info(); err != nil || !info.IsDir {
+		return err
+	}
+	return f.top.Read()
+}
+
+// maxNamed is how many sources of a folder a message names.
+const maxNamed = 10
+
+// findFiles returns the first few files below top that are sources.
+func findFiles(top *survey.Folder, kinds []*kind) (found []finding, err error) {
+	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
+		for _, file := range arrays.HDF5Files(f) {
+			next, err := recogniseFile(file, kinds)
+			if err != nil {
+				return survey.Stop, err
+			}
+			if next.depth = f.Depth - top.Depth + 1; next.kind != nil {
+				found = append(found, next)
+			}
+			if len(found) > maxNamed {
+				return survey.Stop, nil
+			}
+		}
+		return survey.Descend, nil
+	})
+	if isMinor(err) { // the search for folders has met it too
+		err = nil
+	}
+	return found, err
+}
+
+func several(top *survey.Folder, found []finding) error {
+	var list strings.Builder
+	for _, f := range found[:min(len(found), maxNamed)] {
+		if f.top == top {
+			fmt.Fprintf(&list, "\n  - %s outside those, which --kind %[1]s serves", f.kind.name)
+		} else {
+			fmt.Fprintf(&list, "\n  - %s (%s)", f.top, f.kind.name)
+		}
+	}
+	if len(found) > maxNamed {
+		list.WriteString("\n  - and more")
+	}
+	return fmt.Errorf("%s holds several sources; name the ones that you want:%s", top, &list)
+}
+
+func unrecognised(path source.Path, kinds []*kind, nearest string) error {
+	var looked strings.Builder
+	for _, k := range kinds {
+		fmt.Fprintf(&looked, "\n  - %s", k.signs)
+	}
+	return fmt.Errorf("%s %w. Looked for:%s\nNearest: %s", path, ErrUnrecognised, &looked, nearest)
+}

@@ -1,0 +1,111 @@
+// Package source is the only way to the files that shardfs serves from.
+//
+// A source is what the user names on the command line: one file, or a folder
+// with all that is below it. A [Backend] does the four operations on one kind
+// of storage: stat, list, open and read. Everything else in shardfs goes through
+// a [Path], which adds what all backends need: errors of known types, a limit
+// on the operations in flight, counts, and a record of what is stalled.
+//
+// # Errors
+//
+// Every error from a Path or a [File] names its location, and matches one of
+// these with [errors.Is]:
+//
+//   - [io/fs.ErrNotExist]: there is no such file. Nothing else means absence.
+//   - [ErrNotFetched]: a placeholder stands where the content should be.
+//   - [ErrNotRegular]: a folder, pipe or device stands where a file should be.
+//   - [ErrTooLarge]: the file is over the limit that its reader has set.
+//   - [ErrStale]: the file is no longer the version that was first seen.
+//   - [ErrUnavailable]: the storage has failed or refused, and may answer next time.
+package source
+
+import (
+	"context"
+	"time"
+)
+
+// A Backend is the storage of one source, and is safe for concurrent use.
+//
+// A name is a slash-separated path below the source's root, as [io/fs.ValidPath]
+// defines it. The name "." is the root itself, which may be a file.
+//
+// A backend reports absence, and the other conditions that the package comment
+// lists, with errors that match those there. It returns any other error as it
+// comes, and [Path] turns that into [ErrUnavailable]. Its errors need not name
+// the file. Package sourcetest has the suite that every backend must pass.
+type Backend interface {
+	// Stat describes a file or folder, and follows links.
+	Stat(ctx context.Context, name string) (Info, error)
+	// List returns the entries of a folder, in any order. It may stop once it
+	// has limit of them. A file has no entries, so listing one is absence.
+	List(ctx context.Context, name string, limit int) ([]Entry, error)
+	// Open returns the current version of a file.
+	Open(ctx context.Context, name string) (Object, error)
+	// Locate returns the path or URL by which the user knows a name.
+	Locate(name string) string
+	// CloseIdle gives up the descriptors or connections that are not in use.
+	// The backend and its objects stay usable.
+	CloseIdle()
+}
+
+// An Object is one version of a file. It needs no closing: its backend takes
+// back what it holds, and opens the file again on demand.
+type Object interface {
+	Info() Info
+	// Read fills ranges that lie within the file, and returns how many bytes it
+	// has read. It gives the bytes of this version, or fails with [ErrStale].
+	Read(ctx context.Context, ranges []Range) (int, error)
+	// CloseIdle says that the object is unlikely to be read again.
+	CloseIdle()
+}
+
+// A Range is a buffer for the bytes of a file from Offset on.
+type Range struct {
+	Offset int64
+	Data   []byte
+}
+
+// A Resolver is a Backend in which a file may refer to one outside the source,
+// as the config of an experiment may refer to its raw data.
+type Resolver interface {
+	// Resolve returns a name for a reference that is absolute, or relative to dir.
+	Resolve(dir, reference string) string
+}
+
+// Info describes a file or a folder.
+type Info struct {
+	IsDir   bool
+	Size    int64
+	ModTime time.Time
+	// Version is never zero for a file.
+	Version Version
+	// FolderID is equal for all links to one folder. It is zero where the
+	// storage has no links.
+	FolderID [2]uint64
+}
+
+// SameFolder reports whether two links or names lead to one folder.
+func (i Info) SameFolder(other Info) bool {
+	return i.FolderID != [2]uint64{} && i.FolderID == other.FolderID
+}
+
+// An Entry is a name in a folder.
+type Entry struct {
+	Name string
+	// Info is complete if HasInfo is set. Otherwise the listing told only IsDir,
+	// and the rest takes a stat.
+	Info
+	HasInfo bool
+	// IsLink is all that a backend says about a link. [Path.List] then finds its
+	// Info, or else sets Err, in which case it may be a file or a folder.
+	IsLink bool
+	Err    error
+}
+
+// Newest returns the later of two times.
+func Newest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

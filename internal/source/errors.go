@@ -1,0 +1,45 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// The package comment says what these errors mean.
+var (
+	ErrNotFetched  = errors.New("its content was never fetched")
+	ErrNotRegular  = errors.New("not a regular file")
+	ErrTooLarge    = errors.New("over the limit")
+	ErrStale       = errors.New("changed since it was first read; `shardfs refresh` takes the change in")
+	ErrUnavailable = errors.New("the source is unavailable")
+)
+
+// IsTemporary reports whether an error says nothing about the data, because the
+// storage did not answer. Such an error must be passed on. It must never be
+// remembered, and nothing may be left out or defaulted because of it.
+func IsTemporary(err error) bool { return errors.Is(err, ErrUnavailable) }
+
+// Stale returns [ErrStale] for the file or folder at a location.
+func Stale(location string) error { return fmt.Errorf("%s: %w", location, ErrStale) }
+
+// An unavailableError is a backend's own error, which also matches ErrUnavailable.
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() error      { return e.error }
+func (unavailableError) Is(target error) bool { return target == ErrUnavailable }
+
+// classify gives a backend's error its location and one of the documented types.
+func classify(op string, p Path, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrStale):
+		return Stale(p.String())
+	case errors.Is(err, ErrNotFetched):
+		return fmt.Errorf("%s: %w", p, err)
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrNotRegular):
+		err = unavailableError{err}
+	}
+	return &fs.PathError{Op: op, Path: p.String(), Err: err}
+}

@@ -1,0 +1,119 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+)
+
+// A Path is a file or folder of a source, which need not exist. Paths are comparable.
+type Path struct {
+	source *Source
+	name   string
+}
+
+// Join returns the path of a name, or of slash-separated names, below p. It
+// cannot lead out of p.
+func (p Path) Join(name string) Path {
+	p.name = path.Join(p.name, path.Clean("/" + name)[1:])
+	return p
+}
+
+// Follow returns the path that a reference in a file leads to, if the reference
+// is absolute or relative to the folder p. Only local files may lie outside
+// their source.
+func (p Path) Follow(reference string) (Path, error) {
+	if resolver, ok := p.source.backend.(Resolver); ok {
+		return Path{p.source, resolver.Resolve(p.name, reference)}, nil
+	}
+	name := path.Join(p.name, reference)
+	if path.IsAbs(reference) || !fs.ValidPath(name) {
+		return Path{}, fmt.Errorf("%q lies outside the source %s", reference, p.source.Root())
+	}
+	return Path{p.source, name}, nil
+}
+
+// String returns the location by which the user knows p.
+func (p Path) String() string { return p.source.backend.Locate(p.name) }
+
+// Base returns the last name in p's location.
+func (p Path) Base() string { return path.Base(p.String()) }
+
+// Source returns the source that p is in.
+func (p Path) Source() *Source { return p.source }
+
+// Cache returns the cache for all that is read from p's source.
+func (p Path) Cache() *cache.Cache { return p.source.cache }
+
+// Stat describes p, and follows links.
+func (p Path) Stat() (info Info, err error) {
+	err = p.do("stat", Counts{Stats: 1}, func(ctx context.Context) (err error) {
+		info, err = p.source.backend.Stat(ctx, p.name)
+		return err
+	})
+	return info, err
+}
+
+// Version returns the version of the file at p, which is zero if it is absent.
+func (p Path) Version() (Version, error) {
+	info, err := p.Stat()
+	if errors.Is(err, fs.ErrNotExist) {
+		return Version{}, nil
+	}
+	return info.Version, err
+}
+
+// List returns the entries of the folder p, sorted by name.
+func (p Path) List() ([]Entry, error) {
+	entries, _, err := p.ListSome(math.MaxInt - 1)
+	return entries, err
+}
+
+// ListSome is List for a folder that may be huge. If that has more than limit
+// entries, it returns an arbitrary limit of them and reports that there are more.
+func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
+	err = p.do("list", Counts{Lists: 1}, func(ctx context.Context) (err error) {
+		entries, err = p.source.backend.List(ctx, p.name, limit+1)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	entries, more = entries[:min(len(entries), limit)], len(entries) > limit
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	var links []*Entry
+	for i := range entries {
+		if entries[i].IsLink {
+			links = append(links, &entries[i])
+		}
+	}
+	return entries, more, parallel.For(len(links), parallel.IO, func(i int) error {
+		link := links[i]
+		link.Info, link.Err = p.Join(link.Name).Stat()
+		link.HasInfo = link.Err == nil
+		return nil
+	})
+}
+
+// StatEntry describes an entry of the folder p. It takes an operation only if
+// the listing did not tell.
+func (p Path) StatEntry(e Entry) (Info, error) {
+	if e.HasInfo {
+		return e.Info, nil
+	}
+	return p.Join(e.Name).Stat()
+}
+
+// IsLitter reports whether a name is hidden, or is one that an operating system
+// or a file server leaves in folders. Such a name is never data.
+func IsLitter(name string) bool {
+	return strings.HasPrefix(name, ".") || name == "lost+found" || name == "__MACOSX" || name == "@eaDir"
+}

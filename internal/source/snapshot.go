@@ -1,0 +1,176 @@
+package source
+
+import (
+	"errors"
+	"hash/maphash"
+	"io/fs"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+)
+
+// A Snapshot is the recorded versions of a set of files, by their keys. Data
+// that is spread over many files, which are opened at different times, needs
+// one to keep old and new files apart. The zero Snapshot is empty. It is safe
+// for concurrent use.
+type Snapshot struct {
+	mu       sync.Mutex
+	versions map[uint64]Version // by the hash of the key
+}
+
+var keySeed = maphash.MakeSeed()
+
+// Check returns [ErrStale] if the snapshot has another version for a key. It
+// records a key that is new to it, until it holds limit of them.
+func (s *Snapshot) Check(key string, found Version, limit int) (known bool, err error) {
+	hash := maphash.String(keySeed, key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if before, ok := s.versions[hash]; ok {
+		return true, before.Check(found)
+	}
+	if s.versions == nil {
+		s.versions = make(map[uint64]Version)
+	}
+	if len(s.versions) < limit {
+		s.versions[hash] = found
+	}
+	return false, nil
+}
+
+// MaxSnapshotFiles is the usual limit of [TakeSnapshot]. So many files take
+// about 20 MiB, and some ten seconds on a network filesystem.
+const MaxSnapshotFiles = 1 << 18
+
+// maxSnapshotDepth is that of a chunk of 32 axes. It also ends a cycle of links.
+const maxSnapshotDepth = 33
+
+// A FolderSnapshot is a Snapshot of all files below a folder at one moment.
+type FolderSnapshot struct {
+	// Newest includes the folders, whose times move when a file is removed.
+	Newest time.Time
+	Size   int64
+	// Partial means that the folder has more files than the limit. A file that
+	// was not recorded counts as changed if it was touched after that moment.
+	Partial bool
+
+	dir   Path
+	taken time.Time
+	files Snapshot
+}
+
+// TakeSnapshot records up to limit files and folders below dir, starting with
+// the nearest. It passes over litter, but for the name .zarray.
+func TakeSnapshot(dir Path, limit int) (*FolderSnapshot, error) {
+	s, level := &FolderSnapshot{dir: dir, taken: time.Now()}, []Entry{{Name: "."}}
+	for depth := 0; len(level) > 0 && depth <= maxSnapshotDepth; depth++ {
+		limit -= len(level)
+		folders, err := s.record(level)
+		if err == nil {
+			level, err = s.list(folders, limit)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// record notes entries whose names are keys, and returns the keys of the folders.
+func (s *FolderSnapshot) record(entries []Entry) (folders []string, err error) {
+	err = parallel.For(len(entries), parallel.IO, func(i int) (err error) {
+		e := &entries[i]
+		e.Info, err = s.dir.StatEntry(*e)
+		if e.HasInfo = err == nil; !IsTemporary(err) {
+			return nil // a dangling link fails only the read that needs it
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		switch {
+		case !e.HasInfo:
+			continue
+		case e.IsDir:
+			folders = append(folders, e.Name)
+		default:
+			s.Size += e.Size
+			_, _ = s.files.Check(e.Name, e.Version, MaxSnapshotFiles) // each key is new
+		}
+		s.Newest = Newest(s.Newest, e.ModTime)
+	}
+	return folders, nil
+}
+
+// list returns up to limit entries of the folders, with keys for their names.
+func (s *FolderSnapshot) list(folders []string, limit int) (level []Entry, err error) {
+	for batch := range slices.Chunk(folders, parallel.IO) {
+		listings, more := make([][]Entry, len(batch)), make([]bool, len(batch))
+		err := parallel.For(len(batch), parallel.IO, func(i int) (err error) {
+			listings[i], more[i], err = s.dir.Join(batch[i]).ListSome(max(limit-len(level), 0))
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		s.Partial = s.Partial || slices.Contains(more, true)
+		for i, entries := range listings {
+			for _, e := range entries {
+				if len(level) >= limit {
+					s.Partial = true
+					return level, nil
+				}
+				if e.Name == ".zarray" || !IsLitter(e.Name) {
+					e.Name = path.Join(batch[i], e.Name)
+					level = append(level, e)
+				}
+			}
+		}
+	}
+	return level, nil
+}
+
+// Open opens the file at a key below the folder. It returns [ErrStale] for a
+// file that has changed, gone or come since the snapshot was taken.
+func (s *FolderSnapshot) Open(key string) (*File, error) {
+	file, openErr := s.dir.Join(key).Open()
+	var found Version
+	if openErr == nil {
+		found = file.info.Version
+	} else if !errors.Is(openErr, fs.ErrNotExist) {
+		return nil, openErr
+	}
+	known, err := s.files.Check(key, found, 0)
+	if !known {
+		err = s.checkUnrecorded(key, found)
+	}
+	switch {
+	case errors.Is(err, ErrStale):
+		return nil, Stale(s.dir.Join(key).String())
+	case err != nil:
+		return nil, err
+	}
+	return file, openErr
+}
+
+func (s *FolderSnapshot) checkUnrecorded(key string, found Version) (err error) {
+	if !s.Partial {
+		return Version{}.Check(found)
+	}
+	// If an absent file was removed, the nearest folder above it has changed.
+	for found.IsZero() && key != "." {
+		key = path.Dir(key)
+		if found, err = s.dir.Join(key).Version(); err != nil {
+			return err
+		}
+	}
+	if found.changedAfter(s.taken) {
+		return ErrStale
+	}
+	return nil
+}

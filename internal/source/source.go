@@ -1,0 +1,95 @@
+package source
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+)
+
+// maxOperations bounds the operations that one backend has in progress. Each
+// may occupy a thread for as long as the storage hangs.
+const maxOperations = 128
+
+// A Source is a backend together with its limits and its figures. It shares no
+// lock and no slot with any other source, and it outlasts a refresh.
+type Source struct {
+	// ctx is the life of the source and not of one request, because several
+	// readers may be waiting for the same operation.
+	ctx     context.Context
+	backend Backend
+	cache   *cache.Cache
+	turns   *semaphore.Weighted
+
+	mu      sync.Mutex // guards counts and pending
+	counts  Counts
+	pending list.List // of *Operation, oldest first
+}
+
+// New returns the source that a backend stores. It takes its own share of c.
+// Once ctx is done, every operation fails.
+func New(ctx context.Context, backend Backend, c *cache.Cache) *Source {
+	return &Source{ctx: ctx, backend: backend, cache: c.Share(), turns: semaphore.NewWeighted(maxOperations)}
+}
+
+// Root returns the file or folder that the user has named.
+func (s *Source) Root() Path { return Path{s, "."} }
+
+// CloseIdle gives up the descriptors or connections that are not in use.
+func (s *Source) CloseIdle() { s.backend.CloseIdle() }
+
+// Counts are the operations that have been sent to the storage. Each range of a
+// read counts as one.
+type Counts struct{ Opens, Reads, Stats, Lists int64 }
+
+// Plus returns the sum of two counts.
+func (c Counts) Plus(other Counts) Counts {
+	return Counts{c.Opens + other.Opens, c.Reads + other.Reads, c.Stats + other.Stats, c.Lists + other.Lists}
+}
+
+// Counts returns the operations so far.
+func (s *Source) Counts() Counts {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts
+}
+
+// An Operation is a request to the storage that has not been answered yet.
+type Operation struct {
+	Name  string // "open", "read", "stat" or "list"
+	Path  Path
+	Began time.Time
+}
+
+// Oldest returns the operation that has been waiting longest, if there is any.
+func (s *Source) Oldest() (Operation, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first := s.pending.Front(); first != nil {
+		return *first.Value.(*Operation), true
+	}
+	return Operation{}, false
+}
+
+// do runs one operation of the backend, and classifies its error.
+func (p Path) do(name string, count Counts, operation func(context.Context) error) error {
+	s := p.source
+	if err := s.turns.Acquire(s.ctx, 1); err != nil {
+		return classify(name, p, err)
+	}
+	defer s.turns.Release(1)
+	s.mu.Lock()
+	s.counts = s.counts.Plus(count)
+	place := s.pending.PushBack(&Operation{name, p, time.Now()})
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pending.Remove(place)
+	}()
+	return classify(name, p, operation(s.ctx))
+}

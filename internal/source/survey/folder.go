@@ -1,0 +1,185 @@
+// Package survey looks through a folder to find out what kind of source it is.
+//
+// Each kind of source searches the same tree of [Folder] values, and a Folder
+// remembers its listing. So the storage is walked once, however many kinds look.
+package survey
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// maxGlance is how many entries are listed before it is known that a folder is
+// no Zarr array, whose chunks may be millions.
+const maxGlance = 1000
+
+// zarrMetadata are the files that make a folder a Zarr array or group.
+var zarrMetadata = []string{"zarr.json", ".zarray", ".zgroup"}
+
+// A Folder is a folder that a search has come to. Has, Entries, IsZarr and
+// Subfolders may be called once Read has succeeded.
+type Folder struct {
+	source.Path
+	// Parent is nil for the folder at which the survey started.
+	Parent *Folder
+	Name   string
+	// Depth counts the folders above this one, without a Hub cache's own.
+	Depth int
+
+	info    func() (source.Info, error)
+	listing func() (*listing, error)
+	viaLink bool // it is a link, or lies below one
+	claimed bool
+}
+
+type listing struct {
+	entries    []source.Entry
+	subfolders []*Folder
+	isZarr     bool
+	checkout   *Folder // of a Hub cache
+}
+
+// Start begins a survey at dir, and reads nothing yet.
+func Start(dir source.Path) *Folder { return newFolder(dir, nil, source.Entry{Name: dir.Base()}) }
+
+func newFolder(dir source.Path, parent *Folder, entry source.Entry) *Folder {
+	f := &Folder{Path: dir, Parent: parent, Name: entry.Name, viaLink: entry.IsLink}
+	if parent != nil {
+		f.Depth, f.viaLink = parent.Depth+1, f.viaLink || parent.viaLink
+	}
+	f.listing, f.info = parallel.Once(f.list), parallel.Once(func() (source.Info, error) {
+		if entry.HasInfo {
+			return entry.Info, nil
+		}
+		return dir.Stat()
+	})
+	return f
+}
+
+// Info describes the folder. At the start of a survey that may be a file.
+func (f *Folder) Info() (source.Info, error) { return f.info() }
+
+// Read lists the folder, unless that has been done. It tries again after a failure.
+func (f *Folder) Read() error {
+	_, err := f.listing()
+	return err
+}
+
+func (f *Folder) listed() *listing {
+	l, err := f.listing()
+	if err != nil {
+		panic("survey: a folder was used without a successful Read")
+	}
+	return l
+}
+
+// Entries returns the folder's entries, sorted by name. It may lack some of a
+// Zarr array's.
+func (f *Folder) Entries() []source.Entry { return f.listed().entries }
+
+// IsZarr reports whether the folder is a Zarr array or group.
+func (f *Folder) IsZarr() bool { return f.listed().isZarr }
+
+// Has reports whether the folder has an entry of that name that is no folder.
+func (f *Folder) Has(name string) bool {
+	e, found := find(f.Entries(), name)
+	return found && !e.IsDir
+}
+
+func find(entries []source.Entry, name string) (source.Entry, bool) {
+	i, found := slices.BinarySearchFunc(entries, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) })
+	if !found {
+		return source.Entry{}, false
+	}
+	return entries[i], true
+}
+
+// Subfolders returns the folders in f, without litter. Links that could not be
+// followed are among them, since they may lead to folders, and reading one fails.
+func (f *Folder) Subfolders() []*Folder { return f.listed().subfolders }
+
+// Subfolder returns the one of [Folder.Subfolders] that has a name, or nil.
+func (f *Folder) Subfolder(name string) *Folder {
+	folders := f.Subfolders()
+	if i, found := slices.BinarySearchFunc(folders, name, func(f *Folder, name string) int { return strings.Compare(f.Name, name) }); found {
+		return folders[i]
+	}
+	return nil
+}
+
+// Below returns the names that lead to f from a folder above it.
+func (f *Folder) Below(top *Folder) []string {
+	if f == top {
+		return nil
+	}
+	return append(f.Parent.Below(top), f.Name)
+}
+
+// IsBelow reports whether top is f or a folder above it.
+func (f *Folder) IsBelow(top *Folder) bool {
+	return f == top || f.Parent != nil && f.Parent.IsBelow(top)
+}
+
+// Ancestor returns the folder on the way from top to f that lies depth names below top.
+func (f *Folder) Ancestor(top *Folder, depth int) *Folder {
+	for range len(f.Below(top)) - depth {
+		f = f.Parent
+	}
+	return f
+}
+
+func (f *Folder) list() (*listing, error) {
+	if repeats, err := f.repeatsAncestor(); repeats || err != nil {
+		return &listing{}, err
+	}
+	entries, more, err := f.ListSome(maxGlance)
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{entries: entries}
+	l.isZarr = slices.ContainsFunc(zarrMetadata, func(name string) bool { _, found := find(entries, name); return found })
+	if more && !l.isZarr {
+		if l.isZarr, err = hasZarrMetadata(f.Path); err == nil && !l.isZarr {
+			l.entries, err = f.List()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, e := range l.entries {
+		if (e.IsDir || e.Err != nil) && !source.IsLitter(e.Name) {
+			l.subfolders = append(l.subfolders, newFolder(f.Join(e.Name), f, e))
+		}
+	}
+	l.checkout, err = f.findCheckout(l)
+	return l, err
+}
+
+func hasZarrMetadata(dir source.Path) (bool, error) {
+	for _, name := range zarrMetadata {
+		if _, err := dir.Join(name).Stat(); !errors.Is(err, fs.ErrNotExist) {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// repeatsAncestor reports whether a link has led back to a folder above f. Such
+// a folder counts as empty.
+func (f *Folder) repeatsAncestor() (bool, error) {
+	for above := f.Parent; f.viaLink && above != nil; above = above.Parent {
+		mine, err := f.info()
+		if err != nil {
+			return false, err
+		}
+		if theirs, err := above.info(); err != nil || mine.SameFolder(theirs) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}

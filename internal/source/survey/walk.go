@@ -1,0 +1,122 @@
+package survey
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// A Step says how a walk goes on from a folder.
+type Step int
+
+// The steps.
+const (
+	Descend Step = iota
+	Skip         // do not look below this folder
+	Stop
+)
+
+// Limits on the search of a folder that has shown no source so far. It may be
+// anything, such as someone's home.
+const (
+	MaxDepth   = 10
+	MaxFolders = 2000
+)
+
+// Claim marks a folder as a source of one kind, which later walks pass over.
+func (f *Folder) Claim() { f.claimed = true }
+
+// Walk visits f and the folders below it, nearest first, and reads them in
+// parallel before it does. It does not descend into Zarr arrays and groups, and
+// goes from a Hugging Face cache straight to its checkout. A folder that cannot
+// be read is visited with its error. The calls of visit come in a fixed order,
+// on the caller's goroutine.
+func (f *Folder) Walk(visit func(folder *Folder, err error) Step) {
+	for level := []*Folder{f}; len(level) > 0; {
+		var next []*Folder
+		for batch := range slices.Chunk(level, parallel.IO) {
+			failures := make([]error, len(batch))
+			_ = parallel.For(len(batch), len(batch), func(i int) error { // each has its own error
+				failures[i] = parallel.Safely(batch[i].Read)
+				return nil
+			})
+			for i, folder := range batch {
+				step := visit(folder, failures[i])
+				if step == Stop {
+					return
+				}
+				if step == Descend && failures[i] == nil {
+					next = append(next, folder.next()...)
+				}
+			}
+		}
+		level = next
+	}
+}
+
+func (f *Folder) next() []*Folder {
+	folders := f.Subfolders()
+	if f.IsZarr() {
+		return nil
+	}
+	if checkout := f.Checkout(); checkout != f {
+		folders = []*Folder{checkout}
+	}
+	return slices.DeleteFunc(slices.Clone(folders), func(folder *Folder) bool { return folder.claimed })
+}
+
+// Search is Walk within [MaxDepth] and [MaxFolders], for the folders that can
+// be read. It returns the first error from visit. Otherwise it returns the
+// reason why some folder could not be read, as an [*UnreadError], if there was one.
+func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
+	visited := 0
+	f.Walk(func(folder *Folder, unread error) Step {
+		if visited++; visited > MaxFolders {
+			return Stop
+		}
+		if unread != nil {
+			err = Worse(err, &UnreadError{unread})
+			return Skip
+		}
+		step, failure := visit(folder)
+		if failure != nil {
+			err = failure
+			return Stop
+		}
+		if step == Descend && folder.Depth-f.Depth >= MaxDepth {
+			return Skip
+		}
+		return step
+	})
+	return err
+}
+
+// An UnreadError means that a search has passed over something that it could not
+// read, so that it may have missed a source.
+type UnreadError struct{ Cause error }
+
+func (e *UnreadError) Error() string { return e.Cause.Error() }
+func (e *UnreadError) Unwrap() error { return e.Cause }
+
+// Worse returns the one of two errors, which may be nil, that leaves more doubt.
+// A failure of the storage is worse than a refusal, and that than a dangling link.
+func Worse(a, b error) error {
+	rank := func(err error) int {
+		switch {
+		case err == nil:
+			return 0
+		case !source.IsTemporary(err):
+			return 1
+		case errors.Is(err, fs.ErrPermission):
+			return 2
+		}
+		return 3
+	}
+	if rank(b) > rank(a) {
+		return b
+	}
+	return a
+}

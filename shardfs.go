@@ -1,0 +1,147 @@
+// Package shardfs opens packed scientific data as a tree of ordinary files,
+// inside a Go program and without FUSE.
+//
+// A source is a file or folder that holds such data: a store of
+// electronic-structure calculations, a cache of language-model activations, a
+// Zarr or HDF5 hierarchy, an scGPT feature cache or a Perturb-seq experiment.
+// The tree is what `shardfs mount` would show of some sources, and docs/tree.md
+// describes its paths. Most of its files are in NumPy's .npy format, and are
+// decoded when they are read. A shard is a folder of a source that holds many
+// results.
+//
+// Package [github.com/shardfs/shardfs/zarrv3] reads a single Zarr array, and
+// package [github.com/shardfs/shardfs/fs] serves a tree over FUSE.
+package shardfs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/batches"
+)
+
+// Errors that [Open] and the reads of an [FS] may match, with [errors.Is].
+var (
+	// ErrUnavailable means that the storage has failed or refused. The same call
+	// may succeed later.
+	ErrUnavailable = source.ErrUnavailable
+	// ErrStale means that a source has changed since it was first read. Open it
+	// again to see the change.
+	ErrStale = source.ErrStale
+)
+
+// Options shape the tree. Each but Log means the same as the flag of its name,
+// and the zero value has the defaults.
+type Options struct {
+	// CacheSize is how many bytes of decoded data to keep; by default 512 MiB.
+	CacheSize int64
+	// Log takes warnings, and the shards that are left out because they are
+	// incomplete or damaged. It defaults to [slog.Default].
+	Log *slog.Logger
+	// Strict makes it an error for anything to be left out of the tree.
+	Strict bool
+	// Partial serves shards of which only some arrays were downloaded.
+	Partial bool
+	// Kind skips recognition: "calculations", "activations", "features", "cells" or "arrays".
+	Kind string
+
+	// Tier, Datasets, Where and Sample choose among calculations.
+	Tier     string
+	Datasets []string
+	Where    []string
+	Sample   int
+	// Only keeps the files that match one of these globs.
+	Only    []string
+	Density bool
+
+	// BatchSize adds /batches. Epochs is the number of shuffled epochs.
+	BatchSize     int64
+	BatchArrays   []string
+	DropRemainder bool
+	Epochs        int
+	// Seed is that of Sample, and of the first shuffled epoch.
+	Seed uint32
+
+	// TargetStd scales scGPT features; by default to 1.
+	TargetStd float64
+	// AllRoles adds the sealed roles of an experiment, which are held out for testing.
+	AllRoles bool
+}
+
+// An FS is the tree of some sources as they were first seen. It is safe for
+// concurrent use, and its open files also implement [io.ReaderAt] and [io.Seeker].
+//
+// Only a name that the tree does not have gives [fs.ErrNotExist]. A source file
+// that is lost does not.
+type FS struct {
+	root  views.Dir
+	close func()
+}
+
+// Open returns the tree of the sources, each of which is PATH or NAME=PATH. It
+// reads little until the tree is walked. Once ctx is done, every read that needs
+// a source fails.
+func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
+	switch {
+	case len(sources) == 0:
+		return nil, errors.New("shardfs: a source is needed")
+	case opts.CacheSize < 0 || opts.Sample < 0 || opts.BatchSize < 0 || opts.Epochs < 0:
+		return nil, errors.New("shardfs: CacheSize, Sample, BatchSize and Epochs must not be negative")
+	}
+	parsed := make([]catalog.Source, len(sources))
+	for i, arg := range sources {
+		parsed[i] = catalog.ParseSource(arg)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	c := cache.New(cmp.Or(opts.CacheSize, catalog.DefaultCacheSize))
+	catalog.Connect(ctx, parsed, c)
+	f := &FS{close: func() {
+		cancel()
+		for _, s := range parsed {
+			s.Files.CloseIdle()
+		}
+		c.Close()
+	}}
+	opened, err := catalog.Open(cmp.Or(opts.Log, slog.Default()), parsed, opts.internal())
+	if err != nil {
+		f.close()
+		return nil, err
+	}
+	f.root = opened.Root
+	return f, nil
+}
+
+func (o Options) internal() *catalog.Options {
+	return &catalog.Options{
+		Store: omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: o.Partial}, Kind: o.Kind, Strict: o.Strict,
+		Tier: o.Tier, Only: nilIfEmpty(o.Only), Density: o.Density,
+		Query:     query.Query{Datasets: nilIfEmpty(o.Datasets), Where: nilIfEmpty(o.Where), Sample: o.Sample, Seed: uint64(o.Seed)},
+		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,
+		Batches: batches.Options{Size: o.BatchSize, Arrays: o.BatchArrays, DropRemainder: o.DropRemainder, Epochs: int64(o.Epochs), Seed: int64(o.Seed)},
+	}
+}
+
+// nilIfEmpty makes an empty list mean the same as none.
+func nilIfEmpty(list []string) []string { return append([]string(nil), list...) }
+
+// Open implements [fs.FS].
+func (f *FS) Open(name string) (fs.File, error) { return tree.FS(f.root).Open(name) }
+
+// Root returns the tree in the form that package fs serves over FUSE.
+func (f *FS) Root() views.Dir { return f.root }
+
+// Close frees the descriptors and the cache. Reads that need a source fail afterwards.
+func (f *FS) Close() error {
+	f.close()
+	return nil
+}

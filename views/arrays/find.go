@@ -1,0 +1,44 @@
+package arrays
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
+)
+
+// maxSearchDepth is how far below a plain folder its arrays may lie.
+const maxSearchDepth = 8
+
+// FirstZarr returns the nearest Zarr array or group at or below top, or nil. With
+// nil, the error says if some folder could not be read, and so may hold one.
+func FirstZarr(top *survey.Folder) (found *survey.Folder, err error) {
+	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
+		switch {
+		case f.IsZarr():
+			found = f
+			return survey.Stop, nil
+		case f.Depth-top.Depth >= maxSearchDepth:
+			return survey.Skip, nil
+		}
+		return survey.Descend, nil
+	})
+	if found != nil {
+		return found, nil
+	}
+	return nil, err
+}
+
+var hdf5Extensions = []string{".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc", ".nc4"}
+
+// HDF5Files returns the files directly in f whose names say that they are HDF5.
+func HDF5Files(f *survey.Folder) (files []source.Path) {
+	for _, e := range f.Entries() {
+		if !e.IsDir && !source.IsLitter(e.Name) && slices.Contains(hdf5Extensions, strings.ToLower(path.Ext(e.Name))) {
+			files = append(files, f.Join(e.Name))
+		}
+	}
+	return files
+}

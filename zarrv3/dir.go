@@ -1,0 +1,74 @@
+package zarrv3
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/local"
+)
+
+// Options adjust [OpenDir]. The zero value has the defaults.
+type Options struct {
+	// CacheSize is how many bytes of decoded data the array may keep. With 0, it
+	// shares one cache of 256 MiB with all other such arrays.
+	CacheSize int64
+}
+
+// OpenDir opens the array in a folder: the one that has its zarr.json or .zarray.
+//
+// It first records the versions of the array's files. Reads give the array as
+// it was at that moment, or fail; they never mix old and new chunks. Once ctx
+// is done, the array frees its files and its memory, and reads may fail.
+func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
+	if opts.CacheSize < 0 {
+		return nil, fmt.Errorf("zarrv3: the cache size %d is negative", opts.CacheSize)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	c := sharedCache
+	if opts.CacheSize > 0 {
+		c = cache.New(opts.CacheSize)
+		context.AfterFunc(ctx, c.Close)
+	}
+	const descriptors = 32 // few, since a program may open many arrays
+	files := source.New(ctx, local.New(dir, descriptors), c)
+	context.AfterFunc(ctx, files.CloseIdle)
+	// A group has no chunks of its own, and may be far too large to record.
+	if node, err := Describe(StoreOf(files.Root().OpenAt), ""); err != nil {
+		return nil, err
+	} else if !node.IsArray {
+		return nil, fmt.Errorf("%s: %w", dir, errGroup)
+	}
+	snapshot, err := source.TakeSnapshot(files.Root(), source.MaxSnapshotFiles)
+	if err != nil {
+		return nil, err
+	}
+	return Open(StoreOf(snapshot.Open), "", files.Root().Cache())
+}
+
+// StoreOf returns the Store whose objects come from open. It is for shardfs
+// itself; other programs use [OpenDir], or implement [Store].
+func StoreOf(open func(key string) (*source.File, error)) Store { return sourceStore(open) }
+
+type sourceStore func(key string) (*source.File, error)
+
+func (open sourceStore) Open(key string) (Object, error) {
+	file, err := open(key)
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// versionOf goes by the size and the time of an object from another kind of Store.
+func versionOf(object Object) source.Version {
+	if file, ok := object.(*source.File); ok {
+		return file.Info().Version
+	}
+	return source.TagVersion(fmt.Sprint(object.Size(), object.ModTime().UnixNano()))
+}
