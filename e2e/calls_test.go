@@ -55,3 +55,57 @@ func TestMistypedCallsGetTheNearestName(t *testing.T) {
 		shardfs(t, strings.Fields(call)...).failed(t, 2, want)
 	}
 }
+
+func TestMistypedPathsGetTheNearestOne(t *testing.T) {
+	t.Parallel()
+	shardfs(t, "cat", sample("store"), "/p2/radical/oh_0_2/fock_b").failed(t, 1, `did you mean "p2/radicals/OH_0_2/fock_b.npy"?`)
+	shardfs(t, "ls", sample("acts"), "acts/tyo").failed(t, 1, `did you mean "acts/toy"?`)
+}
+
+func TestVerifyOfNothingFails(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	export(t, out, sample("store"), "--dataset", "radicals")
+	shardfs(t, "verify", out).failed(t, 1, "--checksums")
+	shardfs(t, "verify", out, sample("acts")).failed(t, 1, "--checksums")
+	for _, part := range []string{"0/1", "1/2"} {
+		shardfs(t, "verify", sample("store"), "--part", part, "--where", "nbas < 0").failed(t, 1, "nothing to check")
+		shardfs(t, "verify", sample("store"), "--part", part, "--where", "!is_uhf", "--only", "fock_b.npy").failed(t, 1, "nothing to check")
+	}
+	if got := shardfs(t, "verify", sample("store"), "--sample", "1", "--part", "9/10").succeeded(t); !strings.Contains(got, "read 0 files") {
+		t.Errorf("the last part is not empty: %s", got)
+	}
+}
+
+func TestAForgottenMountpointHidesNoSource(t *testing.T) {
+	t.Parallel()
+	point := mountpoint(t)
+	for _, name := range []string{"store", "acts", "training.zarr", "scgpt.h5", "replogle"} {
+		last := copySample(t, name)
+		t.Cleanup(func() { shardfs(t, "unmount", "--lazy", last) })
+		shardfs(t, "mount", sample("store"), last).failed(t, 2, "MOUNTPOINT", last)
+		shardfs(t, "run", sample("store"), "name="+last, "--", "true").failed(t, 2, "MOUNTPOINT", last)
+	}
+	noError(t, os.MkdirAll(point+"/p2/notes", 0o755))
+	shardfs(t, "mount", sample("acts"), point).succeeded(t)
+}
+
+func TestAFlagThatAppliesToNoSourceGetsAWarning(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--density", "--partial", "--target-std=2", "--all-roles", "--batch-size=2", "--epochs=2", "--seed=1"} {
+		name, _, _ := strings.Cut(flag, "=")
+		shardfs(t, "ls", flag, sample("acts")).failed(t, 0, "applies to no source", name)
+	}
+	quiet := shardfs(t, "ls", "--density", "--batch-size=2", "--epochs=2", "--seed=1", sample("store"), sample("training.zarr"), "/")
+	if quiet.succeeded(t); quiet.stderr != "" {
+		t.Error(quiet.stderr)
+	}
+}
+
+func TestTablesHaveTheFormula(t *testing.T) {
+	t.Parallel()
+	got := shardfs(t, "cat", sample("store"), "--where", `"O" in elements`, "tables/p1/radicals/formula.npy").succeeded(t)
+	if !strings.Contains(got, "'<U3'") || !strings.HasSuffix(strings.ReplaceAll(got, "\x00", ""), "\nHOO2H2O") {
+		t.Errorf("got %q", got)
+	}
+}

@@ -28,7 +28,7 @@ func cat(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	node, err := tree.Resolve(j.Root, name)
+	node, err := j.resolve(name)
 	if err != nil {
 		return err
 	}

@@ -19,18 +19,19 @@ func exportCommand() *cli.Command {
 		Name:      "export",
 		Usage:     "write the tree, or chosen calculations, to disk without FUSE",
 		ArgsUsage: "--to DEST SOURCE...",
-		Description: `With a selection or --only, the chosen calculations of one tier are written, and
-otherwise the whole tree. Each file appears whole or not at all, and running the
-same command again goes on where it stopped.
+		Description: `With a selection or --only, the chosen calculations of one tier and the chosen
+files are written, and otherwise the whole tree. Each file appears whole or not at
+all, and running the same command again goes on where it stopped.
 
 Examples:
   shardfs export --where 'nbas < 600' --only 'fock_*.npy,scalars.json' --to subset /lustre/omol
   shardfs export --dataset radicals --format npz --dry-run --to subset /lustre/omol
   shardfs export --sample 100 --format tar --to - /lustre/omol | ssh laptop tar x`,
 		Flags: append(treeFlags(),
-			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write into the folder `DEST`; for tar it is a file, or - for standard output"},
+			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write into the folder `DEST`; for tar it is a file (compressed if it ends in .zst or .gz), or - for standard output"},
 			&cli.StringFlag{Name: "format", Value: string(export.Files), Usage: "write `FORMAT`: files, npz (a file for each calculation) or tar"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the bytes and inodes needed, and write nothing"},
+			&cli.BoolFlag{Name: "checksums", Usage: "also write SHA256SUMS, which verify and sha256sum -c check the export against"},
 			partFlag()),
 		Action: exportTree,
 	}
@@ -41,7 +42,7 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	j, p, err := startPart(c)
+	j, p, err := startPart(c, operands(c))
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,10 @@ func exportTree(c *cli.Context) error {
 }
 
 func parseExportFlags(c *cli.Context) (export.Options, error) {
-	opts := export.Options{To: c.String("to"), Format: export.Format(c.String("format")), DryRun: c.Bool("dry-run")}
+	opts := export.Options{
+		To: c.String("to"), Format: export.Format(c.String("format")),
+		DryRun: c.Bool("dry-run"), Checksums: c.Bool("checksums"), Partial: c.Bool("partial"),
+	}
 	switch {
 	case !slices.Contains([]export.Format{export.Files, export.NPZ, export.Tar}, opts.Format):
 		return opts, usagef(c, "--format is files, npz or tar, not %q", opts.Format)

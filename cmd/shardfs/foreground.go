@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path"
@@ -10,6 +12,8 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
 )
 
 // stderrLog returns the logger of commands that run in the foreground.
@@ -53,6 +57,17 @@ func startJobAt(c *cli.Context, args []string) (*job, string, error) {
 	}
 	j, err := startJob(c, args[:len(args)-1], nil)
 	return j, cmp.Or(path.Clean("/" + args[len(args)-1])[1:], "."), err
+}
+
+// resolve returns the node at a path that the user has typed.
+func (j *job) resolve(name string) (views.Node, error) {
+	node, err := tree.Resolve(j.Root, name)
+	if errors.Is(err, views.ErrNotFound) {
+		if meant := tree.NearestPath(j.Root, name); meant != "" {
+			err = fmt.Errorf("%w; did you mean %q?", err, meant) //nolint:staticcheck // it is a question
+		}
+	}
+	return node, err
 }
 
 // eachListing visits the chosen calculations of each dataset.

@@ -38,6 +38,9 @@ func ls(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if _, err := j.resolve(name); err != nil {
+		return err
+	}
 	file, err := tree.FS(j.Root).Open(name)
 	if err != nil {
 		return err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/tree"
 )
 
 func partFlag() cli.Flag {
@@ -64,13 +63,13 @@ func slurmPart() (plan.Part, error) {
 }
 
 // startPart opens the sources and plans the work that --part asks for. With a
-// selection, that is the chosen calculations of one tier and nothing else.
-func startPart(c *cli.Context) (*job, *plan.Plan, error) {
+// selection, that is what it chooses and nothing else.
+func startPart(c *cli.Context, sources []string) (*job, *plan.Plan, error) {
 	part, err := parsePart(c)
 	if err != nil {
 		return nil, nil, err
 	}
-	j, err := startJob(c, operands(c), func(opts *catalog.Options) { opts.OneTier = opts.Selects() })
+	j, err := startJob(c, sources, func(opts *catalog.Options) { opts.ChosenOnly = opts.Selects() })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -80,20 +79,7 @@ func startPart(c *cli.Context) (*job, *plan.Plan, error) {
 
 // plan returns the work of one part of the job's tree.
 func (j *job) plan(part plan.Part) (*plan.Plan, error) {
-	root := j.Root
-	if j.spec.options.OneTier {
-		tier, err := tree.Lookup(root, j.Tiers[0])
-		if err != nil {
-			return nil, err
-		}
-		if n, _ := root.Len(); n > 2 { // the tier and its tables
-			j.Log.Warn("with a selection, sources that are not calculations are left out")
-		}
-		only := tree.NewFolder(tier.ModTime())
-		only.Add(j.Tiers[0], tier)
-		root = only
-	}
-	p, err := plan.New(root)
+	p, err := plan.New(j.Root)
 	if err != nil {
 		return nil, err
 	}

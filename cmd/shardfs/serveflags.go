@@ -1,13 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"log/slog"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon"
+	"github.com/shardfs/shardfs/internal/daemon/child"
 	"github.com/shardfs/shardfs/internal/daemon/mount"
 	"github.com/shardfs/shardfs/views"
 )
@@ -43,8 +47,32 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {
 		return t, err
 	}
-	t.point, err = mount.Prepare(t.point, paths)
+	typed := t.point
+	t.point, err = mount.Prepare(typed, paths)
+	// A source may also be a file, or be given as NAME=PATH.
+	if info, missing := os.Stat(typed); err == nil || missing != nil || !info.IsDir() {
+		err = cmp.Or(refuseSourceAsMountpoint(c, typed), err)
+	}
 	return t, err
+}
+
+// refuseSourceAsMountpoint catches a call whose MOUNTPOINT was forgotten, which
+// would mount over its last source.
+func refuseSourceAsMountpoint(c *cli.Context, point string) error {
+	if child.IsChild() { // the parent has checked, and the mount may be waiting for this process
+		return nil
+	}
+	last := []catalog.Source{catalog.ParseSource(point)}
+	isMounted := func() bool { _, err := mount.At(last[0].Path); return err == nil }
+	if isMounted() {
+		return nil
+	}
+	catalog.Connect(c.Context, last, cache.New(minCacheSize))
+	// Another rank may have mounted there in the meantime, and a tree can look like a source.
+	if what, ok := catalog.FindData(last[0].Files.Root()); ok && !isMounted() {
+		return usagef(c, "the last argument must be the MOUNTPOINT, but a mount on %s would hide the source %s; add an empty folder after the sources", point, what)
+	}
+	return nil
 }
 
 // serve is called in the serving process alone, since a flag may name a pipe

@@ -38,7 +38,7 @@ func treeFlags() []cli.Flag {
 		&cli.StringSliceFlag{Category: selecting, Name: "exclude-ids", TakesFile: true, KeepSpace: true, Usage: "drop those that `FILE` lists, in the same way"},
 		&cli.GenericFlag{Category: selecting, Name: "sample", Value: new(count), DefaultText: "all", Usage: "keep `N` drawn at random by --seed"},
 		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
-		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files of a calculation that match `GLOBS`, such as 'fock_*.npy,atoms/*'"},
+		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files that match `GLOBS`, such as 'fock_*.npy,atoms/*' or, of activations, 12.npy"},
 
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
@@ -67,11 +67,16 @@ func parseCacheSize(c *cli.Context) (int64, error) {
 type treeSpec struct {
 	sources []catalog.Source
 	options catalog.Options
+	scoped  []flagScope
 	cache   *cache.Cache
 }
 
 func (s *treeSpec) open(log *slog.Logger) (*catalog.Catalog, error) {
-	return catalog.Open(log, s.sources, &s.options)
+	opened, err := catalog.Open(log, s.sources, &s.options)
+	if err == nil {
+		warnOfIdleFlags(log, s.scoped, opened.Sources)
+	}
+	return opened, err
 }
 
 // parseTreeFlags resolves every path, so the result does not depend on the
@@ -84,7 +89,7 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := &treeSpec{cache: cache.New(cacheSize), options: catalog.Options{
+	spec := &treeSpec{scoped: scopedFlags(c), cache: cache.New(cacheSize), options: catalog.Options{
 		Store:   omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: c.Bool("partial")},
 		Kind:    c.String("kind"),
 		Strict:  c.Bool("strict"),

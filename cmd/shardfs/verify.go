@@ -1,24 +1,31 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/job/verify"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
 )
 
 func verifyCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "verify",
 		Usage:     "read everything and name what is damaged",
-		ArgsUsage: "SOURCE...",
-		Description: `The exit status is 1 if anything is damaged or incomplete. Compressed data has no
-checksum, so a flipped bit can decode without error; --physics finds such damage
-in Fock matrices and orbitals.
+		ArgsUsage: "SOURCE... | DEST...",
+		Description: `The exit status is 1 if anything is damaged or incomplete, or if there is nothing to
+check. Compressed data has no checksum, so a flipped bit can decode without error;
+--physics finds such damage in Fock matrices and orbitals. A folder that
+export --checksums wrote is checked against its lists.
 
 Examples:
   shardfs verify /lustre/omol
@@ -27,20 +34,66 @@ Examples:
 			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies"},
 			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
 			partFlag()),
-		Action: verifySources,
+		Action: verifyAll,
 	}
 }
 
-func verifySources(c *cli.Context) error {
-	physics := &verify.Physics{Tolerance: c.Float64("tolerance")}
-	if c.IsSet("tolerance") && (!c.Bool("physics") || physics.Tolerance <= 0 || math.IsNaN(physics.Tolerance)) {
+// A verification adds up the findings on all arguments.
+type verification struct {
+	verify.Totals
+	leftOut []error
+}
+
+func (v *verification) add(totals verify.Totals, leftOut []error) {
+	v.Files, v.Bytes, v.Damaged = v.Files+totals.Files, v.Bytes+totals.Bytes, v.Damaged+totals.Damaged
+	v.leftOut = append(v.leftOut, leftOut...)
+	for _, cause := range leftOut {
+		fmt.Println("left out:", cause)
+	}
+}
+
+func verifyAll(c *cli.Context) error {
+	if tolerance := c.Float64("tolerance"); c.IsSet("tolerance") && (!c.Bool("physics") || tolerance <= 0 || math.IsNaN(tolerance)) {
 		return usagef(c, "--tolerance goes with --physics, and is above 0")
 	}
+	part, err := parsePart(c)
+	if err != nil {
+		return err
+	}
+	var v verification
+	var sources []string
+	for _, arg := range operands(c) {
+		if !sumlist.IsExport(arg) {
+			sources = append(sources, arg)
+			continue
+		}
+		totals, leftOut, err := verify.Export(arg, part, os.Stdout)
+		if err != nil {
+			return err
+		}
+		v.add(totals, leftOut)
+	}
+	if sources != nil || len(operands(c)) == 0 {
+		if err := v.readSources(c, sources); err != nil {
+			return err
+		}
+	} else if flags := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return name == "part" }); len(flags) > 0 {
+		stderrLog().Warn("flags apply to no source: an export is checked against all of its lists", "flags", "--"+strings.Join(flags, ",--"))
+	}
+	_, err = fmt.Printf("read %d files (%s): %d damaged, %d left out\n", v.Files, humanize.IBytes(uint64(v.Bytes)), v.Damaged, len(v.leftOut))
+	if err == nil && (v.Damaged > 0 || len(v.leftOut) > 0) {
+		return exitCode(1)
+	}
+	return err
+}
+
+func (v *verification) readSources(c *cli.Context, sources []string) error {
+	physics := &verify.Physics{Tolerance: c.Float64("tolerance")}
 	var check verify.Check
 	if c.Bool("physics") {
 		check = physics.Check
 	}
-	j, p, err := startPart(c)
+	j, p, err := startPart(c, sources)
 	if err != nil {
 		return err
 	}
@@ -49,17 +102,49 @@ func verifySources(c *cli.Context) error {
 		return err
 	}
 	// A shard that has lost its last file looks just like one that is being written.
-	leftOut := j.Log.Causes()
-	for _, cause := range leftOut {
-		fmt.Println("left out:", cause)
-	}
+	v.add(totals, j.Log.Causes())
 	if check != nil {
 		fmt.Printf("physics: %d checked, %d flagged not mo_ok, %d without a Fock matrix or orbitals\n",
 			physics.Checked.Load(), physics.NotOK.Load(), physics.Unchecked.Load())
 	}
-	_, err = fmt.Printf("read %d files (%s): %d damaged, %d left out\n", totals.Files, humanize.IBytes(uint64(totals.Bytes)), totals.Damaged, len(leftOut))
-	if err == nil && (totals.Damaged > 0 || len(leftOut) > 0) {
-		return exitCode(1)
+	if totals.Damaged > 0 || len(j.Log.Causes()) > 0 {
+		return nil // the verification fails anyway, and with the better reason
 	}
-	return err
+	return j.refuseNothing(totals.Files > 0)
+}
+
+// refuseNothing fails if the job, in all its parts, has no file to check, or if
+// one of its sources has none.
+func (j *job) refuseNothing(hasRead bool) error {
+	if hasRead && len(j.Sources) == 1 {
+		return nil
+	}
+	hasShards := make(map[string]bool)
+	for dataset, err := range j.Store.Datasets(j.Store.TierNames()...) {
+		if err != nil {
+			return err
+		}
+		if dataset.ShardCount() > 0 {
+			hasShards[dataset.Source()] = true
+		}
+	}
+	for _, s := range j.Sources {
+		if s.Kind == "calculations" && !hasShards[s.Path] {
+			return fmt.Errorf("nothing to check in %s: it has no shard. An export can be checked only if it was made with --checksums", s.Path)
+		}
+	}
+	// The walk ends at the first file or error, which another part will come to.
+	errEnough := errors.New("enough")
+	if hasRead || tree.Walk("", j.Root, func(_ string, node views.Node, err error) error {
+		if _, isFile := node.(views.File); isFile {
+			return errEnough
+		}
+		return err
+	}) != nil {
+		return nil
+	}
+	if j.spec.options.Selects() {
+		return errors.New("nothing to check: the selection leaves no file")
+	}
+	return errors.New("nothing to check: the sources hold no file")
 }

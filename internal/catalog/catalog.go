@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
@@ -28,12 +27,15 @@ type Options struct {
 	Strict bool
 
 	// Tier is the one tier of calculations to serve. If it is empty, that is
-	// the highest there is under OneTier, and otherwise all are served.
-	Tier    string
+	// the highest there is under OneTier or ChosenOnly, and otherwise all are served.
+	Tier string
+	// OneTier is for commands that work on calculations alone, and so need some.
 	OneTier bool
-	Query   query.Query
-	Only    []string
-	Density bool
+	// ChosenOnly leaves out the tables, and the sources of which Only picks nothing.
+	ChosenOnly bool
+	Query      query.Query
+	Only       []string
+	Density    bool
 
 	TargetStd float64
 	AllRoles  bool
@@ -42,7 +44,7 @@ type Options struct {
 	Batches batches.Options
 }
 
-// Selects reports whether the options choose among calculations or their files.
+// Selects reports whether the options choose among calculations or among files.
 func (o *Options) Selects() bool { return o.Tier != "" || o.Only != nil || !o.Query.IsZero() }
 
 // DefaultCacheSize is the default of --cache-size.
@@ -71,21 +73,21 @@ func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error
 	if len(allowed) == 0 {
 		return nil, query.Mistakef("--kind is one of %s, not %q%s", strings.Join(Kinds(), ", "), opts.Kind, nearest.Hint(opts.Kind, Kinds()))
 	}
-	root, log := tree.NewFolder(time.Time{}), omission.NewLog(logger)
+	log := omission.NewLog(logger)
 	log.Strict = opts.Strict
-	c := &Catalog{Root: root, Log: log, Store: omol.NewStore(log, opts.Store), opts: opts}
+	c := &Catalog{Log: log, Store: omol.NewStore(log, opts.Store), opts: opts}
 	for _, s := range sources {
-		view, err := c.add(s, allowed)
-		if err != nil {
+		if err := c.add(s, allowed); err != nil {
 			return nil, err
-		}
-		if err := graft(root, view); err != nil {
-			return nil, fmt.Errorf("%s overlaps another source: %w; where names clash, NAME=PATH sets another", s.Path, err)
 		}
 	}
 	var err error
-	if c.calcs, err = c.calculations(); err == nil {
-		err = graft(root, c.calcs)
+	if c.calcs, err = c.calculations(); err != nil {
+		return nil, err
+	}
+	chosen, err := c.choose()
+	if err == nil {
+		c.Root, err = c.join(chosen)
 	}
 	if err == nil && opts.Strict {
 		err = c.scan()
@@ -93,17 +95,17 @@ func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error
 	return c, err
 }
 
-func (c *Catalog) add(s Source, allowed []*kind) (*tree.View, error) {
+func (c *Catalog) add(s Source, allowed []*kind) error {
 	found, err := recognise(s.Files.Root(), allowed)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if s.Kind = found.kind.name; found.depth > 0 && !s.named {
 		s.Name = defaultName(found.top.String())
 	}
 	view, err := found.kind.open(c, s.Name, found.top)
 	c.Sources, c.views = append(c.Sources, s), append(c.views, view)
-	return view, err
+	return err
 }
 
 // scan finds all omissions now, so that a strict job fails before it starts
@@ -119,23 +121,11 @@ func (c *Catalog) scan() error {
 	return nil
 }
 
-func graft(root *tree.Folder, view *tree.View) error {
-	if view == nil {
-		return nil
-	}
-	for _, g := range view.Grafts {
-		if err := root.Graft(g); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // calculations returns the one view of all calculation sources, if there are any.
 func (c *Catalog) calculations() (view *tree.View, err error) {
 	opts, all := c.opts, c.Store.TierNames()
 	switch {
-	case len(all) == 0 && (opts.Selects() || opts.OneTier):
+	case len(all) == 0 && (opts.Tier != "" || !opts.Query.IsZero() || opts.OneTier):
 		return nil, errors.New("there is nothing to select from: no source is a calculation store")
 	case len(all) == 0:
 		return view, nil
@@ -143,7 +133,7 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 		return nil, fmt.Errorf("the sources have no tier %s, only %s", opts.Tier, all[0])
 	case opts.Tier != "":
 		c.Tiers = []string{opts.Tier}
-	case opts.OneTier:
+	case opts.OneTier || opts.ChosenOnly:
 		c.Tiers = all[len(all)-1:]
 	default:
 		c.Tiers = all
@@ -151,7 +141,11 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.Log); err != nil {
 		return nil, err
 	}
-	return calcs.New(c.Log, c.Store, calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: opts.Only, Density: opts.Density})
+	return calcs.New(c.Log, c.Store, c.calcOptions())
+}
+
+func (c *Catalog) calcOptions() calcs.Options {
+	return calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: c.opts.Only, Density: c.opts.Density}
 }
 
 // Summarise describes the parts of each source.

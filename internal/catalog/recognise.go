@@ -185,3 +185,18 @@ func unrecognised(path source.Path, kinds []*kind, nearest string) error {
 	}
 	return fmt.Errorf("%s %w. Looked for:%s\nNearest: %s", path, ErrUnrecognised, &looked, nearest)
 }
+
+// FindData describes the source that root is or holds, if there is exactly one. It
+// passes over a folder that has p1/ or p2/ but no shard, as an export does.
+func FindData(root source.Path) (description string, ok bool) {
+	found, err := recognise(root, kinds)
+	if err != nil {
+		return "", false
+	}
+	if found.kind.name == "calculations" && !found.top.IsZarr() {
+		if shard, _ := arrays.FirstZarr(found.top); shard == nil {
+			return "", false
+		}
+	}
+	return fmt.Sprintf("%s (%s)", found.top, found.kind.name), true
+}

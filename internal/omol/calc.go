@@ -180,11 +180,17 @@ func (c Calc) warmColumns() {
 // over those that are damaged, which a read of the column will report.
 func (s *Shard) ColumnTime(like *Column) (time.Time, error) {
 	column := s.Layout.columns[like.Name]
-	if column == nil || column.array == nil {
+	var stored *packed
+	if slices.Contains(DerivedColumns, column) {
+		stored = s.Layout.AtomicNumbers.array
+	} else if column != nil {
+		stored = column.array
+	}
+	if stored == nil {
 		return s.ModTime(), nil
 	}
 	var written time.Time
-	a, err := s.open(column.array)
+	a, err := s.open(stored)
 	if err == nil {
 		written, err = a.lastWrite(0, array.Count(a.Shape()))
 	}

@@ -32,7 +32,7 @@ type view struct {
 	log     *omission.Log
 	store   *omol.Store
 	shown   map[string]bool // paths of the datasets on the way to a selected one
-	layouts sync.Map        // *omol.Layout to the *folder of its files
+	layouts sync.Map        // folderKey to *folder
 }
 
 // New returns the view of a store.
@@ -42,9 +42,6 @@ func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error)
 		for p := dataset.TreePath(); p != "."; p = path.Dir(p) {
 			v.shown[p] = true
 		}
-	}
-	if err := v.checkOnly(); err != nil {
-		return nil, err
 	}
 	var grafts []tree.Graft
 	for _, tier := range opts.Tiers {

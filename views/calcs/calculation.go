@@ -62,6 +62,11 @@ func (d *calcDir) ModTime() time.Time { return d.calc.Shard.ModTime() }
 func (d *calcDir) Origin() string     { return d.calc.Origin() }
 func (d *calcDir) Calc() omol.Calc    { return d.calc }
 
+// Unfiltered returns the calculation with the files that Only leaves out.
+func (d *calcDir) Unfiltered() views.Dir {
+	return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: d.all.view.folderOf(d.calc.Shard.Layout, false)}
+}
+
 // Len finds out which entries are present, because Entry cannot report that the
 // source did not answer. On a cold shard each may take several operations, so
 // they are then asked for together.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -158,54 +157,59 @@ func (f *folder) add(e entry) {
 	}
 }
 
-func (v *view) files(l *omol.Layout) *folder {
-	known, ok := v.layouts.Load(l)
+type folderKey struct {
+	layout   *omol.Layout
+	filtered bool
+}
+
+// files returns the files that are served of a layout's calculations.
+func (v *view) files(l *omol.Layout) *folder { return v.folderOf(l, v.Only != nil) }
+
+func (v *view) folderOf(l *omol.Layout, filtered bool) *folder {
+	key := folderKey{l, filtered}
+	known, ok := v.layouts.Load(key)
 	if !ok {
 		top := &folder{}
 		for _, e := range allFiles(l, v.Density) {
-			if v.Only == nil || slices.ContainsFunc(v.Only, e.matches) {
+			if !filtered || slices.ContainsFunc(v.Only, e.matches) {
 				top.add(e)
 			}
 		}
-		known, _ = v.layouts.LoadOrStore(l, top)
+		known, _ = v.layouts.LoadOrStore(key, top)
 	}
 	return known.(*folder)
 }
 
 // matches reports whether a glob matches the entry's path, or its folder.
 func (e entry) matches(glob string) bool {
-	whole, _ := path.Match(glob, e.name) // a malformed glob matches nothing, which checkOnly reports
+	whole, _ := path.Match(glob, e.name) // a malformed glob matches nothing, which IdleGlobs reports
 	folder, _, nested := strings.Cut(e.name, "/")
 	inside, _ := path.Match(strings.TrimSuffix(glob, "/"), folder)
 	return whole || nested && inside
 }
 
-// checkOnly refuses globs that leave nothing, and warns of each idle one.
-func (v *view) checkOnly() error {
-	if v.Only == nil {
-		return nil
-	}
-	idle, anyLayout := slices.Clone(v.Only), false
-	for listing, err := range v.store.Indexed(v.Tiers...) {
-		if err != nil && len(idle) == len(v.Only) {
-			return err
+// IdleGlobs returns the globs of opts.Only that are known to match no file of any
+// calculation.
+func IdleGlobs(store *omol.Store, opts Options) ([]string, error) {
+	idle, anyLayout := slices.Clone(opts.Only), false
+	for listing, err := range store.Indexed(opts.Tiers...) {
+		if err != nil && len(idle) == len(opts.Only) {
+			return nil, err
 		} else if err != nil { // the dataset that cannot be read may have the rest
-			return nil
+			return nil, nil
 		}
 		for _, layout := range listing.Layouts() {
 			anyLayout = true
-			for _, e := range allFiles(layout, v.Density) {
+			for _, e := range allFiles(layout, opts.Density) {
 				idle = slices.DeleteFunc(idle, e.matches)
 			}
 		}
 		if len(idle) == 0 {
-			return nil
+			break
 		}
 	}
-	if anyLayout && len(idle) == len(v.Only) {
-		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and density_*.npy needs --density",
-			strings.Join(idle, ","), strings.Join(v.Tiers, " or /"))
+	if !anyLayout {
+		return nil, nil
 	}
-	v.log.Warn("a glob of --only matches no file", "globs", strings.Join(idle, ","))
-	return nil
+	return idle, nil
 }

@@ -28,7 +28,7 @@ func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
 		return folder
 	}
 	for _, layout := range listing.Layouts() {
-		for _, column := range layout.Columns {
+		for _, column := range append(slices.Clip(layout.Columns), layout.Column("formula")) {
 			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) && !listing.Lacks(column) {
 				folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, column) })
 			}

@@ -3,7 +3,9 @@ package nearest
 
 import (
 	"fmt"
+	"iter"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -38,7 +40,39 @@ func Hint(typed string, known []string) string {
 	return fmt.Sprintf("; did you mean %q?", Name(typed, known))
 }
 
-func fold(name string) string { return strings.ToLower(name[:min(len(name), maxCompared)]) }
+// shortlistLength is how many names [Name] compares in a few milliseconds.
+const shortlistLength = 1000
+
+// Shortlist returns those of very many names that are worth giving to [Name].
+// A slip leaves what is before and after it, so it takes the names that differ
+// from typed over the shortest stretch, which is far cheaper to find than edits.
+func Shortlist(typed string, known iter.Seq[string]) []string {
+	var byStretch [maxCompared + 1][]string
+	typed = fold(typed)
+	for name := range known {
+		if n := changedStretch(typed, fold(name)); len(byStretch[n]) < shortlistLength {
+			byStretch[n] = append(byStretch[n], name)
+		}
+	}
+	names := slices.Concat(byStretch[:]...)
+	return names[:min(len(names), shortlistLength)]
+}
+
+// changedStretch returns the length of the longer text, without the start and
+// the end that both share.
+func changedStretch(a, b string) int {
+	start := commonStart(a, b)
+	a, b = a[start:], b[start:]
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return max(len(a), len(b))
+}
+
+func fold(name string) string {
+	name = strings.ToLower(name)
+	return name[:min(len(name), maxCompared)]
+}
 
 // distance counts the edits that turn typed into name. Leaving out the end of a
 // name (--cache for --cache-size) or its qualifier (nocc_a for mo.nocc_a) is one.

@@ -49,8 +49,11 @@ func Start(role Role, args []string, attr *syscall.SysProcAttr) (*Process, error
 	return &Process{Link: ours, cmd: cmd}, nil
 }
 
-// IsChild reports whether [Start] started this process. Call it before [Self].
-func IsChild() bool { return os.Getenv(roleVariable) != "" }
+// isChild is read at the start, since [Self] clears the variable.
+var isChild = os.Getenv(roleVariable) != ""
+
+// IsChild reports whether [Start] started this process.
+func IsChild() bool { return isChild }
 
 // Self returns the role of this process and its link to the parent. It may be
 // called once.

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"path"
 	"path/filepath"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source/local"
@@ -40,21 +38,33 @@ type Options struct {
 	Version string
 	// Sources must not be written into.
 	Sources []string
-	DryRun  bool
+	// Partial says that the sources may lack arrays that were not downloaded.
+	Partial bool
+	// Checksums asks for a list of them. One that is in To is kept up in any case.
+	Checksums bool
+	DryRun    bool
 	// Log gets what cannot be read, which the export goes on without.
 	Log *slog.Logger
 }
 
 // Totals say what an export did, or would do.
 type Totals struct {
+	// Files and Bytes count what was written.
 	Files, Folders, Bytes int64
-	// Kept is how many of the files were there already.
+	// Kept is how many files were there already.
 	Kept int64
 }
 
 type exporter struct {
 	Options
 	files, folders, bytes, kept, failed atomic.Int64
+
+	part       plan.Part
+	sums       *checksums // nil if no list is written
+	shardSizes sync.Map   // *omol.Shard to a function that returns its size
+	// unchecked counts the earlier files that could not be compared with the source.
+	unchecked      atomic.Int64
+	firstUnchecked atomic.Pointer[string]
 }
 
 // ErrIncomplete means that an export has run to its end, but lacks what it could not read.
@@ -62,7 +72,10 @@ var ErrIncomplete = errors.New("the export is incomplete")
 
 // Run exports the items of a plan.
 func Run(p *plan.Plan, opts Options) (Totals, error) {
-	e := &exporter{Options: opts}
+	e := &exporter{Options: opts, part: p.Part}
+	if opts.Checksums {
+		e.sums = newChecksums()
+	}
 	err := e.refuseSources(p)
 	if err == nil {
 		bar := progress.New("exporting", int64(p.Len()))
@@ -73,6 +86,10 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 		}
 		bar.Finish()
 	}
+	if first := e.firstUnchecked.Load(); first != nil {
+		e.Log.Warn("kept earlier files that may be from another version of their calculation, since this export cannot compare them; export them again to be sure",
+			"count", e.unchecked.Load(), "example", e.pathOf(*first))
+	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)
 	}
@@ -80,67 +97,6 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 		err = fmt.Errorf("%w: %d of its files or folders could not be read", ErrIncomplete, n)
 	}
 	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load()}, err
-}
-
-func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
-	for _, dir := range slices.Concat([]plan.Item{{}}, p.Dirs) {
-		if _, err := e.makeDir(dir.Path); err != nil {
-			return err
-		}
-	}
-	// Half the workers wait for the disk at any time.
-	err := p.Each(2*parallel.Cores, func(item plan.Item, err error) error {
-		defer bar.Add(1)
-		switch {
-		case err != nil:
-			return e.skipDamaged(item.Path, sourceError{err})
-		case item.Record && e.Format == NPZ:
-			return e.skipDamaged(item.Path, e.exportNPZ(item))
-		default:
-			return e.exportNode(item.Path, item.Node, "")
-		}
-	})
-	for i := 0; i < len(p.Dirs) && err == nil; i++ {
-		err = e.setTime(p.Dirs[i].Path, p.Dirs[i].Node.ModTime())
-	}
-	return err
-}
-
-// exportNode writes a file of a record of that origin, or a directory with all below it.
-func (e *exporter) exportNode(at string, node views.Node, origin string) error {
-	if file, ok := node.(views.File); ok {
-		write := func(w io.Writer) error { return copyFile(w, file) }
-		return e.skipDamaged(at, e.place(at, product{size: file.Size(), modTime: file.ModTime(), origin: origin, write: write}))
-	}
-	dir := node.(views.Dir)
-	if bound, ok := dir.(tree.Bound); ok {
-		origin = bound.Origin()
-	}
-	entries, err := tree.Entries(dir)
-	if err != nil {
-		return e.skipDamaged(at, sourceError{err})
-	}
-	existed, err := e.makeDir(at)
-	if err != nil {
-		return err
-	}
-	for i, entry := range entries {
-		child, err := dir.Child(i)
-		if err != nil {
-			err = e.skipDamaged(path.Join(at, entry.Name), sourceError{err})
-		} else {
-			err = e.exportNode(path.Join(at, entry.Name), child, origin)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if existed && origin != "" {
-		if err := e.removeOutdated(at, origin, dir); err != nil {
-			return err
-		}
-	}
-	return e.setTime(at, dir.ModTime())
 }
 
 // A sourceError is a failure to read the tree, as opposed to one to write it.

@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"io"
 
-	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -22,11 +21,11 @@ type member struct {
 	file views.File
 }
 
-// exportNPZ writes a record as np.savez would: an uncompressed zip archive.
-func (e *exporter) exportNPZ(item plan.Item) error {
+// exportNPZ writes a calculation as np.savez would: an uncompressed zip archive.
+func (e *exporter) exportNPZ(at, origin string, calc calculation) error {
 	var members []member
-	archive := product{size: zipEndSize}
-	err := tree.Walk("", item.Node, func(name string, node views.Node, err error) error {
+	archive := product{size: zipEndSize, origin: origin}
+	err := tree.Walk("", calc, func(name string, node views.Node, err error) error {
 		if file, ok := node.(views.File); ok {
 			members = append(members, member{name, file})
 			archive.recipe += name + "\n"
@@ -38,14 +37,11 @@ func (e *exporter) exportNPZ(item plan.Item) error {
 	if err != nil {
 		return sourceError{err}
 	}
-	if bound, ok := item.Node.(tree.Bound); ok {
-		archive.origin = bound.Origin()
-	}
 	if len(members) == 0 {
-		return e.removeIfOutdated(item.Path+".npz", archive.origin, false)
+		return e.reviewArchive(at, origin, calc)
 	}
 	archive.write = func(w io.Writer) error { return writeZip(w, members) }
-	return e.place(item.Path+".npz", archive)
+	return e.place(at, archive)
 }
 
 func writeZip(to io.Writer, members []member) error {

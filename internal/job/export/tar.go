@@ -3,15 +3,24 @@ package export
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/job/sumlist"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -30,61 +39,109 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 	if err := os.MkdirAll(filepath.Dir(e.To), 0o755); err != nil {
 		return err
 	}
+	if _, err := sweep(filepath.Dir(e.To), true); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
 	// The tasks of a job array are easily given one name for all their archives.
-	mine := stamp{Sources: digest(e.Sources), Origin: digest(p.Part.Index), Rest: digest(p.Part.Count)}
+	mine := stamp{Sources: digest(e.Sources), Origin: digest(p.Part.Index), Recipe: digest(p.Part.Count), Version: stampVersion}
 	stamped := atomicfile.Options{Mode: 0o644, Finish: func(temp string) error { mine.write(temp); return nil }}
 	return atomicfile.Write(e.To, stamped, func(w io.Writer) error {
-		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Rest == mine.Rest && s != mine {
+		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Recipe == mine.Recipe && s.Origin != mine.Origin {
 			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, p.Part)
 		}
 		return write(w)
 	})
 }
 
+// compressor returns what compresses an archive as its name asks. A dry run
+// reads no content, so it cannot tell how well that compresses.
+func (e *exporter) compressor(w io.Writer) (io.WriteCloser, error) {
+	switch extension := filepath.Ext(e.To); {
+	case e.DryRun:
+	case extension == ".gz":
+		return gzip.NewWriter(w), nil
+	case extension == ".zst":
+		return zstd.NewWriter(w)
+	}
+	return nopCloser{w}, nil
+}
+
+type nopCloser struct{ io.Writer }
+
+func (nopCloser) Close() error { return nil }
+
 // writeTar stops at a file that fails halfway, since a stream cannot take it back.
 func (e *exporter) writeTar(to io.Writer, p *plan.Plan, bar *progress.Bar) error {
 	buffered := bufio.NewWriterSize(to, 256<<10)
-	counted := countingWriter{buffered, e}
-	archive := tar.NewWriter(counted)
-	add := func(at string, node views.Node, err error) error {
-		if err != nil {
-			return e.skipDamaged(at, sourceError{err})
-		}
-		header := &tar.Header{Typeflag: tar.TypeDir, Name: at + "/", Mode: 0o755, ModTime: node.ModTime().Truncate(time.Second)}
-		file, isFile := node.(views.File)
-		if isFile {
-			header.Typeflag, header.Name, header.Mode, header.Size = tar.TypeReg, at, 0o644, file.Size()
-		}
-		if err := archive.WriteHeader(header); err != nil || !isFile {
-			return err
-		}
-		if e.DryRun {
-			return writeZeros(archive, file.Size())
-		}
-		if err := tree.Copy(archive, file); err != nil {
-			return fmt.Errorf("%s: %w", at, err)
-		}
-		return nil
+	compressed, err := e.compressor(countingWriter{buffered, &e.bytes})
+	if err != nil {
+		return err
 	}
+	archive := &tarWriter{Writer: tar.NewWriter(compressed), exporter: e}
+	if err := errors.Join(archive.addAll(p, bar), compressed.Close()); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+type tarWriter struct {
+	*tar.Writer
+	*exporter
+	newest time.Time
+}
+
+func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 	for _, dir := range p.Dirs {
-		if err := add(dir.Path, dir.Node, nil); err != nil {
+		if err := t.add(dir.Path, dir.Node, nil); err != nil {
 			return err
 		}
 	}
 	err := p.Each(1, func(item plan.Item, err error) error {
 		defer bar.Add(1)
 		if err != nil {
-			return add(item.Path, nil, err)
+			return t.add(item.Path, nil, err)
 		}
-		return tree.Walk(item.Path, item.Node, add)
+		return tree.Walk(item.Path, item.Node, t.add)
 	})
+	if err == nil && t.sums != nil {
+		var list bytes.Buffer
+		if err = writeList(&list, t.sums.byPath); err == nil {
+			err = t.add(sumlist.Name(t.part), tree.BytesFile(list.Bytes(), t.newest), nil)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if err := archive.Close(); err != nil {
+	return t.Close()
+}
+
+// add is a [tree.WalkFunc].
+func (t *tarWriter) add(at string, node views.Node, err error) error {
+	if err != nil {
+		return t.skipDamaged(at, sourceError{err})
+	}
+	t.newest = source.Newest(t.newest, node.ModTime())
+	header := &tar.Header{Typeflag: tar.TypeDir, Name: at + "/", Mode: 0o755, ModTime: node.ModTime().Truncate(time.Second)}
+	file, isFile := node.(views.File)
+	if isFile {
+		header.Typeflag, header.Name, header.Mode, header.Size = tar.TypeReg, at, 0o644, file.Size()
+	}
+	if err := t.WriteHeader(header); err != nil || !isFile {
 		return err
 	}
-	return buffered.Flush()
+	content := fileProduct(file, "")
+	if t.sums != nil {
+		sum := new(sumlist.Sum)
+		content = content.summing(sum)
+		t.sums.note(at, sum)
+	}
+	if t.DryRun {
+		return writeZeros(t, file.Size())
+	}
+	if err := content.write(t); err != nil {
+		return fmt.Errorf("%s: %w", at, err)
+	}
+	return nil
 }
 
 var zeros [4 << 20]byte
@@ -97,11 +154,11 @@ func writeZeros(w io.Writer, count int64) (err error) {
 }
 
 type countingWriter struct {
-	w io.Writer
-	e *exporter
+	w     io.Writer
+	count *atomic.Int64
 }
 
 func (c countingWriter) Write(data []byte) (int, error) {
-	c.e.bytes.Add(int64(len(data)))
+	c.count.Add(int64(len(data)))
 	return c.w.Write(data)
 }

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+)
+
+// A flagScope is a flag that has an effect only on some kinds of source.
+type flagScope struct {
+	name  string
+	kinds []string
+	// with, if set, names flags of which any gives this one an effect anyway.
+	with []string
+}
+
+// flagScopes lacks the flags that select calculations, which are an error without any.
+var flagScopes = []flagScope{
+	{name: "density", kinds: []string{"calculations"}},
+	{name: "partial", kinds: []string{"calculations"}},
+	{name: "physics", kinds: []string{"calculations"}},
+	{name: "target-std", kinds: []string{"features"}},
+	{name: "all-roles", kinds: []string{"cells"}},
+	{name: "batch-size", kinds: []string{"arrays"}},
+	{name: "epochs", kinds: []string{"cells"}, with: []string{"batch-size"}},
+	{name: "seed", with: []string{"sample", "batch-size"}},
+}
+
+// scopedFlags returns the flags of a call that need a certain kind of source.
+func scopedFlags(c *cli.Context) []flagScope {
+	return slices.DeleteFunc(slices.Clone(flagScopes), func(flag flagScope) bool {
+		return !c.IsSet(flag.name) || slices.ContainsFunc(flag.with, c.IsSet)
+	})
+}
+
+func warnOfIdleFlags(log *slog.Logger, flags []flagScope, sources []catalog.Source) {
+	for _, flag := range flags {
+		if slices.ContainsFunc(sources, func(s catalog.Source) bool { return slices.Contains(flag.kinds, s.Kind) }) {
+			continue
+		}
+		needs := slices.Clone(flag.kinds)
+		for _, other := range flag.with {
+			needs = append(needs, dashed(other))
+		}
+		log.Warn("a flag applies to no source", "flag", dashed(flag.name), "needs", strings.Join(needs, " or "))
+	}
+}

@@ -1,0 +1,73 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views/calcs"
+)
+
+// A choice is how --only applies to the views.
+type choice struct {
+	calcs    bool                // the calculations are served; their view applies the globs itself
+	filtered map[*tree.View]bool // the other views that are served, and whether through the globs
+}
+
+// choose decides which views are served. It refuses globs that leave nothing,
+// and warns of each that is idle.
+func (c *Catalog) choose() (choice, error) {
+	chosen := choice{calcs: c.calcs != nil, filtered: make(map[*tree.View]bool)}
+	only := c.opts.Only
+	idle := slices.Clone(only)
+	if c.calcs != nil && only != nil {
+		var err error
+		if idle, err = calcs.IdleGlobs(c.Store, c.calcOptions()); err != nil {
+			return chosen, err
+		}
+		chosen.calcs = len(idle) < len(only)
+	}
+	for i, view := range c.views {
+		if view == nil {
+			continue
+		}
+		found := tree.NonePicked
+		for _, glob := range only {
+			if found == tree.SomePicked && !slices.Contains(idle, glob) {
+				continue
+			}
+			finding := tree.Globs{glob}.Search(view)
+			if found = max(found, finding); finding != tree.NonePicked {
+				idle = slices.DeleteFunc(idle, func(other string) bool { return other == glob })
+			}
+		}
+		switch {
+		case found == tree.SomePicked, found == tree.Undecided && !chosen.calcs:
+			chosen.filtered[view] = true
+		case !c.opts.ChosenOnly && (only == nil || chosen.calcs):
+			// Globs that are all about calculations say nothing about this source.
+			chosen.filtered[view] = false
+		default:
+			c.Log.Warn("the selection chooses nothing of a source, which is left out", "source", c.Sources[i].Path)
+		}
+	}
+	return chosen, c.reportIdle(idle, chosen)
+}
+
+func (c *Catalog) reportIdle(idle []string, chosen choice) error {
+	switch globs := strings.Join(idle, ","); {
+	case len(idle) == 0:
+	case len(idle) == len(c.opts.Only) && c.calcs == nil:
+		return query.Mistakef("--only %q matches no file; globs look like 12.npy or obs/*, and `shardfs ls` shows the names", globs)
+	case len(idle) == len(c.opts.Only), c.opts.OneTier && !chosen.calcs:
+		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and density_*.npy needs --density",
+			strings.Join(c.opts.Only, ","), strings.Join(c.Tiers, " or /"))
+	default:
+		c.Log.Warn("a glob of --only matches no file", "globs", globs)
+	}
+	if c.calcs != nil && !chosen.calcs {
+		c.Log.Warn("--only matches no file of a calculation, so calculations are left out")
+	}
+	return nil
+}
