@@ -23,11 +23,11 @@ type hdf5File struct {
 	log   *omission.Log
 	cache *cache.Cache
 	time  time.Time
-	paths func() map[hdf5.Reference]string
 
-	mu      sync.Mutex // guards all below
-	origins map[hdf5.Reference]string
-	repeats int
+	mu       sync.Mutex // guards all below
+	origins  map[hdf5.Reference]string
+	repeats  int
+	repeated map[string]bool // the paths whose entries repeats has counted
 }
 
 type (
@@ -48,7 +48,7 @@ func openHDF5(log *omission.Log, path source.Path) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := &hdf5File{log: log, cache: path.Cache(), time: info.ModTime, paths: sync.OnceValue(root.Paths), origins: make(map[hdf5.Reference]string)}
+	file := &hdf5File{log: log, cache: path.Cache(), time: info.ModTime, origins: make(map[hdf5.Reference]string), repeated: make(map[string]bool)}
 	return &hdf5Group{hdf5Node{file, root}}, nil
 }
 
@@ -63,7 +63,12 @@ func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 		return nil, time.Time{}, err
 	}
 	var document pyjson.Object
+	paths := sync.OnceValues(n.object.Paths) // for this call only, so no error is remembered
 	for _, a := range attributes {
+		value, err := jsonValue(a.Value, paths)
+		if err != nil {
+			a.Err = n.object.Errorf("attribute %q: %w", a.Name, err)
+		}
 		switch {
 		case errors.Is(a.Err, errors.ErrUnsupported):
 			if err := n.file.log.LeaveOut("an attribute", a.Err); err != nil {
@@ -72,32 +77,38 @@ func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 		case a.Err != nil:
 			return nil, time.Time{}, a.Err
 		default:
-			document = append(document, pyjson.Member{Key: a.Name, Value: n.file.jsonValue(a.Value)})
+			document = append(document, pyjson.Member{Key: a.Name, Value: value})
 		}
 	}
 	return pyjson.Document(document), n.file.time, nil
 }
 
 // jsonValue gives a reference as its object's path, or null if that has none.
-func (f *hdf5File) jsonValue(value any) any {
+func jsonValue(value any, paths func() (*hdf5.Paths, error)) (_ any, err error) {
 	switch v := value.(type) {
 	case hdf5.Reference:
-		if path, ok := f.paths()[v]; ok {
-			return path
+		all, err := paths()
+		if err != nil {
+			return nil, err
 		}
-		return nil
+		path, err := all.Of(v)
+		if path == "" {
+			return nil, err
+		}
+		return path, nil
 	case []any:
-		for i, item := range v {
-			v[i] = f.jsonValue(item)
+		for i := 0; i < len(v) && err == nil; i++ {
+			v[i], err = jsonValue(v[i], paths)
 		}
 	case []hdf5.Attribute:
 		object := make(pyjson.Object, len(v))
-		for i, field := range v {
-			object[i] = pyjson.Member{Key: field.Name, Value: f.jsonValue(field.Value)}
+		for i := 0; i < len(v) && err == nil; i++ {
+			object[i].Key = v[i].Name
+			object[i].Value, err = jsonValue(v[i].Value, paths)
 		}
-		return object
+		return object, err
 	}
-	return value
+	return value, err
 }
 
 func (g *hdf5Group) isSame(other group) bool {
@@ -123,8 +134,11 @@ func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 		f.origins[group.Reference()] = group.String()
 		return true
 	}
-	f.repeats += entries
-	return f.repeats <= maxRepeats
+	// A group is listed again after a failed read, and for each summary.
+	if !f.repeated[group.String()] && f.repeats+entries <= maxRepeats {
+		f.repeated[group.String()], f.repeats = true, f.repeats+entries
+	}
+	return f.repeated[group.String()]
 }
 
 func (g *hdf5Group) member(name string) (node, error) {

@@ -58,6 +58,18 @@ func firstElements(o *Object) (any, error) {
 	return data, a.Read(data, 0)
 }
 
+func pathOfTarget(root *Object) (any, error) {
+	target, err := root.Attribute("target")
+	if err != nil {
+		return nil, err
+	}
+	paths, err := root.Paths()
+	if err != nil {
+		return nil, err
+	}
+	return paths.Of(target.(Reference))
+}
+
 func TestAFailedReadIsReportedAndForgotten(t *testing.T) {
 	names := func(o *Object) (any, error) { return o.Names() }
 	attributes := func(o *Object) (any, error) {
@@ -65,7 +77,7 @@ func TestAFailedReadIsReportedAndForgotten(t *testing.T) {
 		return len(all), err
 	}
 	structure := []operation{
-		attributes, at("many", names), at("many", attributes), at("a/soft", firstElements),
+		attributes, pathOfTarget, at("many", names), at("many", attributes), at("a/soft", firstElements),
 		at("many", func(o *Object) (any, error) { return o.Attribute("n11") }),
 	}
 	layouts := []operation{
@@ -133,6 +145,22 @@ func TestADamagedAttributeIsNotTakenForAnAbsentOne(t *testing.T) {
 	data[bytes.Index(data, []byte("largest\x00"))-prefixSize] = 0 // its version
 	if value, err := must(get(data, "")).Attribute("largest"); err == nil {
 		t.Errorf("got %v and no error", value)
+	}
+}
+
+func TestAReferenceIntoADamagedGroupIsAnError(t *testing.T) {
+	data := sample(t, "structure_latest.h5")
+	root := must(get(data, ""))
+	inner, elsewhere := must(root.Get("a/b")).Reference(), must(root.Get("many")).Reference()
+	data[must(root.Get("a")).Reference()] ^= 0xff
+	paths := must(must(get(data, "")).Paths())
+	if path, err := paths.Of(inner); err == nil {
+		t.Errorf("an object in the damaged group is at %q", path)
+	}
+	for reference, want := range map[Reference]string{elsewhere: "/many", root.Reference(): "/", 0: ""} {
+		if path, err := paths.Of(reference); err != nil || path != want {
+			t.Errorf("got %q and %v, want %q", path, err, want)
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ type file struct {
 	addressSize, lengthSize int
 	superblock              superblock
 
-	pages, groups, collections cache.Owner
+	pages, groups, collections, paths cache.Owner
 }
 
 const (
@@ -44,7 +44,7 @@ const (
 func Open(source Source, c *cache.Cache) (*Object, error) {
 	f := &file{
 		source: source, cache: c,
-		pages: cache.NewOwner(), groups: cache.NewOwner(), collections: cache.NewOwner(),
+		pages: cache.NewOwner(), groups: cache.NewOwner(), collections: cache.NewOwner(), paths: cache.NewOwner(),
 	}
 	start, err := f.findSuperblock()
 	if err == nil {

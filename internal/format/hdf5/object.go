@@ -60,22 +60,6 @@ func (o *Object) Dereference(r Reference) (*Object, error) {
 	return o.file.object(int64(r), fmt.Sprintf("object at %d", r))
 }
 
-// Paths returns a shortest path of hard links to each object below a group.
-// What cannot be read has no paths below it.
-func (o *Object) Paths() map[Reference]string {
-	paths := map[Reference]string{o.Reference(): o.path}
-	for queue := []Reference{o.Reference()}; len(queue) > 0; queue = queue[1:] {
-		links, _ := o.file.links(int64(queue[0]))
-		for _, l := range links {
-			if _, seen := paths[Reference(l.address)]; l.kind == hardLink && !seen {
-				paths[Reference(l.address)] = join(paths[queue[0]], l.name)
-				queue = append(queue, Reference(l.address))
-			}
-		}
-	}
-	return paths
-}
-
 func join(group, path string) string { return strings.TrimSuffix(group, "/") + "/" + path }
 
 // String names the file and the path that led to o.
