@@ -127,6 +127,9 @@ func (d *openDir) ReadDir(limit int) ([]fs.DirEntry, error) {
 	if err != nil {
 		return nil, hideAbsence(err)
 	}
+	if err := CheckWalkable(n); err != nil {
+		return nil, &fs.PathError{Op: "readdir", Path: d.info.name, Err: err}
+	}
 	var entries []fs.DirEntry
 	for ; d.next < n && (limit <= 0 || len(entries) < limit); d.next++ {
 		if entry, ok := dir.Entry(d.next); ok {

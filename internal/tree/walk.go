@@ -1,10 +1,26 @@
 package tree
 
 import (
+	"fmt"
 	"path"
 
 	"github.com/shardfs/shardfs/views"
 )
+
+// maxWalked is twice the calculations that a dataset may have.
+const maxWalked = 1 << 28
+
+// ErrTooManyEntries is the error of [CheckWalkable].
+var ErrTooManyEntries = fmt.Errorf("over the limit of %d for going through a whole folder; its files can still be read by name", maxWalked)
+
+// CheckWalkable refuses a directory of n entries if visiting them all would not
+// end in reasonable time. A few bytes of metadata can claim 2⁴⁰ batches.
+func CheckWalkable(n int) error {
+	if n > maxWalked {
+		return fmt.Errorf("has %d entries, %w", n, ErrTooManyEntries)
+	}
+	return nil
+}
 
 // A WalkFunc is told of a node, or of the error that stood in its place. An
 // error from it ends the walk.

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"sort"
@@ -44,7 +45,7 @@ type span struct {
 }
 
 // New plans all of root. A directory that cannot be listed becomes an item
-// that comes with the reason.
+// that comes with the reason, but one that is too large to walk fails the plan.
 func New(root views.Dir) (*Plan, error) {
 	p := &Plan{Part: Part{Count: 1}}
 	return p, p.add("", root)
@@ -60,6 +61,9 @@ func (p *Plan) add(at string, dir views.Dir) error {
 	if err != nil {
 		return err
 	}
+	if err := tree.CheckWalkable(n); err != nil {
+		return fmt.Errorf("%s: %w", at, err)
+	}
 	if at != "" {
 		p.Dirs = append(p.Dirs, Item{Path: at, Node: dir})
 	}
@@ -68,10 +72,14 @@ func (p *Plan) add(at string, dir views.Dir) error {
 	}
 	if n <= maxDescended {
 		for i := range n {
-			p.addEntry(at, dir, i)
+			if err := p.addEntry(at, dir, i); err != nil {
+				return err
+			}
 		}
 	} else {
-		const spanLength = 64
+		// Longer spans keep the plan of a huge directory small.
+		const minLength, maxSpans = 64, 1 << 14
+		spanLength := max(minLength, n/maxSpans)
 		for i := 0; i < n; i += spanLength {
 			p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: min(i+spanLength, n)})
 		}
@@ -82,23 +90,22 @@ func (p *Plan) add(at string, dir views.Dir) error {
 	return nil
 }
 
-func (p *Plan) addEntry(at string, dir views.Dir, i int) {
+func (p *Plan) addEntry(at string, dir views.Dir, i int) (err error) {
 	entry, ok := dir.Entry(i)
 	if !ok {
-		return
+		return nil
 	}
 	if entry.IsDir {
-		child, err := dir.Child(i)
-		if err == nil {
+		var child views.Node
+		if child, err = dir.Child(i); err == nil {
 			err = p.add(path.Join(at, entry.Name), child.(views.Dir))
 		}
-		if err == nil {
-			return
+		if err == nil || errors.Is(err, tree.ErrTooManyEntries) {
+			return err
 		}
-		p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1, err: err})
-		return
 	}
-	p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1})
+	p.spans = append(p.spans, span{path: at, dir: dir, from: i, to: i + 1, err: err})
+	return nil
 }
 
 // Len returns the number of items, counting vacant positions.
