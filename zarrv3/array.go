@@ -34,8 +34,8 @@ var sharedCache = cache.New(256 << 20)
 // Open opens the array whose keys start with path, which may be empty. The
 // error wraps [io/fs.ErrNotExist] if there is no metadata of either format.
 //
-// Open reads only the metadata, except that it reads all of an array of
-// variable-length text to find the longest value.
+// Open reads only the metadata, except that it reads all stored chunks of an
+// array of variable-length text to find the longest value.
 //
 // Programs other than shardfs pass a nil c, and share one cache of 256 MiB.
 // For an array in a folder, [OpenDir] is simpler.

@@ -38,8 +38,8 @@ func withCRC(data string) string {
 	return data + words(crc32.Checksum([]byte(data), crc32.MakeTable(crc32.Castagnoli)))
 }
 
-// shardOf packs chunks with their index and its checksum at the end.
-func shardOf(chunks ...string) string {
+// packOf packs chunks with their index and its checksum at the end.
+func packOf(chunks ...string) string {
 	var data, index string
 	for _, chunk := range chunks {
 		data, index = data+chunk, index+words(uint64(len(data)), uint64(len(chunk)))
@@ -81,7 +81,7 @@ func TestReadsNoMoreThanItMust(t *testing.T) {
 		"block of frames": {"[2097152]", "[1048576]", `"bytes", "blosc"`, frameOf(data, 128<<10), "1 opens, 3 reads, 128 KiB", "0 opens, 0 reads, 0 KiB"},
 	} {
 		codecs := sharded(c.chunkLength, c.codecs, checked, "end")
-		s := newStore("zarr.json", v3(c.length, c.length, `"uint8"`, "0", codecs), "c/0", shardOf(c.chunk, c.chunk))
+		s := newStore("zarr.json", v3(c.length, c.length, `"uint8"`, "0", codecs), "c/0", packOf(c.chunk, c.chunk))
 		a, got := mustOpen(t, s, ""), make([]byte, 10)
 		s.cost()
 		if modTime := a.ModTime(5, 10); modTime.Unix() != int64(len(s.objects["c/0"])) || s.reads.Load() > 0 {
@@ -139,9 +139,9 @@ func TestNamesDamage(t *testing.T) {
 		{ofBytes(`"bytes", "numcodecs.lz4"`), words[uint64](4) + "\x40abcd", "ExZarr"},
 		{ofBytes(checked), "x" + withCRC("abcd")[1:], "checksum mismatch"},
 		{shard, "", "too few for a shard index"},
-		{shard, shardOf("ab", "cd")[:39], "shard index: checksum mismatch"},
-		{shard, shardOf("ab", "c"), "at byte 2: has 1 bytes where 2"},
-		{shard, shardOf("ab", "cd")[1:], "outside the data"},
+		{shard, packOf("ab", "cd")[:39], "shard index: checksum mismatch"},
+		{shard, packOf("ab", "c"), "at byte 2: has 1 bytes where 2"},
+		{shard, packOf("ab", "cd")[1:], "outside the data"},
 		{unchecked, "abcd" + words[int64](0, 2, -1, 2), "outside the data"},
 		{unchecked, "abcd" + words[int64](0, 2, 2, -1), "outside the data"},
 		{unchecked, "abcd" + exIndex + words[uint64](52), "ExZarr"},

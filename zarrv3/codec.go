@@ -14,20 +14,21 @@ import (
 
 // registry has the codecs by name, without the "numcodecs." that format 3 may
 // put before it. Each lives in a file codec_NAME.go and adds itself. Given its
-// configuration, it tells the builder how to undo it and what it makes of a chunk.
+// configuration, it adds the stage that undoes it to the builder, and updates the
+// builder's shape, type and size to those of its output.
 var registry = map[string]func(b *builder, config fields) error{}
 
 const (
 	maxCodecs = 32 // in one list
 	// maxUnsized limits data whose size does not follow from the metadata: a
-	// chunk of text, or a shard that is compressed as a whole.
+	// chunk of text, or a chunk pack that is compressed as a whole.
 	maxUnsized = 1 << 30
 )
 
 // A builder follows a chunk through a list of codecs in the order of encoding.
 type builder struct {
 	pipeline
-	depth int // how many shards are around the chunk
+	depth int // how many chunk packs the chunk is nested in
 
 	// The chunk as the codecs so far have left it.
 	shape      []int64
@@ -144,5 +145,5 @@ func sameSize(decode func(dst, src []byte)) codec.Func {
 	}
 }
 
-// length measures the input of a codec that does not compress.
+// length is the measure of a stage that does not compress.
 func length(src []byte) uint64 { return uint64(len(src)) }

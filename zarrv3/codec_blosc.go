@@ -9,11 +9,12 @@ import (
 // A frame describes itself, so the configuration matters only to writers.
 func init() {
 	registry["blosc"] = func(b *builder, _ fields) error {
-		return b.addCompressor(stage{role: roleBlosc, decode: blosc.Decoder(b.cache), measure: blosc.Size})
+		return b.addCompressor(stage{role: roleBlosc, decode: blosc.Decoder(b.cache), measure: blosc.Size, ratio: blosc.Ratio})
 	}
 }
 
-// minBlockwise is the chunk size up to which it does not pay to look for blocks.
+// minBlockwise is the size up to which a chunk is decoded whole, because reading
+// its block offsets first would cost more than it saves.
 const minBlockwise = 64 << 10
 
 // bloscChunk returns a chunk of size bytes that is read and decoded block by block.
@@ -34,7 +35,7 @@ func bloscChunk(s section, size int64, c *cache.Cache) (grid.Chunk, error) {
 			return err
 		}
 		defer stored.Release()
-		c.Retire(s.holder) // it is the decoded block that will be wanted again
+		c.Retire(s.holder) // later reads will want the decoded block, not the stored bytes
 		return s.damage(frame.DecodeBlock(dst, stored.Bytes(), block, c))
 	}
 	return grid.Chunk{Decode: decode, BlockSize: int64(frame.BlockSize), Footprint: 8 * frame.Blocks()}, nil

@@ -11,7 +11,7 @@ import (
 // numcodecs stores the decoded size in four bytes, and then one LZ4 block.
 func init() {
 	registry["lz4"] = func(b *builder, _ fields) error {
-		return b.addCompressor(stage{decode: decodeLZ4, measure: lz4Size})
+		return b.addCompressor(stage{decode: decodeLZ4, measure: lz4Size, ratio: codec.LZ4Ratio})
 	}
 }
 
@@ -31,7 +31,7 @@ func decodeLZ4(dst, src []byte) (int, error) {
 		return 0, errors.New("lz4 data does not start with its size")
 	case size > len(dst):
 		return 0, fmt.Errorf("lz4 data %w", codec.ErrTooLong)
-	case len(src) >= 2*lz4HeaderSize && lz4Size(src[lz4HeaderSize:]) == 0: // no block starts so
+	case len(src) >= 2*lz4HeaderSize && lz4Size(src[lz4HeaderSize:]) == 0: // no LZ4 block starts with four zeros
 		return 0, errors.New("lz4 data has its size in 8 bytes, as ExZarr writes it, where Zarr has 4")
 	}
 	return size, codec.Exact(codec.LZ4, dst[:size], src[lz4HeaderSize:])

@@ -10,8 +10,8 @@ import (
 
 func init() { registry["transpose"] = addTranspose }
 
-// addTranspose only notes the order, so that transpositions in a row cost one
-// pass, and so that a shard can hand it on to its chunks.
+// addTranspose only notes the order, so that consecutive transpositions cost one
+// pass, and so that the transposition of a chunk pack can be applied to its chunks.
 func addTranspose(b *builder, config fields) error {
 	order := inOrder(len(b.shape))
 	switch config["order"] {
@@ -69,7 +69,7 @@ func (b *builder) applyOrder() {
 	if elements := array.Count(shape) * width; moves {
 		b.add(stage{decode: sameSize(func(dst, src []byte) {
 			t.copy(dst, src, slices.Clone(t.axes))
-			copy(dst[elements:], src[elements:]) // the values of text
+			copy(dst[elements:], src[elements:]) // for text, the bytes that the table points into
 		})}, b.size)
 	}
 }
@@ -84,7 +84,7 @@ type transposedAxis struct{ length, dstStride, srcStride int }
 // tileLength keeps both sides of a tile in the first-level cache.
 const tileLength = 32
 
-// copy halves the longest axis until it is left with a tile.
+// copy halves the longest axis until what is left is small enough to be a tile.
 func (t transposition) copy(dst, src []byte, axes []transposedAxis) {
 	longest := &axes[0]
 	for i := range axes {

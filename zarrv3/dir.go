@@ -48,7 +48,7 @@ func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Open(StoreOf(snapshot.Open), "", files.Root().Cache())
+	return Open(StoreOfSnapshot(snapshot), "", files.Root().Cache())
 }
 
 // StoreOf returns the Store whose objects come from open. It is for shardfs
@@ -63,6 +63,25 @@ func (open sourceStore) Open(key string) (Object, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// StoreOfSnapshot is like [StoreOf] for the folder of one array. Its keys are
+// known, so finding the width of text need not try those of absent chunks.
+func StoreOfSnapshot(snapshot *source.FolderSnapshot) Store {
+	return snapshotStore{snapshot.Open, snapshot}
+}
+
+type snapshotStore struct {
+	sourceStore
+	snapshot *source.FolderSnapshot
+}
+
+// listKeys returns the keys of a store, and whether those are all of them.
+func listKeys(store Store) (keys []string, complete bool) {
+	if s, ok := store.(snapshotStore); ok {
+		return s.snapshot.Keys, !s.snapshot.Partial
+	}
+	return nil, false
 }
 
 // versionOf goes by the size and the time of an object from another kind of Store.

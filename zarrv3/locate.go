@@ -24,7 +24,7 @@ type locator struct {
 	opened source.Snapshot
 }
 
-// A storedObject is a chunk file or a shard file. A nil one is absent.
+// A storedObject holds a chunk or a chunk pack. A nil one is absent.
 type storedObject struct {
 	section
 	modTime time.Time
@@ -59,23 +59,35 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 		for i, length := range p.chunkShape {
 			position[i] = element[i] / length
 		}
-		key := join(l.path, l.keys.key(position))
-		object, err := l.store.Open(key)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, 0, l.checkVersion(key, source.Version{}, key)
-		}
-		if err == nil {
-			err = l.checkVersion(key, versionOf(object), object.Name())
-		}
-		if err != nil {
+		object, err := l.open(l.keys.keys(position))
+		if object == nil {
 			return nil, 0, err
 		}
 		s := sectionOf(object)
-		if p.sharding != nil && len(p.stages) == 0 {
+		if p.packing != nil && len(p.stages) == 0 {
 			s = s.held(p.cache)
 		}
 		return &storedObject{s, object.ModTime()}, objectFootprint, nil
 	})
+}
+
+// open opens the object under the first of keys that exists, or returns nil.
+func (l *locator) open(keys []string) (Object, error) {
+	first := join(l.path, keys[0]) // under which the version is recorded
+	for _, key := range keys {
+		object, err := l.store.Open(join(l.path, key))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = l.checkVersion(first, versionOf(object), object.Name())
+		}
+		if err != nil {
+			return nil, err
+		}
+		return object, nil
+	}
+	return nil, l.checkVersion(first, source.Version{}, first)
 }
 
 // maxVersions keeps an Array small. It is far above the objects of most arrays.
@@ -96,16 +108,16 @@ func (l *locator) find(position []int64) (s section, found bool, err error) {
 		return section{}, false, err
 	}
 	s, p := object.section, l.pipeline
-	for ; p.sharding != nil; p = p.sharding.inner {
+	for ; p.packing != nil; p = p.packing.inner {
 		number := l.number(p, element)
 		if s, err = p.unwrap(s, number); err != nil {
 			return section{}, false, err
 		}
-		if s, found, err = p.sharding.find(s, number, element); !found {
+		if s, found, err = p.packing.find(s, number, element); !found {
 			return section{}, false, err
 		}
 	}
-	return s, true, s.damage(p.stored.check(s.size))
+	return s, true, p.checkStored(s)
 }
 
 // chunk implements [grid.Locator] for elements of a fixed size.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -12,7 +11,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// metadata is what either format says about an array.
+// metadata describes an array, in the same terms for both formats.
 type metadata struct {
 	shape      []int64
 	chunkShape []int64
@@ -20,23 +19,6 @@ type metadata struct {
 	fill       any
 	keys       keyEncoding
 	codecs     []extension
-}
-
-// A keyEncoding spells the position of a stored object.
-type keyEncoding struct{ prefix, separator string }
-
-func (e keyEncoding) key(position []int64) string {
-	key := []byte(e.prefix)
-	for _, index := range position {
-		if len(key) > 0 {
-			key = append(key, e.separator...)
-		}
-		key = strconv.AppendInt(key, index, 10)
-	}
-	if len(key) == 0 {
-		return "0"
-	}
-	return string(key)
 }
 
 // checkFormat refuses a document of another version of Zarr.
@@ -49,7 +31,7 @@ func (f fields) checkFormat(want int) error {
 	return err
 }
 
-// errGroup is the answer of a group to being opened as an array.
+// errGroup is the error for a group that is opened as an array.
 var errGroup = errors.New("is a group, not an array")
 
 // A plan is an array's metadata, checked and made ready for reading.

@@ -56,7 +56,7 @@ func TestRefusesMetadata(t *testing.T) {
 	with := func(old, replacement string) string { return strings.Replace(sound, old, replacement, 1) }
 	codecs := func(list string) string { return with(`"bytes"`, list) }
 	nested := `"bytes"`
-	for range maxShardDepth + 1 {
+	for range maxPackDepth + 1 {
 		nested = sharded("[4]", nested, checked, "end")
 	}
 	for unsupported, cases := range map[bool]map[string]string{

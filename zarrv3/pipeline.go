@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -12,21 +13,23 @@ import (
 	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
-// A pipeline decodes a chunk, or unwraps a shard of smaller chunks.
+// A pipeline decodes a chunk, or unwraps a chunk pack.
 type pipeline struct {
 	cache      *cache.Cache // lends the scratch between stages
 	chunkShape []int64      // along the array's own axes
 	stages     []stage      // in the order of encoding
 	stored     size
-	sharding   *sharding // if set, the stages give a shard rather than elements
+	packing    *packing // if set, the stages give a chunk pack rather than elements
 }
 
-// A stage undoes one codec. If the codec's output has an exact size, so has the
-// input of decode.
+// A stage undoes one codec. Where the metadata fixes the size of the codec's
+// output, decode is only called with input of that size.
 type stage struct {
 	decode codec.Func
 	// measure, if set, returns the decoded size that the input declares, or 0.
 	measure func(src []byte) uint64
+	// ratio is set for a compressor.
+	ratio   codec.Ratio
 	decoded size
 	role    role
 }
@@ -66,10 +69,25 @@ func (s size) check(n int64) error {
 	return nil
 }
 
+// checkStored refuses stored data that is too large or too small to decode to a
+// chunk. It runs before any memory is set aside for the chunk.
+func (p *pipeline) checkStored(s section) error {
+	if err := p.stored.check(s.size); err != nil || p.stored.exact {
+		return s.damage(err)
+	}
+	ratio := codec.Ratio(1)
+	for _, stage := range slices.Backward(p.stages) {
+		if ratio *= max(stage.ratio, 1); stage.decoded.exact {
+			return s.damage(ratio.Check(s.size, stage.decoded.bytes))
+		}
+	}
+	return nil // the size will come from a header, which stage.run checks
+}
+
 // innermost returns the pipeline of the chunks that hold elements.
 func (p *pipeline) innermost() *pipeline {
-	for p.sharding != nil {
-		p = p.sharding.inner
+	for p.packing != nil {
+		p = p.packing.inner
 	}
 	return p
 }
@@ -114,8 +132,14 @@ func (p *pipeline) run(s section, stages []stage, use func(data []byte) error) e
 	return s.damage(use(data))
 }
 
-// run decodes src into scratch. Where the size is unknown, it guesses and grows.
+// run decodes src into scratch. If the decoded size is not known, it starts with
+// a guess, and tries again with more room for as long as that is too small.
 func (s stage) run(src []byte, c *cache.Cache) (*cache.Entry, int, error) {
+	if s.ratio > 0 {
+		if err := s.ratio.Check(int64(len(src)), int64(min(s.declared(src), math.MaxInt64))); err != nil {
+			return nil, 0, err
+		}
+	}
 	limit := min(s.decoded.bytes, grid.MaxBlockSize)
 	for room := min(s.guess(src), limit); ; room = min(4*room, limit) {
 		scratch, err := c.Scratch(int(room))

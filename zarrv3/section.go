@@ -14,7 +14,7 @@ import (
 // reads of parts, on a network filesystem.
 const maxHeld = 256 << 10
 
-// A section is a range of a stored object: all of it, a shard or a chunk.
+// A section is a range of a stored object: all of it, a nested chunk pack or a chunk.
 type section struct {
 	source       io.ReaderAt
 	name         string // of the object
@@ -63,7 +63,7 @@ func (s section) load(c *cache.Cache) (*cache.Entry, error) {
 	return scratch, nil
 }
 
-// damage puts the place of s before an error. It passes nil on.
+// damage adds the object's name and the offset of s to an error. It returns nil for nil.
 func (s section) damage(err error) error {
 	switch {
 	case err == nil:
@@ -75,8 +75,8 @@ func (s section) damage(err error) error {
 	}
 }
 
-// held returns s such that, if it is small, its first read brings all of it
-// into the cache.
+// held returns a section whose first read loads all of s into the cache. It
+// returns a large s as it is.
 func (s section) held(c *cache.Cache) section {
 	if s.inCache || s.size > maxHeld {
 		return s

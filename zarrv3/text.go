@@ -8,6 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -16,7 +17,7 @@ import (
 // followed by the bytes that they point into. Transposing it moves only the table.
 var textReference = npy.DType{Kind: 'O', Size: 8}
 
-// Limits on variable-length text, all of which is read to find its width.
+// Limits on variable-length text, whose stored chunks are all read to find its width.
 const (
 	maxTextValues = 1 << 30
 	maxTextWidth  = 4 << 20
@@ -26,80 +27,101 @@ const (
 // a chunk thousands of times larger than it is stored.
 const textBlockSize = 256 << 10
 
+// A textReader reads variable-length text as Unicode of a fixed width.
 type textReader struct {
 	*locator
+	name   string // of the metadata
 	fill   string
 	chunks cache.Owner
+	width  int // in characters
 }
 
 // openText returns the type and the grid of text that is as wide as its longest value.
-func openText(l *locator, fill, name string) (npy.DType, *grid.Grid, error) {
+func openText(l *locator, fill, name string) (_ npy.DType, _ *grid.Grid, err error) {
 	if count := array.Count(l.layout.Shape); count > maxTextValues {
 		return npy.DType{}, nil, fmt.Errorf("%s: has %d strings, over the limit of %d", name, count, maxTextValues)
 	}
-	r := &textReader{locator: l, fill: fill, chunks: cache.NewOwner()}
-	width, err := r.longest()
-	if err != nil {
+	r := &textReader{locator: l, name: name, fill: fill, chunks: cache.NewOwner()}
+	if r.width, err = r.longest(); err != nil {
 		return npy.DType{}, nil, err
 	}
-	if width > maxTextWidth {
-		return npy.DType{}, nil, fmt.Errorf("%s: has a string of %d characters, over the limit of %d", name, width, maxTextWidth)
+	if r.width > maxTextWidth {
+		return npy.DType{}, nil, fmt.Errorf("%s: has a string of %d characters, over the limit of %d", name, r.width, maxTextWidth)
 	}
-	dtype := array.TextType(width)
-	g, err := r.grid(dtype.Size, func(element, text []byte) {
-		if utf8.RuneCount(text) > width { // padding past the array's edge, or a fill value that is never used
-			text = nil
-		}
-		array.PutText(element, string(text))
-	})
+	dtype, layout := array.TextType(r.width), l.layout
+	layout.ElementSize, layout.Fill = dtype.Size, make([]byte, dtype.Size)
+	if r.fits([]byte(fill)) { // otherwise no chunk was absent
+		array.PutText(layout.Fill, fill)
+	}
+	g, err := grid.New(layout, l.pipeline.cache, r.chunk)
 	if err != nil {
 		return npy.DType{}, nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return dtype, g, nil
 }
 
-// longest reads the array of the values' lengths.
-func (r *textReader) longest() (int, error) {
-	lengths, err := r.grid(4, func(element, text []byte) { array.As[int32](element)[0] = int32(utf8.RuneCount(text)) })
-	if err != nil {
-		return 0, err
-	}
-	longest, batch := int32(0), make([]int32, min(array.Count(r.layout.Shape), 1<<20))
-	for first, total := int64(0), array.Count(r.layout.Shape); first < total; first += int64(len(batch)) {
-		batch = batch[:min(int64(len(batch)), total-first)]
-		if err := lengths.Read(array.Bytes(batch), first); err != nil {
-			return 0, err
-		}
-		longest = max(longest, slices.Max(batch))
-	}
-	return int(longest), nil
+func (r *textReader) fits(text []byte) bool {
+	return len(text) <= r.width || utf8.RuneCount(text) <= r.width
 }
 
-// grid returns the array whose elements put makes of the values.
-func (r *textReader) grid(elementSize int, put func(element, text []byte)) (*grid.Grid, error) {
-	layout := r.layout
-	layout.ElementSize, layout.Fill = elementSize, make([]byte, elementSize)
-	put(layout.Fill, []byte(r.fill))
-	p, count := r.pipeline.innermost(), array.Count(layout.ChunkShape)
-	return grid.New(layout, p.cache, func(position []int64) (grid.Chunk, error) {
-		s, found, err := r.find(position)
-		if err != nil || !found {
-			return grid.Chunk{}, err
+// chunk implements [grid.Locator]. A value that does not fit the width means
+// that the array has changed since the width was found.
+func (r *textReader) chunk(position []int64) (grid.Chunk, error) {
+	stored, found, err := r.find(position)
+	if err == nil && !found && !r.fits([]byte(r.fill)) {
+		err = source.Stale(r.name)
+	}
+	if err != nil || !found {
+		return grid.Chunk{}, err
+	}
+	corner, size := r.corner(position), array.TextType(r.width).Size
+	decode := func(dst []byte, offset int64) error {
+		chunk, err := r.decode(stored, corner)
+		if err != nil {
+			return err
 		}
-		key := cache.Key{Owner: r.chunks, Part: r.number(p, r.corner(position))}
-		return grid.Chunk{
-			BlockSize: int64(max(textBlockSize/elementSize, 1) * elementSize),
-			Decode: func(dst []byte, offset int64) error {
-				chunk, err := p.decodeCached(key, s)
-				if err != nil {
-					return err
-				}
-				bounds, values := array.As[uint32](chunk)[offset/int64(elementSize)*2:], chunk[count*int64(textReference.Size):]
-				for ; len(dst) > 0; dst, bounds = dst[elementSize:], bounds[2:] {
-					put(dst[:elementSize], values[bounds[0]:bounds[1]])
-				}
-				return nil
-			},
-		}, nil
-	})
+		for i := offset / int64(size); len(dst) > 0; dst, i = dst[size:], i+1 {
+			switch text := chunk.value(i); {
+			case r.fits(text):
+				array.PutText(dst[:size], string(text))
+			case r.inside(corner, i):
+				return source.Stale(stored.name)
+			default:
+				clear(dst[:size])
+			}
+		}
+		return nil
+	}
+	return grid.Chunk{BlockSize: int64(max(textBlockSize/size, 1) * size), Decode: decode}, nil
+}
+
+// inside reports whether value i of the chunk that starts at corner is part of
+// the array, and not padding beyond its edge.
+func (r *textReader) inside(corner []int64, i int64) bool {
+	for axis, length := range slices.Backward(r.layout.ChunkShape) {
+		if corner[axis]+i%length >= r.layout.Shape[axis] {
+			return false
+		}
+		i /= length
+	}
+	return true
+}
+
+// decodedText is a chunk in the form that [textReference] describes.
+type decodedText struct {
+	bounds []uint32
+	values []byte
+}
+
+func (t decodedText) value(i int64) []byte { return t.values[t.bounds[2*i]:t.bounds[2*i+1]] }
+
+// decode decodes the chunk that starts at corner.
+func (r *textReader) decode(stored section, corner []int64) (decodedText, error) {
+	p := r.pipeline.innermost()
+	chunk, err := p.decodeCached(cache.Key{Owner: r.chunks, Part: r.number(p, corner)}, stored)
+	if err != nil {
+		return decodedText{}, err
+	}
+	tableSize := array.Count(r.layout.ChunkShape) * int64(textReference.Size)
+	return decodedText{array.As[uint32](chunk[:tableSize]), chunk[tableSize:]}, nil
 }

@@ -21,6 +21,7 @@ func (m *metadata) parseV2(f fields) error {
 	if err != nil {
 		return err
 	}
+	m.keys.maybeNested = f["dimension_separator"] == nil
 	m.codecs = []extension{{name: "transpose", config: fields{"order": f["order"]}}}
 	if err := m.parseV2DType(f); err != nil {
 		return err

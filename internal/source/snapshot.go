@@ -42,7 +42,7 @@ func (s *Snapshot) Check(key string, found Version, limit int) (known bool, err 
 }
 
 // MaxSnapshotFiles is the usual limit of [TakeSnapshot]. So many files take
-// about 20 MiB, and some ten seconds on a network filesystem.
+// about 30 MiB, and some ten seconds on a network filesystem.
 const MaxSnapshotFiles = 1 << 18
 
 // maxSnapshotDepth is that of a chunk of 32 axes. It also ends a cycle of links.
@@ -56,6 +56,8 @@ type FolderSnapshot struct {
 	// Partial means that the folder has more files than the limit. A file that
 	// was not recorded counts as changed if it was touched after that moment.
 	Partial bool
+	// Keys are those of the files that were found, and of links to nothing.
+	Keys []string
 
 	dir   Path
 	taken time.Time
@@ -93,6 +95,9 @@ func (s *FolderSnapshot) record(entries []Entry) (folders []string, err error) {
 		return nil, err
 	}
 	for _, e := range entries {
+		if !e.IsDir {
+			s.Keys = append(s.Keys, e.Name)
+		}
 		switch {
 		case !e.HasInfo:
 			continue

@@ -1,8 +1,6 @@
 package arrays
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
@@ -64,9 +63,7 @@ func (n *zarrNode) attributes() ([]byte, time.Time, error) {
 	if n.attributeErr != nil {
 		return nil, time.Time{}, n.attributeErr
 	}
-	var document bytes.Buffer
-	err := json.Indent(&document, bytes.TrimSpace(n.attributeText), "", "  ")
-	return append(document.Bytes(), '\n'), n.attributeTime, err
+	return pyjson.Indent(n.attributeText), n.attributeTime, nil
 }
 
 func (g *zarrGroup) isSame(other group) bool {
@@ -121,7 +118,7 @@ func (a *zarrArray) open() (npy.Array, time.Time, error) {
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	opened, err := zarrv3.Open(zarrv3.StoreOf(s.Open), "", a.cache())
+	opened, err := zarrv3.Open(zarrv3.StoreOfSnapshot(s), "", a.cache())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !slices.Equal(opened.Shape(), a.metadata.Shape) {
 		err = source.Stale(a.origin())
 	}

@@ -12,14 +12,14 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// sharding is how chunks are packed in a shard, beside an index that has the
-// offset and the length of each.
-type sharding struct {
+// A packing describes the chunk packs that Zarr's sharding codec makes. A pack
+// holds chunks, and an index that has the offset and the length of each.
+type packing struct {
 	inner, index    *pipeline
 	indexFirst      bool
 	counts, strides []int64 // of the index's entries, along the array's axes
 
-	indexes, unwrapped cache.Owner // by shard number
+	indexes, unwrapped cache.Owner // by pack number
 }
 
 const (
@@ -28,39 +28,39 @@ const (
 	absent = math.MaxUint64
 )
 
-// unwrap undoes the codecs that follow the sharding codec. That takes the whole
-// shard, so writers seldom use any.
+// unwrap undoes the codecs that follow the sharding codec. The whole pack must
+// be decoded for that, so writers seldom use any.
 func (p *pipeline) unwrap(stored section, number int64) (section, error) {
 	if len(p.stages) == 0 {
 		return stored, nil
 	}
-	if err := p.stored.check(stored.size); err != nil {
-		return section{}, stored.damage(err)
+	if err := p.checkStored(stored); err != nil {
+		return section{}, err
 	}
-	key := cache.Key{Owner: p.sharding.unwrapped, Part: number}
-	shard, err := p.decodeCached(key, stored)
+	key := cache.Key{Owner: p.packing.unwrapped, Part: number}
+	pack, err := p.decodeCached(key, stored)
 	source := readerFunc(func(dst []byte, offset int64) (int, error) {
-		shard, err := p.decodeCached(key, stored)
+		pack, err := p.decodeCached(key, stored)
 		if err != nil {
 			return 0, err
 		}
-		return copyAt(dst, shard, offset)
+		return copyAt(dst, pack, offset)
 	})
-	return section{source: source, name: stored.name, size: int64(len(shard)), inCache: true}, err
+	return section{source: source, name: stored.name, size: int64(len(pack)), inCache: true}, err
 }
 
-// find returns the chunk of a shard that holds an element, if it is stored.
-func (s *sharding) find(shard section, number int64, element []int64) (chunk section, found bool, err error) {
+// find returns the chunk of a pack that holds an element, if it is stored.
+func (s *packing) find(pack section, number int64, element []int64) (chunk section, found bool, err error) {
 	indexSize := s.index.stored.bytes
-	if shard.size < indexSize {
-		return section{}, false, shard.damage(fmt.Errorf("has %d bytes, too few for a shard index of %d", shard.size, indexSize))
+	if pack.size < indexSize {
+		return section{}, false, pack.damage(fmt.Errorf("has %d bytes, too few for a shard index of %d", pack.size, indexSize))
 	}
-	dataStart, dataEnd, indexStart := int64(0), shard.size-indexSize, shard.size-indexSize
+	dataStart, dataEnd, indexStart := int64(0), pack.size-indexSize, pack.size-indexSize
 	if s.indexFirst {
-		dataStart, dataEnd, indexStart = indexSize, shard.size, 0
+		dataStart, dataEnd, indexStart = indexSize, pack.size, 0
 	}
 	index, err := s.index.cache.Bytes(cache.Key{Owner: s.indexes, Part: number}, int(array.Count(s.counts))*entrySize, func(dst []byte) error {
-		return s.readIndex(dst, shard, indexStart)
+		return s.readIndex(dst, pack, indexStart)
 	})
 	if err != nil {
 		return section{}, false, err
@@ -76,21 +76,21 @@ func (s *sharding) find(shard section, number int64, element []int64) (chunk sec
 		return section{}, false, nil
 	}
 	if offset < uint64(dataStart) || offset > uint64(dataEnd) || size > uint64(dataEnd)-offset {
-		return section{}, false, shard.damage(fmt.Errorf(
+		return section{}, false, pack.damage(fmt.Errorf(
 			"the shard index puts chunk %d at byte %d with %d bytes, outside the data from byte %d to %d", entry, offset, size, dataStart, dataEnd))
 	}
-	return shard.part(int64(offset), int64(size)), true, nil
+	return pack.part(int64(offset), int64(size)), true, nil
 }
 
-func (s *sharding) readIndex(dst []byte, shard section, start int64) error {
-	stored := shard.part(start, s.index.stored.bytes)
+func (s *packing) readIndex(dst []byte, pack section, start int64) error {
+	stored := pack.part(start, s.index.stored.bytes)
 	stored.name, stored.isPart = stored.name+": shard index", false
 	err := s.index.decodeInto(dst, stored)
 	// Without a checksum, ExZarr's index could pass for one that has other entries.
-	if source.IsTemporary(err) || err == nil && (len(s.index.stages) > 0 || totalSize(dst) == shard.size-stored.size) {
+	if source.IsTemporary(err) || err == nil && (len(s.index.stages) > 0 || totalSize(dst) == pack.size-stored.size) {
 		return err
 	}
-	switch exZarr, unread := s.isExZarr(shard); {
+	switch exZarr, unread := s.isExZarr(pack); {
 	case unread != nil:
 		return unread
 	case exZarr:
@@ -107,23 +107,23 @@ func totalSize(index []byte) (total int64) {
 	return total
 }
 
-// isExZarr recognises the shards of ExZarr. Its index has the number of chunks,
-// the position of each and then the entries, and its length is at the shard's edge.
-func (s *sharding) isExZarr(shard section) (_ bool, err error) {
+// isExZarr recognises the chunk packs of ExZarr. Its index has the number of chunks,
+// the position of each and then the entries, and its length is at the pack's edge.
+func (s *packing) isExZarr(pack section) (_ bool, err error) {
 	word := func(offset, size int64) int64 {
 		var value [8]byte
-		if offset < 0 || offset > shard.size-size || err != nil {
+		if offset < 0 || offset > pack.size-size || err != nil {
 			return -1
 		}
-		_, err = shard.ReadAt(value[:size], offset)
+		_, err = pack.ReadAt(value[:size], offset)
 		return int64(binary.LittleEndian.Uint64(value[:]))
 	}
 	var start, length int64
 	if s.indexFirst {
 		start, length = 8, word(0, 8)
 	} else {
-		length = word(shard.size-8, 8)
-		start = shard.size - 8 - length
+		length = word(pack.size-8, 8)
+		start = pack.size - 8 - length
 	}
 	rank, chunks := int64(len(s.counts)), word(start, 4)
 	entries := chunks * (4 + 4*rank + entrySize)
