@@ -71,6 +71,9 @@ func (a *Array) DType() npy.DType { return a.dtype }
 // Shape implements [npy.Array].
 func (a *Array) Shape() []int64 { return a.grid.Shape }
 
+// ChunkShape returns the shape of the innermost chunks. The caller must not change it.
+func (a *Array) ChunkShape() []int64 { return a.grid.ChunkShape }
+
 // Read implements [npy.Array]. What has to be decoded is decoded in parallel.
 func (a *Array) Read(dst []byte, first int64) error {
 	if len(dst)%a.dtype.Size != 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/grid"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/zarrv3"
@@ -72,11 +73,32 @@ type opened struct {
 	*zarrv3.Array
 	// derived names the cache entries that are computed from the array.
 	derived cache.Owner
+	dir     source.Path
+}
+
+// maxChunks bounds the chunks behind one served file. Listing the file looks at
+// each of them, and metadata can claim billions.
+const maxChunks = 1 << 18
+
+// chunksIn returns about how many chunks a flat range of whole rows falls in.
+func (a opened) chunksIn(count int64) int64 {
+	if count == 0 {
+		return 0
+	}
+	shape, chunks := slices.Clone(a.Shape()), int64(1)
+	shape[0] = count / array.Count(shape[1:])
+	for axis, length := range a.ChunkShape() {
+		chunks *= grid.CountAlong(shape[axis], length)
+	}
+	return chunks
 }
 
 // lastWrite returns the time of the files behind a flat range. It passes over
 // those that are damaged, so that a file is listed and fails only when it is read.
 func (a opened) lastWrite(first, count int64) (time.Time, error) {
+	if chunks := a.chunksIn(count); chunks > maxChunks {
+		return time.Time{}, fmt.Errorf("%s: one file would take %d chunks, over the limit of %d", a.dir, chunks, maxChunks)
+	}
 	written, err := a.LastWrite(first, count)
 	if !source.IsTemporary(err) {
 		err = nil
@@ -100,7 +122,7 @@ func (s *Shard) open(want *packed) (opened, error) {
 		if err == nil {
 			err = s.checkArray(a, want)
 		}
-		return opened{a, cache.NewOwner()}, openedSize, err
+		return opened{a, cache.NewOwner(), s.dir.Join(want.name)}, openedSize, err
 	})
 }
 
@@ -129,8 +151,11 @@ const oneFileSize = 64 << 20
 // that this need not wait for the offsets.
 func (s *Shard) openEarly(want *packed) (opened, error) {
 	a, err := s.open(want)
-	if err == nil && array.Count(a.Shape())*int64(a.DType().Size) <= oneFileSize {
-		_, err = a.lastWrite(0, array.Count(a.Shape()))
+	if err != nil {
+		return a, err
+	}
+	if count := array.Count(a.Shape()); count*int64(a.DType().Size) <= oneFileSize && a.chunksIn(count) <= maxChunks {
+		_, err = a.lastWrite(0, count)
 	}
 	return a, err
 }
