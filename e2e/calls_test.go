@@ -68,6 +68,9 @@ func TestVerifyOfNothingFails(t *testing.T) {
 	export(t, out, sample("store"), "--dataset", "radicals")
 	shardfs(t, "verify", out).failed(t, 1, "--checksums")
 	shardfs(t, "verify", out, sample("acts")).failed(t, 1, "--checksums")
+	layers := t.TempDir()
+	export(t, layers, sample("acts"))
+	shardfs(t, "verify", layers).failed(t, 1, "--checksums")
 	for _, part := range []string{"0/1", "1/2"} {
 		shardfs(t, "verify", sample("store"), "--part", part, "--where", "nbas < 0").failed(t, 1, "nothing to check")
 		shardfs(t, "verify", sample("store"), "--part", part, "--where", "!is_uhf", "--only", "fock_b.npy").failed(t, 1, "nothing to check")

@@ -139,3 +139,12 @@ func TestTheSummaryCountsWhatWasWritten(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestALinkThatLoopsInAShardDoesNotStopAnExport(t *testing.T) {
+	t.Parallel()
+	store, to, want := copySample(t, "store"), t.TempDir(), t.TempDir()
+	export(t, want, store, "--only", "coords.npy")
+	noError(t, os.Symlink("loop", filepath.Join(store, damagedShard, "loop")))
+	export(t, to, store, "--only", "coords.npy")
+	snapshotOf(t, to).mustEqual(t, snapshotOf(t, want))
+}

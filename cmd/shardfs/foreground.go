@@ -64,7 +64,7 @@ func (j *job) resolve(name string) (views.Node, error) {
 	node, err := tree.Resolve(j.Root, name)
 	if errors.Is(err, views.ErrNotFound) {
 		if meant := tree.NearestPath(j.Root, name); meant != "" {
-			err = fmt.Errorf("%w; did you mean %q?", err, meant) //nolint:staticcheck // it is a question
+			err = fmt.Errorf("%w; did you mean %q?", err, meant)
 		}
 	}
 	return node, err

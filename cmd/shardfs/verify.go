@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/job/verify"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -97,6 +99,11 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	if err != nil {
 		return err
 	}
+	for _, s := range j.Sources {
+		if s.Kind == "activations" && hasExportedLayers(s.Path) {
+			return fmt.Errorf("%s is an export, and its layers can be checked only if it was made with --checksums", s.Path)
+		}
+	}
 	totals, err := verify.Run(p, check, os.Stdout)
 	if err != nil {
 		return err
@@ -111,6 +118,16 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 		return nil // the verification fails anyway, and with the better reason
 	}
 	return j.refuseNothing(totals.Files > 0)
+}
+
+// hasExportedLayers tells an export of activations from a cache. It holds the
+// files of one, but reading those would check none of the layers beside them.
+func hasExportedLayers(dir string) (found bool) {
+	_ = plan.WalkExport(dir, func(at string, entry fs.DirEntry) error { // verify reports what cannot be read
+		found = found || strings.HasPrefix(at, "acts/") && entry.Name() == "0.npy"
+		return nil
+	})
+	return found
 }
 
 // refuseNothing fails if the job, in all its parts, has no file to check, or if

@@ -2,6 +2,7 @@ package export
 
 import (
 	"archive/zip"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,17 +34,19 @@ type calculation interface {
 // originOf adds the size of the shard's files to the calculation's origin. A
 // chunk that is still to be copied may read as zeros, and since a copy can keep
 // times, only the size shows that it has come.
-func (e *exporter) originOf(calc calculation) (string, error) {
+func (e *exporter) originOf(calc calculation) string {
 	if e.DryRun {
-		return "", nil
+		return ""
 	}
 	shard := calc.Calc().Shard
 	measure, _ := e.shardSizes.LoadOrStore(shard, sync.OnceValues(shard.PackedSize))
 	size, err := measure.(func() (int64, error))()
 	if err != nil {
-		return "", sourceError{err}
+		// The files that matter may well be readable. An origin that never comes
+		// again makes the next export compare them.
+		return rand.Text()
 	}
-	return fmt.Sprintf("%s\x00%d", calc.Origin(), size), nil
+	return fmt.Sprintf("%s\x00%d", calc.Origin(), size)
 }
 
 // An earlierFile was exported from another origin than its calculation has now.

@@ -73,10 +73,7 @@ func (e *exporter) makeCleanDir(at string, shared bool) error {
 }
 
 func (e *exporter) exportCalculation(at string, calc calculation) error {
-	origin, err := e.originOf(calc)
-	if err != nil {
-		return err
-	}
+	origin := e.originOf(calc)
 	if e.Format == NPZ {
 		return e.exportNPZ(at+".npz", origin, calc)
 	}
