@@ -4,6 +4,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - errorlint
     - gocognit
     - gocritic
@@ -19,6 +20,60 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    # Each layer may import only itself and the layers before it, which
+    # docs/architecture.md describes.
+    depguard:
+      rules:
+        base:
+          list-mode: lax
+          files: ["${config-path}/internal/base/**", "${config-path}/npy/**", "!$test"]
+          deny: &module [{ pkg: github.com/shardfs/shardfs, desc: it is in a later layer }]
+          allow: [&base github.com/shardfs/shardfs/internal/base, &npy github.com/shardfs/shardfs/npy]
+        source:
+          list-mode: lax
+          files: ["${config-path}/internal/source/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, &source github.com/shardfs/shardfs/internal/source]
+        codec:
+          list-mode: lax
+          files: ["${config-path}/internal/codec/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, &codec github.com/shardfs/shardfs/internal/codec]
+        format:
+          list-mode: lax
+          files: ["${config-path}/internal/format/**", "${config-path}/zarrv3/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, &format github.com/shardfs/shardfs/internal/format, &zarrv3 github.com/shardfs/shardfs/zarrv3]
+        omol:
+          list-mode: lax
+          files: ["${config-path}/internal/omol/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, &omol github.com/shardfs/shardfs/internal/omol]
+        tree:
+          list-mode: lax
+          files: ["${config-path}/internal/tree/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, &views-contract github.com/shardfs/shardfs/views$, &tree github.com/shardfs/shardfs/internal/tree]
+        views:
+          list-mode: lax
+          files: ["${config-path}/views/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, &views github.com/shardfs/shardfs/views]
+        catalog:
+          list-mode: lax
+          files: ["${config-path}/internal/catalog/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, &catalog github.com/shardfs/shardfs/internal/catalog]
+        consumers:
+          list-mode: lax
+          files: ["${config-path}/internal/job/**", "${config-path}/fs/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, *catalog, &job github.com/shardfs/shardfs/internal/job, &fs github.com/shardfs/shardfs/fs]
+        daemon:
+          list-mode: lax
+          files: ["${config-path}/internal/daemon/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, *catalog, *job, *fs, &daemon github.com/shardfs/shardfs/internal/daemon]
     errcheck:
       exclude-functions:
         # Closing what was only read loses nothing; writers check their Close.

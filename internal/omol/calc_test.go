@@ -108,3 +108,22 @@ func TestHillOrder(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestArraysThatMayBeZeroAreStillServed(t *testing.T) {
+	// The columns naux and charge are renamed, and hold nelec and mult.
+	calcs := named("H")
+	calcs[0].UHF, calcs[0].Charge = true, 2
+	for electrons, wantZeros := range map[int64]bool{1: true, 3: false} {
+		f := newFixture(t)
+		calcs[0].NAux = electrons
+		storetest.Shard{Calcs: calcs, Attributes: map[string]any{"scalar_i_cols": []string{"nelec", "nbas", "mult"}}}.Write(t, f.shard(0))
+		must(t, os.RemoveAll(f.shard(0)+"/occ_b/c"))
+		listing, _, _ := f.open()
+		occupations, err := listing.Calc(0).Array(listing.Layouts()[0].Spins[1].Occupations)
+		must(t, err)
+		got, err := array.Values[float64](occupations)
+		if wantZeros && !slices.Equal(got, []float64{0, 0, 0}) || !wantZeros && !errors.Is(err, errLost) {
+			t.Errorf("a doublet of %d electrons has %v, %v", electrons, got, err)
+		}
+	}
+}

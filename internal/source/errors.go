@@ -26,8 +26,11 @@ func Stale(location string) error { return fmt.Errorf("%s: %w", location, ErrSta
 // An unavailableError is a backend's own error, which also matches ErrUnavailable.
 type unavailableError struct{ error }
 
-func (e unavailableError) Unwrap() error      { return e.error }
-func (unavailableError) Is(target error) bool { return target == ErrUnavailable }
+// Is hides that errnos such as ENOSYS match [errors.ErrUnsupported], which
+// would have the data left out as unsupported.
+func (e unavailableError) Is(target error) bool {
+	return target == ErrUnavailable || target != errors.ErrUnsupported && errors.Is(e.error, target)
+}
 
 // classify gives a backend's error its location and one of the documented types.
 func classify(op string, p Path, err error) error {

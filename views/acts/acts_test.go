@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -114,4 +115,14 @@ func TestAShardSavedAgainIsStale(t *testing.T) {
 	if _, err := fs.ReadFile(files, "acts/m/1.npy"); !errors.Is(err, source.ErrStale) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestWiderFloatsAreNarrowedAndMadeFinite(t *testing.T) {
+	dir := t.TempDir()
+	writeShard(t, dir+"/m/d/a", 1, []uint16{one, one, one, one})
+	file := npy.NewFile(array.Of(array.Float64, []int64{1, 1, 4}, []float64{1e6 + 0.01, math.NaN(), -1e300, math.Inf(1)}))
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
+	must(t, errors.Join(err, os.WriteFile(dir+"/m/d/a/"+actsName, data, 0o644)))
+	files, _ := open(t, dir)
+	expect[float32](t, files, "acts/m/0.npy", 1e6, 0, -65504, 65504)
 }

@@ -143,3 +143,16 @@ func TestReadaheadGetsAQuarter(t *testing.T) {
 		t.Errorf("lent %d buffers of 16", lent)
 	}
 }
+
+func TestOneSourcesWorkHoldsUpNoOther(t *testing.T) {
+	hung, cancelled := New(1<<20), make(chan struct{})
+	close(cancelled)
+	for hung.BeginRead(cancelled) {
+	}
+	hung.BeginDecode(maxDecoding)
+	other := hung.Share()
+	other.EndDecode(other.BeginDecode(maxDecoding)) // with a common limit, this would hang
+	if !other.BeginRead(cancelled) {
+		t.Error("a read has to wait")
+	}
+}

@@ -1,0 +1,214 @@
+package catalog
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/sourcetest"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views/batches"
+)
+
+// A scenario is a source and the way that it is opened.
+type scenario struct {
+	path string
+	opts Options
+}
+
+func scenarios(t *testing.T) map[string]scenario {
+	dir := t.TempDir()
+	calcs := storetest.Calcs("a", 2, 4)
+	calcs[1].UHF = true
+	storetest.Shard{Calcs: calcs}.Write(t, dir+"/download/store/p2/nested/d/s0.zarr")
+	storetest.Shard{Calcs: calcs[:1]}.Write(t, dir+"/partial/s0.zarr")
+	must(t, os.RemoveAll(dir+"/partial/s0.zarr/fock_b"))
+	copyTo(t, "training.zarr", dir+"/arrays/plain/training.zarr")
+	must(t, os.Symlink("plain/training.zarr/y", dir+"/arrays/link"))
+	return map[string]scenario{
+		"folder above a store": {dir + "/download", Options{Density: true}},
+		"real shard":           {sample("store/p1/radicals/shard_0000_00.zarr"), Options{}},
+		"selection of a tier":  {dir + "/download/store/p2", Options{Query: query.Query{Where: []string{`is_uhf && "O" in elements`}}, Only: []string{"fock_b.npy"}}},
+		"partial dataset":      {dir + "/partial", Options{Store: omol.Options{Partial: true}, Only: []string{"fock_*.npy"}}},
+		"activations":          {sample("acts"), Options{}},
+		"batches":              {sample("training.zarr"), Options{Batches: batches.Options{Size: 40, Epochs: 1}}},
+		"folder of arrays":     {dir + "/arrays", Options{}},
+		"HDF5":                 {sample("hdf5/types_latest.h5"), Options{}},
+		"features":             {sample("scgpt.h5"), Options{TargetStd: 1}},
+		"cells":                {sample("replogle"), Options{}},
+	}
+}
+
+func summarise(c *Catalog) (string, error) {
+	summaries, err := c.Summarise(func(string, int64, int64) {})
+	return fmt.Sprint(summaries, c.Log.Causes()), err
+}
+
+// TestEveryFaultGivesAnErrorAndPasses fails the k-th operation on the storage,
+// for every k. A seed decides how it fails, and how many more fail after it.
+func TestEveryFaultGivesAnErrorAndPasses(t *testing.T) {
+	for name, s := range scenarios(t) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			healthy := mustOpen(t, s.path, s.opts)
+			want := read(healthy.Root)
+			wantSummary, err := summarise(healthy)
+			if must(t, err); len(want.failures) > 0 {
+				t.Fatal(want.failures)
+			}
+			noticed := 0
+			for k, reached := int64(1), true; reached && !t.Failed(); k++ {
+				var failed bool
+				if reached, failed = s.tryFault(t, k, want, wantSummary); failed {
+					noticed++
+				}
+			}
+			if noticed == 0 {
+				t.Error("no fault gave an error")
+			}
+		})
+	}
+}
+
+// tryFault reports whether there was a k-th operation, and whether its fault showed.
+func (s scenario) tryFault(t *testing.T, k int64, want reading, wantSummary string) (reached, failed bool) {
+	src, backend := connect(t, s.path)
+	defer backend.CloseIdle()
+	defer src.Files.Root().Cache().Close()
+	var count atomic.Int64
+	rng := rand.New(rand.NewPCG(1, uint64(k)))
+	lasts, short := []int64{1, 1, 3, 1 << 40}[rng.IntN(4)], rng.IntN(2) == 0
+	backend.Inject(func(op sourcetest.Op) sourcetest.Fault {
+		switch n := count.Add(1); {
+		case n < k || n >= k+lasts:
+			return sourcetest.Fault{}
+		case short && op.Kind == "read":
+			return sourcetest.Fault{Short: true}
+		}
+		return sourcetest.Fault{Err: sourcetest.ErrInjected}
+	})
+	temporary := func(what string, err error) {
+		if failed = true; !source.IsTemporary(err) {
+			t.Errorf("k=%d: %s fails with an error that is not temporary: %v", k, what, err)
+		}
+	}
+	c, err := Open(sourcetest.NewLog().Logger, []Source{src}, &s.opts)
+	if err != nil {
+		temporary("opening", err)
+		return true, true
+	}
+	got := read(c.Root)
+	for path, err := range got.failures {
+		temporary(path, err)
+	}
+	for path, content := range got.contents {
+		if content != want.contents[path] || content != "folder" && got.times[path] != want.times[path] {
+			t.Errorf("k=%d: %s has the wrong content or time", k, path)
+		}
+	}
+	for path := range want.contents {
+		if got.contents[path] == "" && !got.failedAt(path) {
+			t.Errorf("k=%d: %s is missing, with no error", k, path)
+		}
+	}
+	if summary, err := summarise(c); err != nil {
+		temporary("the summary", err)
+	} else if summary != wantSummary && len(got.failures) == 0 {
+		t.Errorf("k=%d: the summary is %s, want %s", k, summary, wantSummary)
+	}
+
+	reached = count.Load() >= k
+	backend.Inject(nil)
+	if failed {
+		again := read(c.Root)
+		if summary, _ := summarise(c); len(again.failures) > 0 || !maps.Equal(again.contents, want.contents) || summary != wantSummary {
+			t.Errorf("k=%d: once the fault is gone, there are %d entries of %d, and the errors %v", k, len(again.contents), len(want.contents), again.failures)
+		}
+	}
+	return reached, failed
+}
+
+func TestAStalledSourceDelaysNoOther(t *testing.T) {
+	const readers = 200 // more than any limit on work in flight
+	dir := t.TempDir()
+	storetest.Shard{Calcs: storetest.Calcs("a", readers, 200)}.Write(t, dir+"/p2/slow/s0.zarr")
+	slow, backend := connect(t, dir)
+	other := ParseSource(sample("store"))
+	others := []Source{other, ParseSource(sample("training.zarr"))}
+	Connect(t.Context(), others, slow.Files.Root().Cache())
+	c, err := Open(sourcetest.NewLog().Logger, append(others, slow), &Options{})
+	must(t, err)
+	files := tree.FS(c.Root)
+	opened := make([]fs.File, readers)
+	for i := range opened {
+		opened[i], err = files.Open(fmt.Sprintf("p2/slow/a%d/C_occ_a.npy", i))
+		must(t, err)
+		defer opened[i].Close()
+	}
+
+	release, stalled := make(chan struct{}), make(chan struct{}, 1<<16)
+	backend.Inject(func(sourcetest.Op) sourcetest.Fault {
+		stalled <- struct{}{}
+		return sourcetest.Fault{Stall: release}
+	})
+	var group sync.WaitGroup
+	for i := range readers {
+		group.Go(func() {
+			_, err := fs.ReadFile(files, fmt.Sprintf("p2/slow/a%d/fock_a.npy", i))
+			if _, second := opened[i].Read(make([]byte, 1000)); err != nil || second != nil {
+				t.Errorf("after the stall: %v, %v", err, second)
+			}
+		})
+	}
+	<-stalled
+	for _, name := range []string{"p2/radicals/OH_0_2/fock_a.npy", "arrays/training/X.npy"} {
+		if data, err := fs.ReadFile(files, name); err != nil || len(data) == 0 { // a shared lock would hang here
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if op, ok := slow.Files.Oldest(); !ok || !filepath.IsAbs(op.Path.String()) {
+		t.Errorf("the stall is recorded as %+v, %v", op, ok)
+	}
+	close(release)
+	group.Wait()
+}
+
+func TestALockedFolderFailsOnlyWhatDependsOnIt(t *testing.T) {
+	dir := t.TempDir()
+	copyTo(t, "acts/toy", dir+"/acts/other")
+	copyTo(t, "acts/toy", dir+"/acts/toy")
+	for _, c := range []struct{ path, locked, fails, works string }{
+		{dir + "/acts", "toy/sentiment/shifted", "acts/toy/0.npy", "acts/other/0.npy"},
+		{sample("store"), "p2", "p2/radicals/OH_0_2/coords.npy", "p1/radicals/OH_0_2/coords.npy"},
+		{sample("store"), "p2/radicals", "tables/p2/radicals/nbas.npy", "tables/p2/closed_shell/nbas.npy"},
+		{sample("training.zarr"), "X", "arrays/training/X.npy", "arrays/training/y.npy"},
+	} {
+		s, backend := connect(t, c.path)
+		backend.Inject(func(op sourcetest.Op) (fault sourcetest.Fault) {
+			if op.Name == c.locked && op.Kind == "list" || strings.HasPrefix(op.Name, c.locked+"/") {
+				fault.Err = fs.ErrPermission
+			}
+			return fault
+		})
+		opened, err := Open(sourcetest.NewLog().Logger, []Source{s}, &Options{})
+		must(t, err)
+		files := tree.FS(opened.Root)
+		_, failure := fs.ReadFile(files, c.fails)
+		if _, err := fs.ReadFile(files, c.works); err != nil || !source.IsTemporary(failure) {
+			t.Errorf("%s is locked: got %v, and %v for the rest", c.locked, failure, err)
+		}
+		backend.Inject(nil)
+		wantSame(t, read(opened.Root), read(mustOpen(t, c.path, Options{}).Root))
+	}
+}
