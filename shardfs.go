@@ -61,8 +61,10 @@ type Options struct {
 	Where    []string
 	Sample   int
 	// Only keeps the files that match one of these globs.
-	Only    []string
-	Density bool
+	Only []string
+	// With adds files on request: "density", "orca", "pyscf", "e3nn", "molden" or
+	// "extxyz". docs/chemistry.md describes them.
+	With []string
 
 	// BatchSize adds /batches. Epochs is the number of shuffled epochs.
 	BatchSize     int64
@@ -124,7 +126,7 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 func (o Options) internal() *catalog.Options {
 	return &catalog.Options{
 		Store: omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: o.Partial}, Kind: o.Kind, Strict: o.Strict,
-		Tier: o.Tier, Only: nilIfEmpty(o.Only), Density: o.Density,
+		Tier: o.Tier, Only: nilIfEmpty(o.Only), With: o.With,
 		Query:     query.Query{Datasets: nilIfEmpty(o.Datasets), Where: nilIfEmpty(o.Where), Sample: o.Sample, Seed: uint64(o.Seed)},
 		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,
 		Batches: batches.Options{Size: o.BatchSize, Arrays: o.BatchArrays, DropRemainder: o.DropRemainder, Epochs: int64(o.Epochs), Seed: int64(o.Seed)},

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 
 import arrays
+import chemistry
 import matrices
 import scale
 import single_cell
@@ -11,6 +12,9 @@ import single_cell
 CASES: dict[str, Callable[[], None]] = {
     "fock": matrices.fock,
     "fock-parallel": matrices.fock_parallel,
+    "reordered": chemistry.reordered,
+    "overlap": chemistry.overlap,
+    "derived-memory": chemistry.memory,
     "acts": matrices.acts,
     "array": arrays.whole,
     "batches": arrays.batches,

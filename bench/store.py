@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from harness import ROOT, corpus
 
 SAMPLE = ROOT / "testdata/store/p2/radicals/shard_0000_00.zarr/zarr.json"
 FUNCTIONS_PER_ATOM = 24
+FUNCTIONS_PER_ORBITAL = 9  # for each occupied one
 # Dataset: the median nbas, calculations in a shard, shards, and the elements in a chunk.
 FOCK_DATASETS = {"small": (430, 100, 2, 1 << 16), "medium": (1250, 24, 2, 10**6), "large": (3300, 4, 1, 1 << 22)}
 LARGEST_NBAS = 9243
@@ -29,9 +31,28 @@ def triangle(rng: np.random.Generator, nbas: int) -> NDArray[np.int32]:
     return np.concatenate([np.rint(rng.normal(0, scale)).astype(np.int32) for scale in scales])
 
 
-def write_shard(path: Path, rng: np.random.Generator, sizes: Sequence[int], fock_chunk: int = 1 << 16) -> None:
-    """Write closed-shell calculations with these numbers of basis functions."""
-    attrs = {k: v for k, v in json.loads(SAMPLE.read_text())["attributes"].items() if not k.startswith("mo_")}
+@dataclass
+class Molecule:
+    """Atoms in Å, and orbitals in ORCA's order, one in each row."""
+
+    numbers: NDArray[np.int16]
+    coords: NDArray[np.float64]
+    orbitals: NDArray[np.float32]
+
+
+def write_shard(
+    path: Path,
+    rng: np.random.Generator,
+    sizes: Sequence[int],
+    fock_chunk: int = 1 << 16,
+    molecules: Sequence[Molecule] = (),
+) -> None:
+    """Write closed-shell calculations with these numbers of basis functions.
+
+    Without molecules, the atoms are random and there are no orbitals.
+    """
+    attrs = json.loads(SAMPLE.read_text())["attributes"]
+    attrs = {k: v for k, v in attrs.items() if molecules or not k.startswith("mo_")}
     n, nbas = len(sizes), np.array(sizes)
     ids = [f"{path.stem}_{row}" for row in range(n)]
     attrs |= {"n_calc": n, "dataset": path.parent.name, "calc_id": ids, "rel_path": ids, "hftyp": ["RHF"] * n}
@@ -39,13 +60,14 @@ def write_shard(path: Path, rng: np.random.Generator, sizes: Sequence[int], fock
 
     def save(name: str, data: NDArray[Any]) -> None:
         fock = name == "fock_a"
+        codec = BloscCodec(cname="zstd", clevel=9 if fock else 5, shuffle="bitshuffle" if fock else "shuffle")
         rows = max(1, min(len(data), fock_chunk if fock else 1 << 18))
         group.create_array(
             name,
             data=data,
             chunks=(rows, *data.shape[1:]),
             shards=(rows * min(256, max(1, -(-len(data) // rows))), *data.shape[1:]),
-            compressors=BloscCodec(cname="zstd", clevel=9 if fock else 5, shuffle="bitshuffle" if fock else "shuffle"),
+            compressors=None if name.startswith("cmo") else codec,
         )
 
     def cut(name: str, lengths: NDArray[Any]) -> int:
@@ -54,13 +76,22 @@ def write_shard(path: Path, rng: np.random.Generator, sizes: Sequence[int], fock
 
     integers = rng.integers(-2, 3, (n, len(attrs["scalar_i_cols"])))
     integers[:, attrs["scalar_i_cols"].index("nbas")] = nbas
+    integers[:, attrs["scalar_i_cols"].index("mult")] = 1
     save("scalar_i", integers)
-    save("scalar_f8", rng.normal(size=(n, len(attrs["scalar_f8_cols"]))))
+    floats = rng.normal(size=(n, len(attrs["scalar_f8_cols"])))
+    floats[:, attrs["scalar_f8_cols"].index("e_nuc_rep")] = np.nan
+    save("scalar_f8", floats)
     save("vec", rng.normal(size=(n, len(attrs["vec_cols"]))))
     save("flags", rng.integers(0, 2, (n, len(attrs["flag_cols"])), dtype=np.int8))
-    atoms = cut("atom", np.maximum(nbas // FUNCTIONS_PER_ATOM, 1))
-    save("atom_z", rng.integers(1, 30, atoms, dtype=np.int16))
-    save("atom_f8", rng.normal(size=(atoms, len(attrs["atom_f8_cols"]))))
+    counts = np.array([len(m.numbers) for m in molecules]) if molecules else np.maximum(nbas // FUNCTIONS_PER_ATOM, 1)
+    atoms = cut("atom", counts)
+    numbers, by_atom = rng.integers(1, 30, atoms, dtype=np.int16), rng.normal(size=(atoms, len(attrs["atom_f8_cols"])))
+    if molecules:
+        numbers = np.concatenate([m.numbers for m in molecules])
+        columns = [attrs["atom_f8_cols"].index(f"coords_{axis}") for axis in "xyz"]
+        by_atom[:, columns] = np.concatenate([m.coords for m in molecules])
+    save("atom_z", numbers)
+    save("atom_f8", by_atom)
     save("atom_shell", rng.random((atoms, len(attrs["atom_shell_cols"])), dtype=np.float32))
     for name in attrs["pair_names"]:
         pairs = cut(f"pair_{name}", nbas // FUNCTIONS_PER_ATOM)
@@ -72,6 +103,17 @@ def write_shard(path: Path, rng: np.random.Generator, sizes: Sequence[int], fock
         save(f"occ_{spin}", np.full(orbitals, 2.0))
         cut(f"fock_{spin}", functions * (functions + 1) // 2)
         save(f"fock_{spin}", np.concatenate([np.zeros(0, np.int32), *(triangle(rng, k) for k in functions if k)]))
+        if molecules:
+            coefficients = [m.orbitals.ravel() if spin == "a" else np.zeros(0, np.float32) for m in molecules]
+            cut(f"cmo_{spin}", np.array([c.size for c in coefficients]))
+            save(f"cmo_{spin}", np.concatenate(coefficients))
+            save(f"gbw_eps_{spin}", rng.normal(size=cut(f"gbw_eps_{spin}", functions)))
+            save(f"gbw_occ_{spin}", np.full(cut(f"gbw_occ_{spin}", functions), 2.0))
+    if molecules:
+        orbital_counts = {"gbw_dim": nbas, "nocc_a": nbas // FUNCTIONS_PER_ORBITAL, "nocc_b": 0 * nbas}
+        save("mo_i", np.stack([orbital_counts[name] for name in attrs["mo_i_cols"]], axis=1))
+        save("mo_f8", np.full((n, len(attrs["mo_f8_cols"])), 1e-7))
+        save("mo_flags", np.ones((n, len(attrs["mo_flag_cols"])), np.int8))
 
 
 def fock_store() -> Path:

@@ -32,9 +32,13 @@ var flagScopes = []flagScope{
 
 // scopedFlags returns the flags of a call that need a certain kind of source.
 func scopedFlags(c *cli.Context) []flagScope {
-	return slices.DeleteFunc(slices.Clone(flagScopes), func(flag flagScope) bool {
+	scoped := slices.DeleteFunc(slices.Clone(flagScopes), func(flag flagScope) bool {
 		return !c.IsSet(flag.name) || slices.ContainsFunc(flag.with, c.IsSet)
 	})
+	for _, name := range commaList(c, "with") {
+		scoped = append(scoped, flagScope{name: "with " + name, kinds: catalog.KindsWith(name)})
+	}
+	return scoped
 }
 
 func warnOfIdleFlags(log *slog.Logger, flags []flagScope, sources []catalog.Source) {

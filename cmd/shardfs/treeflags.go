@@ -40,7 +40,8 @@ func treeFlags() []cli.Flag {
 		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
 		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files that match `GLOBS`, such as 'fock_*.npy,atoms/*' or, of activations, 12.npy"},
 
-		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations"},
+		&cli.StringSliceFlag{Category: shaping, Name: "with", Usage: "add the files that `NAMES` stand for: " + strings.Join(catalog.Extras(), ", ") + " (repeatable, or comma-separated)"},
+		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations, as --with density does"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
 		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
 		&cli.GenericFlag{Category: shaping, Name: "batch-size", Value: new(count), DefaultText: "no batches", Usage: "add /batches, with `ROWS` rows of the arrays in each"},
@@ -90,17 +91,20 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		return nil, err
 	}
 	spec := &treeSpec{scoped: scopedFlags(c), cache: cache.New(cacheSize), options: catalog.Options{
-		Store:   omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: c.Bool("partial")},
-		Kind:    c.String("kind"),
-		Strict:  c.Bool("strict"),
-		Tier:    c.String("tier"),
-		Only:    commaList(c, "only"),
-		Density: c.Bool("density"),
+		Store:  omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: c.Bool("partial")},
+		Kind:   c.String("kind"),
+		Strict: c.Bool("strict"),
+		Tier:   c.String("tier"),
+		Only:   commaList(c, "only"),
+		With:   commaList(c, "with"),
 
 		TargetStd: c.Float64("target-std"),
 		AllRoles:  c.Bool("all-roles"),
 		Epochs:    c.Int("epochs"),
 	}}
+	if c.Bool("density") {
+		spec.options.With = append(spec.options.With, "density")
+	}
 	for _, arg := range sources {
 		spec.sources = append(spec.sources, catalog.ParseSource(arg))
 	}

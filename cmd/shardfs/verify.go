@@ -33,7 +33,7 @@ Examples:
   shardfs verify /lustre/omol
   shardfs verify --physics --part slurm /lustre/omol`,
 		Flags: append(treeFlags(),
-			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies"},
+			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, and that the orbitals are orthonormal"},
 			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
 			partFlag()),
 		Action: verifyAll,
@@ -90,11 +90,6 @@ func verifyAll(c *cli.Context) error {
 }
 
 func (v *verification) readSources(c *cli.Context, sources []string) error {
-	physics := &verify.Physics{Tolerance: c.Float64("tolerance")}
-	var check verify.Check
-	if c.Bool("physics") {
-		check = physics.Check
-	}
 	j, p, err := startPart(c, sources)
 	if err != nil {
 		return err
@@ -104,15 +99,20 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 			return fmt.Errorf("%s is an export, and its layers can be checked only if it was made with --checksums", s.Path)
 		}
 	}
-	totals, err := verify.Run(p, check, os.Stdout)
+	var physics *verify.Physics
+	if c.Bool("physics") {
+		physics = &verify.Physics{Tolerance: c.Float64("tolerance"), Log: j.Log.Logger}
+	}
+	totals, err := verify.Run(p, physics, os.Stdout)
 	if err != nil {
 		return err
 	}
 	// A shard that has lost its last file looks just like one that is being written.
 	v.add(totals, j.Log.Causes())
-	if check != nil {
+	if physics != nil {
 		fmt.Printf("physics: %d checked, %d flagged not mo_ok, %d without a Fock matrix or orbitals\n",
 			physics.Checked.Load(), physics.NotOK.Load(), physics.Unchecked.Load())
+		fmt.Printf("overlap: %d with orthonormal orbitals\n", physics.Orthonormal.Load())
 	}
 	if totals.Damaged > 0 || len(j.Log.Causes()) > 0 {
 		return nil // the verification fails anyway, and with the better reason

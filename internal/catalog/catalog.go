@@ -35,7 +35,8 @@ type Options struct {
 	ChosenOnly bool
 	Query      query.Query
 	Only       []string
-	Density    bool
+	// With names the files on request to add, from [Extras].
+	With []string
 
 	TargetStd float64
 	AllRoles  bool
@@ -72,6 +73,9 @@ func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error
 	allowed := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return opts.Kind != "" && k.name != opts.Kind })
 	if len(allowed) == 0 {
 		return nil, query.Mistakef("--kind is one of %s, not %q%s", strings.Join(Kinds(), ", "), opts.Kind, nearest.Hint(opts.Kind, Kinds()))
+	}
+	if err := checkExtras(opts.With); err != nil {
+		return nil, err
 	}
 	log := omission.NewLog(logger)
 	log.Strict = opts.Strict
@@ -145,7 +149,7 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 }
 
 func (c *Catalog) calcOptions() calcs.Options {
-	return calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: c.opts.Only, Density: c.opts.Density}
+	return calcs.Options{Tiers: c.Tiers, Selection: c.Selection, Only: c.opts.Only, With: c.opts.With}
 }
 
 // Summarise describes the parts of each source.

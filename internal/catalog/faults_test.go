@@ -37,7 +37,7 @@ func scenarios(t *testing.T) map[string]scenario {
 	copyTo(t, "training.zarr", dir+"/arrays/plain/training.zarr")
 	must(t, os.Symlink("plain/training.zarr/y", dir+"/arrays/link"))
 	return map[string]scenario{
-		"folder above a store": {dir + "/download", Options{Density: true}},
+		"folder above a store": {dir + "/download", Options{With: []string{"density"}}},
 		"real shard":           {sample("store/p1/radicals/shard_0000_00.zarr"), Options{}},
 		"selection of a tier":  {dir + "/download/store/p2", Options{Query: query.Query{Where: []string{`is_uhf && "O" in elements`}}, Only: []string{"fock_b.npy"}}},
 		"partial dataset":      {dir + "/partial", Options{Store: omol.Options{Partial: true}, Only: []string{"fock_*.npy"}}},

@@ -61,7 +61,7 @@ func (c *Catalog) reportIdle(idle []string, chosen choice) error {
 	case len(idle) == len(c.opts.Only) && c.calcs == nil:
 		return query.Mistakef("--only %q matches no file; globs look like 12.npy or obs/*, and `shardfs ls` shows the names", globs)
 	case len(idle) == len(c.opts.Only), c.opts.OneTier && !chosen.calcs:
-		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and density_*.npy needs --density",
+		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and those such as density_*.npy or pyscf/* need --with",
 			strings.Join(c.opts.Only, ","), strings.Join(c.Tiers, " or /"))
 	default:
 		c.Log.Warn("a glob of --only matches no file", "globs", globs)

@@ -31,6 +31,9 @@ type Array struct {
 	Prefetch func(stop <-chan struct{}) error
 	// Retire, if set, says that the working set is no longer needed.
 	Retire func()
+	// Check, if set, must pass before any of the array is served. Each read calls
+	// it too, but a file should call it when it is opened, to fail early.
+	Check func() error
 }
 
 // Origin identifies the calculation and the version of its shard.

@@ -35,8 +35,9 @@ type Shard struct {
 
 // Parts of a shard's cache keys, beside those of its arrays.
 const (
-	labelsPart  = -1
-	offsetsPart = 1 << 32 // plus the part of the array that they cut
+	labelsPart   = -1
+	offsetsPart  = 1 << 32 // plus the part of the array that they cut
+	moleculePart = 2 << 32 // plus the row
 )
 
 // Len returns the number of calculations.

@@ -23,8 +23,8 @@ type Options struct {
 	// Only keeps the files of a calculation that match one of these globs, or
 	// lie in a folder that does; nil keeps all.
 	Only []string
-	// Density adds the density matrices.
-	Density bool
+	// With names the files on request to add. Names outside [Extras] are ignored.
+	With []string
 }
 
 type view struct {

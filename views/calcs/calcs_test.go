@@ -73,7 +73,7 @@ func load[T any](t *testing.T, files fs.FS, name string) (values []T) {
 }
 
 func TestTheSampleIsAFileSystem(t *testing.T) {
-	files := open(t, sourcetest.Open(t, "../../testdata/store/p2/radicals", 64<<20), Options{Density: true, Only: []string{"*_b.npy", "pairs", "*.json", "*.xyz"}})
+	files := open(t, sourcetest.Open(t, "../../testdata/store/p2/radicals", 64<<20), Options{With: []string{"density"}, Only: []string{"*_b.npy", "pairs", "*.json", "*.xyz"}})
 	must(t, fstest.TestFS(files, "p2/radicals/Li_0_2/density_b.npy", "p2/radicals/OH_0_2/pairs/mayer_bo_index.npy", "tables/p2/radicals/names.txt"))
 }
 
@@ -103,7 +103,7 @@ func TestMatricesWhateverTheCacheSize(t *testing.T) {
 
 func TestDensity(t *testing.T) {
 	c := storetest.Calc{ID: "x", NBas: 400, Orbitals: 5}
-	got := load[float64](t, open(t, sourcetest.Open(t, write(t, []storetest.Calc{c}), 64<<20), Options{Density: true}), "p2/d/x/density_a.npy")
+	got := load[float64](t, open(t, sourcetest.Open(t, write(t, []storetest.Calc{c}), 64<<20), Options{With: []string{"density"}}), "p2/d/x/density_a.npy")
 	for i := range c.NBas * c.NBas {
 		want := 0.0 // exact, since the coefficients are quarters
 		for k := range 3 {

@@ -2,7 +2,6 @@ package calcs
 
 import (
 	"cmp"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +20,7 @@ type calculations struct {
 	view    *view
 	listing *omol.Listing
 
-	readers sync.Map // a file's name to the *readahead.Runs of those who open it
+	readers sync.Map // a file's path to the *readahead.Runs of those who open it
 }
 
 func (v *view) calculations(d *omol.Dataset, listing *omol.Listing) views.Dir {
@@ -119,21 +118,14 @@ func (d *calcDir) Child(i int) (views.Node, error) {
 		}
 		return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: e.folder}, nil
 	}
-	if e.text != nil {
-		text, modTime, err := e.text(d.calc)
-		if errors.Is(err, omol.ErrNotDownloaded) {
-			return nil, views.ErrNotFound
-		}
-		if err != nil {
-			return nil, err
-		}
-		return tree.BytesFile(text, modTime), nil
+	if e.file != nil {
+		return e.openFile(d.calc)
 	}
 	a, err := e.open(d.calc)
 	if err != nil {
 		return nil, err
 	}
-	return d.arrayFile(e.name, a), nil
+	return d.arrayFile(e.path, a), nil
 }
 
 const (
@@ -143,7 +135,7 @@ const (
 	minBandRows = 32
 )
 
-func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
+func (d *calcDir) arrayFile(path string, a omol.Array) views.File {
 	cache := d.calc.Shard.Cache()
 	file := tree.ArrayFile(cache, a, a.ModTime)
 	file.OnRead = a.Retire
@@ -158,14 +150,17 @@ func (d *calcDir) arrayFile(name string, a omol.Array) views.File {
 	}
 	if d.worthPrefetching(a) {
 		file.OnOpen = func(closed <-chan struct{}) {
-			walking := d.all.walking(d.position, name)
+			walking := d.all.walking(d.position, path)
 			cache.Ahead(func() error {
 				if err := a.Prefetch(closed); err != nil || !walking {
 					return err
 				}
-				return d.prefetchNext(name)
+				return d.prefetchNext(path)
 			})
 		}
+	}
+	if a.Check != nil {
+		return checkedFile{file, a.Check}
 	}
 	return file
 }
@@ -174,20 +169,23 @@ func (d *calcDir) worthPrefetching(a omol.Array) bool {
 	return a.Prefetch != nil && a.WorkingSet <= d.calc.Shard.Cache().Capacity()/2
 }
 
-// prefetchNext decodes the file of that name in the next calculation.
-func (d *calcDir) prefetchNext(name string) error {
+// prefetchNext decodes the file at that path in the next calculation.
+func (d *calcDir) prefetchNext(path string) error {
 	if d.position+1 == d.all.listing.Len() {
 		return nil
 	}
 	next := d.all.calcDir(d.position + 1)
-	i, err := next.Find(name)
-	if err != nil {
-		return err
+	e := next.folder.at(path)
+	if e == nil {
+		return nil
 	}
-	a, err := next.folder.entries[i].open(next.calc)
+	a, err := e.open(next.calc)
 	// The file being read has the first claim on the cache.
 	if err != nil || a.WorkingSet > d.calc.Shard.Cache().Capacity()/8 {
 		return err
 	}
-	return a.Prefetch(nil)
+	if err := a.Prefetch(nil); err != nil || a.Check == nil {
+		return err
+	}
+	return a.Check()
 }

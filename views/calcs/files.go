@@ -9,27 +9,32 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/basis"
+	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 // An entry is a file that a calculation may have, or a folder of them. It has
-// one of array, text and folder.
+// one of array, file and folder.
 type entry struct {
 	name    string
+	path    string                        // within the calculation; set once the entry is in a folder
 	present func(omol.Calc) (bool, error) // nil if it always is
 	array   func(omol.Calc) (omol.Array, error)
-	text    func(omol.Calc) ([]byte, time.Time, error)
+	file    func(omol.Calc) (views.File, error)
 	folder  *folder
+	// reorder is set for an array over basis functions.
+	reorder func(*omol.Molecule, omol.Array, basis.Order) omol.Array
 }
 
 // allFiles is the table of a calculation's files, by path.
-func allFiles(l *omol.Layout, density bool) []entry {
+func allFiles(l *omol.Layout, with []string) []entry {
 	files := []entry{
-		{name: "scalars.json", text: scalarsJSON},
+		{name: "scalars.json", file: text(scalarsJSON)},
 		field("", l.AtomicNumbers),
 		field("", l.Coords),
 		field("", l.Forces),
-		{name: "geometry.xyz", text: geometryXYZ},
+		{name: "geometry.xyz", file: text(geometryXYZ)},
 	}
 	for _, f := range l.Atoms {
 		files = append(files, field("atoms/", f))
@@ -38,13 +43,17 @@ func allFiles(l *omol.Layout, density bool) []entry {
 		files = append(files, field("pairs/", f))
 	}
 	for _, spin := range l.Spins {
-		files = append(files, spinFiles(spin, l.HasOrbitals, density)...)
+		files = append(files, spinFiles(spin, l.HasOrbitals, slices.Contains(with, densityName))...)
+	}
+	for _, extra := range extras {
+		if slices.Contains(with, extra.name) {
+			files = append(files, extra.files(l, files)...)
+		}
 	}
 	return files
 }
 
 func spinFiles(spin *omol.Spin, orbitals, density bool) []entry {
-	type presence = func(omol.Calc) (bool, error)
 	stored := func(f omol.Field) presence {
 		return func(c omol.Calc) (bool, error) {
 			rows, err := c.Rows(f)
@@ -56,29 +65,51 @@ func spinFiles(spin *omol.Spin, orbitals, density bool) []entry {
 		e.present = present
 		return e
 	}
-	computed := func(stem string, present presence, open func(omol.Calc, *omol.Spin) (omol.Array, error)) entry {
-		return entry{name: stem + "_" + spin.Name + ".npy", present: present, array: func(c omol.Calc) (omol.Array, error) { return open(c, spin) }}
-	}
 	hasOrbitals := func(c omol.Calc) (bool, error) { return c.HasOrbitals(spin) }
 	hasAllOrbitals := func(c omol.Calc) (bool, error) { return c.HasAllOrbitals(spin) }
 
 	files := []entry{
 		asStored(spin.Energies, stored(spin.Energies)),
 		asStored(spin.Occupations, stored(spin.Occupations)),
-		computed("fock", stored(spin.Fock), omol.Calc.Fock),
+		square(computed("fock", spin, stored(spin.Fock), omol.Calc.Fock)),
 	}
 	if orbitals {
 		files = append(files,
-			computed("C_occ", hasOrbitals, omol.Calc.OccupiedOrbitals),
+			columns(computed("C_occ", spin, hasOrbitals, omol.Calc.OccupiedOrbitals)),
 			asStored(spin.GBWEnergies, hasOrbitals),
 			asStored(spin.GBWOccupations, hasOrbitals),
-			computed("cocc_occ", hasOrbitals, omol.Calc.OccupiedOccupations),
-			computed("C", hasAllOrbitals, omol.Calc.AllOrbitals))
+			computed("cocc_occ", spin, hasOrbitals, omol.Calc.OccupiedOccupations),
+			columns(computed("C", spin, hasAllOrbitals, omol.Calc.AllOrbitals)))
 	}
 	if orbitals && density {
-		files = append(files, computed("density", hasOrbitals, omol.Calc.Density))
+		files = append(files, square(computed("density", spin, hasOrbitals, omol.Calc.Density)))
 	}
 	return files
+}
+
+type presence = func(omol.Calc) (bool, error)
+
+func computed(stem string, spin *omol.Spin, present presence, open func(omol.Calc, *omol.Spin) (omol.Array, error)) entry {
+	return entry{name: stem + "_" + spin.Name + ".npy", present: present, array: func(c omol.Calc) (omol.Array, error) { return open(c, spin) }}
+}
+
+// square marks a matrix whose rows and columns are basis functions.
+func square(e entry) entry {
+	e.reorder = (*omol.Molecule).ReorderedSquare
+	return e
+}
+
+// columns marks a matrix whose columns are orbitals, and whose rows are basis functions.
+func columns(e entry) entry {
+	e.reorder = (*omol.Molecule).ReorderedRows
+	return e
+}
+
+func text(write func(omol.Calc) ([]byte, time.Time, error)) func(omol.Calc) (views.File, error) {
+	return func(c omol.Calc) (views.File, error) {
+		content, modTime, err := write(c)
+		return tree.BytesFile(content, modTime), err
+	}
 }
 
 func field(folder string, f omol.Field) entry {
@@ -104,8 +135,8 @@ func (e *entry) probe(c omol.Calc) (err error) {
 	switch {
 	case e.array != nil:
 		_, err = e.array(c)
-	case e.text != nil:
-		_, _, err = e.text(c)
+	case e.file != nil:
+		_, err = e.file(c)
 	default:
 		for i := range e.folder.entries {
 			if present, err := e.folder.entries[i].isPresent(c); present || err != nil {
@@ -129,6 +160,28 @@ func (e *entry) open(c omol.Calc) (omol.Array, error) {
 	return a, err
 }
 
+// openFile is open for an entry that is not an array.
+func (e *entry) openFile(c omol.Calc) (views.File, error) {
+	var file views.File
+	var err error
+	if e.present != nil {
+		var present bool
+		if present, err = e.present(c); err == nil && !present {
+			return nil, views.ErrNotFound
+		}
+	}
+	if err == nil {
+		file, err = e.file(c)
+	}
+	if errors.Is(err, omol.ErrNotDownloaded) {
+		err = views.ErrNotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
 // A folder is the entries of one directory, for all calculations of a layout.
 type folder struct {
 	entries []entry
@@ -140,6 +193,19 @@ func (f *folder) find(name string) (int, error) {
 		return i, nil
 	}
 	return 0, views.ErrNotFound
+}
+
+// at returns the entry at a path, or nil.
+func (f *folder) at(path string) *entry {
+	name, rest, nested := strings.Cut(path, "/")
+	i, err := f.find(name)
+	switch {
+	case err != nil:
+		return nil
+	case nested:
+		return f.entries[i].folder.at(rest)
+	}
+	return &f.entries[i]
 }
 
 func (f *folder) add(e entry) {
@@ -170,8 +236,9 @@ func (v *view) folderOf(l *omol.Layout, filtered bool) *folder {
 	known, ok := v.layouts.Load(key)
 	if !ok {
 		top := &folder{}
-		for _, e := range allFiles(l, v.Density) {
+		for _, e := range allFiles(l, v.With) {
 			if !filtered || slices.ContainsFunc(v.Only, e.matches) {
+				e.path = e.name
 				top.add(e)
 			}
 		}
@@ -200,7 +267,7 @@ func IdleGlobs(store *omol.Store, opts Options) ([]string, error) {
 		}
 		for _, layout := range listing.Layouts() {
 			anyLayout = true
-			for _, e := range allFiles(layout, opts.Density) {
+			for _, e := range allFiles(layout, opts.With) {
 				idle = slices.DeleteFunc(idle, e.matches)
 			}
 		}

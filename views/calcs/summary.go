@@ -135,7 +135,7 @@ func (t *tally) addSpins(calc omol.Calc) error {
 	return nil
 }
 
-// unpackedSize is the size of a calculation's .npy files. The two text files
+// unpackedSize is the size of a calculation's .npy files. Most text files
 // would have to be written to be measured.
 func unpackedSize(calc omol.Calc, f *folder) (int64, error) {
 	var total int64

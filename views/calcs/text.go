@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
@@ -42,11 +41,11 @@ func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
 
 // geometryXYZ writes the extended XYZ format.
 func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
-	numbers, numbersTime, err := readField[int16](c, c.Shard.Layout.AtomicNumbers)
+	numbers, numbersTime, err := omol.FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	coords, coordsTime, err := readField[float64](c, c.Shard.Layout.Coords)
+	coords, coordsTime, err := omol.FieldValues[float64](c, c.Shard.Layout.Coords)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
@@ -66,13 +65,4 @@ func coordinate(value float64) string {
 		return "nan"
 	}
 	return strconv.FormatFloat(value, 'f', 8, 64)
-}
-
-func readField[T array.Number](c omol.Calc, f omol.Field) ([]T, time.Time, error) {
-	a, err := c.Array(f)
-	if err != nil {
-		return nil, time.Time{}, err
-	}
-	values, err := array.Values[T](a)
-	return values, a.ModTime, err
 }

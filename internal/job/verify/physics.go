@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"sync/atomic"
 
@@ -16,15 +17,21 @@ import (
 )
 
 // Physics checks that C_occᵀ F C_occ is the diagonal matrix of the orbital
-// energies. This catches damage that still decompresses.
+// energies, and that CᵀSC is the identity. This catches damage that still
+// decompresses.
 type Physics struct {
 	// Tolerance is in Hartree. If it is 0, each element gets the largest error
 	// that convergence and rounding to the stored precision can cause.
 	Tolerance float64
+	// Log is told of stores that are wholly in another basis or order.
+	Log *slog.Logger
 
-	Checked   atomic.Int64
-	NotOK     atomic.Int64 // flagged as not mo_ok, and so not checked
-	Unchecked atomic.Int64 // without a Fock matrix or orbitals
+	Checked     atomic.Int64
+	NotOK       atomic.Int64 // flagged as not mo_ok, and so not checked
+	Unchecked   atomic.Int64 // without a Fock matrix or orbitals
+	Orthonormal atomic.Int64 // passed CᵀSC = I
+
+	fits fits
 }
 
 // memoryBudget bounds the matrices of the checks in flight, which lie outside the cache.
@@ -32,15 +39,15 @@ const memoryBudget = 256 << 20
 
 var memory = semaphore.NewWeighted(memoryBudget)
 
-// Check returns how a calculation fails the check, if it does.
-func (p *Physics) Check(calc omol.Calc) error {
-	if err := p.check(calc); !errors.Is(err, omol.ErrNotDownloaded) {
-		return err
-	}
-	return nil
+// reserve waits until size bytes of the budget are free.
+func reserve(size int64) (release func()) {
+	size = min(size, memoryBudget)
+	_ = memory.Acquire(context.Background(), size) // fails only with its context
+	return func() { memory.Release(size) }
 }
 
-func (p *Physics) check(calc omol.Calc) error {
+// Check returns how the calculation at a path of the tree fails, if it does.
+func (p *Physics) Check(calc omol.Calc, path string) error {
 	layout := calc.Shard.Layout
 	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil && !calc.Shard.Lacks(column) {
 		ok, err := calc.Shard.Values(column, calc.Row, 1)
@@ -52,7 +59,14 @@ func (p *Physics) check(calc omol.Calc) error {
 			return nil
 		}
 	}
-	counter := &p.Unchecked
+	if err := p.checkEnergies(calc); err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
+		return err
+	}
+	return p.checkOrthonormal(calc, path)
+}
+
+func (p *Physics) checkEnergies(calc omol.Calc) error {
+	layout, counter := calc.Shard.Layout, &p.Unchecked
 	defer func() { counter.Add(1) }()
 	for i := 0; i < len(layout.Spins) && layout.HasOrbitals; i++ {
 		spin := layout.Spins[i]
@@ -88,9 +102,7 @@ func (p *Physics) checkSpin(calc omol.Calc, spin *omol.Spin) error {
 		return err
 	}
 	// C as stored and as float64, and FC.
-	weight := min(24*array.Count(orbitals.Shape()), memoryBudget)
-	_ = memory.Acquire(context.Background(), weight) // fails only with its context
-	defer memory.Release(weight)
+	defer reserve(24 * array.Count(orbitals.Shape()))()
 	coefficients, err := array.Values[float64](orbitals)
 	if err != nil {
 		return err
@@ -141,7 +153,7 @@ func multiply(fock npy.Array, c *mat.Dense) (*mat.Dense, error) {
 //	10⁻⁵ + ½·10⁻⁶ (‖cᵢ‖₁‖cⱼ‖₁ + 1) + u (‖cᵢ‖₂‖Fcⱼ‖₂ + ‖cⱼ‖₂‖Fcᵢ‖₂)
 func roundingBound(c, fc *mat.Dense, stored npy.DType) func(i, j int) float64 {
 	const convergence, halfMicroHartree = 1e-5, 0.5e-6
-	roundoff := map[int]float64{2: 0x1p-11, 4: 0x1p-24, 8: 0x1p-53}[stored.Size]
+	roundoff := omol.Roundoff(stored)
 	_, nocc := c.Dims()
 	sum, length, image := make([]float64, nocc), make([]float64, nocc), make([]float64, nocc)
 	for i := range nocc {

@@ -16,10 +16,6 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A Check looks at a calculation whose files can all be read, and returns what
-// is wrong with it.
-type Check func(omol.Calc) error
-
 // Totals say what was read.
 type Totals struct {
 	Files, Bytes int64
@@ -34,8 +30,8 @@ type verifier struct {
 }
 
 // Run reads the items of a plan, and writes a line to out for each damage.
-// The check may be nil.
-func Run(p *plan.Plan, check Check, out io.Writer) (Totals, error) {
+// Unless physics is nil, it checks each calculation whose files can all be read.
+func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 	v := &verifier{out: out}
 	bar := progress.New("verifying", int64(p.Len()))
 	defer bar.Finish()
@@ -45,14 +41,19 @@ func Run(p *plan.Plan, check Check, out io.Writer) (Totals, error) {
 		if err == nil {
 			err = tree.Walk(item.Path, item.Node, found.read)
 		}
-		if dir, ok := item.Node.(interface{ Calc() omol.Calc }); ok && err == nil && check != nil && found.lines == nil {
-			err = check(dir.Calc())
+		if dir, ok := item.Node.(interface{ Calc() omol.Calc }); ok && err == nil && physics != nil && found.lines == nil {
+			err = physics.Check(dir.Calc(), item.Path)
 		}
 		if err != nil {
 			found.add(item.Path, err)
 		}
 		return v.report(&found)
 	})
+	if physics != nil && err == nil {
+		lines, damaged := physics.finish()
+		v.totals.Damaged += damaged
+		err = v.print(lines)
+	}
 	return v.totals, err
 }
 
@@ -82,7 +83,7 @@ func (f *findings) add(path string, err error) {
 	}
 }
 
-func (v *verifier) report(f *findings) (err error) {
+func (v *verifier) report(f *findings) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.totals.Files += f.files
@@ -90,7 +91,11 @@ func (v *verifier) report(f *findings) (err error) {
 	if f.lines != nil {
 		v.totals.Damaged++
 	}
-	for _, line := range f.lines {
+	return v.print(f.lines)
+}
+
+func (v *verifier) print(lines []string) (err error) {
+	for _, line := range lines {
 		_, writeErr := fmt.Fprintln(v.out, "damaged:", line)
 		err = errors.Join(err, writeErr)
 	}

@@ -25,6 +25,8 @@ type Calc struct {
 	UHF    bool
 	// Orbitals is how many are stored for spin a. Half of them, rounded up, are occupied.
 	Orbitals int
+
+	solution *solution // set by [Solved]
 }
 
 // Calcs returns n calculations named prefix0, prefix1 and so on.
@@ -38,6 +40,9 @@ func Calcs(prefix string, n, nbas int) []Calc {
 
 // Triangle returns the stored Fock elements of spin 0 or 1.
 func (c Calc) Triangle(spin uint64) []int32 {
+	if c.solution != nil {
+		return c.solution.triangle
+	}
 	rng := rand.New(rand.NewPCG(c.Seed, spin))
 	values := make([]int32, c.NBas*(c.NBas+1)/2)
 	for i := range values {
@@ -61,6 +66,9 @@ func (c Calc) Fock(spin uint64) []float64 {
 
 // Coefficient returns the weight of a basis function in an orbital.
 func (c Calc) Coefficient(function, orbital int) float32 {
+	if c.solution != nil {
+		return float32(c.solution.orbitals.At(orbital, function))
+	}
 	return float32(c.Seed) + float32(function) - float32(orbital)/4
 }
 

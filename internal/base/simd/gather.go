@@ -1,0 +1,35 @@
+package simd
+
+// A Gather picks float64 values from a row and changes the signs of some. It
+// works on their bits.
+type Gather struct {
+	from  []int32
+	signs []int8 // −1 where the sign changes, and otherwise 0
+}
+
+// NewGather returns the Gather in which element i is element from[i] of a row,
+// times −1 where negated[i] is set. Rows have len(from) elements.
+func NewGather(from []int32, negated []bool) Gather {
+	g := Gather{make([]int32, len(from)), make([]int8, len(from))}
+	for i, index := range from {
+		_ = from[index] // the assembly checks no bounds
+		if g.from[i] = index; negated[i] {
+			g.signs[i] = -1
+		}
+	}
+	return g
+}
+
+// Apply fills dst with the elements from first on, all times −1 if negate is set.
+func (g Gather) Apply(dst, row []uint64, first int, negate bool) {
+	var flip uint64
+	if negate {
+		flip = signBit
+	}
+	row, from, signs := row[:len(g.from)], g.from[first:][:len(dst)], g.signs[first:][:len(dst)]
+	for i := gatherVector(dst, row, from, signs, flip); i < len(dst); i++ {
+		dst[i] = row[from[i]] ^ uint64(signs[i])&signBit ^ flip
+	}
+}
+
+const signBit = 1 << 63

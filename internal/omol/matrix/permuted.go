@@ -1,0 +1,55 @@
+package matrix
+
+import (
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/simd"
+)
+
+// A Permutation moves the rows of a floating-point matrix and changes the signs
+// of some. For a square matrix it may do the same to the columns.
+type Permutation struct {
+	from               []int32
+	negated            []bool
+	columns            *simd.Gather // nil if they stay
+	width, elementSize int
+}
+
+// PermuteRows returns the permutation in which row i is the source's row from[i],
+// times −1 where negated[i] is set.
+func PermuteRows(from []int32, negated []bool, width, elementSize int) *Permutation {
+	return &Permutation{from: from, negated: negated, width: width, elementSize: elementSize}
+}
+
+// PermuteSquare is [PermuteRows] for the rows and the columns of a matrix of float64.
+func PermuteSquare(from []int32, negated []bool) *Permutation {
+	p := PermuteRows(from, negated, len(from), array.Float64.Size)
+	p.columns = new(simd.NewGather(from, negated))
+	return p
+}
+
+// Needs returns the rows of the source that count elements from flat index first
+// draw on. The count must be above 0.
+func (p *Permutation) Needs(first, count int) (top, bottom int) {
+	rows := p.from[first/p.width : (first+count-1)/p.width+1]
+	return int(slices.Min(rows)), int(slices.Max(rows)) + 1
+}
+
+// Fill fills dst from flat index first. The source's rows start at top.
+func (p *Permutation) Fill(dst []byte, first int, rows []byte, top int) {
+	size := p.elementSize
+	for row, left := first/p.width, first%p.width; len(dst) > 0; row, left = row+1, 0 {
+		line := dst[:min(len(dst), (p.width-left)*size)]
+		source := rows[(int(p.from[row])-top)*p.width*size:][:p.width*size]
+		dst = dst[len(line):]
+		if p.columns != nil {
+			p.columns.Apply(array.As[uint64](line), array.As[uint64](source), left, p.negated[row])
+			continue
+		}
+		copy(line, source[left*size:])
+		for i := size - 1; i < len(line) && p.negated[row]; i += size {
+			line[i] ^= 0x80 // the sign is the top bit of the last byte
+		}
+	}
+}

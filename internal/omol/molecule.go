@@ -1,0 +1,223 @@
+package omol
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/omol/basis"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// ErrOtherBasis means that the basis of OMol25 does not fit a calculation's atoms.
+var ErrOtherBasis = errors.New("is not in " + basis.Name)
+
+// Float returns the value of a floating-point column, or NaN if the shard has no
+// such column, and the time of its source files.
+func (c Calc) Float(name string) (float64, time.Time, error) {
+	column := &Column{Name: name, Kind: Float, Width: 1}
+	v, err := c.Shard.Values(column, c.Row, 1)
+	if err != nil {
+		return math.NaN(), time.Time{}, err
+	}
+	modTime, err := c.Shard.ColumnTime(column)
+	return v.Floats[0], modTime, err
+}
+
+// FieldValues returns all of a calculation's values of a field, and the time of
+// their source files.
+func FieldValues[T array.Number](c Calc, f Field) ([]T, time.Time, error) {
+	a, err := c.Array(f)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	values, err := array.Values[T](a)
+	return values, a.ModTime, err
+}
+
+// refusal returns an error that names the calculation and then says what is
+// wrong with it.
+func (c Calc) refusal(cause error) error {
+	return fmt.Errorf("%s: row %d %w", c.Shard.Dir(), c.Row, cause)
+}
+
+// storedAtoms are what a calculation's geometry is made from.
+type storedAtoms struct {
+	numbers   []int16
+	coords    []float64
+	repulsion float64
+	modTime   time.Time
+}
+
+// readAtoms reads the parts at once, as each may have to open files of a cold shard.
+func (c Calc) readAtoms() (a storedAtoms, err error) {
+	var times [3]time.Time
+	err = parallel.Do(
+		func() (err error) {
+			a.numbers, times[0], err = FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
+			return err
+		},
+		func() (err error) {
+			a.coords, times[1], err = FieldValues[float64](c, c.Shard.Layout.Coords)
+			return err
+		},
+		func() (err error) {
+			a.repulsion, times[2], err = c.Float("e_nuc_rep")
+			return err
+		})
+	a.modTime = slices.MaxFunc(times[:], time.Time.Compare)
+	return a, err
+}
+
+func (c Calc) geometry(a storedAtoms) (*basis.Geometry, error) {
+	g, err := basis.NewGeometry(a.numbers, a.coords, a.repulsion)
+	if err != nil {
+		return nil, c.refusal(err)
+	}
+	return g, nil
+}
+
+// Geometry returns the atoms in known units, and the time of their source files.
+// It holds in any basis with the ECPs of OMol25.
+func (c Calc) Geometry() (*basis.Geometry, time.Time, error) {
+	atoms, err := c.readAtoms()
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	g, err := c.geometry(atoms)
+	return g, atoms.modTime, err
+}
+
+// A Molecule is a calculation whose nbas is what the basis gives for its atoms.
+// Nothing derived from it may be served before [Molecule.CheckOrder] has passed.
+type Molecule struct {
+	basis.Molecule
+	// ModTime is that of the newest source file behind it.
+	ModTime time.Time
+
+	calc     Calc
+	checking sync.Mutex // keeps concurrent readers from each running the check
+	checked  atomic.Bool
+}
+
+// Molecule returns the calculation's atoms with their basis functions. It reads
+// no matrix and no orbital.
+func (c Calc) Molecule() (*Molecule, error) {
+	const fixedSize, sizePerAtom = 320, 72
+	return cache.Value(c.Shard.Cache(), cache.Key{Owner: c.Shard.owner, Part: moleculePart + int64(c.Row)}, func() (*Molecule, int, error) {
+		m, err := c.readMolecule()
+		if err != nil {
+			return nil, 0, err
+		}
+		return m, fixedSize + sizePerAtom*len(m.Numbers), nil
+	})
+}
+
+func (c Calc) readMolecule() (*Molecule, error) {
+	atoms, err := c.readAtoms()
+	if err != nil {
+		return nil, err
+	}
+	nbas, nbasTime, err := c.Int("nbas")
+	if err != nil {
+		return nil, err
+	}
+	m := &Molecule{calc: c, ModTime: source.Newest(atoms.modTime, nbasTime)}
+	if m.Set, err = basis.NewSet(atoms.numbers); err != nil {
+		return nil, c.refusal(fmt.Errorf("%w: %w", ErrOtherBasis, err))
+	}
+	if int64(m.Len()) != nbas || nbas == 0 {
+		return nil, c.refusal(fmt.Errorf("%w: nbas is %d, but that basis has %d functions for its %d atoms", ErrOtherBasis, nbas, m.Len(), len(atoms.numbers)))
+	}
+	m.Geometry, err = c.geometry(atoms)
+	return m, err
+}
+
+// CheckOrder makes a quick test that the stored orbitals, if there are any, are
+// orthonormal in ORCA's order. Only a pass is remembered, so a read that failed
+// is tried again.
+func (m *Molecule) CheckOrder() error {
+	if m.checked.Load() {
+		return nil
+	}
+	m.checking.Lock()
+	defer m.checking.Unlock()
+	if m.checked.Load() {
+		return nil
+	}
+	err := m.checkSpins(m.QuickCheck)
+	m.checked.Store(err == nil)
+	return err
+}
+
+// CheckOrthonormal tests all stored orbitals.
+func (m *Molecule) CheckOrthonormal() error { return m.checkSpins(m.Check) }
+
+func (m *Molecule) checkSpins(check func(*basis.Orbitals) error) error {
+	c := m.calc
+	if !c.Shard.Layout.HasOrbitals {
+		return nil
+	}
+	for _, spin := range c.Shard.Layout.Spins {
+		orbitals, err := c.checkableOrbitals(spin)
+		if err == nil {
+			err = check(orbitals)
+		}
+		if _, ok := errors.AsType[*basis.NotOrthonormalError](err); ok {
+			err = c.refusal(fmt.Errorf("has orbitals of spin %s that are %w", spin.Name, err))
+		}
+		if err := c.Shard.UnlessRewritten(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkableOrbitals returns the stored orbitals that have to be orthonormal. Of
+// a shard that was downloaded in part, it returns those that are known to be such.
+func (c Calc) checkableOrbitals(spin *Spin) (*basis.Orbitals, error) {
+	if rows, err := c.Rows(spin.Coefficients); errors.Is(err, ErrNotDownloaded) || rows == 0 && err == nil {
+		return &basis.Orbitals{}, nil
+	}
+	stored, err := c.storedOrbitals(spin)
+	if err != nil {
+		return nil, err
+	}
+	orbitals := &basis.Orbitals{Roundoff: Roundoff(stored.array.DType()), Read: func(dst []float64, first int) error {
+		return array.ReadAs(c.Shard.Cache(), stored.array, dst, stored.first+int64(first)*stored.nbas)
+	}}
+	switch occupied, err := c.occupiedOrbitals(spin); {
+	case errors.Is(err, ErrNotDownloaded):
+		orbitals.Occupied = 1 // the lowest is never dropped
+	case err != nil:
+		return nil, err
+	default:
+		orbitals.Occupied = int(occupied.orbitals)
+	}
+	if int64(orbitals.Occupied) < stored.orbitals {
+		orbitals.Virtual, err = c.keptOrbitals(spin, orbitals.Occupied, int(stored.orbitals))
+	}
+	return orbitals, err
+}
+
+// keptOrbitals lists the orbitals in [from, to) that ORCA did not drop. The
+// dropped ones have the energy 0.
+func (c Calc) keptOrbitals(spin *Spin, from, to int) (kept []int, err error) {
+	energies, _, err := FieldValues[float64](c, spin.GBWEnergies)
+	if errors.Is(err, ErrNotDownloaded) {
+		return nil, nil
+	}
+	for i := from; i < min(to, len(energies)); i++ {
+		if energies[i] != 0 {
+			kept = append(kept, i)
+		}
+	}
+	return kept, err
+}
