@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 PYTHON ?= python3
 FUZZTIME ?= 5m
 
-.PHONY: bin/shardfs demo test race lint fuzz bench clean
+.PHONY: bin/shardfs demo test test-guest race lint fuzz bench clean
 
 bin/shardfs:
 	CGO_ENABLED=0 go build $(GOFLAGS_BUILD) -o $@ ./cmd/shardfs
@@ -15,6 +15,14 @@ demo: bin/shardfs
 # The end-to-end tests build the binary themselves, which Go's test cache cannot see.
 test:
 	go test -count=1 -timeout 20m ./...
+
+# The end-to-end tests on Linux 6.1 under qemu, with the samples on NFS. It needs
+# qemu-system-x86, mmdebstrap and genext2fs. TESTS=NFS runs only those that match.
+test-guest: bin/guest/root.img
+	scripts/guest/run.sh bin/guest -test.run '$(TESTS)'
+
+bin/guest/root.img: scripts/guest/build.sh scripts/guest/init.sh
+	scripts/guest/build.sh bin/guest
 
 race:
 	go test -count=1 -timeout 40m -race ./...

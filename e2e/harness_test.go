@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,12 +21,16 @@ import (
 )
 
 // patience bounds every wait, so that a hang fails one test rather than all.
-const patience = time.Minute
+var patience time.Duration
+
+var prebuilt = flag.String("binary", "", "test this shardfs rather than building one")
 
 // executable is the path of shardfs, which any user may run.
 var executable string
 
 func TestMain(m *testing.M) {
+	flag.DurationVar(&patience, "patience", time.Minute, "how long to wait for anything before failing")
+	flag.Parse()
 	status, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -41,11 +46,7 @@ func runTests(m *testing.M) (int, error) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	executable = filepath.Join(dir, "shardfs")
-	args := []string{"build", "-o", executable}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "../cmd/shardfs")...).CombinedOutput(); err != nil {
+	if output, err := buildCommand().CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building shardfs: %w\n%s", err, output)
 	}
 	// A race ends a daemon at once, which no test can overlook.
@@ -59,6 +60,18 @@ func runTests(m *testing.M) (int, error) {
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
 	return m.Run(), nil
+}
+
+// buildCommand returns the command that puts shardfs at executable.
+func buildCommand() *exec.Cmd {
+	if *prebuilt != "" {
+		return exec.Command("install", *prebuilt, executable)
+	}
+	args := []string{"build", "-o", executable}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	return exec.Command("go", append(args, "../cmd/shardfs")...)
 }
 
 type result struct {
