@@ -80,6 +80,7 @@ linters:
         - (*os.File).Close
         - (io.Closer).Close
         - (io/fs.File).Close
+        - (*github.com/shardfs/shardfs.FS).Close
         # It keeps its first error for Flush.
         - fmt.Fprintf(*bufio.Writer)
         - fmt.Fprintln(*bufio.Writer)

@@ -26,6 +26,6 @@ func ExampleNewFile() {
 	if _, err := file.ReadAt(lastRow, file.Size()-3); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(file.Size(), lastRow)
+	fmt.Printf("%d %v\n", file.Size(), lastRow)
 	// Output: 134 [3 4 5]
 }
