@@ -6,6 +6,7 @@ from collections.abc import Callable
 import arrays
 import chemistry
 import matrices
+import packing
 import scale
 import single_cell
 
@@ -24,6 +25,9 @@ CASES: dict[str, Callable[[], None]] = {
     "million": scale.million,
     "four-million": scale.four_million,
     "memory": scale.memory,
+    "pack": packing.pack,
+    "packed-read": packing.packed_read,
+    "pack-sample": packing.pack_sample,
 }
 
 if __name__ == "__main__":

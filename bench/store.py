@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,20 @@ class Molecule:
     orbitals: NDArray[np.float32]
 
 
+def save_array(group: zarr.Group, name: str, data: NDArray[Any], fock_chunk: int = 1 << 16) -> None:
+    """Write an array with the chunks and codecs of the real writer."""
+    fock = name == "fock_a"
+    codec = BloscCodec(cname="zstd", clevel=9 if fock else 5, shuffle="bitshuffle" if fock else "shuffle")
+    rows = max(1, min(len(data), fock_chunk if fock else 1 << 18))
+    group.create_array(
+        name,
+        data=data,
+        chunks=(rows, *data.shape[1:]),
+        shards=(rows * min(256, max(1, -(-len(data) // rows))), *data.shape[1:]),
+        compressors=None if name.startswith("cmo") else codec,
+    )
+
+
 def write_shard(
     path: Path,
     rng: np.random.Generator,
@@ -57,18 +72,7 @@ def write_shard(
     ids = [f"{path.stem}_{row}" for row in range(n)]
     attrs |= {"n_calc": n, "dataset": path.parent.name, "calc_id": ids, "rel_path": ids, "hftyp": ["RHF"] * n}
     group = zarr.open_group(path, mode="w", attributes=attrs)
-
-    def save(name: str, data: NDArray[Any]) -> None:
-        fock = name == "fock_a"
-        codec = BloscCodec(cname="zstd", clevel=9 if fock else 5, shuffle="bitshuffle" if fock else "shuffle")
-        rows = max(1, min(len(data), fock_chunk if fock else 1 << 18))
-        group.create_array(
-            name,
-            data=data,
-            chunks=(rows, *data.shape[1:]),
-            shards=(rows * min(256, max(1, -(-len(data) // rows))), *data.shape[1:]),
-            compressors=None if name.startswith("cmo") else codec,
-        )
+    save = partial(save_array, group, fock_chunk=fock_chunk)
 
     def cut(name: str, lengths: NDArray[Any]) -> int:
         save(f"{name}_offsets", np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64))

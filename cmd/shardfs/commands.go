@@ -8,7 +8,7 @@ func commands() []*cli.Command {
 		mountCommand(), unmountCommand(), runCommand(), statusCommand(), refreshCommand(),
 		prepareCommand(),
 		lsCommand(), catCommand(), infoCommand(), indexCommand(),
-		selectCommand(), exportCommand(), verifyCommand(),
+		selectCommand(), exportCommand(), packCommand(), verifyCommand(),
 		completionCommand(), manCommand(),
 	}
 }

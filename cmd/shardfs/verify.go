@@ -25,9 +25,9 @@ func verifyCommand() *cli.Command {
 		Usage:     "read everything and name what is damaged",
 		ArgsUsage: "SOURCE... | DEST...",
 		Description: `The exit status is 1 if anything is damaged or incomplete, or if there is nothing to
-check. Compressed data has no checksum, so a flipped bit can decode without error;
---physics finds such damage in Fock matrices and orbitals. A folder that
-export --checksums wrote is checked against its lists.
+check. A store that pack wrote, and a folder that export --checksums wrote, are checked
+against their checksums. In other stores a flipped bit can decode without error;
+--physics finds such damage in Fock matrices and orbitals.
 
 Examples:
   shardfs verify /lustre/omol
@@ -99,6 +99,10 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 			return fmt.Errorf("%s is an export, and its layers can be checked only if it was made with --checksums", s.Path)
 		}
 	}
+	damagedFiles, err := verify.Packed(j.Store, j.Selection, j.Tiers, p.Part, os.Stdout)
+	if err != nil {
+		return err
+	}
 	var physics *verify.Physics
 	if c.Bool("physics") {
 		physics = &verify.Physics{Tolerance: c.Float64("tolerance"), Log: j.Log.Logger}
@@ -107,6 +111,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	if err != nil {
 		return err
 	}
+	totals.Damaged += damagedFiles
 	// A shard that has lost its last file looks just like one that is being written.
 	v.add(totals, j.Log.Causes())
 	if physics != nil {

@@ -6,13 +6,15 @@ import (
 	"fmt"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
 const (
 	metadataName = "zarr.json"
 	schemaFamily = "omol_elec/"
-	knownSchema  = schemaFamily + "pass_a/2"
+	// Schema is the one that is read and written.
+	Schema = schemaFamily + "pass_a/2"
 	// maxAttributesSize allows about half a million calculations in a shard.
 	maxAttributesSize = 64 << 20
 )
@@ -26,20 +28,21 @@ type attributes struct {
 
 // A schema is the part of the attributes that many shards have in common.
 type schema struct {
-	Schema      string   `json:"schema"`
-	Dataset     string   `json:"dataset"`
-	HasMatrices bool     `json:"has_matrices"`
-	Floats      []string `json:"scalar_f8_cols"`
-	Ints        []string `json:"scalar_i_cols"`
-	Flags       []string `json:"flag_cols"`
-	Vectors     []string `json:"vec_cols"`
-	AtomFloats  []string `json:"atom_f8_cols"`
-	AtomShells  []string `json:"atom_shell_cols"`
-	Shells      []string `json:"shells"`
-	Pairs       []string `json:"pair_names"`
-	MOInts      []string `json:"mo_i_cols"`
-	MOFloats    []string `json:"mo_f8_cols"`
-	MOFlags     []string `json:"mo_flag_cols"`
+	Schema      string    `json:"schema"`
+	Dataset     string    `json:"dataset"`
+	HasMatrices bool      `json:"has_matrices"`
+	Floats      []string  `json:"scalar_f8_cols"`
+	Ints        []string  `json:"scalar_i_cols"`
+	Flags       []string  `json:"flag_cols"`
+	Vectors     []string  `json:"vec_cols"`
+	AtomFloats  []string  `json:"atom_f8_cols"`
+	AtomShells  []string  `json:"atom_shell_cols"`
+	Shells      []string  `json:"shells"`
+	Pairs       []string  `json:"pair_names"`
+	MOInts      []string  `json:"mo_i_cols"`
+	MOFloats    []string  `json:"mo_f8_cols"`
+	MOFlags     []string  `json:"mo_flag_cols"`
+	Pack        *packMark `json:"shardfs,omitempty"`
 }
 
 // labels are the attributes that hold a text for each calculation.
@@ -49,17 +52,23 @@ type labels struct {
 	HFTypes  []string `json:"hftyp"`
 }
 
-func readGroup[T any](shardDir source.Path) (*T, source.Info, error) {
+// A groupFile is a shard's zarr.json, as it was read.
+type groupFile struct {
+	source.Info
+	text []byte
+}
+
+func readGroup[T any](shardDir source.Path) (*T, groupFile, error) {
 	file := shardDir.Join(metadataName)
 	text, info, err := file.ReadFile(maxAttributesSize)
 	if err != nil {
-		return nil, info, err
+		return nil, groupFile{}, err
 	}
 	attrs, err := parseGroup[T](text)
 	if err != nil {
-		return nil, info, fmt.Errorf("%s: %w", file, err)
+		return nil, groupFile{}, fmt.Errorf("%s: %w", file, err)
 	}
-	return attrs, info, nil
+	return attrs, groupFile{info, text}, nil
 }
 
 func parseGroup[T any](text []byte) (*T, error) {
@@ -75,13 +84,18 @@ func parseGroup[T any](text []byte) (*T, error) {
 var errNoSchema = errors.New("has no schema attribute")
 
 func (s *schema) checkSchema() error {
+	if s.Pack != nil {
+		if err := manifest.CheckFormat(s.Pack.Format); err != nil {
+			return err
+		}
+	}
 	switch s.Schema {
-	case knownSchema:
+	case Schema:
 		return nil
 	case "":
 		return errNoSchema
 	default:
-		return fmt.Errorf("unknown schema %q; this version of shardfs reads %q", s.Schema, knownSchema)
+		return fmt.Errorf("unknown schema %q; this version of shardfs reads %q", s.Schema, Schema)
 	}
 }
 

@@ -36,10 +36,14 @@ type folder struct {
 	below   []string      // dir belongs this far below the dataset
 	isShard bool          // dir is itself a shard, because the user named one
 	lineage []source.Info // of dir and the folders above it, to notice cycles of links
+
+	promised    *promise // by the manifest of a packed store
+	mayBePacked bool     // it is worth looking for a manifest
+	inWholeTier bool     // the source has the whole tier, and so its manifest if there is one
 }
 
 type contents struct {
-	shardsIn source.Path
+	shardsIn folder
 	shards   []source.Path
 	children []*Dataset
 }
@@ -93,7 +97,7 @@ func (d *Dataset) Source() string {
 	if err != nil || len(c.shards) == 0 {
 		return ""
 	}
-	return c.shardsIn.Source().Root().String()
+	return c.shardsIn.dir.Source().Root().String()
 }
 
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
@@ -131,9 +135,9 @@ func (d *Dataset) list() (*contents, error) {
 			continue
 		}
 		if len(c.shards) > 0 {
-			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.Source().Root(), f.dir.Source().Root(), d.TreePath())
+			return nil, fmt.Errorf("%s and %s overlap: both hold the dataset /%s", c.shardsIn.dir.Source().Root(), f.dir.Source().Root(), d.TreePath())
 		}
-		c.shardsIn, c.shards = f.dir, shards
+		c.shardsIn, c.shards = f, shards
 	}
 	for _, name := range slices.Sorted(maps.Keys(nested)) {
 		c.children = append(c.children, newDataset(d.store, d.Tier, path.Join(d.Path, name), nested[name]))
@@ -154,6 +158,9 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 	}
 	entries, err := f.dir.List()
 	if err != nil {
+		return nil, err
+	}
+	if err := d.store.missPromised(f, entries); err != nil {
 		return nil, err
 	}
 	var folders []source.Entry
@@ -195,6 +202,9 @@ func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[str
 		return log.LeaveOut("a folder", fmt.Errorf("%s: is nested too deeply: the limit is %d folders", dir, maxDepth))
 	}
 	name := filename.Of(entry.Name)
-	nested[name] = append(nested[name], folder{dir: dir, lineage: append(slices.Clip(parent.lineage), entry.Info)})
+	nested[name] = append(nested[name], folder{
+		dir: dir, lineage: append(slices.Clip(parent.lineage), entry.Info),
+		promised: parent.promised.at(entry.Name), inWholeTier: parent.inWholeTier,
+	})
 	return nil
 }

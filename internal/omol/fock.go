@@ -5,9 +5,9 @@ import (
 	"github.com/shardfs/shardfs/internal/omol/matrix"
 )
 
-// microHartree is the unit of stored Fock elements. Multiplying by it and
+// MicroHartree is the unit of stored Fock elements. Multiplying by it and
 // dividing by 1e6 differ in the last bit, and the reference reader multiplies.
-const microHartree = 1e-6
+const MicroHartree = 1e-6
 
 // Fock returns the symmetric Fock matrix of a spin, in Hartree.
 func (c Calc) Fock(spin *Spin) (Array, error) {
@@ -19,7 +19,7 @@ func (c Calc) Fock(spin *Spin) (Array, error) {
 		return Array{}, c.Shard.UnlessRewritten(err)
 	}
 	fock, err := c.checkedArray(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
-		part := matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), microHartree)
+		part := matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), MicroHartree)
 		from, to := part.Needs()
 		return q.array.Visit(q.first+int64(from), int64(to-from), func(at int64, piece []byte) {
 			part.Take(array.As[int32](piece), int(at-q.first))

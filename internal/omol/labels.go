@@ -37,10 +37,17 @@ func labelColumn(name string, pick func(*labels) []string) *Column {
 // readLabels reads the attributes again, since the index keeps only names. The
 // pass that adds orbitals rewrites them, which is harmless if the names are the same.
 func (s *Shard) readLabels() (*labels, int, error) {
-	l, _, err := readGroup[labels](s.dir)
-	s.noteOpen(false)
+	text, err := s.readAttributes()
 	if err != nil {
 		return nil, 0, err
+	}
+	return s.parseLabels(text)
+}
+
+func (s *Shard) parseLabels(text []byte) (*labels, int, error) {
+	l, err := parseGroup[labels](text)
+	if err != nil {
+		return nil, 0, s.Damaged(metadataName, "%v", err)
 	}
 	same := len(l.CalcIDs) == s.Len()
 	for row := 0; same && row < s.Len(); row++ {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
@@ -205,7 +206,7 @@ func place(top *survey.Folder) (map[string]folder, error) {
 		} else if err != nil { // listing the tier will fail, and say why
 			tierInfo = source.Info{ModTime: info.ModTime}
 		}
-		places[tier.Name] = folder{dir: tier.Path, lineage: []source.Info{tierInfo}}
+		places[tier.Name] = folder{dir: tier.Path, lineage: []source.Info{tierInfo}, inWholeTier: true, mayBePacked: tier.Read() == nil && tier.Has(manifest.Name)}
 	}
 	if len(places) > 0 {
 		return places, nil
@@ -223,6 +224,7 @@ func place(top *survey.Folder) (map[string]folder, error) {
 		dir = path.Dir(dir)
 	}
 	f.below = placement(shard.Dataset, path.Clean(dir), path.Dir(shard.folder.String()))
+	f.inWholeTier, f.mayBePacked = len(f.below) == 0, shard.Pack != nil && !f.isShard
 	return map[string]folder{shard.tier(): f}, nil
 }
 

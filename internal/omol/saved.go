@@ -30,7 +30,7 @@ type indexFile struct {
 }
 
 // indexMagic changes with the format, and with the rules for names.
-const indexMagic = "shardfs index 2\n"
+const indexMagic = "shardfs index 3\n"
 
 // indexTurns bounds the index files in use, since each takes descriptors and
 // hundreds of datasets may be indexed at once.
@@ -42,7 +42,7 @@ func (s *Store) indexFile(c *contents) indexFile {
 	if s.IndexDir == "" || len(c.shards) == 0 {
 		return indexFile{}
 	}
-	digest := sha256.Sum256([]byte(c.shardsIn.String()))
+	digest := sha256.Sum256([]byte(c.shardsIn.dir.String()))
 	return indexFile{path: filepath.Join(s.IndexDir, fmt.Sprintf("%x.index", digest[:16])), layouts: &s.layouts}
 }
 

@@ -104,6 +104,8 @@ func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
 		shard.orbitals.file = source.Path{}
 	case markerErr != nil:
 		return nil, markerErr
+	case !complete && r.Layout.hasChecksums(): // pack shows a shard only once it is whole
+		return nil, shard.lost(r.Layout.last.name + "/" + metadataName)
 	case !complete:
 		return nil, fmt.Errorf("%s %w: its last array, %s, is not there. It is still being written, or else only some arrays were downloaded, which --partial serves",
 			dir, omission.ErrIncomplete, r.Layout.last.name)
@@ -125,21 +127,28 @@ func (s *Shard) setMarkers() error {
 }
 
 func (s *Store) readRecord(dir source.Path) (*record, error) {
-	attrs, info, err := readGroup[attributes](dir)
+	attrs, file, err := readGroup[attributes](dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, source.ErrStale) || err == nil && attrs.Schema == "" && attrs.CalcIDs == nil {
 		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, omission.ErrIncomplete, metadataName)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r := &record{name: dir.Base(), version: info.Version, names: packNames(attrs.CalcIDs)}
+	r := &record{name: dir.Base(), version: file.Version, names: packNames(attrs.CalcIDs)}
 	if r.Layout, err = s.layouts.get(&attrs.schema); err == nil && attrs.Count != len(attrs.CalcIDs) {
 		err = fmt.Errorf("has n_calc %d but %d ids", attrs.Count, len(attrs.CalcIDs))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir.Join(metadataName), err)
 	}
-	return r, nil
+	if !r.Layout.hasChecksums() {
+		return r, nil
+	}
+	list, _, err := readChecksums(dir)
+	if err != nil {
+		return nil, err
+	}
+	return r, checkAttributes(list, dir, file.text)
 }
 
 func packNames(ids []string) names {

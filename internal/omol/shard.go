@@ -35,9 +35,10 @@ type Shard struct {
 
 // Parts of a shard's cache keys, beside those of its arrays.
 const (
-	labelsPart   = -1
-	offsetsPart  = 1 << 32 // plus the part of the array that they cut
-	moleculePart = 2 << 32 // plus the row
+	labelsPart    = -1
+	checksumsPart = -2
+	offsetsPart   = 1 << 32 // plus the part of the array that they cut
+	moleculePart  = 2 << 32 // plus the row
 )
 
 // Len returns the number of calculations.
@@ -115,8 +116,7 @@ func (s *Shard) open(want *packed) (opened, error) {
 		return opened{}, fmt.Errorf("%s: %w", s.dir.Join(want.name), ErrNotDownloaded)
 	}
 	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: want.part}, func() (opened, int, error) {
-		store := zarrv3.StoreOf(func(key string) (*source.File, error) { return s.openFile(want, key) })
-		a, err := zarrv3.Open(store, want.name, s.Cache())
+		a, err := zarrv3.Open(s.arrayStore(want), want.name, s.Cache())
 		if errors.Is(err, fs.ErrNotExist) {
 			err = s.lost(path.Join(want.name, metadataName))
 		}

@@ -53,6 +53,9 @@ func (s *Store) Add(top *survey.Folder) error {
 		return err
 	}
 	for tier, f := range places {
+		if err := s.readManifest(&f); err != nil {
+			return err
+		}
 		var all []folder
 		if present := s.tiers[tier]; present != nil {
 			all = present.folders

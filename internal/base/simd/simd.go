@@ -1,4 +1,4 @@
-// Package simd holds the loops that decoding spends its time in. Each has a
+// Package simd holds the loops that the codecs spend their time in. Each has a
 // portable form, and an AVX2 form that is chosen at run time and gives the
 // same bits.
 package simd

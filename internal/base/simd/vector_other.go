@@ -4,6 +4,8 @@ package simd
 
 import "unsafe"
 
+func shuffleVector(_, _ []byte, _ int) int                               { return 0 }
+func bitShuffleVector(_, _ []byte, _ int) int                            { return 0 }
 func unshuffleVector(_, _ []byte, _ int) int                             { return 0 }
 func bitUnshuffleVector(_, _ []byte, _ int) int                          { return 0 }
 func scaleVector([]float64, []int32, float64) int                        { return 0 }

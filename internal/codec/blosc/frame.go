@@ -1,4 +1,5 @@
-// Package blosc decodes Blosc 1 frames, whole or one block at a time.
+// Package blosc encodes Blosc 1 frames, and decodes them whole or one block at
+// a time.
 //
 // A frame is a 16-byte header, the offset of each block, and the blocks. Each
 // block is shuffled and compressed by itself. Nothing in it is checksummed.
@@ -55,8 +56,7 @@ type Frame struct {
 // ReadFrame reads the head of a frame that has stored bytes and must decode to
 // size bytes. It takes one read unless the blocks are unusually small.
 func ReadFrame(r io.ReaderAt, stored, size int64) (*Frame, error) {
-	const usualMinBlock = 8 << 10
-	head := make([]byte, min(stored, HeaderSize+4*(min(size, 1<<31)/usualMinBlock+64)))
+	head := make([]byte, min(stored, firstRead(size)))
 	if n, err := r.ReadAt(head, 0); n < len(head) {
 		return nil, err
 	}
@@ -74,6 +74,13 @@ func ReadFrame(r io.ReaderAt, stored, size int64) (*Frame, error) {
 		}
 	}
 	return f, f.parseStarts(head)
+}
+
+// firstRead returns how much [ReadFrame] reads of a frame that decodes to size
+// bytes, before it knows the number of blocks.
+func firstRead(size int64) int64 {
+	const usualMinBlock = 8 << 10
+	return HeaderSize + 4*(min(size, 1<<31)/usualMinBlock+64)
 }
 
 // Size returns the decoded size that a frame declares, or 0.

@@ -37,14 +37,16 @@ func AppendFloat(dst []byte, f float64) []byte {
 }
 
 // Append appends value on one line. A value is nil, a bool, an int, int64,
-// uint64 or float64, a string, a [json.Number], an Object, or a slice of any,
-// float64, int64 or string.
+// uint64 or float64, a string, a [json.Number], a [Raw], an Object, or a slice
+// of any, float64, int64, string or Raw.
 func Append(dst []byte, value any) []byte {
 	switch v := value.(type) {
 	case nil:
 		return append(dst, "null"...)
 	case bool, int, int64, uint64, json.Number:
 		return fmt.Append(dst, v)
+	case Raw:
+		return append(dst, v...)
 	case float64:
 		return AppendFloat(dst, v)
 	case string:
@@ -57,6 +59,8 @@ func Append(dst []byte, value any) []byte {
 	case []int64:
 		return appendList(dst, v)
 	case []string:
+		return appendList(dst, v)
+	case []Raw:
 		return appendList(dst, v)
 	case Object:
 		dst = append(dst, '{')

@@ -15,7 +15,12 @@ import (
 type Bar struct{ bar *progressbar.ProgressBar }
 
 // New starts a bar that counts up to total.
-func New(label string, total int64) *Bar {
+func New(label string, total int64) *Bar { return start(label, total, false) }
+
+// NewBytes starts a bar that counts bytes, and shows their rate.
+func NewBytes(label string, total int64) *Bar { return start(label, total, true) }
+
+func start(label string, total int64, bytes bool) *Bar {
 	if !term.IsTerminal(int(os.Stderr.Fd())) || total <= 0 {
 		return &Bar{}
 	}
@@ -23,6 +28,8 @@ func New(label string, total int64) *Bar {
 		progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionSetDescription(label),
 		progressbar.OptionShowCount(),
+		progressbar.OptionShowBytes(bytes),
+		progressbar.OptionUseIECUnits(true),
 		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish())}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/job/pack"
+)
+
+// packFilters are the flags that choose among calculations and may be repeated.
+var packFilters = []string{"where", "dataset", "ids", "exclude-ids"}
+
+func packCommand() *cli.Command {
+	// A store holds whole calculations, so the flags that choose or add files do not apply.
+	taken := slices.Concat(packFilters, []string{"sample", "seed", "tier", "strict", "cache-size"})
+	return &cli.Command{
+		Name:      "pack",
+		Usage:     "write chosen calculations as a new store, with checksums",
+		ArgsUsage: "--to DEST SOURCE...",
+		Description: `A SOURCE is a store, or a folder that export wrote as files or npz. The highest
+tier is packed unless --tier names one. Each shard appears whole or not at all,
+and running the same command again goes on where it stopped.
+
+Examples:
+  shardfs pack --where 'nbas < 600 && hash(formula) < 0.8' --to train /lustre/omol
+  shardfs pack --dataset radicals --part slurm --to radicals /lustre/omol
+  shardfs pack --dry-run exported`,
+		Flags: append(slices.DeleteFunc(treeFlags(), func(f cli.Flag) bool { return !slices.Contains(taken, f.Names()[0]) }),
+			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write the store into the folder `DEST`"},
+			&cli.StringFlag{Name: "shard-size", Value: humanize.IBytes(pack.DefaultShardSize), Usage: "end a shard at `SIZE` before compression"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "print the shards, bytes and inodes needed, and write nothing"},
+			partFlag()),
+		Action: packSources,
+	}
+}
+
+func packSources(c *cli.Context) error {
+	opts, err := parsePackFlags(c)
+	if err != nil {
+		return err
+	}
+	spec, err := parseTreeFlags(c, operands(c))
+	if err != nil {
+		return err
+	}
+	for _, s := range spec.sources {
+		opts.Provenance.Sources = append(opts.Provenance.Sources, s.Path)
+	}
+	in, err := openPackInput(c.Context, spec)
+	if err != nil {
+		return err
+	}
+	opts.Tier, opts.Log = in.tier, in.log
+	limitHeap(spec.cache)
+	totals, err := pack.Run(in.datasets, opts)
+	if err != nil {
+		return err
+	}
+	what := fmt.Sprint(english.Plural(int(totals.Calculations), "calculation", ""), " into ", english.Plural(int(totals.Shards), "shard", ""))
+	switch {
+	case opts.DryRun:
+		_, err = fmt.Printf("would pack %s: %d bytes (%s) before compression, and at most %d inodes\n",
+			what, totals.RawBytes, humanize.IBytes(uint64(totals.RawBytes)), totals.MaxInodes)
+	case totals.Failed > 0:
+		return fmt.Errorf("%s lacks %d of %d shards, because their sources are damaged. Mend those and run the same command again, or pack into a new folder with --exclude-ids",
+			opts.To, totals.Failed, totals.Shards)
+	default:
+		_, err = fmt.Printf("packed %s in %s (%s written); %d were there already\n", what, opts.To, humanize.IBytes(uint64(totals.Written)), totals.Kept)
+	}
+	return cmp.Or(err, in.log.Err())
+}
+
+// limitHeap makes the runtime give memory back promptly. Planning fills the cache
+// with metadata, which is on the Go heap. Writing then replaces that with decoded
+// blocks, which are outside it, and without a limit the process would keep both.
+func limitHeap(c *cache.Cache) {
+	const least, forWriting = 416 << 20, 96 << 20
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	// The cache charges twice for what it has on the heap, so that is at most half of it.
+	indexes := max(int64(memory.HeapAlloc)-c.Stats().Used/2, 0)
+	debug.SetMemoryLimit(max(indexes+c.Capacity()/2+forWriting, least))
+}
+
+func parsePackFlags(c *cli.Context) (opts pack.Options, err error) {
+	opts.DryRun, opts.Provenance.Version, opts.Provenance.Selection = c.Bool("dry-run"), version, []string{}
+	for _, flag := range packFilters {
+		for _, value := range c.StringSlice(flag) {
+			opts.Provenance.Selection = append(opts.Provenance.Selection, "--"+flag, value)
+		}
+	}
+	if c.IsSet("sample") {
+		opts.Provenance.Selection = append(opts.Provenance.Selection, "--sample", c.String("sample"), "--seed", c.String("seed"))
+	}
+	size, err := humanize.ParseBytes(c.String("shard-size"))
+	if err != nil || size < pack.MinShardSize || size > pack.MaxShardSize {
+		return opts, usagef(c, "--shard-size %q is not a size from 1KiB to 64GiB", c.String("shard-size"))
+	}
+	opts.ShardSize = int64(size)
+	switch to := c.String("to"); {
+	case to == "" && !opts.DryRun:
+		return opts, usagef(c, "--to DEST is needed")
+	case to == "-" || strings.Contains(to, "://"):
+		return opts, usagef(c, "--to is a local folder; pack first, and then copy the store")
+	case to != "":
+		if opts.To, err = filepath.Abs(to); err != nil {
+			return opts, err
+		}
+	}
+	opts.Part, err = parsePart(c)
+	return opts, err
+}

@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shardfs/shardfs/internal/omol/storetest"
+)
+
+// edit changes the content of a file.
+func edit(t *testing.T, path string, change func([]byte) []byte) {
+	t.Helper()
+	noError(t, os.WriteFile(path, change(contentOf(t, path)), 0o644))
+}
+
+func replacing(old, with string) func([]byte) []byte {
+	return func(data []byte) []byte { return bytes.Replace(data, []byte(old), []byte(with), 1) }
+}
+
+// flipping changes one bit, at an offset that may count from the end.
+func flipping(offset int) func([]byte) []byte {
+	return func(data []byte) []byte {
+		data[(offset+len(data))%len(data)] ^= 1
+		return data
+	}
+}
+
+func verifyNames(t *testing.T, words string, args ...string) {
+	t.Helper()
+	if r := shardfs(t, append([]string{"verify"}, args...)...); r.status != 1 || !strings.Contains(r.stdout+r.stderr, words) {
+		t.Errorf("verify exits with %d, want 1 and %q in:\n%s%s", r.status, words, r.stdout, r.stderr)
+	}
+}
+
+func TestVerifyFindsAnyDamageToAPackedStore(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	kinds := maps.Clone(damages)
+	kinds["flipped"] = func(path string, data []byte) error {
+		data = slices.Clone(data)
+		data[random.IntN(len(data))] ^= 1 << random.IntN(8)
+		return os.WriteFile(path, data, 0o644)
+	}
+	for name, damage := range kinds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			store := copySample(t, "packed")
+			for _, file := range slices.Sorted(maps.Keys(snapshotOf(t, store))) {
+				path := filepath.Join(store, file)
+				data := contentOf(t, path)
+				noError(t, damage(path, data))
+				verifyNames(t, filepath.Base(file), store)
+				noError(t, os.WriteFile(path, data, 0o644))
+			}
+			shardfs(t, "verify", store).succeeded(t)
+		})
+	}
+}
+
+func TestVerifyMissesNoShardOfAPackedStore(t *testing.T) {
+	store := pack(t, "--shard-size=1KiB", sample("store"))
+	first, second := store+"/p2/radicals/shard_0000_00.zarr", store+"/p2/radicals/shard_0001_00.zarr"
+	noError(t, os.RemoveAll(first))
+	for _, source := range []string{store, store + "/p2", store + "/p2/radicals"} {
+		verifyNames(t, "lacks shard_0000_00.zarr", source)
+	}
+	shardfs(t, "ls", "--strict", store, "p2/radicals").failed(t, 1, "lacks shard_0000_00.zarr")
+	shardfs(t, "verify", store+"/p2/closed_shell", second).succeeded(t)
+
+	finish(t, command(t, "cp", "-a", second, first)).succeeded(t)
+	verifyNames(t, "not of the shard that the manifest lists", store)
+	noError(t, os.Rename(first, store+"/p2/radicals/extra.zarr"))
+	verifyNames(t, "extra.zarr: is not listed", store)
+	noError(t, os.RemoveAll(store+"/p2/radicals"))
+	verifyNames(t, "lacks radicals", store)
+}
+
+func TestAMountChecksEachBlockOfAPackedStore(t *testing.T) {
+	// Each triangle takes more than a block, and a chunk has two.
+	source, calcs := t.TempDir(), storetest.Calcs("c", 3, 600)
+	calcs[0].NBas = 40
+	storetest.Shard{Calcs: calcs}.Write(t, source+"/p2/d/s.zarr")
+	want := snapshotOf(t, exportP2(t, source)+"/p2/d")
+	for _, damage := range []struct {
+		file   string
+		change func([]byte) []byte
+		broken []string
+	}{
+		{"fock_a/c/0", flipping(150_000), []string{"c1/fock_a.npy"}}, // the second block of the first chunk
+		{"cmo_a/c/0", flipping(-100), []string{"c0/C_occ_a.npy", "c1/C_occ_a.npy", "c2/C_occ_a.npy"}},
+		{"eps_a/zarr.json", replacing(`"fill_value":0`, `"fill_value":1`), []string{"c0/eps_a.npy", "c1/eps_a.npy", "c2/eps_a.npy"}},
+	} {
+		store := pack(t, source)
+		edit(t, filepath.Join(shardsOf(t, store)[0], damage.file), damage.change)
+		point := mount(t, store)
+		got, failures := takeSnapshot(point + "/p2/d")
+		for path := range want {
+			if broken := slices.Contains(damage.broken, path); broken != errors.Is(failures[path], syscall.EIO) || !broken && got[path] != want[path] {
+				t.Errorf("with %s changed, %s gives %v", damage.file, path, failures[path])
+			}
+		}
+		if log := daemonLog(t, point); !strings.Contains(log, damage.file+": checksum mismatch") {
+			t.Errorf("the log is %s", log)
+		}
+	}
+}
+
+func TestAMountServesNoChangedAttribute(t *testing.T) {
+	store := copySample(t, "packed")
+	edit(t, shardsOf(t, store)[0]+"/zarr.json", replacing("homo_a", "homo_c"))
+	shardfs(t, "cat", store, "p2/radicals/Li_0_2/scalars.json").failed(t, 1, "zarr.json: checksum mismatch")
+}
+
+func TestALaterPackFormatIsRefused(t *testing.T) {
+	store := copySample(t, "packed")
+	edit(t, shardsOf(t, store)[0]+"/zarr.json", replacing(`"format":1`, `"format":2`))
+	verifyNames(t, "pack format 2", store)
+	edit(t, store+"/p2/shardfs-pack.json", replacing(`"format": 1`, `"format": 3`))
+	shardfs(t, "ls", store, "/").failed(t, 1, "pack format 3", "later version")
+	shardfs(t, "pack", "--to", store, sample("store")).failed(t, 1, "pack format 3")
+}
+
+func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
+	const where, data = `--where=calc_id == "OH_0_2"`, 128 // where the numbers of a .npy file start
+	for _, harm := range []struct {
+		file   string
+		change func([]byte) []byte // nil removes it
+		words  string
+	}{
+		{"scalars.json", nil, "has no scalars.json"},
+		{"atoms/npa_q.npy", nil, "has no atoms/npa_q.npy"},
+		{"pairs/mayer_bo_value.npy", nil, "has no pairs/mayer_bo_value.npy"},
+		{"fock_a.npy", nil, "has no fock_a.npy"},
+		{"occ_b.npy", nil, "has no occ_b.npy"},
+		{"C_occ_b.npy", nil, "has no C_occ_b.npy"},
+		{"fock_a.npy", flipping(data), "only 32-bit integers"},
+		{"fock_b.npy", flipping(-16), "only symmetric matrices"},
+		{"C_occ_a.npy", flipping(-1), "differs from the start of C_a.npy"},
+		{"cocc_occ_a.npy", flipping(data), "differs from the start of gbw_occ_a.npy"},
+		{"coords.npy", replacing("<f8", "<i8"), "coords.npy holds"},
+		{"eps_a.npy", func(data []byte) []byte { return data[:len(data)-1] }, "eps_a.npy: is truncated"},
+		{"scalars.json", replacing("{", `{"note": "mine",`), `"note" is "mine"`},
+	} {
+		exported, to := exportP2(t, where, sample("store")), t.TempDir()
+		if path := exported + "/p2/radicals/OH_0_2/" + harm.file; harm.change == nil {
+			noError(t, os.Remove(path))
+		} else {
+			edit(t, path, harm.change)
+		}
+		shardfs(t, "pack", "--to", to, exported).failed(t, 1, "OH_0_2", harm.words)
+		if shards := shardsOf(t, to); shards != nil {
+			t.Errorf("%q was written", shards)
+		}
+	}
+
+	exported := exportP2(t, where, "--format", "npz", sample("store"))
+	edit(t, exported+"/p2/radicals/OH_0_2.npz", func(archive []byte) []byte {
+		member := bytes.Index(archive, []byte("coords.npy"))
+		return flipping(member + bytes.Index(archive[member:], []byte("NUMPY")) + data)(archive)
+	})
+	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2.npz/coords.npy", "checksum")
+}

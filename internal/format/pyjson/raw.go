@@ -1,0 +1,89 @@
+package pyjson
+
+import (
+	"encoding/json"
+	"errors"
+)
+
+// Raw is a JSON value as Python spelled it, without white space. Copying it
+// keeps what decoding would lose: NaN, huge integers and lone surrogates.
+type Raw string
+
+// Parse checks that text is one value.
+func Parse(text []byte) (Raw, error) {
+	if strict := Strict(text); !json.Valid(strict) {
+		return "", json.Unmarshal(strict, new(json.RawMessage))
+	}
+	compact := make([]byte, 0, len(text))
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\': // only a string has one
+			compact, i = append(compact, c, text[i+1]), i+1
+		case inString || c > ' ':
+			compact, inString = append(compact, c), inString != (c == '"')
+		}
+	}
+	return Raw(compact), nil
+}
+
+// Elements returns the values of a list, and whether r is one.
+func (r Raw) Elements() ([]Raw, bool) {
+	if r == "" || r[0] != '[' {
+		return nil, false
+	}
+	return r.parts(), true
+}
+
+// A RawMember is a key and its value.
+type RawMember struct {
+	Key   string
+	Value Raw
+}
+
+// Members returns the members of an object in order. As in Python, a key that
+// is repeated has its first place and its last value.
+func (r Raw) Members() ([]RawMember, error) {
+	if r == "" || r[0] != '{' {
+		return nil, errors.New("is not a JSON object")
+	}
+	var members []RawMember
+	places := make(map[string]int)
+	for parts := r.parts(); len(parts) > 0; parts = parts[2:] {
+		var key string
+		if err := json.Unmarshal([]byte(parts[0]), &key); err != nil {
+			return nil, err
+		}
+		if _, seen := places[key]; !seen {
+			places[key], members = len(members), append(members, RawMember{Key: key})
+		}
+		members[places[key]].Value = parts[1]
+	}
+	return members, nil
+}
+
+// parts splits a list or an object at its own commas and colons.
+func (r Raw) parts() []Raw {
+	inside := r[1 : len(r)-1]
+	if inside == "" {
+		return nil
+	}
+	var parts []Raw
+	start, depth, inString := 0, 0, false
+	for i := 0; i < len(inside); i++ {
+		switch c := inside[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		case depth == 0 && (c == ',' || c == ':'):
+			parts, start = append(parts, inside[start:i]), i+1
+		}
+	}
+	return append(parts, inside[start:])
+}

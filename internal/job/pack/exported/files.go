@@ -1,0 +1,227 @@
+package exported
+
+import (
+	"archive/zip"
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/npyfile"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// The folders of a calculation that hold stored quantities.
+const (
+	atomsFolder = "atoms"
+	pairsFolder = "pairs"
+)
+
+// files are those of one calculation, in a folder or in an npz archive. They
+// hold nothing open, since a shard has thousands of calculations.
+type files struct {
+	at      location
+	members []member // sorted by name
+	// stamp has the sizes and times of the files.
+	stamp []int64
+}
+
+// A member is a file of a calculation.
+type member struct {
+	name         string
+	version      source.Version // of the file, or of its archive
+	offset, size int64
+	crc          uint32 // only in an archive
+}
+
+func listFiles(at location) (*files, error) {
+	f := &files{at: at}
+	list := f.listArchive
+	if !at.isNPZ {
+		list = func() error { return f.listFolder("") }
+	}
+	err := list()
+	slices.SortFunc(f.members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
+	return f, err
+}
+
+func (f *files) listFolder(below string) error {
+	dir := f.at.path.Join(below)
+	entries, err := dir.List()
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		switch name := path.Join(below, e.Name); {
+		case e.IsDir && (name == atomsFolder || name == pairsFolder):
+			err = f.listFolder(name)
+		case e.IsDir || isAppleDouble(name):
+		case isNPY(name) || name == scalarsName:
+			var info source.Info
+			info, err = dir.StatEntry(e)
+			f.members = append(f.members, member{name: name, version: info.Version, size: info.Size})
+			f.stamp = append(f.stamp, info.Size, info.ModTime.Unix())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *files) listArchive() error {
+	file, err := f.at.path.Open()
+	if err != nil {
+		return err
+	}
+	defer file.CloseIdle()
+	archive, err := zip.NewReader(file, file.Size())
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.at.path, err)
+	}
+	for _, entry := range archive.File {
+		if dir := path.Dir(entry.Name); dir != "." && dir != atomsFolder && dir != pairsFolder || !isNPY(entry.Name) && entry.Name != scalarsName {
+			continue
+		}
+		if entry.Method != zip.Store {
+			return fmt.Errorf("%s is compressed, unlike an npz file from export; unzip it into a folder", f.at.path)
+		}
+		offset, err := entry.DataOffset()
+		if err != nil || offset > file.Size() || entry.UncompressedSize64 > uint64(file.Size()-offset) {
+			return fmt.Errorf("%s: %w", f.locate(entry.Name), cmp.Or(err, zip.ErrFormat))
+		}
+		f.members = append(f.members, member{entry.Name, file.Info().Version, offset, int64(entry.UncompressedSize64), entry.CRC32})
+		f.stamp = append(f.stamp, int64(entry.CRC32))
+	}
+	return nil
+}
+
+func (f *files) locate(name string) string { return f.at.path.String() + "/" + name }
+
+func (f *files) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(f.members, name, func(m member, name string) int { return cmp.Compare(m.name, name) })
+}
+
+func (f *files) has(name string) bool {
+	_, found := f.find(name)
+	return found
+}
+
+// An opened member must be closed with CloseIdle.
+type opened struct {
+	*source.File
+	member
+	location  string
+	inArchive bool
+}
+
+func (f *files) open(name string) (*opened, error) {
+	i, found := f.find(name)
+	if !found {
+		return nil, lacks(f.at.path.String(), name)
+	}
+	at := f.at.path
+	if !f.at.isNPZ {
+		at = at.Join(name)
+	}
+	file, err := at.Open()
+	if err != nil {
+		return nil, err
+	}
+	if f.members[i].version.Check(file.Info().Version) != nil {
+		file.CloseIdle()
+		return nil, fmt.Errorf("%s has changed since pack started", at)
+	}
+	return &opened{file, f.members[i], f.locate(name), f.at.isNPZ}, nil
+}
+
+func (o *opened) content() *io.SectionReader { return io.NewSectionReader(o.File, o.offset, o.size) }
+
+var copyBuffers = parallel.Stack[[]byte]{Limit: 2 * parallel.Cores, New: func() []byte { return make([]byte, 256<<10) }}
+
+// checkCRC keeps damage to an archive from getting the checksums of a store.
+func (o *opened) checkCRC() error {
+	if !o.inArchive {
+		return nil
+	}
+	sum, buffer := crc32.NewIEEE(), copyBuffers.Get()
+	defer copyBuffers.Put(buffer)
+	if _, err := io.CopyBuffer(sum, o.content(), buffer); err != nil {
+		return err
+	}
+	if sum.Sum32() != o.crc {
+		return fmt.Errorf("%s: %w", o.location, zip.ErrChecksum)
+	}
+	return nil
+}
+
+// maxScalarsSize is far above the 4,096 columns of each kind that a shard may have.
+const maxScalarsSize = 16 << 20
+
+func (f *files) readScalars() (*scalars, error) {
+	o, err := f.open(scalarsName)
+	if err != nil {
+		return nil, err
+	}
+	defer o.CloseIdle()
+	if o.size > maxScalarsSize {
+		return nil, fmt.Errorf("%s: has %d bytes, over the limit of %d", o.location, o.size, maxScalarsSize)
+	}
+	text := make([]byte, o.size)
+	if _, err := o.ReadAt(text, o.offset); err != nil {
+		return nil, err
+	}
+	s, err := parseScalars(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.location, err)
+	}
+	return s, o.checkCRC()
+}
+
+// An npyFile is an opened member that holds an array.
+type npyFile struct {
+	*opened
+	npyfile.Header
+}
+
+func (f *files) openArray(name string) (*npyFile, error) {
+	o, err := f.open(name)
+	if err != nil {
+		return nil, err
+	}
+	header, err := npyfile.ReadHeader(o.content(), o.size)
+	// NumPy saves a transposed matrix in Fortran order, as the reference reader's orbitals are.
+	isMatrix := strings.HasPrefix(name, "C_") || strings.HasPrefix(name, "fock_")
+	if header.BigEndian || header.Fortran && !isMatrix {
+		err = errors.New("is big-endian or in Fortran order, unlike a file from export")
+	}
+	if err != nil {
+		o.CloseIdle()
+		return nil, fmt.Errorf("%s: %w", o.location, err)
+	}
+	return &npyFile{o, header}, nil
+}
+
+// read fills dst from the flat index first.
+func (a *npyFile) read(dst []byte, first int64) error {
+	_, err := a.ReadAt(dst, a.offset+a.DataOffset+first*int64(a.DType.Size))
+	return err
+}
+
+// block returns a rectangle of a matrix, and how many elements apart its rows
+// are. It reads whole rows where that is cheaper than a read for each.
+func (a *npyFile) block(top, height, left, width int64) (data []byte, stride int64, err error) {
+	const cheapGap = 4 << 10
+	size, length := int64(a.DType.Size), a.Shape[1]
+	if (length-width)*size <= cheapGap {
+		data = make([]byte, ((height-1)*length+width)*size)
+		return data, length, a.read(data, top*length+left)
+	}
+	data = make([]byte, height*width*size)
+	return data, width, a.ReadStrided(data, a.offset+a.DataOffset+(top*length+left)*size, int(width*size), length*size)
+}

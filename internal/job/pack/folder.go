@@ -1,0 +1,174 @@
+package pack
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/checksum"
+	"github.com/shardfs/shardfs/internal/format/zarrwrite"
+)
+
+// plainPiece is how much one checksum covers of data that can be read at any
+// offset. A read is widened to whole pieces, and each costs 12 bytes in the list.
+const plainPiece = 32 << 10
+
+// A folder is being filled under a temporary name. Its files may be written
+// concurrently.
+type folder struct {
+	path    string
+	written atomic.Int64 // bytes
+
+	mu        sync.Mutex // guards what follows
+	checksums checksum.List
+	dirs      map[string]bool // those made so far, by path within the folder
+}
+
+var errTaken = errors.New("another folder has taken the place")
+
+// build makes a folder appear at path whole and synced, or not at all. Until
+// then its path is prefix and a random suffix.
+func build(path, prefix string, fill func(*folder) error) (written int64, err error) {
+	f := &folder{path: prefix + rand.Text(), checksums: make(checksum.List), dirs: map[string]bool{".": true}}
+	if err := os.Mkdir(f.path, 0o777); err != nil {
+		return 0, err
+	}
+	if err = fill(f); err == nil {
+		err = f.publish(path)
+	}
+	if err != nil {
+		_ = os.RemoveAll(f.path) // the first error is the one to report, and a rerun tries again
+		return 0, err
+	}
+	return f.written.Load(), nil
+}
+
+func (f *folder) publish(path string) error {
+	var dirs []string
+	for dir := range f.dirs {
+		dirs = append(dirs, filepath.Join(f.path, dir))
+	}
+	if err := parallel.For(len(dirs), parallel.IO, func(i int) error { return syncDir(dirs[i]) }); err != nil {
+		return err
+	}
+	// Unlike os.Rename, the system call may replace an empty folder.
+	if err := unix.Rename(f.path, path); errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s: %w", path, errTaken)
+	} else if err != nil {
+		return &fs.PathError{Op: "rename to", Path: path, Err: err}
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// discard removes a folder that build did not finish. A pack that is still
+// filling it then fails, because it is first renamed. Otherwise that pack could
+// publish what is left of it.
+func discard(path string) error {
+	doomed := path + "~"
+	if err := os.Rename(path, doomed); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.RemoveAll(doomed)
+}
+
+// makeDir never makes the folder itself again, which discard relies on.
+func (f *folder) makeDir(name string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	at := "."
+	for element := range strings.SplitSeq(name, "/") {
+		if at = path.Join(at, element); !f.dirs[at] {
+			if err := os.Mkdir(filepath.Join(f.path, at), 0o777); err != nil {
+				return err
+			}
+			f.dirs[at] = true
+		}
+	}
+	return nil
+}
+
+func (f *folder) writeFile(name string, content []byte) error {
+	return f.create(name, func(out zarrwrite.Output) error { return out(content, nil) })
+}
+
+// create writes and syncs a file, and notes its checksums.
+func (f *folder) create(name string, write func(zarrwrite.Output) error) error {
+	if err := f.makeDir(path.Dir(name)); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(f.path, name))
+	if err != nil {
+		return err
+	}
+	table := &checksum.Table{}
+	err = write(func(data []byte, cuts []int) error {
+		addPieces(table, data, cuts)
+		_, err := file.Write(data)
+		return err
+	})
+	if err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	f.written.Add(table.Size())
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.checksums[name] = table
+	return nil
+}
+
+func addPieces(table *checksum.Table, data []byte, cuts []int) {
+	if cuts == nil {
+		for piece := range slices.Chunk(data, plainPiece) {
+			table.Add(piece)
+		}
+		return
+	}
+	start := 0
+	for _, cut := range cuts {
+		table.Add(data[start:cut])
+		start = cut
+	}
+	table.Add(data[start:])
+}
+
+// makeDirs is [os.MkdirAll] for folders that outlast a power cut.
+func makeDirs(path string) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil
+	}
+	if err := makeDirs(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o777); err != nil { // another part may be making it too
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) { // some filesystems cannot sync a folder
+		return err
+	}
+	return nil
+}

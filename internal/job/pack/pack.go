@@ -1,0 +1,134 @@
+// Package pack writes calculations as a new store with checksums.
+//
+// It first plans all the shards and publishes their list, the manifest. Then it
+// writes those of its part that are not there yet, each of which appears whole
+// or not at all. So a rerun, and another part, need only make the same plan.
+package pack
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/zarrwrite"
+	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
+	"github.com/shardfs/shardfs/internal/source/omission"
+)
+
+// Options say where a store goes, and how.
+type Options struct {
+	// To is the absolute path of the store. It may be empty under DryRun.
+	To   string
+	Tier string
+	// ShardSize limits the bytes of a shard before compression. A larger
+	// calculation has a shard to itself.
+	ShardSize  int64
+	Part       plan.Part
+	DryRun     bool
+	Provenance manifest.Provenance
+	// Log gets the shards whose source is damaged, which pack goes on without.
+	Log *omission.Log
+}
+
+// Totals describe the shards of one part.
+type Totals struct {
+	Calculations, Shards int64
+	// RawBytes is their size before compression.
+	RawBytes  int64
+	MaxInodes int64
+	// Kept counts the shards that were there already, and Failed those left out.
+	Kept, Failed int64
+	// Written is the size on disk of the others.
+	Written int64
+}
+
+type packer struct {
+	Options
+	to                    *destination
+	encoder               *zarrwrite.Encoder
+	bar                   *progress.Bar
+	kept, failed, written atomic.Int64
+}
+
+// Run packs the datasets.
+func Run(datasets []*Dataset, opts Options) (Totals, error) {
+	shards, err := planShards(datasets, opts.ShardSize, opts.Log.Logger)
+	if err != nil {
+		return Totals{}, err
+	}
+	if len(shards) == 0 {
+		return Totals{}, errors.New("there is no calculation to pack")
+	}
+	return run(shards, opts)
+}
+
+func run(shards []*shard, opts Options) (totals Totals, err error) {
+	p := &packer{Options: opts, to: &destination{root: opts.To, tier: opts.Tier}}
+	p.to.manifest = &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}
+	for _, s := range shards {
+		p.to.manifest.Shards = append(p.to.manifest.Shards, s.Shard)
+	}
+	shards = share(shards, opts.Part)
+	for _, s := range shards {
+		totals.Calculations, totals.Shards = totals.Calculations+int64(s.Calculations), totals.Shards+1
+		totals.RawBytes += s.size + s.labelSize
+	}
+	totals.MaxInodes = maxInodes(shards)
+	if !opts.DryRun {
+		err = p.writeAll(shards)
+	} else if opts.To != "" {
+		_, err = p.to.check()
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		err = fmt.Errorf("the disk or quota is full: %w\nFinished shards are whole. Make room and run the same command again; --dry-run shows the need", err)
+	}
+	totals.Kept, totals.Failed, totals.Written = p.kept.Load(), p.failed.Load(), p.written.Load()
+	return totals, err
+}
+
+func (p *packer) writeAll(shards []*shard) error {
+	if err := p.to.begin(); err != nil {
+		return err
+	}
+	if err := p.to.clean(shards); err != nil {
+		return err
+	}
+	var total int64
+	for _, s := range shards {
+		total += s.size
+	}
+	// Half the workers wait for the source or the disk at any time.
+	p.encoder, p.bar = zarrwrite.NewEncoder(2*parallel.Cores), progress.NewBytes("packing", total)
+	defer p.bar.Finish()
+	// One shard can keep all cores busy, and a second does so while the first is synced.
+	return parallel.For(len(shards), 2, func(i int) error { return p.place(shards[i]) })
+}
+
+// place makes sure that a shard is in the store.
+func (p *packer) place(s *shard) error {
+	if there, err := p.to.has(s); err != nil {
+		return err
+	} else if there {
+		p.kept.Add(1)
+		p.bar.Add(s.size)
+		return nil
+	}
+	written, err := p.to.build(s.Path, func(f *folder) error { return p.write(s, f) })
+	p.written.Add(written)
+	switch _, damaged := errors.AsType[sourceError](err); {
+	case damaged:
+		p.failed.Add(1)
+		return p.Log.LeaveOut("the shard "+s.Path, err)
+	case errors.Is(err, errTaken): // by another pack with the same plan
+		p.kept.Add(1)
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s was removed while it was being written, perhaps by another pack of the same part: %w", p.to.path(s.Path), err)
+	}
+	return err
+}

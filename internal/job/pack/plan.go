@@ -1,0 +1,188 @@
+package pack
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// The bounds on Options.ShardSize, and its usual value.
+const (
+	MinShardSize     = 1 << 10
+	DefaultShardSize = 1 << 30
+	MaxShardSize     = 64 << 30
+)
+
+// A reader parses all of a shard's attributes to get at one calculation, so
+// these end a shard before its bytes do.
+const (
+	maxShardCalculations = 1 << 14
+	maxShardLabelSize    = 16 << 20
+)
+
+// A shard is one to be written.
+type shard struct {
+	manifest.Shard
+	dataset         *Dataset
+	template        *Template
+	members         []int    // positions in the dataset
+	digests         []uint64 // of the members
+	size, labelSize int64
+}
+
+// A summary is what planning keeps of a calculation.
+type summary struct {
+	position        int
+	template        *Template
+	size, labelSize int64
+	digest          uint64
+}
+
+// planShards cuts the datasets into shards. The cuts depend only on the
+// calculations and on shardSize, so every part and every rerun makes the same.
+func planShards(datasets []*Dataset, shardSize int64, log *slog.Logger) ([]*shard, error) {
+	if err := checkPaths(datasets); err != nil {
+		return nil, err
+	}
+	var total int64
+	for _, d := range datasets {
+		total += int64(d.Len)
+	}
+	bar := progress.New("planning", total)
+	defer bar.Finish()
+	var shards []*shard
+	for _, d := range datasets {
+		summaries := make([]summary, d.Len)
+		var renamed sync.Once
+		err := openEach(d.Len, d.Open, func(i int, c *Calculation) {
+			summaries[i] = summary{i, c.Template, c.size(), c.labelSize(), c.digest()}
+			if !c.keepsName() {
+				renamed.Do(func() {
+					log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.Name)
+				})
+			}
+			bar.Add(1)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if d.Unordered {
+			groupByTemplate(summaries)
+		}
+		shards = append(shards, cut(d, summaries, shardSize)...)
+	}
+	return shards, nil
+}
+
+// checkPaths refuses datasets that a store could not tell apart, or would not list.
+func checkPaths(datasets []*Dataset) error {
+	byPath := make(map[string]*Dataset)
+	for _, d := range datasets {
+		if other := byPath[d.Path]; other != nil {
+			return fmt.Errorf("%s and %s overlap: both hold the dataset %q", other.Source, d.Source, d.Path)
+		}
+		byPath[d.Path] = d
+		for name := range strings.SplitSeq(d.Path, "/") {
+			if source.IsLitter(name) || strings.HasSuffix(name, ".zarr") {
+				return fmt.Errorf("%s: a store cannot have a dataset named %q", d.Source, name)
+			}
+		}
+	}
+	return nil
+}
+
+// openEach gives each goroutine a stretch of calculations, since neighbours
+// come from one source shard and would wait for the same files.
+func openEach(count int, open func(i int) (*Calculation, error), take func(i int, c *Calculation)) error {
+	stretch := min(count/parallel.IO+1, 256)
+	return parallel.For((count+stretch-1)/stretch, parallel.IO, func(k int) error {
+		for i := k * stretch; i < min((k+1)*stretch, count); i++ {
+			c, err := open(i)
+			if err != nil {
+				return err
+			}
+			take(i, c)
+		}
+		return nil
+	})
+}
+
+func groupByTemplate(summaries []summary) {
+	first := make(map[*Template]int)
+	for _, s := range slices.Backward(summaries) {
+		first[s.template] = s.position
+	}
+	slices.SortStableFunc(summaries, func(a, b summary) int { return first[a.template] - first[b.template] })
+}
+
+func cut(d *Dataset, summaries []summary, shardSize int64) []*shard {
+	var (
+		shards []*shard
+		last   *shard
+	)
+	for _, c := range summaries {
+		if last == nil || last.template != c.template || last.size+c.size > shardSize ||
+			len(last.members) == maxShardCalculations || last.labelSize+c.labelSize > maxShardLabelSize {
+			last = &shard{dataset: d, template: c.template}
+			shards = append(shards, last)
+		}
+		last.members, last.digests = append(last.members, c.position), append(last.digests, c.digest)
+		last.size, last.labelSize = last.size+c.size, last.labelSize+c.labelSize
+	}
+	digits := max(len(strconv.Itoa(len(shards)-1)), 4) // readers sort shards by name
+	for i, s := range shards {
+		sum := sha256.Sum256(array.Bytes(s.digests))
+		s.Shard = manifest.Shard{
+			Path:         path.Join(d.Path, fmt.Sprintf("shard_%0*d_00.zarr", digits, i)),
+			Calculations: len(s.members),
+			ID:           hex.EncodeToString(sum[:16]),
+		}
+	}
+	return shards
+}
+
+// share deals the shards to the parts in turn, the largest first, and returns
+// those of one part.
+func share(shards []*shard, part plan.Part) []*shard {
+	bySize := slices.SortedStableFunc(slices.Values(shards), func(a, b *shard) int { return cmp.Compare(b.size, a.size) })
+	var own []*shard
+	for i := part.Index; i < len(bySize); i += part.Count {
+		own = append(own, bySize[i])
+	}
+	return own
+}
+
+// maxInodes counts the files and folders of a store of these shards. It is
+// exact unless an array is empty, and so has no chunk pack.
+func maxInodes(shards []*shard) int64 {
+	inodes := int64(3) // the store, its tier and its manifest
+	datasets := map[string]bool{".": true}
+	for _, s := range shards {
+		for dir := path.Dir(s.Path); !datasets[dir]; dir = path.Dir(dir) {
+			inodes, datasets[dir] = inodes+1, true
+		}
+		inodes += 3 // the shard, its attributes and its checksums
+		offsets := map[string]bool{"": true}
+		for _, a := range s.template.Arrays {
+			inodes += 4 + int64(len(a.RowShape)) // the array, its metadata, c, and a level for each axis
+			if !offsets[a.Offsets] {
+				inodes, offsets[a.Offsets] = inodes+4, true
+			}
+		}
+	}
+	return inodes
+}

@@ -1,0 +1,53 @@
+package verify
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// Packed checks the shards that hold chosen calculations against their checksums
+// and their manifest, where they have any. That covers the stored bytes which no
+// file of the tree needs. It writes a line to out for each fault, and counts them.
+func Packed(store *omol.Store, selection omol.Selection, tiers []string, part plan.Part, out io.Writer) (damaged int64, err error) {
+	var checks []func() []error
+	count := 0
+	err = store.EachListing(selection, tiers, func(d *omol.Dataset, listing *omol.Listing) error {
+		for _, run := range listing.Runs(0, listing.Len()) {
+			if count++; count%part.Count == part.Index {
+				checks = append(checks, func() []error { return d.VerifyPacked(run.Shard) })
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	bar := progress.New("checking shards", int64(len(checks)))
+	defer bar.Finish()
+	var mu sync.Mutex // guards damaged and out
+	err = parallel.For(len(checks), parallel.IO, func(i int) error {
+		defer bar.Add(1)
+		faults := checks[i]()
+		if k := slices.IndexFunc(faults, source.IsTemporary); k >= 0 {
+			return faults[k]
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, fault := range faults {
+			damaged++
+			if _, err := fmt.Fprintln(out, "damaged:", fault); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return damaged, err
+}
