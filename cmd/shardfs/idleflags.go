@@ -25,7 +25,8 @@ var flagScopes = []flagScope{
 	{name: "physics", kinds: []string{"calculations"}},
 	{name: "target-std", kinds: []string{"features"}},
 	{name: "all-roles", kinds: []string{"cells"}},
-	{name: "batch-size", kinds: []string{"arrays"}},
+	{name: "batch-size", kinds: []string{"arrays", "calculations"}},
+	{name: "batch-arrays", kinds: []string{"arrays"}},
 	{name: "epochs", kinds: []string{"cells"}, with: []string{"batch-size"}},
 	{name: "seed", with: []string{"sample", "batch-size"}},
 }

@@ -44,7 +44,7 @@ func treeFlags() []cli.Flag {
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations, as --with density does"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
 		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
-		&cli.GenericFlag{Category: shaping, Name: "batch-size", Value: new(count), DefaultText: "no batches", Usage: "add /batches, with `ROWS` rows of the arrays in each"},
+		&cli.GenericFlag{Category: shaping, Name: "batch-size", Value: new(count), DefaultText: "no batches", Usage: "add /batches, with `ROWS` calculations, or rows of the arrays, in each"},
 		&cli.StringSliceFlag{Category: shaping, Name: "batch-arrays", Usage: "cut the arrays at `PATHS`, such as X,y, rather than all at the top of the source"},
 		&cli.BoolFlag{Category: shaping, Name: "drop-remainder", Usage: "leave out a last batch that would be short"},
 		&cli.GenericFlag{Category: shaping, Name: "epochs", Value: new(count), Usage: "add shuffled batches and masking seeds for `N` epochs"},

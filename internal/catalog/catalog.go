@@ -63,9 +63,10 @@ type Catalog struct {
 	Tiers     []string
 	Selection omol.Selection
 
-	opts  *Options
-	views []*tree.View // by source; nil for calculations
-	calcs *tree.View   // nil if no source has any
+	opts   *Options
+	views  []*tree.View    // by source; nil for calculations
+	calcs  *tree.View      // nil if no source has any
+	stores []batches.Store // the sources of calculations, by name
 }
 
 // Open recognises sources that have been connected.
@@ -145,7 +146,10 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.Log); err != nil {
 		return nil, err
 	}
-	return calcs.New(c.Log, c.Store, c.calcOptions())
+	if view, err = calcs.New(c.Log, c.Store, c.calcOptions()); err != nil || opts.Batches.Size == 0 {
+		return view, err
+	}
+	return c.withBatches(view)
 }
 
 func (c *Catalog) calcOptions() calcs.Options {

@@ -35,8 +35,7 @@ var kinds = []*kind{
 		signs:    "a calculation store: a folder with p1/ or p2/, or one tier, dataset or shard of it",
 		isFolder: omol.Is,
 		find:     omol.Find,
-		// Calculation sources merge, so their view is made when all are known.
-		open: func(c *Catalog, _ string, top *survey.Folder) (*tree.View, error) { return nil, c.Store.Add(top) },
+		open:     (*Catalog).addStore,
 	},
 	{
 		name:  "activations",

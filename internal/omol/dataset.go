@@ -100,6 +100,21 @@ func (d *Dataset) Source() string {
 	return c.shardsIn.dir.Source().Root().String()
 }
 
+// HasFolderIn reports whether a source adds to the dataset, or to one inside it.
+func (d *Dataset) HasFolderIn(src *source.Source) bool {
+	return slices.ContainsFunc(d.folders, func(f folder) bool { return f.dir.Source() == src })
+}
+
+// IsFrom reports whether the dataset's shards come from a source, or may do so
+// if the dataset cannot be listed.
+func (d *Dataset) IsFrom(src *source.Source) bool {
+	c, err := d.contents()
+	if err != nil {
+		return d.HasFolderIn(src)
+	}
+	return len(c.shards) > 0 && c.shardsIn.Source() == src
+}
+
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 	c, err := d.contents()
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package batches cuts the arrays of a source along their first axis into
-// training batches, in order and in shuffled epochs.
+// Package batches cuts a source into training batches, in order and in shuffled
+// epochs: arrays along their first axis, and a store between its calculations.
 package batches
 
 import (
@@ -52,8 +52,8 @@ func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tr
 	if err != nil {
 		return nil, err
 	}
-	s := &set{log: log, cache: top.Cache(), opts: opts, path: top.String()}
-	if err := s.choose(members); err != nil {
+	s := &set{log: log, cache: top.Cache(), path: top.String()}
+	if err := s.choose(members, opts); err != nil {
 		return nil, fmt.Errorf("%s: %w", top, err)
 	}
 	var modTime time.Time
@@ -71,19 +71,18 @@ func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tr
 
 // A set is arrays that are cut together.
 type set struct {
+	schedule
 	log     *omission.Log
 	cache   *cache.Cache
-	opts    Options
 	path    string
 	members []arrays.Member
-	rows    int64
 }
 
-func (s *set) choose(members []arrays.Member) error {
+func (s *set) choose(members []arrays.Member, opts Options) (err error) {
 	for _, m := range members {
 		switch {
 		case slices.ContainsFunc(s.members, func(chosen arrays.Member) bool { return chosen.Name == m.Name }):
-		case len(m.Shape) == 0 && len(s.opts.Arrays) == 0:
+		case len(m.Shape) == 0 && len(opts.Arrays) == 0:
 			s.log.Warn("left a scalar out of the batches", "source", s.path, "array", m.Name)
 		case len(m.Shape) == 0:
 			return fmt.Errorf("%q is a scalar, which has no rows to cut into batches", m.Name)
@@ -97,24 +96,8 @@ func (s *set) choose(members []arrays.Member) error {
 	if len(s.members) == 0 {
 		return errors.New("has no arrays directly in it to cut into batches; name some with --batch-arrays")
 	}
-	s.opts.Size = min(s.opts.Size, s.rows+1) // the same batches, without overflow
-	if s.opts.Epochs > 0 {
-		return checkShuffle(s.rows, s.cache.Capacity())
-	}
-	return nil
-}
-
-// batches returns the number of batches in an epoch.
-func (s *set) batches() int64 {
-	if s.opts.DropRemainder {
-		return s.rows / s.opts.Size
-	}
-	return (s.rows + s.opts.Size - 1) / s.opts.Size
-}
-
-// span returns the positions in an epoch that count batches from first cover.
-func (s *set) span(first, count int64) (from, to int64) {
-	return first * s.opts.Size, min(min(first+count, s.batches())*s.opts.Size, s.rows)
+	s.schedule, err = newSchedule(opts, s.rows, s.cache)
+	return err
 }
 
 func (s *set) facts() []tree.Fact {
@@ -122,10 +105,5 @@ func (s *set) facts() []tree.Fact {
 	for i, m := range s.members {
 		names[i] = m.Name
 	}
-	return []tree.Fact{
-		{Name: "arrays", Value: strings.Join(names, ", ")},
-		{Name: "rows", Value: s.rows},
-		{Name: "batches", Value: s.batches()},
-		{Name: "shuffled_epochs", Value: s.opts.Epochs},
-	}
+	return append([]tree.Fact{{Name: "arrays", Value: strings.Join(names, ", ")}}, s.schedule.facts()...)
 }

@@ -188,7 +188,7 @@ func TestRunsGrowOnlyWithoutGaps(t *testing.T) {
 			length int64
 		)
 		for i := range int64(256) {
-			length = ws.extend(ws.run(0), c.batch(i))
+			length = ws.extend(ws.of(0), c.batch(i))
 		}
 		if c.grows && length < 256 || !c.grows && length > 2 {
 			t.Errorf("%s: the run has length %d", name, length)

@@ -2,7 +2,6 @@ package batches
 
 import (
 	"math/bits"
-	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
@@ -25,8 +24,6 @@ const (
 	// slack is how far a batch may be from the last and still continue a run, since
 	// the workers of a data loader overtake each other.
 	slack = 64
-	// maxEpochs is how many epochs can be read side by side and keep their windows.
-	maxEpochs = 64
 )
 
 // windowLimit returns the length of the longest window, given how many batches
@@ -39,30 +36,14 @@ func floorPowerOfTwo(n int64) int64 { return 1 << bits.Len64(uint64(n)) >> 1 }
 
 // windows has the runs of the epochs that a column was last read in.
 type windows struct {
-	mu   sync.Mutex
-	runs map[epoch]*run
+	perEpoch[readahead.Run]
 }
 
-// A run is what is known about the readers of one epoch.
-type run struct {
-	owner  cache.Owner
-	opened readahead.Run // in batches
-}
+// A run follows the readers of one epoch, in batches.
+type run = epochState[readahead.Run]
 
-func (r *run) key(w window) cache.Key {
+func (w window) key(r *run) cache.Key {
 	return cache.Key{Owner: r.owner, Part: 2*w.start + w.length} // the window's middle, doubled
-}
-
-func (ws *windows) run(e epoch) *run {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if ws.runs[e] == nil {
-		if len(ws.runs)%maxEpochs == 0 {
-			ws.runs = map[epoch]*run{}
-		}
-		ws.runs[e] = &run{owner: cache.NewOwner()}
-	}
-	return ws.runs[e]
 }
 
 // extend notes that batch b was opened, and returns the run's length. A reader
@@ -70,15 +51,15 @@ func (ws *windows) run(e epoch) *run {
 func (ws *windows) extend(r *run, b int64) int64 {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	r.opened.Note(b, b+1, slack)
-	return max(r.opened.Length()-r.opened.Skipped(), 0)
+	r.readers.Note(b, b+1, slack)
+	return max(r.readers.Length()-r.readers.Skipped(), 0)
 }
 
 // find returns a window that has batch b and is cached or on its way, or else
 // the window of b alone.
 func (c *column) find(r *run, b int64) (w window, found bool) {
 	for length := c.loader.maxWindow; length > 0; length /= 2 {
-		if w = (window{b - b%length, length}); c.loader.cache.Has(r.key(w)) {
+		if w = (window{b - b%length, length}); c.loader.cache.Has(w.key(r)) {
 			return w, true
 		}
 	}
@@ -87,12 +68,12 @@ func (c *column) find(r *run, b int64) (w window, found bool) {
 
 func (c *column) load(r *run, e epoch, w window) (*cache.Entry, error) {
 	from, to := c.loader.span(w.start, w.length)
-	return c.loader.cache.Bytes(r.key(w), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
+	return c.loader.cache.Bytes(w.key(r), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
 }
 
 // readWindow reads from flat index first of batch b.
 func (c *column) readWindow(dst []byte, e epoch, b, first int64) error {
-	r := c.windows.run(e)
+	r := c.windows.of(e)
 	w, _ := c.find(r, b)
 	rows, err := c.load(r, e, w)
 	if err != nil {
@@ -105,7 +86,7 @@ func (c *column) readWindow(dst []byte, e epoch, b, first int64) error {
 
 // readAhead starts on the window after that of batch b.
 func (c *column) readAhead(e epoch, b int64) {
-	r := c.windows.run(e)
+	r := c.windows.of(e)
 	length := min(floorPowerOfTwo(max(c.windows.extend(r, b)/2, 1)), c.loader.maxWindow)
 	current, _ := c.find(r, b)
 	start := current.start + current.length

@@ -135,19 +135,24 @@ const (
 	minBandRows = 32
 )
 
-func (d *calcDir) arrayFile(path string, a omol.Array) views.File {
-	cache := d.calc.Shard.Cache()
-	file := tree.ArrayFile(cache, a, a.ModTime)
-	file.OnRead = a.Retire
-	switch {
-	case a.WorkingSet > cache.Capacity()/2:
+// ChooseBands sets the size of a file's bands, given the largest array in it.
+func ChooseBands(file *tree.File, a omol.Array) {
+	switch capacity := file.Cache.Capacity(); {
+	case a.WorkingSet > capacity/2:
 		file.UseFewBands()
 	case a.WorkingSet > 0 && file.Size() < minBanded:
 		file.BandSize = readahead.NoBands
 	case a.WorkingSet > 0:
 		// Each band takes a run from every stored row, and runs should be long.
-		file.BandSize = int(min(max(minBandRows*file.Size()/a.Shape()[0], 1<<20), cache.Capacity()/16))
+		file.BandSize = int(min(max(minBandRows*dataSize(a)/a.Shape()[0], 1<<20), capacity/16))
 	}
+}
+
+func (d *calcDir) arrayFile(path string, a omol.Array) views.File {
+	cache := d.calc.Shard.Cache()
+	file := tree.ArrayFile(cache, a, a.ModTime)
+	file.OnRead = a.Retire
+	ChooseBands(file, a)
 	if d.worthPrefetching(a) {
 		file.OnOpen = func(closed <-chan struct{}) {
 			walking := d.all.walking(d.position, path)

@@ -51,8 +51,10 @@ func orderFolder(order basis.Order, own ...entry) extra {
 				files = append(files, reordered(stored, order))
 			}
 		}
+		overlap := fromMolecule("overlap.npy", func(m *omol.Molecule) omol.Array { return m.OverlapMatrix(order) })
+		overlap.overBasis = true
 		files = slices.Concat(files, []entry{
-			fromMolecule("overlap.npy", func(m *omol.Molecule) omol.Array { return m.OverlapMatrix(order) }),
+			overlap,
 			fromMolecule("ao.npy", func(m *omol.Molecule) omol.Array { return m.FunctionTable(order) }),
 			fromMolecule("atom_offsets.npy", (*omol.Molecule).AtomOffsets),
 		}, own)
@@ -74,7 +76,7 @@ func fromMolecule(name string, array func(*omol.Molecule) omol.Array) entry {
 }
 
 func reordered(stored entry, order basis.Order) entry {
-	return entry{name: stored.name, present: stored.present, array: func(c omol.Calc) (omol.Array, error) {
+	return entry{name: stored.name, present: stored.present, overBasis: true, array: func(c omol.Calc) (omol.Array, error) {
 		a, err := stored.array(c)
 		if err != nil {
 			return a, err

@@ -23,14 +23,16 @@ type entry struct {
 	array   func(omol.Calc) (omol.Array, error)
 	file    func(omol.Calc) (views.File, error)
 	folder  *folder
-	// reorder is set for an array over basis functions.
+	// overBasis marks a matrix whose rows are basis functions.
+	overBasis bool
+	// reorder is set for such a matrix in the stored order.
 	reorder func(*omol.Molecule, omol.Array, basis.Order) omol.Array
 }
 
 // allFiles is the table of a calculation's files, by path.
 func allFiles(l *omol.Layout, with []string) []entry {
 	files := []entry{
-		{name: "scalars.json", file: text(scalarsJSON)},
+		{name: ScalarsName, file: text(scalarsJSON)},
 		field("", l.AtomicNumbers),
 		field("", l.Coords),
 		field("", l.Forces),
@@ -95,13 +97,13 @@ func computed(stem string, spin *omol.Spin, present presence, open func(omol.Cal
 
 // square marks a matrix whose rows and columns are basis functions.
 func square(e entry) entry {
-	e.reorder = (*omol.Molecule).ReorderedSquare
+	e.overBasis, e.reorder = true, (*omol.Molecule).ReorderedSquare
 	return e
 }
 
 // columns marks a matrix whose columns are orbitals, and whose rows are basis functions.
 func columns(e entry) entry {
-	e.reorder = (*omol.Molecule).ReorderedRows
+	e.overBasis, e.reorder = true, (*omol.Molecule).ReorderedRows
 	return e
 }
 

@@ -1,0 +1,145 @@
+package batches
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
+	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/calcs"
+)
+
+// addFiles makes the table of the files that a batch may have.
+func (c *collator) addFiles() {
+	c.files.add(indexName+".npy", indexFile)
+	c.files.add("paths.txt", pathsFile)
+	c.files.add("nbas.npy", (&series{collate: collateNBas}).file)
+	if c.members.HasScalars {
+		c.files.add(calcs.ScalarsName, (&series{collate: collateScalars}).file)
+	}
+	for _, path := range c.members.Arrays {
+		s := &series{collate: func(b batch) (*collated, error) { return collateArray(b, path) }}
+		// A store names its own columns, and one of them may be "x.offsets".
+		stem := filename.Free(strings.TrimSuffix(path, ".npy")+".offsets", func(stem string) bool {
+			return slices.Contains(c.members.Arrays, stem+".npy")
+		})
+		c.files.add(path, s.file, path)
+		c.files.add(stem+".npy", s.offsetsFile, path)
+	}
+}
+
+func indexFile(b batch) (views.File, error) {
+	return tree.ArrayFile(nil, b.index(b.epoch, b.number), b.members.ModTime), nil
+}
+
+func pathsFile(b batch) (views.File, error) {
+	members, err := b.memberList()
+	var lines []byte
+	for _, member := range members {
+		lines = append(append(lines, member.Path()...), '\n')
+	}
+	return tree.BytesFile(lines, b.members.ModTime), err
+}
+
+// A collated is a file that is made of one file of each member of a batch. Making
+// it finds its size and time, and leaves the bulk of the decoding for later.
+type collated struct {
+	file *tree.File // nil if no member has such a file
+	// offsets is where each member's rows start, and where the last one's end.
+	offsets []int64
+	// heapSize is about how many bytes it holds on to.
+	heapSize int
+	// prepare, if set, decodes what a reader will need first, which takes about
+	// cost bytes of the cache.
+	prepare func() error
+	cost    int64
+}
+
+// A series is the file at one path in all batches.
+type series struct {
+	collate func(batch) (*collated, error)
+	epochs  perEpoch[pace]
+}
+
+func (s *series) get(b batch) (*collated, error) {
+	key := cache.Key{Owner: s.epochs.of(b.epoch).owner, Part: b.number}
+	return cache.Value(b.cache, key, func() (*collated, int, error) {
+		made, err := s.collate(b)
+		if err != nil {
+			return nil, 0, err
+		}
+		return made, made.heapSize, nil
+	})
+}
+
+func (s *series) present(b batch) (*collated, error) {
+	made, err := s.get(b)
+	if err == nil && made.file == nil {
+		err = views.ErrNotFound
+	}
+	return made, err
+}
+
+func (s *series) file(b batch) (views.File, error) {
+	made, err := s.present(b)
+	if err != nil {
+		return nil, err
+	}
+	file := *made.file
+	file.OnOpen = func(<-chan struct{}) { b.ahead.opened(s, b, made) }
+	return &file, nil
+}
+
+func (s *series) offsetsFile(b batch) (views.File, error) {
+	made, err := s.present(b)
+	if err != nil {
+		return nil, err
+	}
+	return tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(made.offsets))}, made.offsets), made.file.Time), nil
+}
+
+// A dated is a value and the time of its source files.
+type dated[T any] struct {
+	value   T
+	modTime time.Time
+}
+
+// datedValues returns a value for each member, and the newest time behind the batch.
+func datedValues[T any](b batch, get func(calcs.Member) (T, time.Time, error)) ([]T, time.Time, error) {
+	results, err := fromEach(b, func(m calcs.Member) (d dated[T], err error) {
+		d.value, d.modTime, err = get(m)
+		return d, err
+	})
+	values, modTime := make([]T, len(results)), b.members.ModTime
+	for i, d := range results {
+		values[i], modTime = d.value, source.Newest(modTime, d.modTime)
+	}
+	return values, modTime, err
+}
+
+func collateNBas(b batch) (*collated, error) {
+	values, modTime, err := datedValues(b, calcs.Member.NBas)
+	return inMemory(b, tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(values))}, values), modTime)), err
+}
+
+func collateScalars(b batch) (*collated, error) {
+	documents, modTime, err := datedValues(b, calcs.Member.Scalars)
+	for i := range documents {
+		documents[i] = bytes.TrimSpace(documents[i])
+	}
+	list := slices.Concat([]byte("[\n"), bytes.Join(documents, []byte(",\n")), []byte("\n]\n"))
+	return inMemory(b, tree.BytesFile(list, modTime)), err
+}
+
+// inMemory returns a file that is complete once it is collated.
+func inMemory(b batch, file *tree.File) *collated {
+	file.Cache, file.BandSize = b.cache, readahead.NoBands // without a cache, OnOpen is not called
+	return &collated{file: file, heapSize: int(file.Size())}
+}

@@ -1,0 +1,202 @@
+package batches
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/internal/tree/readahead"
+	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/calcs"
+)
+
+const (
+	// partHeapSize is about what an open array of a calculation holds on to.
+	partHeapSize = 512
+	// minStreamed is the mean size of the members' arrays from which a batch is
+	// produced as it is read. Smaller ones would each keep a whole decoded block
+	// in the cache, of which they need little.
+	minStreamed = 256 << 10
+)
+
+// A part is one member's array.
+type part struct {
+	omol.Array         // zero if the member has none
+	shape      []int64 // as it is concatenated
+	member     calcs.Member
+	start, end int64 // its elements in the concatenation
+}
+
+// A concatenation is np.concatenate of the arrays at one path in the members of a batch.
+type concatenation struct {
+	cache *cache.Cache
+	dtype npy.DType
+	shape []int64
+	parts []part // of the members that have the array
+}
+
+func collateArray(b batch, path string) (*collated, error) {
+	parts, err := fromEach(b, func(m calcs.Member) (part, error) { return openPart(m, path) })
+	if err != nil {
+		return nil, err
+	}
+	c, made := &concatenation{cache: b.cache}, &collated{offsets: []int64{0}, heapSize: len(parts) * partHeapSize}
+	modTime, rows := b.members.ModTime, int64(0)
+	for _, p := range parts {
+		if p.shape != nil {
+			if err := c.add(p); err != nil {
+				return nil, fmt.Errorf("%s/%s: %w", p.member.Path(), path, err)
+			}
+			modTime, rows = source.Newest(modTime, p.ModTime), c.shape[0]
+		}
+		made.offsets = append(made.offsets, rows)
+	}
+	if c.parts == nil {
+		return made, nil
+	}
+	size := array.Count(c.shape) * int64(c.dtype.Size)
+	canPrefetch := slices.ContainsFunc(c.parts, func(p part) bool { return p.Prefetch != nil })
+	if size <= c.cache.Capacity()/cacheShare && (!canPrefetch || size < minStreamed*int64(len(c.parts))) {
+		c.serveWhole(made, size)
+	} else {
+		c.serveStreamed(made)
+	}
+	made.file.Time = modTime
+	return made, nil
+}
+
+func openPart(m calcs.Member, path string) (part, error) {
+	a, overBasis, err := m.Array(path)
+	switch {
+	case errors.Is(err, views.ErrNotFound):
+		return part{}, nil
+	case err != nil:
+		return part{}, err
+	case overBasis:
+		return part{Array: a, shape: []int64{array.Count(a.Shape())}, member: m}, nil
+	}
+	return part{Array: a, shape: a.Shape(), member: m}, nil
+}
+
+// add appends a part. Shards may store floats of different widths, and as in
+// NumPy the widest counts.
+func (c *concatenation) add(p part) error {
+	dtype := p.DType()
+	if c.parts == nil {
+		c.dtype, c.shape = dtype, withRows(p.shape, 0)
+	}
+	bothFloats := dtype.Kind == npy.Float && c.dtype.Kind == npy.Float
+	if !slices.Equal(p.shape[1:], c.shape[1:]) || dtype != c.dtype && !bothFloats {
+		return fmt.Errorf("is %s of shape %v, and cannot be in one batch with that of %s, which is %s of shape %v",
+			dtype, p.shape, c.parts[0].member.Path(), c.parts[0].DType(), c.parts[0].shape)
+	}
+	c.dtype.Size = max(c.dtype.Size, dtype.Size)
+	p.start = array.Count(c.shape)
+	c.shape[0] += p.shape[0]
+	p.end = array.Count(c.shape)
+	c.parts = append(c.parts, p)
+	return array.CheckShape(c.shape, c.dtype.Size)
+}
+
+// readPart fills dst from flat index first of a part.
+func (c *concatenation) readPart(dst []byte, p *part, first int64) error {
+	switch {
+	case len(dst) == 0:
+		return nil
+	case p.DType() == c.dtype:
+		return p.Read(dst, first)
+	case c.dtype == array.Float32:
+		return array.ReadAs(c.cache, p, array.As[float32](dst), first)
+	}
+	return array.ReadAs(c.cache, p, array.As[float64](dst), first)
+}
+
+// serveWhole has the file made in one piece, from all members at once, and cached.
+func (c *concatenation) serveWhole(made *collated, size int64) {
+	key, width := cache.Key{Owner: cache.NewOwner()}, int64(c.dtype.Size)
+	gather := func(dst []byte) error {
+		return parallel.For(len(c.parts), parallel.IO, func(i int) error {
+			p := &c.parts[i]
+			return c.readPart(dst[p.start*width:p.end*width], p, 0)
+		})
+	}
+	read := func(dst []byte, first int64) error {
+		whole, err := c.cache.Bytes(key, int(size), gather)
+		if err != nil {
+			return err
+		}
+		defer whole.Release()
+		copy(dst, whole.Bytes()[first*width:])
+		return nil
+	}
+	made.file = &tree.File{Content: npy.NewFile(array.New(c.dtype, c.shape, read)), Cache: c.cache, BandSize: readahead.NoBands}
+	made.file.OnRead = func() { c.cache.Retire(key) }
+	made.prepare, made.cost = func() error { return read(nil, 0) }, size
+}
+
+// serveStreamed has the file produced in bands as it is read. What is decoded
+// ahead is then the stored form, which for a Fock matrix is a quarter of the size.
+// Of a large batch only the leading members are, and the reader starts the others.
+func (c *concatenation) serveStreamed(made *collated) {
+	leading, largest := 0, &c.parts[0]
+	for i := range c.parts {
+		p := &c.parts[i]
+		if i == leading && made.cost+p.WorkingSet <= c.cache.Capacity()/cacheShare {
+			leading, made.cost = leading+1, made.cost+p.WorkingSet
+		}
+		if p.WorkingSet > largest.WorkingSet {
+			largest = p
+		}
+	}
+	read := func(dst []byte, first int64) error { return c.stream(dst, first, leading) }
+	made.file = &tree.File{Content: npy.NewFile(array.New(c.dtype, c.shape, read)), Cache: c.cache}
+	calcs.ChooseBands(made.file, largest.Array)
+	made.file.OnRead = c.retire
+	made.prepare = func() error {
+		return parallel.For(leading, parallel.IO, func(i int) error { return c.parts[i].prefetch() })
+	}
+}
+
+// stream reads from the members in turn. As it enters one it starts on the next,
+// unless that is among the leading ones.
+func (c *concatenation) stream(dst []byte, first int64, leading int) error {
+	width := int64(c.dtype.Size)
+	for i := sort.Search(len(c.parts), func(i int) bool { return c.parts[i].end > first }); len(dst) > 0; i++ {
+		p := &c.parts[i]
+		if next := i + 1; first == p.start && next >= leading && next < len(c.parts) && c.parts[next].WorkingSet <= c.cache.Capacity()/cacheShare {
+			c.cache.Ahead(c.parts[next].prefetch)
+		}
+		n := min(int64(len(dst)), (p.end-first)*width)
+		if err := c.readPart(dst[:n], p, first-p.start); err != nil {
+			return err
+		}
+		dst, first = dst[n:], p.end
+	}
+	return nil
+}
+
+func (p *part) prefetch() (err error) {
+	if p.Prefetch != nil {
+		err = p.Prefetch(nil)
+	}
+	if err == nil && p.Check != nil {
+		err = p.Check()
+	}
+	return err
+}
+
+func (c *concatenation) retire() {
+	for _, p := range c.parts {
+		if p.Retire != nil {
+			p.Retire()
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package batches
+
+import "slices"
+
+// remembered is how many opens a pace looks back on.
+const remembered = 128
+
+// A pace finds the stride at which the readers of an epoch go through it.
+//
+// Opens do not say who made them. But whether there is one reader, or workers who
+// each take every n-th batch, or some of the ranks of a larger job, the batches that
+// they open together repeat with some period. That period leads from any of them
+// to another that will be opened.
+type pace struct {
+	opened  []int64 // the last batches, oldest first
+	guesses []int64 // what was to follow each of them
+}
+
+// step notes that batch b was opened. It returns the likeliest stride, and whether
+// b was expected, as it seldom is of a reader who jumps about.
+func (p *pace) step(b int64) (stride int64, expected bool) {
+	stride, expected = p.strideTo(b), b == 0 || slices.Contains(p.guesses, b)
+	if i := slices.Index(p.opened, b); i >= 0 {
+		p.forget(i)
+	} else if len(p.opened) == remembered {
+		p.forget(0)
+	}
+	p.opened, p.guesses = append(p.opened, b), append(p.guesses, b+stride)
+	return stride, expected
+}
+
+func (p *pace) forget(i int) {
+	p.opened, p.guesses = slices.Delete(p.opened, i, i+1), slices.Delete(p.guesses, i, i+1)
+}
+
+// strideTo returns the stride of the longest chain of opened batches that leads
+// to b, and of several the shortest stride.
+func (p *pace) strideTo(b int64) int64 {
+	sorted := slices.Sorted(slices.Values(p.opened))
+	isOpened := func(b int64) bool { _, found := slices.BinarySearch(sorted, b); return found }
+	best, longest := int64(1), int64(0)
+	for _, earlier := range slices.Backward(sorted) {
+		stride, length := b-earlier, int64(1)
+		if stride <= 0 {
+			continue
+		}
+		if b-(longest+1)*stride < sorted[0] { // no longer chain has room
+			break
+		}
+		for isOpened(b - (length+1)*stride) {
+			length++
+		}
+		if length > longest {
+			best, longest = stride, length
+		}
+	}
+	return best
+}

@@ -1,0 +1,139 @@
+package batches
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/calcs"
+)
+
+// maxMembers bounds a batch of calculations, whose members are all opened to
+// find the size of one file.
+const maxMembers = 1 << 16
+
+// A Store is the sources whose calculations are cut together, into /batches/<Name>.
+type Store struct {
+	Name    string
+	Sources []source.Path
+}
+
+// OfCalculations returns the batches of some stores. Each is cut from the highest
+// of the served tiers that it has, and is indexed when its folder is first entered.
+func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts Options) (*tree.View, error) {
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
+	view, ahead := &tree.View{}, &lookahead{}
+	var describers []func() (tree.Summary, error)
+	for _, store := range stores {
+		sources := make([]*source.Source, len(store.Sources))
+		for i, top := range store.Sources {
+			sources[i] = top.Source()
+		}
+		tier, ok := highestTier(all, files.Tiers, sources)
+		if !ok {
+			continue
+		}
+		place, top := "batches/"+store.Name, store.Sources[0]
+		load := parallel.Once(func() (*collator, error) {
+			members, err := calcs.ListMembers(all, files, tier, sources)
+			if err != nil {
+				return nil, err
+			}
+			c, err := newCollator(members, opts, top.Cache(), ahead)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", top, err)
+			}
+			return c, nil
+		})
+		view.Grafts = append(view.Grafts, tree.Graft{Path: place, Node: tree.Lazy(all.Tier(tier).ModTime(), func() (views.Dir, error) {
+			c, err := load()
+			if err != nil {
+				return nil, err
+			}
+			return c.epochs(c.members.ModTime, c.folder), nil
+		})})
+		describers = append(describers, func() (tree.Summary, error) {
+			c, err := load()
+			if err != nil {
+				return tree.Summary{}, err
+			}
+			facts := append([]tree.Fact{{Name: "tier", Value: tier}}, c.facts()...)
+			return tree.Summary{Path: place, Source: top.Source().Root().String(), Facts: facts}, nil
+		})
+	}
+	view.Summarise = func(tree.Progress) ([]tree.Summary, error) {
+		summaries := make([]tree.Summary, len(describers))
+		return summaries, parallel.For(len(describers), 1, func(i int) (err error) {
+			summaries[i], err = describers[i]()
+			return err
+		})
+	}
+	return view, nil
+}
+
+func highestTier(all *omol.Store, served []string, sources []*source.Source) (string, bool) {
+	for _, tier := range slices.Backward(served) {
+		if slices.ContainsFunc(sources, all.Tier(tier).HasFolderIn) {
+			return tier, true
+		}
+	}
+	return "", false
+}
+
+// A collator makes the batches of one store.
+type collator struct {
+	schedule
+	members *calcs.Members
+	cache   *cache.Cache
+	ahead   *lookahead
+	files   contents
+}
+
+func newCollator(members *calcs.Members, opts Options, shared *cache.Cache, ahead *lookahead) (*collator, error) {
+	if size := min(opts.Size, members.Len()); size > maxMembers {
+		return nil, fmt.Errorf("a batch of %d calculations is over the limit of %d; lower --batch-size", size, maxMembers)
+	}
+	s, err := newSchedule(opts, members.Len(), shared)
+	c := &collator{schedule: s, members: members, cache: shared, ahead: ahead}
+	c.addFiles()
+	return c, err
+}
+
+// A batch is one batch of calculations.
+type batch struct {
+	*collator
+	epoch  epoch
+	number int64
+}
+
+// memberList returns the batch's calculations in order.
+func (b batch) memberList() ([]calcs.Member, error) {
+	rows, err := array.Values[int64](b.index(b.epoch, b.number))
+	members := make([]calcs.Member, len(rows))
+	for i, row := range rows {
+		members[i] = b.members.At(row)
+	}
+	return members, err
+}
+
+// fromEach returns a result for each member of a batch. It asks for them
+// together, since the members of a shuffled batch lie in many shards.
+func fromEach[T any](b batch, get func(calcs.Member) (T, error)) ([]T, error) {
+	members, err := b.memberList()
+	if err != nil {
+		return nil, err
+	}
+	results := make([]T, len(members))
+	return results, parallel.For(len(members), parallel.IO, func(i int) (err error) {
+		results[i], err = get(members[i])
+		return err
+	})
+}
