@@ -2,9 +2,11 @@
 
 import json
 import multiprocessing
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from store import FOCK_DATASETS, fock_store
 
 Matrix = NDArray[np.float64]
 READERS = 8
+WORKERS = 4
 
 
 class Peers:
@@ -115,6 +118,44 @@ def fock_parallel() -> None:
                     times["shardfs"].append(wall_ms(partial(_read_mounted, paths)))
                 times["TensorStore"].append(wall_ms(partial(_read_in_process, folder)))
         compare(f"fock {dataset}, {READERS} readers", times)
+
+
+def _read_batches(epoch: Path, workers: int, worker: int) -> int:
+    """Load every n-th batch, and return the number of matrices."""
+    count = 0
+    for batch in sorted(epoch.iterdir())[worker::workers]:
+        count += len(np.load(batch / "fock_a.offsets.npy")) - 1
+        np.load(batch / "fock_a.npy")
+    return count
+
+
+def _threaded_ms(peers: Peers, order: Sequence[int]) -> float:
+    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as threads:
+        start = time.perf_counter()
+        list(threads.map(lambda k: peers.tensorstore(k).size, order))
+        return (time.perf_counter() - start) / len(order) * 1e3
+
+
+def collated() -> None:
+    """One shuffled epoch of batches, by one reader and by several workers; wall time for each matrix."""
+    source = fock_store()
+    with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
+        pool.map(time.sleep, [2] * WORKERS, chunksize=1)  # until every worker is up
+        for dataset, size in zip(FOCK_DATASETS, (16, 4, 1), strict=True):
+            peers, times = Peers(source / "p2" / dataset), defaultdict(list)
+            order = np.random.RandomState(0).permutation(len(peers.names)).tolist()
+            flags = ("--dataset", dataset, "--only", "fock_a.npy", "--batch-size", size, "--epochs", 1)
+            for _ in range(ROUNDS):
+                for label, workers in (("shardfs", 1), (f"{WORKERS} workers", WORKERS)):
+                    with mounted(*flags, f"store={source}") as point:
+                        epoch, start = point / "batches/store/seed_0", time.perf_counter()
+                        count = sum(pool.map(partial(_read_batches, epoch, workers), range(workers), chunksize=1))
+                        times[label].append((time.perf_counter() - start) / count * 1e3)
+                        first = peers.tensorstore(order[0]).ravel()
+                        np.testing.assert_array_equal(np.load(epoch / "000000/fock_a.npy")[: first.size], first)
+                times["TensorStore"].append(mean_ms(peers.tensorstore, order))
+                times["TensorStore from threads"].append(_threaded_ms(peers, order))
+            compare(f"collated {dataset}", times)
 
 
 def acts() -> None:

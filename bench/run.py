@@ -16,6 +16,7 @@ CASES: dict[str, Callable[[], None]] = {
     "reordered": chemistry.reordered,
     "overlap": chemistry.overlap,
     "derived-memory": chemistry.memory,
+    "collated": matrices.collated,
     "acts": matrices.acts,
     "array": arrays.whole,
     "batches": arrays.batches,

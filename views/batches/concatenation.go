@@ -95,8 +95,7 @@ func (c *concatenation) add(p part) error {
 	}
 	bothFloats := dtype.Kind == npy.Float && c.dtype.Kind == npy.Float
 	if !slices.Equal(p.shape[1:], c.shape[1:]) || dtype != c.dtype && !bothFloats {
-		return fmt.Errorf("is %s of shape %v, and cannot be in one batch with that of %s, which is %s of shape %v",
-			dtype, p.shape, c.parts[0].member.Path(), c.parts[0].DType(), c.parts[0].shape)
+		return fmt.Errorf("is %s of shape %v, and cannot follow the batch's other members, which are %s of shape %v", dtype, p.shape, c.dtype, c.shape)
 	}
 	c.dtype.Size = max(c.dtype.Size, dtype.Size)
 	p.start = array.Count(c.shape)

@@ -64,7 +64,8 @@ func (l *lookahead) claimNext(s *series, b batch, cost int64) (claims []*claim) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.opens++
-	stride, expected := s.epochs.of(b.epoch).readers.step(b.number)
+	readers := &s.epochs.of(b.epoch).readers
+	stride, expected := readers.step(b.number)
 	expected = l.drop(func(c *claim) bool { return c.series == s && c.batch == b }) || expected
 	overdue := l.opens - patience - 2*int64(len(l.waiting))
 	l.drop(func(c *claim) bool { return c.madeAt < overdue })
@@ -75,7 +76,7 @@ func (l *lookahead) claimNext(s *series, b batch, cost int64) (claims []*claim) 
 		if b.number += stride; b.number >= b.batches() || l.held+cost > b.cache.Capacity()/aheadShare {
 			break
 		}
-		if !slices.ContainsFunc(l.waiting, func(c *claim) bool { return c.series == s && c.batch == b }) {
+		if !readers.justOpened(b.number) && !slices.ContainsFunc(l.waiting, func(c *claim) bool { return c.series == s && c.batch == b }) {
 			c := &claim{series: s, batch: b, cost: cost, madeAt: l.opens}
 			claims, l.waiting, l.held = append(claims, c), append(l.waiting, c), l.held+cost
 		}

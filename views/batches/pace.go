@@ -2,8 +2,14 @@ package batches
 
 import "slices"
 
-// remembered is how many opens a pace looks back on.
-const remembered = 128
+const (
+	// remembered is how many opens a pace looks back on.
+	remembered = 128
+	// convincing is the length of a chain that does not come about by chance.
+	convincing = 4
+	// overtaking is how many workers may be ahead of one that is late.
+	overtaking = 16
+)
 
 // A pace finds the stride at which the readers of an epoch go through it.
 //
@@ -19,7 +25,8 @@ type pace struct {
 // step notes that batch b was opened. It returns the likeliest stride, and whether
 // b was expected, as it seldom is of a reader who jumps about.
 func (p *pace) step(b int64) (stride int64, expected bool) {
-	stride, expected = p.strideTo(b), b == 0 || slices.Contains(p.guesses, b)
+	stride, length := p.chainTo(b)
+	expected = b == 0 || length >= convincing || slices.Contains(p.guesses, b)
 	if i := slices.Index(p.opened, b); i >= 0 {
 		p.forget(i)
 	} else if len(p.opened) == remembered {
@@ -29,16 +36,21 @@ func (p *pace) step(b int64) (stride int64, expected bool) {
 	return stride, expected
 }
 
+// justOpened reports whether another worker has got to batch b first.
+func (p *pace) justOpened(b int64) bool {
+	return slices.Contains(p.opened[max(len(p.opened)-overtaking, 0):], b)
+}
+
 func (p *pace) forget(i int) {
 	p.opened, p.guesses = slices.Delete(p.opened, i, i+1), slices.Delete(p.guesses, i, i+1)
 }
 
-// strideTo returns the stride of the longest chain of opened batches that leads
-// to b, and of several the shortest stride.
-func (p *pace) strideTo(b int64) int64 {
+// chainTo returns the stride and the length of the longest evenly spaced chain of
+// opened batches that leads to b. Of several, it takes the shortest stride.
+func (p *pace) chainTo(b int64) (best, longest int64) {
 	sorted := slices.Sorted(slices.Values(p.opened))
 	isOpened := func(b int64) bool { _, found := slices.BinarySearch(sorted, b); return found }
-	best, longest := int64(1), int64(0)
+	best = 1
 	for _, earlier := range slices.Backward(sorted) {
 		stride, length := b-earlier, int64(1)
 		if stride <= 0 {
@@ -54,5 +66,5 @@ func (p *pace) strideTo(b int64) int64 {
 			best, longest = stride, length
 		}
 	}
-	return best
+	return best, longest
 }
