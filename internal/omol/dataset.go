@@ -112,7 +112,7 @@ func (d *Dataset) IsFrom(src *source.Source) bool {
 	if err != nil {
 		return d.HasFolderIn(src)
 	}
-	return len(c.shards) > 0 && c.shardsIn.Source() == src
+	return len(c.shards) > 0 && c.shardsIn.dir.Source() == src
 }
 
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
