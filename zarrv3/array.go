@@ -41,7 +41,7 @@ var sharedCache = cache.New(256 << 20)
 // For an array in a folder, [OpenDir] is simpler.
 func Open(store Store, path string, c *cache.Cache) (*Array, error) {
 	if c == nil {
-		c = sharedCache
+		c = sharedCache.Share() // so that a store that hangs holds up no other
 	}
 	doc, err := readDocument(store, path, v3Name, v2ArrayName)
 	if err != nil {

@@ -114,7 +114,10 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 			return finding{}, err
 		}
 	}
+	found, err := withoutRepeats(found)
 	switch {
+	case err != nil:
+		return finding{}, err
 	case len(found) > 1:
 		return finding{}, several(top, found)
 	case source.IsTemporary(unread):
@@ -127,6 +130,22 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 		return finding{}, unrecognised(top.Path, kinds, unread.Error())
 	}
 	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
+}
+
+// withoutRepeats drops the findings that are an earlier one by another name, as
+// a link called "latest" is.
+func withoutRepeats(found []finding) (distinct []finding, err error) {
+	var seen []source.Info
+	for _, f := range found {
+		info, err := f.top.Info()
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(seen, info.SameFolder) {
+			distinct, seen = append(distinct, f), append(seen, info)
+		}
+	}
+	return distinct, nil
 }
 
 // read readies a folder for its view.

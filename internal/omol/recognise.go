@@ -33,10 +33,12 @@ func Is(f *survey.Folder) (bool, error) {
 
 // Find returns the stores below top, and claims them. It also returns top
 // itself if that has shards outside any store, as a tier or a dataset does.
+// If those are in a Hugging Face cache, it returns the checkout instead, so that
+// other revisions are not served beside it.
 func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 	var (
 		search shardSearch
-		loose  bool
+		loose  []*survey.Folder // top and the checkouts, if they have such shards
 	)
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
 		if isStore, err := search.isStore(f); isStore || err != nil {
@@ -44,22 +46,19 @@ func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 			found = append(found, f)
 			return survey.Skip, err
 		}
-		if !loose {
-			shard, err := search.among(f)
-			if loose = shard != nil; err != nil {
-				return survey.Stop, err
+		if holder := f.EnclosingCheckout(); !slices.Contains(loose, holder) {
+			if shard, err := search.among(f); shard == nil {
+				return survey.Descend, err
 			}
+			holder.Claim()
+			loose = append(loose, holder)
 		}
-		if loose { // a dataset has thousands of shards, and none need be listed
-			for _, shard := range shardFolders(f) {
-				shard.Claim()
-			}
+		for _, shard := range shardFolders(f) { // a dataset has thousands, and none need be listed
+			shard.Claim()
 		}
 		return survey.Descend, nil
 	})
-	if loose {
-		found = append(found, top)
-	} else if len(found) == 0 && search.damaged != nil {
+	if found = append(found, loose...); len(found) == 0 && search.damaged != nil {
 		return nil, search.damaged
 	}
 	return found, search.outcome(err)

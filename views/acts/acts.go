@@ -58,7 +58,7 @@ func Open(log *omission.Log, top *survey.Folder) (*tree.View, error) {
 }
 
 func findBranches(log *omission.Log, top *survey.Folder) ([]*branch, error) {
-	c, err := search(top, top, maxFolders)
+	c, err := search(top, top, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (b *branch) names(f *survey.Folder) []string {
 }
 
 func (b *branch) load() ([]*model, error) {
-	c, err := search(b.top, b.folder, maxFolders)
+	c, err := search(b.top, b.folder, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -38,15 +38,15 @@ func isShard(f *survey.Folder) bool {
 	return f.Has(actsName) || f.Has(metaName) && f.Has(labelsName) && f.Has(idsName)
 }
 
-// search finds the shards at or below from, which lies in the cache top. It gives
-// up after idleLimit folders without any.
-func search(top, from *survey.Folder, idleLimit int) (c contents, err error) {
+// search finds the shards at or below from, which lies in the cache top. Until
+// it has found one, it keeps to the budget, if there is any.
+func search(top, from *survey.Folder, budget *survey.Budget) (c contents, err error) {
 	visited := 0
 	from.Walk(func(f *survey.Folder, unread error) survey.Step {
 		depth := f.Depth - top.Depth
 		switch visited++; {
-		case len(c.shards) == 0 && visited > idleLimit:
-			return survey.Stop
+		case len(c.shards) == 0 && budget != nil && !budget.Allows(f):
+			return survey.SkipLevel
 		case visited > maxFolders:
 			err = fmt.Errorf("%s: has over %d folders, the limit for an activation cache", top, maxFolders)
 			return survey.Stop
@@ -65,7 +65,11 @@ func search(top, from *survey.Folder, idleLimit int) (c contents, err error) {
 
 // Find returns the cache or the model's folder at or below top, if there is one.
 func Find(top *survey.Folder) ([]*survey.Folder, error) {
-	c, err := search(top, top, survey.MaxFolders)
+	var budget survey.Budget
+	c, err := search(top, top, &budget)
+	if err == nil && budget.Exceeded && len(c.shards) > 0 { // its root depends on all its shards
+		c, err = search(top, top, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -89,7 +89,11 @@ func (g *zarrGroup) member(name string) (n node, err error) {
 	if err != nil || !info.IsDir {
 		return nil, err
 	}
-	if n, err = openZarr(dir, info); n == nil && err == nil && !g.plain {
+	switch n, err = openZarr(dir, info); {
+	case n != nil || err != nil:
+	case dir.WasSkimmed():
+		err = fmt.Errorf("%s: has no Zarr array in its first %d folders, and a longer search is an %w", dir, survey.MaxFolders, errors.ErrUnsupported)
+	case !g.plain:
 		err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
 	}
 	return n, err

@@ -35,6 +35,7 @@ type Folder struct {
 	listing func() (*listing, error)
 	viaLink bool // it is a link, or lies below one
 	claimed bool
+	skimmed bool
 }
 
 type listing struct {

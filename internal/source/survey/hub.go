@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ import (
 // in snapshots/COMMIT/, and refs/main holds the commit of the main branch. We
 // call such a tree a checkout.
 
+var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
+
 // Checkout returns the checkout that a folder of a Hugging Face cache stands
 // for, and any other folder itself. The folder must have been read.
 func (f *Folder) Checkout() *Folder {
@@ -24,10 +27,21 @@ func (f *Folder) Checkout() *Folder {
 	return f
 }
 
+// EnclosingCheckout returns the checkout that f is or lies in, or else the
+// folder at which the survey started.
+func (f *Folder) EnclosingCheckout() *Folder {
+	for f.Parent != nil && f.Parent.Checkout() != f {
+		f = f.Parent
+	}
+	return f
+}
+
 func (f *Folder) findCheckout(l *listing) (checkout *Folder, err error) {
-	_, hasSnapshots := find(l.entries, "snapshots")
+	snapshots, _ := find(l.entries, "snapshots")
 	_, hasBlobs := find(l.entries, "blobs")
-	if l.isZarr || !hasSnapshots || !hasBlobs && !strings.HasPrefix(f.Name, "datasets--") {
+	_, hasRefs := find(l.entries, "refs")
+	isNamed := strings.HasPrefix(f.Name, "datasets--")
+	if l.isZarr || !snapshots.IsDir && snapshots.Err == nil || !hasBlobs && !isNamed {
 		return checkout, nil
 	}
 	entries, err := f.Join("snapshots").List()
@@ -35,6 +49,9 @@ func (f *Folder) findCheckout(l *listing) (checkout *Folder, err error) {
 		return nil, err
 	}
 	entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) })
+	if !isNamed && !hasRefs && !slices.ContainsFunc(entries, func(e source.Entry) bool { return commitHash.MatchString(e.Name) }) {
+		return checkout, nil // a simulation may have snapshots and blobs too
+	}
 	ref, _, err := f.Join("refs/main").ReadFile(1 << 10)
 	commit := strings.TrimSpace(string(ref))
 	switch {

@@ -14,8 +14,9 @@ type Step int
 
 // The steps.
 const (
-	Descend Step = iota
-	Skip         // do not look below this folder
+	Descend   Step = iota
+	Skip           // do not look below this folder
+	SkipLevel      // nor at the folders of this depth that are still to come
 	Stop
 )
 
@@ -24,7 +25,31 @@ const (
 const (
 	MaxDepth   = 10
 	MaxFolders = 2000
+	// samplesPerLevel is how many folders of each further level are looked at
+	// after MaxFolders. Thousands of folders side by side are mostly alike.
+	samplesPerLevel = 64
 )
+
+// A Budget keeps one walk within [MaxFolders]. The zero value is unspent.
+type Budget struct {
+	visited, depth, sampled int
+	// Exceeded is set once a folder has been refused.
+	Exceeded bool
+}
+
+// Allows reports whether the walk may look at its next folder. If not, it goes
+// on with [SkipLevel], so that a wide level does not hide all that is below it.
+func (b *Budget) Allows(f *Folder) bool {
+	if b.visited++; b.visited <= MaxFolders {
+		return true
+	}
+	if f.Depth > b.depth {
+		b.depth, b.sampled = f.Depth, 0
+	}
+	b.sampled++
+	b.Exceeded = b.Exceeded || b.sampled > samplesPerLevel
+	return b.sampled <= samplesPerLevel
+}
 
 // Claim marks a folder as a source of one kind, which later walks pass over.
 func (f *Folder) Claim() { f.claimed = true }
@@ -37,6 +62,7 @@ func (f *Folder) Claim() { f.claimed = true }
 func (f *Folder) Walk(visit func(folder *Folder, err error) Step) {
 	for level := []*Folder{f}; len(level) > 0; {
 		var next []*Folder
+	batches:
 		for batch := range slices.Chunk(level, parallel.IO) {
 			failures := make([]error, len(batch))
 			_ = parallel.For(len(batch), len(batch), func(i int) error { // each has its own error
@@ -44,11 +70,12 @@ func (f *Folder) Walk(visit func(folder *Folder, err error) Step) {
 				return nil
 			})
 			for i, folder := range batch {
-				step := visit(folder, failures[i])
-				if step == Stop {
+				switch step := visit(folder, failures[i]); {
+				case step == Stop:
 					return
-				}
-				if step == Descend && failures[i] == nil {
+				case step == SkipLevel:
+					break batches
+				case step == Descend && failures[i] == nil:
 					next = append(next, folder.next()...)
 				}
 			}
@@ -68,14 +95,15 @@ func (f *Folder) next() []*Folder {
 	return slices.DeleteFunc(slices.Clone(folders), func(folder *Folder) bool { return folder.claimed })
 }
 
-// Search is Walk within [MaxDepth] and [MaxFolders], for the folders that can
+// Search is Walk within [MaxDepth] and a [Budget], for the folders that can
 // be read. It returns the first error from visit. Otherwise it returns the
 // reason why some folder could not be read, as an [*UnreadError], if there was one.
 func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
-	visited := 0
+	var budget Budget
+	defer func() { f.skimmed = budget.Exceeded }()
 	f.Walk(func(folder *Folder, unread error) Step {
-		if visited++; visited > MaxFolders {
-			return Stop
+		if !budget.Allows(folder) {
+			return SkipLevel
 		}
 		if unread != nil {
 			err = Worse(err, &UnreadError{unread})
@@ -93,6 +121,10 @@ func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
 	})
 	return err
 }
+
+// WasSkimmed reports whether the last [Folder.Search] of f passed over some
+// folders because there were too many.
+func (f *Folder) WasSkimmed() bool { return f.skimmed }
 
 // An UnreadError means that a search has passed over something that it could not
 // read, so that it may have missed a source.
