@@ -76,15 +76,22 @@ func (in *packInput) addExports(sources []catalog.Source) (others []catalog.Sour
 		highest string
 	)
 	for _, s := range sources {
-		folder, isExport, err := exported.Open(s.Files.Root(), in.log.Logger)
+		unzipped, err := catalog.Unzip(s.Files.Root())
 		if err != nil {
 			return nil, err
 		}
-		if isExport {
-			exports, highest = append(exports, folder), max(highest, slices.Max(folder.Tiers()))
-		} else {
-			others = append(others, s)
+		folder, isExport, err := exported.Open(unzipped.Root, in.log.Logger)
+		if err != nil {
+			return nil, err
 		}
+		if !isExport {
+			others = append(others, s)
+			continue
+		}
+		if err := unzipped.ReportSkipped(in.log); err != nil {
+			return nil, err
+		}
+		exports, highest = append(exports, folder), max(highest, slices.Max(folder.Tiers()))
 	}
 	in.tier = cmp.Or(in.tier, highest)
 	for _, folder := range exports {

@@ -105,6 +105,9 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 	if err != nil {
 		return err
 	}
+	if err := found.inZip.ReportSkipped(c.Log); err != nil {
+		return err
+	}
 	if s.Kind = found.kind.name; found.depth > 0 && !s.named {
 		s.Name = defaultName(found.top.String())
 	}

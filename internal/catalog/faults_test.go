@@ -45,6 +45,7 @@ func scenarios(t *testing.T) map[string]scenario {
 		"batches":              {sample("training.zarr"), Options{Batches: batches.Options{Size: 40, Epochs: 1}}},
 		"batches of a store":   {dir + "/download", Options{Only: []string{"fock_b.npy", "pairs", "scalars.json"}, Batches: batches.Options{Size: 2}}},
 		"folder of arrays":     {dir + "/arrays", Options{}},
+		"zip file":             {zipTo(t, dir+"/zipped/store.zip", dir+"/download", ""), Options{}},
 		"HDF5":                 {sample("hdf5/types_latest.h5"), Options{}},
 		"features":             {sample("scgpt.h5"), Options{TargetStd: 1}},
 		"cells":                {sample("replogle"), Options{}},

@@ -18,7 +18,8 @@ var clues = []struct {
 	{[]string{"zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata"}, "is Zarr metadata; name the folder that has it"},
 	{[]string{"acts.npy"}, "belongs to an activation cache; name its model's folder, which is two above its own"},
 	{[]string{"replogle.yaml"}, "is the config of an experiment; name the folder that has it in configs/"},
-	{[]string{".zip", ".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".7z"}, "is an archive; unpack it first"},
+	{[]string{".zip"}, "is not a zip file that holds a source"},
+	{[]string{".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".7z"}, "is an archive; unpack it first"},
 	{[]string{".incomplete", ".part", ".crdownload"}, "is a download that has not finished"},
 	{[]string{".h5", ".hdf5", ".h5ad", ".nc", ".mat"}, "does not start as an HDF5 file does"},
 	{[]string{".npy", ".npz"}, "is a file that NumPy reads as it is"},
@@ -39,7 +40,7 @@ func nearestToFile(file source.Path) string {
 	if i := clueIn(file.Base()); i < len(clues) {
 		return "it " + clues[i].advice
 	}
-	return "nothing; it is a file, but not an HDF5 file"
+	return "nothing; it is a file, but not an HDF5 file or a zip file"
 }
 
 // nearestToFolder describes what comes closest to a source, in a folder that

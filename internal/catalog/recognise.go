@@ -23,6 +23,7 @@ type finding struct {
 	kind  *kind
 	top   *survey.Folder
 	depth int // below what the user has named
+	inZip Unzipped
 }
 
 // Recognise returns the kind of the source at or below root, and its location.
@@ -41,7 +42,10 @@ func recognise(root source.Path, kinds []*kind) (finding, error) {
 		return finding{}, err
 	}
 	if !info.IsDir {
-		found, err := recogniseFile(root, kinds)
+		found, err := recogniseZip(root, kinds)
+		if found.kind == nil && err == nil {
+			found, err = recogniseFile(root, kinds)
+		}
 		if found.kind == nil && err == nil {
 			err = unrecognised(root, kinds, nearestToFile(root))
 		}
@@ -64,6 +68,21 @@ func recognise(root source.Path, kinds []*kind) (finding, error) {
 		}
 	}
 	return search(top, kinds)
+}
+
+// recogniseZip finds nothing in a file of another format. Nor does it look into
+// a zip file inside another, since one can hold itself.
+func recogniseZip(file source.Path, kinds []*kind) (finding, error) {
+	if file.IsNested() {
+		return finding{}, nil
+	}
+	unzipped, err := unzipFile(file)
+	if err != nil || unzipped.Root == file {
+		return finding{}, err
+	}
+	found, err := recognise(unzipped.Root, kinds)
+	found.inZip = unzipped
+	return found, err
 }
 
 func recogniseFile(file source.Path, kinds []*kind) (finding, error) {
@@ -104,17 +123,20 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 			return finding{kind: k, top: top}, nil
 		}
 		for _, f := range folders {
-			found = append(found, finding{k, f, f.Depth - top.Depth})
+			found = append(found, finding{kind: k, top: f, depth: f.Depth - top.Depth})
 		}
 		unread = survey.Worse(unread, err)
 	}
+	var err error
 	if len(found) == 0 {
-		var err error
-		if found, err = findFiles(top, kinds); err != nil {
-			return finding{}, err
-		}
+		found, err = findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
 	}
-	found, err := withoutRepeats(found)
+	if len(found) == 0 && err == nil {
+		found, err = findFiles(top, kinds, zipFiles, recogniseZip)
+	}
+	if err == nil {
+		found, err = withoutRepeats(found)
+	}
 	switch {
 	case err != nil:
 		return finding{}, err
@@ -159,12 +181,15 @@ func (f finding) read() error {
 // maxNamed is how many sources of a folder a message names.
 const maxNamed = 10
 
-// findFiles returns the first few files below top that are sources.
-func findFiles(top *survey.Folder, kinds []*kind) (found []finding, err error) {
+// findFiles returns the first few files below top that are sources, among the
+// candidates of each folder.
+func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder) []source.Path,
+	recognise func(source.Path, []*kind) (finding, error),
+) (found []finding, err error) {
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
-		for _, file := range arrays.HDF5Files(f) {
-			next, err := recogniseFile(file, kinds)
-			if err != nil {
+		for _, file := range candidates(f) {
+			next, err := recognise(file, kinds)
+			if err != nil && !errors.Is(err, ErrUnrecognised) {
 				return survey.Stop, err
 			}
 			if next.depth = f.Depth - top.Depth + 1; next.kind != nil {

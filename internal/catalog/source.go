@@ -11,6 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/local"
+	"github.com/shardfs/shardfs/internal/source/zip"
 )
 
 // A Source is one SOURCE of a command line.
@@ -41,9 +42,9 @@ func ParseSource(arg string) Source {
 	return Source{Name: filename.Of(name), Path: path, named: true}
 }
 
-// defaultName is a location's base name without its extension.
+// defaultName is a location's base name without .zip, and then without its extension.
 func defaultName(location string) string {
-	name := path.Base(location)
+	name := zip.TrimExtension(path.Base(location))
 	if stem := strings.TrimSuffix(name, path.Ext(name)); stem != "" {
 		name = stem
 	}

@@ -15,6 +15,7 @@
 //   - [ErrNotFetched]: a placeholder stands where the content should be.
 //   - [ErrNotRegular]: a folder, pipe or device stands where a file should be.
 //   - [ErrTooLarge]: the file is over the limit that its reader has set.
+//   - [ErrUnreadable]: the archive that holds the file has it damaged or in an unknown form.
 //   - [ErrStale]: the file is no longer the version that was first seen.
 //   - [ErrUnavailable]: the storage has failed or refused, and may answer next time.
 package source

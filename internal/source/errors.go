@@ -11,6 +11,7 @@ var (
 	ErrNotFetched  = errors.New("its content was never fetched")
 	ErrNotRegular  = errors.New("not a regular file")
 	ErrTooLarge    = errors.New("over the limit")
+	ErrUnreadable  = errors.New("cannot be read")
 	ErrStale       = errors.New("changed since it was first read; `shardfs refresh` takes the change in")
 	ErrUnavailable = errors.New("the source is unavailable")
 )
@@ -39,7 +40,7 @@ func classify(op string, p Path, err error) error {
 		return nil
 	case errors.Is(err, ErrStale):
 		return Stale(p.String())
-	case errors.Is(err, ErrNotFetched):
+	case errors.Is(err, ErrNotFetched), errors.Is(err, ErrUnreadable):
 		return fmt.Errorf("%s: %w", p, err)
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrNotRegular):
 		err = unavailableError{err}

@@ -113,19 +113,24 @@ func (f *File) ReadStrided(dst []byte, off int64, width int, stride int64) error
 	for len(dst) > 0 {
 		ranges := make([]Range, min(len(dst)/width, maxRanges))
 		for i := range ranges {
-			if off < 0 || off > f.info.Size-int64(width) {
-				return fmt.Errorf("%s: %d bytes at %d lie outside its %d bytes: %w", f.path, width, off, f.info.Size, fs.ErrInvalid)
-			}
 			ranges[i], dst, off = Range{off, dst[:width]}, dst[width:], off+stride
 		}
-		if err := f.read(ranges, len(ranges)*width); err != nil {
+		if err := f.ReadRanges(ranges); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *File) read(ranges []Range, total int) error {
+// ReadRanges fills ranges of the file, in one operation.
+func (f *File) ReadRanges(ranges []Range) error {
+	total := 0
+	for _, r := range ranges {
+		if r.Offset < 0 || r.Offset > f.info.Size-int64(len(r.Data)) {
+			return fmt.Errorf("%s: %d bytes at %d lie outside its %d bytes: %w", f.path, len(r.Data), r.Offset, f.info.Size, fs.ErrInvalid)
+		}
+		total += len(r.Data)
+	}
 	if f.held != nil {
 		for _, r := range ranges {
 			copy(r.Data, f.held[r.Offset:])

@@ -45,7 +45,15 @@ func (p Path) Follow(reference string) (Path, error) {
 func (p Path) String() string { return p.source.backend.Locate(p.name) }
 
 // Base returns the last name in p's location.
-func (p Path) Base() string { return path.Base(p.String()) }
+func (p Path) Base() string {
+	if p.name == "." && p.IsNested() {
+		return p.source.rootName
+	}
+	return path.Base(p.String())
+}
+
+// IsNested reports whether p lies inside a file. See [Path.Nest].
+func (p Path) IsNested() bool { return p.source.outer != nil }
 
 // Source returns the source that p is in.
 func (p Path) Source() *Source { return p.source }

@@ -25,6 +25,11 @@ type Source struct {
 	cache   *cache.Cache
 	turns   *semaphore.Weighted
 
+	// outer is the source with the file that holds this one, if that is so. This
+	// one's root is then called rootName.
+	outer    *Source
+	rootName string
+
 	mu      sync.Mutex // guards counts and pending
 	counts  Counts
 	pending list.List // of *Operation, oldest first
@@ -37,7 +42,19 @@ func New(ctx context.Context, backend Backend, c *cache.Cache) *Source {
 }
 
 // Root returns the file or folder that the user has named.
-func (s *Source) Root() Path { return Path{s, "."} }
+func (s *Source) Root() Path {
+	if s.outer != nil {
+		return s.outer.Root()
+	}
+	return Path{s, "."}
+}
+
+// Nest returns the root of a folder that the file at p holds, as a zip file does.
+// Its backend reads through p, so the counts and stalls of p's source cover it.
+func (p Path) Nest(backend Backend, name string) Path {
+	s := p.source
+	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name}, "."}
+}
 
 // CloseIdle gives up the descriptors or connections that are not in use.
 func (s *Source) CloseIdle() { s.backend.CloseIdle() }

@@ -34,6 +34,9 @@ type Prepared struct {
 // Prepare writes the manifest of the experiment at path, from its config and
 // its raw files. The experiment must be a local folder.
 func Prepare(path source.Path, opts PrepareOptions) (Prepared, error) {
+	if info, err := path.Stat(); err == nil && !info.IsDir {
+		return Prepared{}, fmt.Errorf("%s is not an experiment that a manifest can be written into: it is a file, and a zip file must be unpacked first", path)
+	}
 	if _, err := path.Join(configFile).Stat(); errors.Is(err, fs.ErrNotExist) {
 		return Prepared{}, fmt.Errorf("%s is not an experiment: it has no %s", path, configFile)
 	}

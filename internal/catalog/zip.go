@@ -1,0 +1,81 @@
+package catalog
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/internal/source/zip"
+)
+
+// An Unzipped is the folder that a zip file holds, or else the path as it was given.
+type Unzipped struct {
+	Root    source.Path
+	skipped []error
+}
+
+// ReportSkipped asks to go on without the entries that have no place in the folder.
+func (u Unzipped) ReportSkipped(log *omission.Log) error {
+	for _, cause := range u.skipped {
+		if err := log.LeaveOut("an entry of a zip file", cause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unzip reads the directory of the current version of a zip file. It leaves a
+// folder, and any other file, as it is.
+func Unzip(at source.Path) (Unzipped, error) {
+	if info, err := at.Stat(); err != nil || info.IsDir {
+		return Unzipped{Root: at}, err
+	}
+	return unzipFile(at)
+}
+
+func unzipFile(at source.Path) (Unzipped, error) {
+	asGiven := Unzipped{Root: at}
+	file, err := at.Open()
+	if err != nil {
+		if !source.IsTemporary(err) { // whoever reads it next says what is wrong with it
+			err = nil
+		}
+		return asGiven, err
+	}
+	if isZip, err := zip.Is(file); !isZip || err != nil || strings.EqualFold(path.Ext(at.Base()), ".npz") {
+		return asGiven, err
+	}
+	archive, err := zip.Open(file, at.Cache())
+	if err != nil {
+		return asGiven, err
+	}
+	root := at.Nest(archive, zip.TrimExtension(at.Base()))
+	// `zip -r x.zarr.zip x.zarr` puts the folder itself into the file, where Zarr
+	// puts its content. Both are to give the same tree.
+	entries, more, err := root.ListSome(maxNamed)
+	entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) })
+	if len(entries) == 1 && !more && entries[0].IsDir && isZipOf(root.Base(), entries[0].Name) {
+		root = root.Join(entries[0].Name)
+	}
+	return Unzipped{root, archive.Skipped}, err
+}
+
+// isZipOf reports whether a zip file is named after a folder, with or without its
+// extension. A tier is not meant: it is the folder above that is the store.
+func isZipOf(stem, folder string) bool {
+	return (stem == folder || stem == strings.TrimSuffix(folder, path.Ext(folder))) && !slices.Contains(omol.Tiers, folder)
+}
+
+// zipFiles returns the files directly in f whose names say that they are zip files.
+func zipFiles(f *survey.Folder) (files []source.Path) {
+	for _, e := range f.Entries() {
+		if !e.IsDir && !source.IsLitter(e.Name) && zip.TrimExtension(e.Name) != e.Name {
+			files = append(files, f.Join(e.Name))
+		}
+	}
+	return files
+}

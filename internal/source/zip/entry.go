@@ -1,0 +1,232 @@
+package zip
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"sync"
+
+	"github.com/klauspost/compress/flate"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// pageSize is the unit in which unpacked bytes are cached. An entry of up to one
+// page is fetched in one request, and checked before any of it is served.
+const pageSize = 256 << 10
+
+// An entry is what the directory says about a file.
+type entry struct {
+	name                string
+	header              int64 // where its own header starts, which its data follows
+	size, packedSize    int64
+	large               *largeEntry // nil if it has one page
+	crc                 uint32
+	method              uint16
+	isEncrypted, isLink bool
+}
+
+// A largeEntry is what the reads of an entry have found out so far.
+type largeEntry struct {
+	owner cache.Owner
+
+	mu          sync.Mutex // guards all below, and is held while the entry is inflated
+	data        int64      // where the data starts, or 0 until the header has been read
+	summed      int64      // how many bytes from the start sum covers
+	sum         uint32
+	checkpoints []flate.InflateCheckpoint
+}
+
+func newLargeEntry() *largeEntry { return &largeEntry{owner: cache.NewOwner()} }
+
+// methodNames are those of section 4.4.5 of the format's specification that are in use.
+var methodNames = map[uint16]string{9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+
+// maxDeflateRatio is that of a copy of 258 bytes, which takes at least 2 bits.
+const maxDeflateRatio = 1032
+
+func unreadable(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", source.ErrUnreadable, fmt.Sprintf(format, args...))
+}
+
+var (
+	errChecksum = unreadable("it fails its CRC-32, so the zip file is damaged")
+	errDamaged  = unreadable("its data in the zip file is damaged")
+)
+
+// check refuses an entry that the directory shows to be unreadable.
+func (e *entry) check(zipSize int64) error {
+	switch {
+	case e.isEncrypted:
+		return unreadable("it is encrypted; unzip it first")
+	case e.method != zip.Store && e.method != zip.Deflate:
+		return unreadable("it is compressed with %s, and only stored and deflated entries are supported; unzip it first",
+			cmp.Or(methodNames[e.method], fmt.Sprint("method ", e.method)))
+	case e.header < 0 || e.header > zipSize-headerSize || e.packedSize > zipSize-headerSize-e.header:
+		return unreadable("it lies outside the zip file, which is damaged")
+	case e.method == zip.Store && e.size != e.packedSize, e.size/maxDeflateRatio > e.packedSize:
+		return unreadable("its %d bytes in the zip file cannot hold the %d that are claimed", e.packedSize, e.size)
+	}
+	return nil
+}
+
+// An object is an entry that has passed its check, as a [source.Object].
+type object struct {
+	archive *Archive
+	*entry
+}
+
+func (o object) Info() source.Info { return o.archive.fileInfo(o.entry) }
+func (o object) CloseIdle()        {}
+
+func (o object) Read(_ context.Context, ranges []source.Range) (total int, err error) {
+	if o.large != nil && o.method == zip.Store {
+		err = o.readStored(ranges)
+	} else {
+		err = o.readPages(ranges)
+	}
+	if errors.Is(err, fs.ErrNotExist) { // it is the zip file that has gone, and the entry is not absent
+		err = source.ErrStale
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range ranges {
+		total += len(r.Data)
+	}
+	return total, nil
+}
+
+// readStored reads the ranges of a large stored entry, and nothing around them.
+func (o object) readStored(ranges []source.Range) error {
+	l := o.large
+	l.mu.Lock()
+	err := o.findData()
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	inZip := make([]source.Range, len(ranges))
+	for i, r := range ranges {
+		inZip[i] = source.Range{Offset: l.data + r.Offset, Data: r.Data}
+	}
+	if err := o.archive.file.ReadRanges(inZip); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range ranges {
+		l.addToSum(r.Offset, r.Data)
+	}
+	return o.checkSum()
+}
+
+func (o object) readPages(ranges []source.Range) error {
+	for _, r := range ranges {
+		for dst, off := r.Data, r.Offset; len(dst) > 0; {
+			page, err := o.page(off / pageSize)
+			if err != nil {
+				return err
+			}
+			n := copy(dst, page.Bytes()[off%pageSize:])
+			page.Release()
+			dst, off = dst[n:], off+int64(n)
+		}
+	}
+	return nil
+}
+
+func (o object) page(number int64) (*cache.Entry, error) {
+	if o.large != nil {
+		return o.inflatedPage(number)
+	}
+	// A damaged directory may give two entries one header, so that is no key.
+	key := cache.Key{Owner: o.archive.owner, Part: int64(o.archive.search(o.name))}
+	return o.archive.cache.Bytes(key, int(o.size), o.readWhole)
+}
+
+// headerSize is that of an entry's header without its name and its extra fields.
+// Only the header itself tells their length, which is seldom over usualExtras.
+const headerSize, usualExtras = 30, 128
+
+// dataAfter returns where the entry's data starts, given its header.
+func (o object) dataAfter(header []byte) (int64, error) {
+	const nameLengthAt, extraLengthAt = 26, 28
+	start := o.header + headerSize + int64(binary.LittleEndian.Uint16(header[nameLengthAt:])) + int64(binary.LittleEndian.Uint16(header[extraLengthAt:]))
+	if !bytes.HasPrefix(header, []byte(entrySignature)) || o.packedSize > o.archive.file.Size()-start {
+		return 0, unreadable("its header in the zip file is damaged")
+	}
+	return start, nil
+}
+
+// readWhole unpacks an entry of one page, whose header and data it fetches together.
+func (o object) readWhole(dst []byte) error {
+	file := o.archive.file
+	fetched := make([]byte, min(int64(headerSize+len(o.name)+usualExtras)+min(o.packedSize, 2*pageSize), file.Size()-o.header))
+	if _, err := file.ReadAt(fetched, o.header); err != nil {
+		return err
+	}
+	start, err := o.dataAfter(fetched)
+	if err != nil {
+		return err
+	}
+	var content io.Reader = io.NewSectionReader(file, start, o.packedSize)
+	if skip := start - o.header; skip+o.packedSize <= int64(len(fetched)) {
+		content = bytes.NewReader(fetched[skip:][:o.packedSize])
+	}
+	if o.method == zip.Deflate {
+		content = flate.NewReader(content)
+	}
+	if err := fill(dst, content); err != nil {
+		return err
+	}
+	if crc32.ChecksumIEEE(dst) != o.crc {
+		return errChecksum
+	}
+	return nil
+}
+
+// fill tells damaged data from a failure of the storage, whose errors are never a bare EOF.
+func fill(dst []byte, content io.Reader) error {
+	_, err := io.ReadFull(content, dst)
+	if _, corrupt := errors.AsType[flate.CorruptInputError](err); corrupt || err == io.EOF || err == io.ErrUnexpectedEOF {
+		return errDamaged
+	}
+	return err
+}
+
+// The methods below need the lock of the large entry.
+
+func (o object) findData() (err error) {
+	if o.large.data != 0 {
+		return nil
+	}
+	var header [headerSize]byte
+	if _, err = o.archive.file.ReadAt(header[:], o.header); err == nil {
+		o.large.data, err = o.dataAfter(header[:])
+	}
+	return err
+}
+
+// addToSum takes in the bytes at off that continue those summed so far.
+func (l *largeEntry) addToSum(off int64, data []byte) {
+	if end := off + int64(len(data)); off <= l.summed && l.summed < end {
+		l.sum, l.summed = crc32.Update(l.sum, crc32.IEEETable, data[l.summed-off:]), end
+	}
+}
+
+// checkSum fails once all of the entry has been seen, if it was wrong.
+func (o object) checkSum() error {
+	if o.large.summed == o.size && o.large.sum != o.crc {
+		return errChecksum
+	}
+	return nil
+}
