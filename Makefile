@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 PYTHON ?= python3
 FUZZTIME ?= 5m
 
-.PHONY: bin/shardfs demo test test-guest race lint fuzz bench clean
+.PHONY: bin/shardfs demo test test-guest test-arm64 race lint fuzz bench clean
 
 bin/shardfs:
 	CGO_ENABLED=0 go build $(GOFLAGS_BUILD) -o $@ ./cmd/shardfs
@@ -23,6 +23,10 @@ test-guest: bin/guest/root.img
 
 bin/guest/root.img: scripts/guest/build.sh scripts/guest/init.sh
 	scripts/guest/build.sh bin/guest
+
+# The vector kernels for arm64, and the packages that use them. It needs qemu-user.
+test-arm64:
+	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/base/simd ./internal/codec/blosc ./internal/omol/matrix
 
 race:
 	go test -count=1 -timeout 40m -race ./...

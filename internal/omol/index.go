@@ -72,7 +72,7 @@ func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *sl
 		// Each slot misses the processor's cache. Asking ahead overlaps the misses.
 		if ahead := row + 16; ahead < s.Len() {
 			slot := maphash.String(x.seed, s.names.at(ahead)) & uint64(len(x.slots)-1)
-			simd.Prefetch(x.slots[slot : slot+1])
+			simd.Prefetch(&x.slots[slot])
 		}
 		name := s.names.at(row)
 		if !reserved[name] && x.claim(name, start+row) {

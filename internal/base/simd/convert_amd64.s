@@ -1,3 +1,4 @@
+#include "go_asm.h"
 #include "textflag.h"
 
 // func scale8(dst *float64, src *int32, count int, factor float64)
@@ -21,45 +22,43 @@ round:
 	VZEROUPPER
 	RET
 
-// LOAD_PAIR puts four values of two rows into the lanes of y.
-#define LOAD_PAIR(low, high, x, y) \
-	VMOVDQU     (low)(AX*4), x \
-	VINSERTI128 $1, (high)(AX*4), y, y
+// LOAD_ROW also prefetches from the same row of the next panel, R9 elements on:
+// short runs, far apart, defeat the processor's own prefetcher.
+#define LOAD_ROW(y) \
+	VMOVDQU    (SI), y            \
+	PREFETCHT0 (SI)(R9*4)         \
+	LEAQ       (SI)(R8*4), SI     \
+	SUBQ       $const_panel, R9   \
+	DECQ       R8
 
-// STORE_LINE scales the eight integers in y and writes them as one output row.
-#define STORE_LINE(x, y) \
+// STORE_COLUMNS scales the lanes of y, which are four columns apart.
+#define STORE_COLUMNS(x, y, low, high) \
 	VEXTRACTI128 $1, y, X9   \
 	VCVTDQ2PD    x, Y8       \
 	VCVTDQ2PD    X9, Y9      \
 	VMULPD       Y14, Y8, Y8 \
 	VMULPD       Y14, Y9, Y9 \
-	VMOVUPD      Y8, (DI)    \
-	VMOVUPD      Y9, 32(DI)  \
-	ADDQ         DX, DI
+	VMOVUPD      Y8, low     \
+	VMOVUPD      Y9, high
 
-// func scaleTransposed8x4(dst *float64, stride int, rows *[8]*int32, count int, factor float64)
-TEXT ·scaleTransposed8x4(SB), NOSPLIT, $0-40
+// func mirror8(dst *float64, stride int, src *int32, step, rows int, factor float64)
+TEXT ·mirror8(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), DI
 	MOVQ         stride+8(FP), DX
+	MOVQ         src+16(FP), SI
+	MOVQ         step+24(FP), R8
+	MOVQ         rows+32(FP), CX
+	VBROADCASTSD factor+40(FP), Y14
 	SHLQ         $3, DX
-	MOVQ         rows+16(FP), AX
-	MOVQ         count+24(FP), CX
-	VBROADCASTSD factor+32(FP), Y14
-	MOVQ         0(AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), R8
-	MOVQ         24(AX), R9
-	MOVQ         32(AX), R10
-	MOVQ         40(AX), R11
-	MOVQ         48(AX), R12
-	MOVQ         56(AX), R13
-	XORQ         AX, AX
+	IMUL3Q       $const_panel, R8, R9
+	SUBQ         $(const_panel*(const_panel-1)/2), R9
+	LEAQ         (DX)(DX*2), BX
 
 round:
-	LOAD_PAIR(BX, R10, X0, Y0)
-	LOAD_PAIR(SI, R11, X1, Y1)
-	LOAD_PAIR(R8, R12, X2, Y2)
-	LOAD_PAIR(R9, R13, X3, Y3)
+	LOAD_ROW(Y0)
+	LOAD_ROW(Y1)
+	LOAD_ROW(Y2)
+	LOAD_ROW(Y3)
 	VPUNPCKLDQ  Y1, Y0, Y4
 	VPUNPCKHDQ  Y1, Y0, Y5
 	VPUNPCKLDQ  Y3, Y2, Y6
@@ -68,13 +67,14 @@ round:
 	VPUNPCKHQDQ Y6, Y4, Y1
 	VPUNPCKLQDQ Y7, Y5, Y2
 	VPUNPCKHQDQ Y7, Y5, Y3
-	STORE_LINE(X0, Y0)
-	STORE_LINE(X1, Y1)
-	STORE_LINE(X2, Y2)
-	STORE_LINE(X3, Y3)
-	ADDQ        $4, AX
-	CMPQ        AX, CX
-	JB          round
+	LEAQ        (DI)(DX*4), AX
+	STORE_COLUMNS(X0, Y0, (DI), (AX))
+	STORE_COLUMNS(X1, Y1, (DI)(DX*1), (AX)(DX*1))
+	STORE_COLUMNS(X2, Y2, (DI)(DX*2), (AX)(DX*2))
+	STORE_COLUMNS(X3, Y3, (DI)(BX*1), (AX)(BX*1))
+	ADDQ        $32, DI
+	SUBQ        $4, CX
+	JNZ         round
 	VZEROUPPER
 	RET
 
@@ -117,18 +117,10 @@ round:
 	VZEROUPPER
 	RET
 
-// func prefetch(start unsafe.Pointer, size int)
-TEXT ·prefetch(SB), NOSPLIT, $0-16
-	MOVQ start+0(FP), SI
-	MOVQ size+8(FP), CX
-	ADDQ SI, CX
-	ANDQ $~63, SI
-
-line:
+// func prefetch(address unsafe.Pointer)
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVQ       address+0(FP), SI
 	PREFETCHT0 (SI)
-	ADDQ       $64, SI
-	CMPQ       SI, CX
-	JB         line
 	RET
 
 // func normalise8(values, mean, divisor *float32, count int, factor float32)

@@ -73,8 +73,8 @@ round:
 	VZEROUPPER
 	RET
 
-// func interleave4(dst, planes *byte, stride, count int)
-TEXT ·interleave4(SB), NOSPLIT, $0-32
+// func interleave4AVX2(dst, planes *byte, stride, count int)
+TEXT ·interleave4AVX2(SB), NOSPLIT, $0-32
 	ARGUMENTS
 
 round:
@@ -117,8 +117,8 @@ round:
 // Byte i of the eight planes is an 8×8 matrix of bits. Three rounds of swaps
 // between registers transpose 32 such matrices at once.
 //
-// func gatherBits(dst, planes *byte, stride, count int)
-TEXT ·gatherBits(SB), NOSPLIT, $0-32
+// func gatherBitsAVX2(dst, planes *byte, stride, count int)
+TEXT ·gatherBitsAVX2(SB), NOSPLIT, $0-32
 	ARGUMENTS
 	SPLAT(0x55, X13, Y13)
 	SPLAT(0x33, X14, Y14)

@@ -1,6 +1,6 @@
 // Package simd holds the loops that the codecs spend their time in. Each has a
-// portable form, and an AVX2 form that is chosen at run time and gives the
-// same bits.
+// portable form, and vector forms that give the same bits: NEON on arm64, and on
+// amd64 AVX2 or AVX-512, which are chosen at run time.
 package simd
 
 import (
@@ -72,20 +72,34 @@ func scalePortable(dst []float64, src []int32, factor float64) {
 	}
 }
 
-// Lanes is the number of rows that ScaleTransposed takes: one cache line of output.
-const Lanes = 8
+// Tile is the side of the squares that [Mirror] works in: one cache line of output.
+const Tile = 8
 
-// ScaleTransposed sets dst[j*stride+k] to float64(rows[k][j]) * factor. The
-// rows must be of one length.
-func ScaleTransposed(dst []float64, stride int, rows *[Lanes][]int32, factor float64) {
-	scaleTransposedFrom(dst, stride, rows, factor, scaleTransposedVector(dst, stride, rows, factor))
+// A Triangle is a rectangle within a triangular matrix that is stored row by row.
+type Triangle struct {
+	// Values starts at the rectangle's first element.
+	Values []int32
+	// Step is the distance from its first row to its second. Each further row is
+	// one element nearer to the row before.
+	Step          int
+	Rows, Columns int
 }
 
-func scaleTransposedFrom(dst []float64, stride int, rows *[Lanes][]int32, factor float64, first int) {
-	for j := first; j < len(rows[0]); j++ {
-		line := dst[j*stride:][:Lanes]
-		for k := range line {
-			line[k] = float64(rows[k][j]) * factor
+func (t Triangle) offset(row int) int { return row*t.Step - row*(row-1)/2 }
+
+// Mirror sets dst[j*stride+i] to element (i, j) of t, times factor.
+func Mirror(dst []float64, stride int, t Triangle, factor float64) {
+	if !mirrorVector(dst, stride, t, factor) {
+		mirrorPortable(dst, stride, t, factor)
+	}
+}
+
+func mirrorPortable(dst []float64, stride int, t Triangle, factor float64) {
+	for j := 0; j < t.Columns && t.Rows > 0; j++ {
+		line, at := dst[j*stride:][:t.Rows], j
+		for i := range line {
+			line[i] = float64(t.Values[at]) * factor
+			at += t.Step - i
 		}
 	}
 }
@@ -104,12 +118,8 @@ func normalisePortable(values, mean, divisor []float32, factor float32) {
 	}
 }
 
-// Prefetch starts to load values into the processor's cache.
-func Prefetch[T any](values []T) {
-	if len(values) > 0 {
-		prefetch(unsafe.Pointer(&values[0]), len(values)*int(unsafe.Sizeof(values[0])))
-	}
-}
+// Prefetch starts to load a value into the processor's cache.
+func Prefetch[T any](value *T) { prefetch(unsafe.Pointer(value)) }
 
 // MaxFloat16 is the largest finite float16.
 const MaxFloat16 = 65504

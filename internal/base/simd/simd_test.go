@@ -23,9 +23,11 @@ func noise(rng *rand.Rand, n int) []byte {
 // eachSize tries element sizes with and without a vector form.
 func eachSize(try func(rng *rand.Rand, size int)) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	for _, size := range []int{1, 2, 3, 4, 8, 16} {
-		for range 30 {
-			try(rng, size)
+	for range instructionSets {
+		for _, size := range []int{1, 2, 3, 4, 8, 16} {
+			for range 30 {
+				try(rng, size)
+			}
 		}
 	}
 }
@@ -63,26 +65,36 @@ func TestBitUnshuffle(t *testing.T) {
 	})
 }
 
+func randomIntegers(rng *rand.Rand, n int) []int32 {
+	values := make([]int32, n)
+	for i := range values {
+		values[i] = int32(rng.Uint32())
+	}
+	return values
+}
+
 func TestScaleMatchesPortable(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	for n := range 70 {
-		var rows [Lanes][]int32
-		for k := range rows {
-			for range n {
-				rows[k] = append(rows[k], int32(rng.Uint32()))
-			}
-		}
-		stride := Lanes + rng.IntN(9)
-		got, want := make([]float64, n*stride), make([]float64, n*stride)
-		Scale(got, rows[0], 1e-6)
-		scalePortable(want, rows[0], 1e-6)
-		if !slices.Equal(got, want) {
+		values, got, want := randomIntegers(rng, n), make([]float64, n+1), make([]float64, n+1)
+		Scale(got, values, 1e-6)
+		if scalePortable(want, values, 1e-6); !slices.Equal(got, want) {
 			t.Fatalf("Scale differs for %d values", n)
 		}
-		ScaleTransposed(got, stride, &rows, 1e-6)
-		scaleTransposedFrom(want, stride, &rows, 1e-6, 0)
-		if !slices.Equal(got, want) {
-			t.Fatalf("ScaleTransposed differs for %d values", n)
+	}
+}
+
+func TestMirrorMatchesPortable(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	for range 500 {
+		part := Triangle{Rows: 1 + rng.IntN(150), Columns: 1 + rng.IntN(40)}
+		part.Step = part.Rows + part.Columns - 2 + rng.IntN(9)
+		part.Values = randomIntegers(rng, part.offset(part.Rows-1)+part.Columns)
+		stride := part.Rows + rng.IntN(9)
+		got, want := make([]float64, (part.Columns+1)*stride), make([]float64, (part.Columns+1)*stride)
+		Mirror(got, stride, part, 1e-6)
+		if mirrorPortable(want, stride, part, 1e-6); !slices.Equal(got, want) {
+			t.Fatalf("Mirror differs for %d rows and %d columns", part.Rows, part.Columns)
 		}
 	}
 }
@@ -117,14 +129,20 @@ func TestWidenEveryFloat16(t *testing.T) {
 }
 
 func BenchmarkBitUnshuffle(b *testing.B) {
-	src, dst := make([]byte, 1<<20), make([]byte, 1<<20)
-	b.SetBytes(int64(len(src)))
-	for b.Loop() {
-		BitUnshuffle(dst, src, 4)
+	for _, size := range []int{256 << 10, 1 << 20} { // the blocks of Fock matrices
+		src, dst := make([]byte, size), make([]byte, size)
+		for name := range instructionSets {
+			b.Run(fmt.Sprintf("%s/%dKiB", name, size>>10), func(b *testing.B) {
+				b.SetBytes(int64(size))
+				for b.Loop() {
+					BitUnshuffle(dst, src, 4)
+				}
+			})
+		}
 	}
 }
 
-func TestKernelAgreesWithItsPortableTwin(t *testing.T) {
+func TestNormaliseMatchesPortable(t *testing.T) {
 	anyFloat := rapid.Map(rapid.Uint32(), func(bits uint32) float32 { return math.Float32frombits(bits * 0x9e3779b1) })
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(0, 40).Draw(t, "length")

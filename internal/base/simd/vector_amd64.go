@@ -1,144 +1,38 @@
 package simd
 
-import (
-	"unsafe"
+import "golang.org/x/sys/cpu"
 
-	"golang.org/x/sys/cpu"
+var (
+	// hasVectors means AVX2, and so F16C, which came a generation earlier.
+	hasVectors = cpu.X86.HasAVX2
+	// Only the bit shuffle gains from AVX-512. The other loops wait for memory.
+	hasAVX512 = cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512GFNI
 )
 
-// Each function here does as much of a job as whole vectors allow, and returns
-// how far it got. The assembly checks no bounds, so these do.
-
-// hasAVX2 also stands for F16C, which came a generation earlier.
-var hasAVX2 = cpu.X86.HasAVX2
-
-func unshuffleVector(dst, src []byte, elementSize int) int {
-	count := len(src) / elementSize
-	done := count &^ 31
-	if !hasAVX2 || done == 0 || !interleaves(elementSize) {
-		return 0
-	}
-	interleave(dst, src, count, done, elementSize)
-	return done
-}
-
-func interleaves(elementSize int) bool {
-	return elementSize == 1 || elementSize == 2 || elementSize == 4 || elementSize == 8
-}
-
-// interleave merges count bytes, a multiple of 32, from each of elementSize
-// planes that start stride bytes apart.
-func interleave(dst, planes []byte, stride, count, elementSize int) {
-	switch elementSize {
-	case 1:
-		copy(dst, planes[:count])
-	case 2:
-		interleave2(&dst[0], &planes[0], stride, count)
-	case 4:
-		interleave4(&dst[0], &planes[0], stride, count)
-	case 8:
-		interleave8(&dst[0], &planes[0], stride, count)
+func interleave4(dst, planes *byte, stride, count int) {
+	if hasAVX512 && count%64 == 0 {
+		interleave4AVX512(dst, planes, stride, count)
+	} else {
+		interleave4AVX2(dst, planes, stride, count)
 	}
 }
 
-// bitUnshuffleVector goes tile by tile, so that the byte planes between its
-// two steps stay in the first-level cache.
-func bitUnshuffleVector(dst, src []byte, elementSize int) int {
-	plane := len(src) / elementSize / 8
-	done := plane &^ 31
-	if !hasAVX2 || done == 0 || !interleaves(elementSize) {
-		return 0
+func gatherBits(dst, planes *byte, stride, count int) {
+	if hasAVX512 && count%64 == 0 {
+		gatherBitsAVX512(dst, planes, stride, count)
+	} else {
+		gatherBitsAVX2(dst, planes, stride, count)
 	}
-	const tile = 256 // bytes of a bit plane
-	var bytePlanes [8 * 8 * tile]byte
-	for at := 0; at < done; at += tile {
-		width := min(tile, done-at)
-		for b := range elementSize {
-			gatherBits(&bytePlanes[b*8*tile], &src[8*b*plane+at], plane, width)
-		}
-		interleave(dst[8*at*elementSize:], bytePlanes[:], 8*tile, 8*width, elementSize)
-	}
-	return done
-}
-
-func scaleVector(dst []float64, src []int32, factor float64) int {
-	done := len(src) &^ 7
-	if !hasAVX2 || done == 0 {
-		return 0
-	}
-	scale8(&dst[0], &src[0], done, factor)
-	return done
-}
-
-func scaleTransposedVector(dst []float64, stride int, rows *[Lanes][]int32, factor float64) int {
-	done := len(rows[0]) &^ 3
-	if !hasAVX2 || done == 0 {
-		return 0
-	}
-	_ = dst[(done-1)*stride+Lanes-1]
-	var starts [Lanes]*int32
-	for k := range starts {
-		starts[k] = &rows[k][:done][0]
-	}
-	scaleTransposed8x4(&dst[0], stride, &starts, done, factor)
-	return done
-}
-
-func widenVector(dst []float32, src []uint16) int {
-	done := len(src) &^ 7
-	if !hasAVX2 || done == 0 {
-		return 0
-	}
-	widen8(&dst[0], &src[0], done)
-	return done
-}
-
-func widenFiniteVector(dst []float32, src []uint16) int {
-	done := len(src) &^ 7
-	if !hasAVX2 || done == 0 {
-		return 0
-	}
-	widenFinite8(&dst[0], &src[0], done, MaxFloat16)
-	return done
-}
-
-func normaliseVector(values, mean, divisor []float32, factor float32) int {
-	done := len(values) &^ 7
-	if !hasAVX2 || done == 0 {
-		return 0
-	}
-	normalise8(&values[0], &mean[0], &divisor[0], done, factor)
-	return done
 }
 
 //go:noescape
-func normalise8(values, mean, divisor *float32, count int, factor float32)
+func interleave4AVX2(dst, planes *byte, stride, count int)
 
 //go:noescape
-func interleave2(dst, planes *byte, stride, count int)
+func interleave4AVX512(dst, planes *byte, stride, count int)
 
 //go:noescape
-func interleave4(dst, planes *byte, stride, count int)
+func gatherBitsAVX2(dst, planes *byte, stride, count int)
 
 //go:noescape
-func interleave8(dst, planes *byte, stride, count int)
-
-// gatherBits turns count bytes from each of 8 bit planes into 8*count bytes.
-//
-//go:noescape
-func gatherBits(dst, planes *byte, stride, count int)
-
-//go:noescape
-func scale8(dst *float64, src *int32, count int, factor float64)
-
-//go:noescape
-func scaleTransposed8x4(dst *float64, stride int, rows *[Lanes]*int32, count int, factor float64)
-
-//go:noescape
-func widen8(dst *float32, src *uint16, count int)
-
-//go:noescape
-func widenFinite8(dst *float32, src *uint16, count int, limit float32)
-
-//go:noescape
-func prefetch(start unsafe.Pointer, size int)
+func gatherBitsAVX512(dst, planes *byte, stride, count int)

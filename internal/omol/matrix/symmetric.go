@@ -72,30 +72,39 @@ func (m *SymmetricPart) clip(p piece, row, from, to int) ([]int32, int) {
 	return p.values[base+from-p.start : base+to-p.start], from
 }
 
-// mirror turns stored rows [row, end) into columns of r, below the diagonal.
-func (m *SymmetricPart) mirror(p piece, r rectangle, row, end int) {
-	for row < end {
-		// Rows go in groups from the first column that all of them have.
-		shared := max(row+simd.Lanes, r.top)
-		last := row + simd.Lanes - 1
-		if last >= end || shared >= r.bottom || m.stored(row, shared) < p.start || m.stored(last, r.bottom) > p.end {
-			m.mirrorRow(p, row, max(row+1, r.top), r.bottom)
-			row++
-			continue
+// mirror turns stored rows [top, bottom) into columns of r, below the diagonal.
+func (m *SymmetricPart) mirror(p piece, r rectangle, top, bottom int) {
+	// The piece may hold only a part of its first row, and of its last.
+	if top < bottom && m.stored(top, top) < p.start {
+		m.mirrorRow(p, top, max(top+1, r.top), r.bottom)
+		top++
+	}
+	if top < bottom && m.stored(bottom-1, m.n) > p.end {
+		bottom--
+		m.mirrorRow(p, bottom, max(bottom+1, r.top), r.bottom)
+	}
+	m.mirrorRectangle(p, rectangle{top, min(bottom, r.top), r.top, r.bottom})
+
+	// The other rows start within r's columns, and so form a staircase.
+	top = max(top, r.top)
+	left := top
+	for ; left < bottom; left += simd.Tile {
+		right := min(left+simd.Tile, r.bottom)
+		m.mirrorRectangle(p, rectangle{top, left, left, right})
+		for row := left; row < min(right, bottom); row++ {
+			m.mirrorRow(p, row, row+1, right)
 		}
-		var group [simd.Lanes][]int32
-		for k := range group {
-			group[k] = p.values[m.stored(row+k, shared)-p.start:][:r.bottom-shared]
-			// Short runs, far apart, defeat the processor's own prefetcher.
-			if next := m.stored(row+k+2*simd.Lanes, shared) - p.start; next >= 0 && next < len(p.values) {
-				simd.Prefetch(p.values[next:min(next+min(len(group[k]), 128), len(p.values))])
-			}
-			if shared > r.top {
-				m.mirrorRow(p, row+k, max(row+k+1, r.top), shared)
-			}
-		}
-		simd.ScaleTransposed(m.dst[shared*m.n+row-m.first:], m.n, &group, m.factor)
-		row += simd.Lanes
+	}
+	m.mirrorRectangle(p, rectangle{top, bottom, left, r.bottom})
+}
+
+// mirrorRectangle mirrors a rectangle of the triangle that p holds whole.
+func (m *SymmetricPart) mirrorRectangle(p piece, r rectangle) {
+	if !r.empty() {
+		simd.Mirror(m.dst[r.left*m.n+r.top-m.first:], m.n, simd.Triangle{
+			Values: p.values[m.stored(r.top, r.left)-p.start:],
+			Step:   m.n - r.top - 1, Rows: r.bottom - r.top, Columns: r.right - r.left,
+		}, m.factor)
 	}
 }
 

@@ -1,9 +1,11 @@
+//go:build amd64 || arm64
+
 package simd
 
 func shuffleVector(dst, src []byte, elementSize int) int {
 	count := len(src) / elementSize
 	done := count &^ 7
-	if !hasAVX2 || done == 0 || !splits(elementSize) {
+	if !hasVectors || done == 0 || !splits(elementSize) {
 		return 0
 	}
 	split(dst, src, count, done, elementSize)
@@ -27,7 +29,7 @@ func split(planes, src []byte, stride, count, elementSize int) {
 func bitShuffleVector(dst, src []byte, elementSize int) int {
 	plane := len(src) / elementSize / 8
 	done := plane &^ 3
-	if !hasAVX2 || done == 0 || !splits(elementSize) {
+	if !hasVectors || done == 0 || !splits(elementSize) {
 		return 0
 	}
 	const tile = 256 // bytes of a bit plane

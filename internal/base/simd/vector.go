@@ -1,0 +1,144 @@
+//go:build amd64 || arm64
+
+package simd
+
+import "unsafe"
+
+// Each function here does as much of a job as whole vectors allow, and returns
+// how far it got. The assembly checks no bounds, so these do.
+
+func unshuffleVector(dst, src []byte, elementSize int) int {
+	count := len(src) / elementSize
+	done := count &^ 31
+	if !hasVectors || done == 0 || !interleaves(elementSize) {
+		return 0
+	}
+	interleave(dst, src, count, done, elementSize)
+	return done
+}
+
+func interleaves(elementSize int) bool {
+	return elementSize == 1 || elementSize == 2 || elementSize == 4 || elementSize == 8
+}
+
+// interleave merges count bytes, a multiple of 32, from each of elementSize
+// planes that start stride bytes apart.
+func interleave(dst, planes []byte, stride, count, elementSize int) {
+	switch elementSize {
+	case 1:
+		copy(dst, planes[:count])
+	case 2:
+		interleave2(&dst[0], &planes[0], stride, count)
+	case 4:
+		interleave4(&dst[0], &planes[0], stride, count)
+	case 8:
+		interleave8(&dst[0], &planes[0], stride, count)
+	}
+}
+
+// bitUnshuffleVector goes tile by tile, so that the byte planes between its
+// two steps stay in the first-level cache. The first step, gatherBits, turns a
+// multiple of 32 bytes from each of 8 bit planes into one byte plane.
+func bitUnshuffleVector(dst, src []byte, elementSize int) int {
+	plane := len(src) / elementSize / 8
+	done := plane &^ 31
+	if !hasVectors || done == 0 || !interleaves(elementSize) {
+		return 0
+	}
+	const tile = 256 // bytes of a bit plane
+	var bytePlanes [8 * 8 * tile]byte
+	for at := 0; at < done; at += tile {
+		width := min(tile, done-at)
+		for b := range elementSize {
+			gatherBits(&bytePlanes[b*8*tile], &src[8*b*plane+at], plane, width)
+		}
+		interleave(dst[8*at*elementSize:], bytePlanes[:], 8*tile, 8*width, elementSize)
+	}
+	return done
+}
+
+func scaleVector(dst []float64, src []int32, factor float64) int {
+	done := len(src) &^ 7
+	if !hasVectors || done == 0 {
+		return 0
+	}
+	scale8(&dst[0], &src[0], done, factor)
+	return done
+}
+
+// panel is how many rows are mirrored together. What they read and write stays
+// in the first-level cache from one tile to the next.
+const panel = 64
+
+// mirrorVector does all of t or nothing. Where the tiles do not come out even,
+// the last ones overlap those before them.
+func mirrorVector(dst []float64, stride int, t Triangle, factor float64) bool {
+	if !hasVectors || t.Rows < Tile || t.Columns < Tile || stride < t.Rows || t.Step < t.Rows {
+		return false
+	}
+	_, _ = dst[(t.Columns-1)*stride+t.Rows-1], t.Values[t.offset(t.Rows-1)+t.Columns-1]
+	for done := 0; done < t.Rows; {
+		row := min(done, t.Rows-Tile)
+		rows := min(panel, t.Rows-row) &^ (Tile - 1)
+		to, from := dst[row:], t.Values[t.offset(row):]
+		for j := 0; j < t.Columns; j += Tile {
+			column := min(j, t.Columns-Tile)
+			mirror8(&to[column*stride], stride, &from[column], t.Step-row, rows, factor)
+		}
+		done = row + rows
+	}
+	return true
+}
+
+func widenVector(dst []float32, src []uint16) int {
+	done := len(src) &^ 7
+	if !hasVectors || done == 0 {
+		return 0
+	}
+	widen8(&dst[0], &src[0], done)
+	return done
+}
+
+func widenFiniteVector(dst []float32, src []uint16) int {
+	done := len(src) &^ 7
+	if !hasVectors || done == 0 {
+		return 0
+	}
+	widenFinite8(&dst[0], &src[0], done, MaxFloat16)
+	return done
+}
+
+func normaliseVector(values, mean, divisor []float32, factor float32) int {
+	done := len(values) &^ 7
+	if !hasVectors || done == 0 {
+		return 0
+	}
+	normalise8(&values[0], &mean[0], &divisor[0], done, factor)
+	return done
+}
+
+//go:noescape
+func normalise8(values, mean, divisor *float32, count int, factor float32)
+
+//go:noescape
+func interleave2(dst, planes *byte, stride, count int)
+
+//go:noescape
+func interleave8(dst, planes *byte, stride, count int)
+
+//go:noescape
+func scale8(dst *float64, src *int32, count int, factor float64)
+
+// mirror8 mirrors 8 columns of rows rows, a multiple of 8.
+//
+//go:noescape
+func mirror8(dst *float64, stride int, src *int32, step, rows int, factor float64)
+
+//go:noescape
+func widen8(dst *float32, src *uint16, count int)
+
+//go:noescape
+func widenFinite8(dst *float32, src *uint16, count int, limit float32)
+
+//go:noescape
+func prefetch(address unsafe.Pointer)

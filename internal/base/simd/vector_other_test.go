@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package simd
+
+import "runtime"
+
+func instructionSets(yield func(name string) bool) { yield(runtime.GOARCH) }
