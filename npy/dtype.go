@@ -21,6 +21,8 @@ const (
 	Unicode   Kind = 'U'
 	Datetime  Kind = 'M'
 	Timedelta Kind = 'm'
+	// Structured elements have named fields.
+	Structured Kind = 'V'
 )
 
 // A DType is a little-endian element type.
@@ -28,13 +30,19 @@ type DType struct {
 	Kind Kind
 	Size int    // in bytes, so four for each character of Unicode
 	Unit string // of Datetime and Timedelta, such as "ns" or "10s"
+	// Record is set for Structured, by [StructuredType]. Two structured types are
+	// the same if their String is, even where == says otherwise.
+	Record *Record
 }
 
-// maxElementSize is far above any real fixed-width string.
+// maxElementSize is far above any real fixed-width string or record.
 const maxElementSize = 16 << 20
 
-// String returns NumPy's spelling, such as "<f8".
+// String returns NumPy's spelling, such as "<f8" or "[('x', '<f8')]".
 func (t DType) String() string {
+	if t.Record != nil {
+		return t.Record.String()
+	}
 	order, width, unit := '<', t.Size, ""
 	if t.Size == 1 || t.Kind == Bytes {
 		order = '|'
@@ -56,7 +64,7 @@ var (
 	}
 )
 
-// ParseDType parses NumPy's spelling of a type, and reports whether the
+// ParseDType parses NumPy's spelling of a type without fields, and reports whether the
 // spelling is of big-endian elements.
 func ParseDType(descr string) (t DType, bigEndian bool, err error) {
 	if parts := descrPattern.FindStringSubmatch(descr); parts != nil {
@@ -101,6 +109,12 @@ func (t DType) word() int {
 
 // Swap reverses the byte order of the elements in data.
 func (t DType) Swap(data []byte) {
+	if t.Record != nil {
+		for ; len(data) >= t.Size; data = data[t.Size:] {
+			t.Record.swap(data)
+		}
+		return
+	}
 	for word := t.word(); len(data) >= word && word > 1; data = data[word:] {
 		slices.Reverse(data[:word])
 	}

@@ -11,8 +11,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // An Array is an N-dimensional array, safe for concurrent use. Zarr, HDF5 and
@@ -93,23 +96,30 @@ const (
 	growthDigits = 21
 )
 
-// header returns what np.save writes before the data. NumPy has at most 64
-// axes, so format 1.0 always suffices.
+// header returns what np.save writes before the data. That is format 1.0, unless
+// the names of fields make it too long for that, or are not all in Latin-1.
 func header(t DType, shape []int64) []byte {
-	lengths := make([]string, len(shape))
-	for i, length := range shape {
-		lengths[i] = strconv.FormatInt(length, 10)
-	}
-	tuple, growth := strings.Join(lengths, ", "), 0
-	if len(shape) == 1 {
-		tuple += ","
-	}
+	text := "{'descr': " + t.descr() + ", 'fortran_order': False, 'shape': " + tuple(shape) + ", }"
 	if len(shape) > 0 {
-		growth = growthDigits - len(lengths[0])
+		text += strings.Repeat(" ", growthDigits-len(strconv.FormatInt(shape[0], 10)))
 	}
-	text := "{'descr': '" + t.String() + "', 'fortran_order': False, 'shape': (" + tuple + "), }"
-	const prefixSize = len(magic) + 4
-	padding := alignment - (prefixSize+len(text)+growth+1)%alignment
-	text += strings.Repeat(" ", growth+padding) + "\n"
-	return append(binary.LittleEndian.AppendUint16([]byte(magic+"\x01\x00"), uint16(len(text))), text...)
+	var latin1 []byte
+	for _, char := range text {
+		if char > unicode.MaxLatin1 {
+			return wrap(3, 4, []byte(text))
+		}
+		latin1 = append(latin1, byte(char))
+	}
+	if short := wrap(1, 2, latin1); len(short)-len(magic)-4 <= math.MaxUint16 {
+		return short
+	}
+	return wrap(2, 4, latin1)
+}
+
+// wrap puts the magic string, the version and the length before text, and pads it.
+func wrap(version byte, lengthSize int, text []byte) []byte {
+	header := append([]byte(magic), version, 0)
+	padding := alignment - (len(header)+lengthSize+len(text)+1)%alignment
+	length := binary.LittleEndian.AppendUint32(nil, uint32(len(text)+padding+1))
+	return slices.Concat(header, length[:lengthSize], text, []byte(strings.Repeat(" ", padding)+"\n"))
 }

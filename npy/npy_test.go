@@ -2,6 +2,7 @@ package npy_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -61,5 +62,36 @@ func TestSwapTurnsEachPartOfAComplexNumber(t *testing.T) {
 	npy.DType{Kind: npy.Complex, Size: 8}.Swap(data)
 	if !bytes.Equal(data, []byte{4, 3, 2, 1, 8, 7, 6, 5}) {
 		t.Errorf("got %v", data)
+	}
+}
+
+// The headers are those that np.save writes.
+func TestHeadersOfStructuredTypes(t *testing.T) {
+	var many []string
+	for i := range 4000 {
+		many = append(many, fmt.Sprint("field", i))
+	}
+	for _, c := range []struct {
+		names []string
+		start string
+		size  int64
+	}{
+		{[]string{"é\t", "it's", `"'\`, "\u0085\u200b"}, "\x01\x00\xb6\x00{'descr': [('\xe9\\t', '|b1'), (\"it's\", '|b1'), ('\"\\'\\\\', '|b1'), ('\\x85\\u200b', '|b1')], ", 192},
+		{[]string{"日本"}, "\x03\x00\x74\x00\x00\x00{'descr': [('日本', '|b1')], ", 128},
+		{many, "\x02\x00", 86976},
+	} {
+		fields := make([]npy.Field, len(c.names))
+		for i, name := range c.names {
+			fields[i] = npy.Field{Name: name, Type: array.Bool}
+		}
+		dtype, err := npy.StructuredType(fields)
+		if err != nil {
+			t.Fatal(err)
+		}
+		file := npy.NewFile(array.Of[byte](dtype, []int64{0}, nil))
+		header, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
+		if err != nil || !bytes.HasPrefix(header, []byte("\x93NUMPY"+c.start)) || file.Size() != c.size {
+			t.Errorf("got %d bytes: %.200q; error %v", file.Size(), header, err)
+		}
 	}
 }

@@ -105,6 +105,45 @@ def filters(f: h5py.File) -> dict[str, np.ndarray]:
     return {"blosc": data, "zstd": data}
 
 
+def records(f: h5py.File) -> dict[str, np.ndarray]:
+    """Returns the arrays that are served otherwise than h5py reads them."""
+    inner = np.dtype([("größe", ">f4"), ("it's", "S3"), ("z", "<c8")], align=True)
+    table = np.zeros((4, 3), np.dtype([("ok", "?"), ("inner", inner, (2,)), ("日本", ">i2", (2, 3))], align=True))
+    table["ok"], table["日本"] = ramp(4, 3) % 2, ramp(4, 3, 2, 3)
+    for name in ("größe", "it's", "z"):
+        table["inner"][name] = ramp(4, 3, 2) + 100
+    f["padded"], f["one_record"], f["packed"] = table, table[1, 1], ramp(12).view("i2,2i2")
+    f.create_dataset("filtered", (9, 3), table.dtype, chunks=(3, 2), compression="gzip", fillvalue=table[2, 2])[:4] = (
+        table
+    )
+    f["reordered"] = ramp(40).view({"names": ["b", "a"], "formats": [">i4", "i2"], "offsets": [12, 2], "itemsize": 20})
+    text = h5py.string_dtype()
+    f["with_text"] = np.array(
+        [(1, "größe", (b"\xb5m", b"K")), (2, "", (b"", b"abc"))], [("n", ">i2"), ("name", text), ("units", text, (2,))]
+    )
+    f.create_dataset("latin", data=[b"\xb5m", "größe".encode()], dtype=text)
+    f["integer_pair"] = ramp(4).view([("real", "i2"), ("imag", "i2")])
+    f["matlab"] = ramp(2, 6, dtype=">f8").view([("real", ">f8"), ("imag", ">f8")])
+    f.create_dataset("filter_never_applied", data=ramp(5), chunks=(2,), compression=32004, allow_unknown_filter=True)
+    singles = ramp(7, dtype="f4")
+    halves = singles.view("u2")[1::2].copy()
+    f.create_dataset("keras", data=halves.view("V2"), chunks=(3,)).attrs["dtype"] = "bfloat16"
+    native = h5t.IEEE_F32BE.copy()
+    native.set_fields(15, 7, 8, 0, 7)
+    native.set_precision(16)
+    native.set_size(2)
+    create(f, "bfloat16", singles, lambda _: None, native)
+
+    odd = f.create_group("unsupported")
+    odd["unmarked"] = halves.view("V2")
+    odd.create_dataset("szip", data=ramp(64, 64), compression="szip")
+    odd.create_dataset("pickled", (1,), h5py.vlen_dtype("u1")).attrs["PSEUDOATOM"] = np.bytes_("object")
+    once = odd.create_dataset("applied_once", data=ramp(5), chunks=(2,), compression=32004, allow_unknown_filter=True)
+    once.id.write_direct_chunk((4,), b"data")
+    odd.create_dataset("many_records", (2**40,), f["with_text"].dtype, chunks=(2**20,))
+    return {"matlab": ramp(2, 6, dtype="f8").view("c16"), "keras": singles}
+
+
 def structure(f: h5py.File) -> None:
     f["a/b/data"] = ramp(2)
     f["a/soft"], f["a/b/up"], f["hard"] = h5py.SoftLink("b/data"), f["a"], f["a/b/data"]
@@ -132,7 +171,8 @@ def structure(f: h5py.File) -> None:
     odd = f.create_group("unsupported")
     odd["dangling"], odd["loop"] = h5py.SoftLink("/nowhere"), h5py.SoftLink("loop")
     odd["external"] = h5py.ExternalLink("other.h5", "/")
-    odd["compound"], odd["null"] = np.zeros(2, "i4,f4"), h5py.Empty("f4")
+    odd.create_dataset("compound", (2,), np.dtype([("n", "i4"), ("to", h5py.ref_dtype)]))
+    odd["null"] = h5py.Empty("f4")
     odd.create_dataset("scaleoffset", data=ramp(9), scaleoffset=0)
     odd.create_dataset("outside", (2,), "i4", external=[("other.bin", 0, 8)])
     odd.create_virtual_dataset("virtual", h5py.VirtualLayout((2,), "i4"))
@@ -188,12 +228,26 @@ def write_spread() -> None:
             shutil.copyfile(f"{folder}/{name}", REFUSED / name)
 
 
+def served(array: np.ndarray) -> np.ndarray:
+    """Returns the array little-endian, without padding, and with strings of a fixed width."""
+    if array.dtype.names:
+        parts = {name: served(array[name]) for name in array.dtype.names}
+        packed = np.zeros(array.shape, [(name, part.dtype, part.shape[array.ndim :]) for name, part in parts.items()])
+        for name, part in parts.items():
+            packed[name] = part
+        return packed
+    if array.dtype.kind != "O":
+        return array.astype(np.dtype(array.dtype.str).newbyteorder("<"))
+    try:
+        return np.array([text.decode() for text in array.ravel()]).reshape(array.shape)
+    except UnicodeDecodeError:
+        return np.array(array.tolist())
+
+
 def digest(array: np.ndarray) -> str:
     """Returns the start of the SHA-256 of the array as shardfs serves it."""
-    if array.dtype.kind == "O":
-        array = np.array([text.decode() for text in array.ravel()]).reshape(array.shape)
     saved = io.BytesIO()
-    np.save(saved, array.astype(np.dtype(array.dtype.str).newbyteorder("<")))
+    np.save(saved, served(array))
     return hashlib.sha256(saved.getvalue()).hexdigest()[:16]
 
 
@@ -220,7 +274,7 @@ def write(name: str, fill: Callable[[h5py.File], dict[str, np.ndarray] | None], 
 if __name__ == "__main__":
     REFUSED.mkdir(parents=True, exist_ok=True)
     digests = {}
-    for kind in (types, layouts, filters, structure):
+    for kind in (types, layouts, filters, records, structure):
         for generation in ("earliest", "latest"):
             file_name = f"{kind.__name__}_{generation}.h5"
             digests[file_name] = write(file_name, kind, generation == "latest")

@@ -20,13 +20,16 @@ import (
 // A method that is given a range or a row outside the array returns an error
 // that wraps [io/fs.ErrInvalid].
 type Array struct {
-	dtype   npy.DType
+	dtype   npy.DType // of the grid's elements
 	modTime time.Time // of the metadata
 	locator *locator
 	grid    *grid.Grid
 	// bigEndian is set if the grid's elements are swapped only once they are
 	// read, which keeps it possible to read a part of a chunk.
 	bigEndian bool
+	// converted is set if the grid's elements are not the served ones. Its stored
+	// array is this one, without a conversion.
+	converted *array.Converted
 }
 
 var sharedCache = cache.New(256 << 20)
@@ -53,8 +56,8 @@ func Open(store Store, path string, c *cache.Cache) (*Array, error) {
 	}
 	l := &locator{store: store, path: path, keys: p.keys, layout: p.layout, pipeline: p.pipeline, objects: cache.NewOwner()}
 	a := &Array{dtype: p.dtype, modTime: doc.modTime, locator: l}
-	if p.dtype == textReference {
-		a.dtype, a.grid, err = openText(l, p.fillText, doc.name)
+	if isVariable(p.dtype) {
+		a.dtype, a.grid, err = openText(l, servedKind(p.dtype), p.fillText, doc.name)
 		return a, err
 	}
 	if inner := p.pipeline.innermost(); len(inner.stages) > 0 && inner.stages[0].role == roleByteSwap {
@@ -62,11 +65,22 @@ func Open(store Store, path string, c *cache.Cache) (*Array, error) {
 		a.dtype.Swap(p.layout.Fill)
 	}
 	a.grid, err = grid.New(p.layout, c, l.chunk)
+	if p.conversion.Apply == nil {
+		a.dtype = p.conversion.To // it differs only for a record of format 2, which is never swapped
+	} else {
+		stored := *a
+		a.converted = &array.Converted{Stored: &stored, Conversion: p.conversion, Cache: c}
+	}
 	return a, err
 }
 
 // DType implements [npy.Array].
-func (a *Array) DType() npy.DType { return a.dtype }
+func (a *Array) DType() npy.DType {
+	if a.converted != nil {
+		return a.converted.To
+	}
+	return a.dtype
+}
 
 // Shape implements [npy.Array].
 func (a *Array) Shape() []int64 { return a.grid.Shape }
@@ -76,11 +90,15 @@ func (a *Array) ChunkShape() []int64 { return a.grid.ChunkShape }
 
 // Read implements [npy.Array]. What has to be decoded is decoded in parallel.
 func (a *Array) Read(dst []byte, first int64) error {
-	if len(dst)%a.dtype.Size != 0 {
-		return fmt.Errorf("zarrv3: a buffer of %d bytes does not hold whole elements of %d: %w", len(dst), a.dtype.Size, fs.ErrInvalid)
+	size := a.DType().Size
+	if len(dst)%size != 0 {
+		return fmt.Errorf("zarrv3: a buffer of %d bytes does not hold whole elements of %d: %w", len(dst), size, fs.ErrInvalid)
 	}
-	if err := a.checkRange(first, int64(len(dst)/a.dtype.Size)); err != nil {
+	if err := a.checkRange(first, int64(len(dst)/size)); err != nil {
 		return err
+	}
+	if a.converted != nil {
+		return a.converted.Read(dst, first)
 	}
 	defer a.toLittleEndian(dst)
 	return a.grid.Read(dst, first)
@@ -91,6 +109,9 @@ func (a *Array) Read(dst []byte, first int64) error {
 func (a *Array) Gather(dst []byte, rows []int64) error {
 	if err := a.checkRows(dst, rows); err != nil {
 		return err
+	}
+	if a.converted != nil {
+		return a.converted.Gather(dst, rows)
 	}
 	defer a.toLittleEndian(dst)
 	return a.grid.Gather(dst, rows)
@@ -104,7 +125,7 @@ func (a *Array) checkRange(first, count int64) error {
 }
 
 func (a *Array) checkRows(dst []byte, rows []int64) error {
-	length, rowSize := int64(1), int64(a.dtype.Size) // a scalar counts as one row
+	length, rowSize := int64(1), int64(a.DType().Size) // a scalar counts as one row
 	if shape := a.Shape(); len(shape) > 0 {
 		length, rowSize = shape[0], rowSize*array.Count(shape[1:])
 	}
@@ -131,6 +152,9 @@ func (a *Array) Visit(first, count int64, visit func(first int64, data []byte)) 
 	if err := a.checkRange(first, count); err != nil {
 		return err
 	}
+	if a.converted != nil {
+		return a.visitConverted(first, count, visit)
+	}
 	if !a.bigEndian {
 		return a.grid.Visit(first, count, visit)
 	}
@@ -139,6 +163,20 @@ func (a *Array) Visit(first, count int64, visit func(first int64, data []byte)) 
 		a.toLittleEndian(data)
 		visit(first, data)
 	})
+}
+
+func (a *Array) visitConverted(first, count int64, visit func(first int64, data []byte)) error {
+	const pieceSize = 1 << 20
+	size := int64(a.converted.To.Size)
+	step := min(max(pieceSize/size, 1), count)
+	for piece, end := make([]byte, step*size), first+count; first < end; first += step {
+		piece = piece[:min(step, end-first)*size]
+		if err := a.converted.Read(piece, first); err != nil {
+			return err
+		}
+		visit(first, piece)
+	}
+	return nil
 }
 
 // Prefetch decodes what a flat range needs into the cache, in order and on all
@@ -161,6 +199,9 @@ func (a *Array) Retire(first, count int64) {
 // Stream returns the array for one reader that goes through it in order, until
 // closed is. That reader does not fill the cache with an array that outgrows it.
 func (a *Array) Stream(closed <-chan struct{}) npy.Array {
+	if a.converted != nil {
+		return a.converted.Stream(closed)
+	}
 	streaming := *a
 	streaming.grid = a.grid.Stream(closed)
 	return &streaming

@@ -42,7 +42,7 @@ type builder struct {
 
 func newBuilder(shape []int64, dtype npy.DType, c *cache.Cache) *builder {
 	b := &builder{pipeline: pipeline{cache: c, chunkShape: shape}, shape: shape, dtype: dtype, order: inOrder(len(shape))}
-	if b.size = exactly(array.Count(shape) * int64(dtype.Size)); dtype == textReference {
+	if b.size = exactly(array.Count(shape) * int64(dtype.Size)); isVariable(dtype) {
 		b.size = atMost(maxUnsized)
 	}
 	return b
@@ -109,7 +109,8 @@ func (b *builder) serialise() error {
 }
 
 // addFilter adds a codec that maps each number of its "dtype" to one of its
-// "astype". Format 2 applies it to bytes, and format 3 to elements.
+// "astype". Format 2 applies it to bytes, and format 3 to elements. The decoder
+// is nil if it would change nothing.
 func (b *builder) addFilter(config fields, decoder func(decoded, encoded number) func(dst, src []byte, count int)) error {
 	decoded := number{DType: b.dtype}
 	if err := decoded.parse(config, "dtype"); err != nil {
@@ -122,10 +123,13 @@ func (b *builder) addFilter(config fields, decoder func(decoded, encoded number)
 	if err := encoded.check(); err != nil {
 		return err
 	}
-	if !b.size.exact || b.size.bytes%int64(decoded.Size) != 0 || !b.serialised && decoded.Size != b.dtype.Size {
+	if !b.size.exact || b.size.bytes%int64(decoded.Size) != 0 || !b.serialised && (decoded.Size != b.dtype.Size || b.dtype == bfloat16 || b.dtype.Record != nil) {
 		return fmt.Errorf("its input is not made of %q", decoded)
 	}
 	count, decode := int(b.size.bytes)/decoded.Size, decoder(decoded, encoded)
+	if decode == nil {
+		return nil
+	}
 	b.add(stage{decode: func(dst, src []byte) (int, error) {
 		decode(dst, src, count)
 		return count * decoded.Size, nil

@@ -15,7 +15,7 @@ func addBytesCodec(b *builder, config fields) error {
 	switch err := cmp.Or(config.optional("endian", &endian), b.serialise()); {
 	case err != nil:
 		return err
-	case b.dtype == textReference:
+	case isVariable(b.dtype):
 		return fmt.Errorf("variable-length text is %w in it", errUnsupported)
 	case endian != "little" && endian != "big":
 		return errors.New(`endian is neither "little" nor "big"`)

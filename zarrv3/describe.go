@@ -21,10 +21,16 @@ type Node struct {
 	Shape []int64
 	// ChunkShape is that of the innermost chunks.
 	ChunkShape []int64
-	// DType is zero for variable-length text, whose width only [Open] finds.
+	// DType is zero for variable-length text, whose width only [Open] finds. For
+	// variable-length bytes it has only its Kind.
 	DType npy.DType
 	// Encoded is false if the chunks hold their elements as they are.
 	Encoded bool
+	// Format is 2 or 3.
+	Format int
+	// FillValue is the JSON value of that name, with numbers as [json.Number], and
+	// NaN and infinities as text.
+	FillValue any
 }
 
 // Describe reads and checks the metadata at path, and nothing else. The error
@@ -46,8 +52,13 @@ func Describe(store Store, path string) (Node, error) {
 	}
 	node := Node{IsArray: true, ModTime: doc.modTime, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
 	node.Encoded = len(p.pipeline.innermost().stages) > 0
-	if p.dtype != textReference {
-		node.DType = p.dtype
+	if node.Format, node.FillValue = 3, p.fill; doc.key != v3Name {
+		node.Format = 2
+	}
+	if p.dtype == bytesReference {
+		node.DType.Kind = npy.Bytes
+	} else if p.dtype != textReference {
+		node.DType = p.conversion.To
 	}
 	return node, nil
 }

@@ -17,11 +17,17 @@ var numberTypes = map[string]string{
 	"complex64": "<c8", "complex128": "<c16",
 }
 
+// bfloat16 is that type while it is stored. NumPy lacks it, so it is served as float32.
+var bfloat16 = npy.DType{Kind: 'E', Size: 2}
+
+var errPickled = fmt.Errorf("pickled Python objects are %w (read them with zarr-python, and store them as numbers or text)", errUnsupported)
+
 func unsupportedType(name string) error {
 	return fmt.Errorf("data type %q is %w", name, errUnsupported)
 }
 
-func parseDataType(e extension) (npy.DType, error) {
+// parseDataType returns a type of format 3 as it is stored, within nesting structured types.
+func parseDataType(e extension, nesting int) (npy.DType, error) {
 	var (
 		descr = numberTypes[e.name]
 		size  int
@@ -30,6 +36,12 @@ func parseDataType(e extension) (npy.DType, error) {
 	switch e.name {
 	case "string", "variable_length_utf8":
 		return textReference, nil
+	case "bytes", "variable_length_bytes":
+		return bytesReference, nil
+	case "bfloat16":
+		return bfloat16, nil
+	case "struct", "structured":
+		return parseStruct(e.config, nesting)
 	case "fixed_length_utf32":
 		if err = e.config.required("length_bytes", &size); size%4 == 0 {
 			descr = fmt.Sprint("<U", size/4)

@@ -37,6 +37,10 @@ func parseFill(value any, t npy.DType) ([]byte, error) {
 		ok = putComplexFill(element, value)
 	case npy.Bytes, npy.Unicode:
 		ok = putStringFill(element, value, t.Kind)
+	case npy.Structured:
+		ok = putRecordFill(element, value, t.Record)
+	case bfloat16.Kind:
+		ok = putBFloat16Fill(element, value)
 	default:
 		ok = putIntegerFill(element, value, t.Kind)
 	}
@@ -105,6 +109,39 @@ func putFloatFill(element []byte, value any) bool {
 	return err == nil || errors.Is(err, strconv.ErrRange)
 }
 
+// putBFloat16Fill rounds to the nearest value, and a tie to the even one.
+func putBFloat16Fill(element []byte, value any) bool {
+	if text, _ := unquote(value); strings.HasPrefix(text, "0x") {
+		bits, err := strconv.ParseUint(text[2:], 16, 16)
+		putBits(element, bits)
+		return err == nil
+	}
+	single := make([]byte, 4)
+	ok := putFloatFill(single, value)
+	bits := uint64(binary.LittleEndian.Uint32(single))
+	putBits(element, (bits+0x7fff+bits>>16&1)>>16)
+	return ok
+}
+
+// putRecordFill takes an object with a value for each field, or all bytes in base64.
+func putRecordFill(element []byte, value any, record *npy.Record) bool {
+	var values fields
+	if !assign(&values, value) {
+		return putStringFill(element, value, npy.Bytes)
+	}
+	for _, f := range record.Fields {
+		if values[f.Name] != nil {
+			part, err := parseFill(values[f.Name], f.Type)
+			if err != nil {
+				return false
+			}
+			copy(element, part)
+		}
+		element = element[f.Type.Size:]
+	}
+	return true
+}
+
 func putComplexFill(element []byte, value any) bool {
 	half := len(element) / 2
 	parts, isPair := value.([]any)
@@ -126,17 +163,29 @@ func putStringFill(element []byte, value any, kind npy.Kind) bool {
 	return quoted && err == nil
 }
 
-// parseTextFill returns the fill value of variable-length text. Format 2 arrays
-// often have the number 0, which zarr-python reads as "0".
-func parseTextFill(value any) (string, error) {
-	switch value := value.(type) {
-	case nil:
+// parseTextFill returns the fill value of variable-length text or bytes. Format 2
+// arrays often have the number 0, which zarr-python reads as "0" if it is text.
+func parseTextFill(value any, kind npy.Kind) (string, error) {
+	text, quoted := unquote(value)
+	_, isNumber := value.(json.Number)
+	list, isList := value.([]any)
+	switch {
+	case value == nil, kind == npy.Bytes && value == json.Number("0"):
 		return "", nil
-	case string:
-		return value, nil
-	case json.Number:
-		return value.String(), nil
-	default:
-		return "", errFill
+	case kind == npy.Unicode && (quoted || isNumber):
+		return text, nil
+	case kind == npy.Bytes && quoted:
+		if data, err := base64.StdEncoding.DecodeString(text); err == nil {
+			return string(data), nil
+		}
+	case kind == npy.Bytes && isList:
+		data := make([]byte, len(list))
+		for i, item := range list {
+			if !putIntegerFill(data[i:i+1], item, npy.Uint) {
+				return "", errFill
+			}
+		}
+		return string(data), nil
 	}
+	return "", errFill
 }

@@ -15,7 +15,10 @@ import (
 type metadata struct {
 	shape      []int64
 	chunkShape []int64
-	dtype      npy.DType // textReference for variable-length text
+	// dtype is the type that the codecs work on, and conversion leads from it to
+	// the served one. Variable-length values have a reference type, and no conversion.
+	dtype      npy.DType
+	conversion array.Conversion
 	fill       any
 	keys       keyEncoding
 	codecs     []extension
@@ -69,6 +72,9 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 	if err := array.CheckShape(p.chunkShape, p.dtype.Size); err != nil {
 		return fmt.Errorf("chunk %w", err)
 	}
+	if err := array.CheckShape(p.shape, p.conversion.To.Size); err != nil {
+		return err
+	}
 	if p.pipeline, err = newBuilder(p.chunkShape, p.dtype, c).build(p.codecs); err != nil {
 		return err
 	}
@@ -84,8 +90,8 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 	if stages := p.pipeline.innermost().stages; slices.ContainsFunc(stages, stage.tooLarge) {
 		return fmt.Errorf("a compressed chunk of shape %v is over the limit of 2 GiB, and so %w", p.layout.ChunkShape, errUnsupported)
 	}
-	if p.dtype == textReference {
-		p.fillText, err = parseTextFill(p.fill)
+	if isVariable(p.dtype) {
+		p.fillText, err = parseTextFill(p.fill, servedKind(p.dtype))
 	} else {
 		p.layout.Fill, err = parseFill(p.fill, p.dtype)
 	}

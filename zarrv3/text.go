@@ -17,6 +17,19 @@ import (
 // followed by the bytes that they point into. Transposing it moves only the table.
 var textReference = npy.DType{Kind: 'O', Size: 8}
 
+// bytesReference is [textReference] for variable-length bytes.
+var bytesReference = npy.DType{Kind: 'o', Size: 8}
+
+func isVariable(t npy.DType) bool { return t == textReference || t == bytesReference }
+
+// servedKind returns the kind of fixed-width string that a reference type is served as.
+func servedKind(reference npy.DType) npy.Kind {
+	if reference == bytesReference {
+		return npy.Bytes
+	}
+	return npy.Unicode
+}
+
 // Limits on variable-length text, whose stored chunks are all read to find its width.
 const (
 	maxTextValues = 1 << 30
@@ -27,31 +40,32 @@ const (
 // a chunk thousands of times larger than it is stored.
 const textBlockSize = 256 << 10
 
-// A textReader reads variable-length text as Unicode of a fixed width.
+// A textReader reads variable-length text or bytes as strings of a fixed width.
 type textReader struct {
 	*locator
 	name   string // of the metadata
+	kind   npy.Kind
 	fill   string
 	chunks cache.Owner
-	width  int // in characters
+	width  int // in characters, or for [npy.Bytes] in bytes
 }
 
 // openText returns the type and the grid of text that is as wide as its longest value.
-func openText(l *locator, fill, name string) (_ npy.DType, _ *grid.Grid, err error) {
+func openText(l *locator, kind npy.Kind, fill, name string) (_ npy.DType, _ *grid.Grid, err error) {
 	if count := array.Count(l.layout.Shape); count > maxTextValues {
 		return npy.DType{}, nil, fmt.Errorf("%s: has %d strings, over the limit of %d", name, count, maxTextValues)
 	}
-	r := &textReader{locator: l, name: name, fill: fill, chunks: cache.NewOwner()}
+	r := &textReader{locator: l, name: name, kind: kind, fill: fill, chunks: cache.NewOwner()}
 	if r.width, err = r.longest(); err != nil {
 		return npy.DType{}, nil, err
 	}
 	if r.width > maxTextWidth {
 		return npy.DType{}, nil, fmt.Errorf("%s: has a string of %d characters, over the limit of %d", name, r.width, maxTextWidth)
 	}
-	dtype, layout := array.TextType(r.width), l.layout
+	dtype, layout := array.StringType(kind, r.width), l.layout
 	layout.ElementSize, layout.Fill = dtype.Size, make([]byte, dtype.Size)
 	if r.fits([]byte(fill)) { // otherwise no chunk was absent
-		array.PutText(layout.Fill, fill)
+		array.PutString(kind, layout.Fill, fill)
 	}
 	g, err := grid.New(layout, l.pipeline.cache, r.chunk)
 	if err != nil {
@@ -60,8 +74,15 @@ func openText(l *locator, fill, name string) (_ npy.DType, _ *grid.Grid, err err
 	return dtype, g, nil
 }
 
+func (r *textReader) widthOf(text []byte) int {
+	if r.kind == npy.Bytes {
+		return len(text)
+	}
+	return utf8.RuneCount(text)
+}
+
 func (r *textReader) fits(text []byte) bool {
-	return len(text) <= r.width || utf8.RuneCount(text) <= r.width
+	return len(text) <= r.width || r.widthOf(text) <= r.width
 }
 
 // chunk implements [grid.Locator]. A value that does not fit the width means
@@ -74,7 +95,7 @@ func (r *textReader) chunk(position []int64) (grid.Chunk, error) {
 	if err != nil || !found {
 		return grid.Chunk{}, err
 	}
-	corner, size := r.corner(position), array.TextType(r.width).Size
+	corner, size := r.corner(position), array.StringType(r.kind, r.width).Size
 	decode := func(dst []byte, offset int64) error {
 		chunk, err := r.decode(stored, corner)
 		if err != nil {
@@ -83,7 +104,7 @@ func (r *textReader) chunk(position []int64) (grid.Chunk, error) {
 		for i := offset / int64(size); len(dst) > 0; dst, i = dst[size:], i+1 {
 			switch text := chunk.value(i); {
 			case r.fits(text):
-				array.PutText(dst[:size], string(text))
+				array.PutString(r.kind, dst[:size], string(text))
 			case r.inside(corner, i):
 				return source.Stale(stored.name)
 			default:

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -22,7 +21,7 @@ const maxAbsentObjects = 1 << 18
 type widthScan struct {
 	*textReader
 	mu    sync.Mutex
-	width int // in characters
+	width int
 }
 
 func (r *textReader) longest() (int, error) {
@@ -46,7 +45,7 @@ func (w *widthScan) note(width int) {
 	w.width = max(w.width, width)
 }
 
-func (w *widthScan) noteFill() { w.note(utf8.RuneCountInString(w.fill)) }
+func (w *widthScan) noteFill() { w.note(w.widthOf([]byte(w.fill))) }
 
 // countsIn returns how many chunks of p lie along each axis of a box, leaving
 // out those beyond the array's edge.
@@ -169,7 +168,7 @@ func (w *widthScan) scanChunk(stored section, corner []int64) error {
 	width := 0
 	for i := range array.Count(w.layout.ChunkShape) {
 		if text := chunk.value(i); len(text) > width && w.inside(corner, i) {
-			width = max(width, utf8.RuneCount(text))
+			width = max(width, w.widthOf(text))
 		}
 	}
 	w.note(width)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -23,7 +24,7 @@ func (m *metadata) parseV2(f fields) error {
 	}
 	m.keys.maybeNested = f["dimension_separator"] == nil
 	m.codecs = []extension{{name: "transpose", config: fields{"order": f["order"]}}}
-	if err := m.parseV2DType(f); err != nil {
+	if err := m.parseV2DType(f, filters); err != nil {
 		return err
 	}
 	if compressor != nil {
@@ -39,26 +40,57 @@ func (m *metadata) parseV2(f fields) error {
 	return nil
 }
 
-func (m *metadata) parseV2DType(f fields) error {
-	var descr string
-	if err := f.required("dtype", &descr); err != nil {
-		if _, isList := f["dtype"].([]any); isList {
-			return fmt.Errorf("a structured data type is %w", errUnsupported)
-		}
+func (m *metadata) parseV2DType(f fields, filters []fields) (err error) {
+	serialiser := extension{name: "bytes"}
+	if list, isRecord := f["dtype"].([]any); isRecord {
+		m.conversion, err = parseV2Record(list, 0)
+		// To the codecs the elements are plain bytes, which need no swapping.
+		m.dtype, m.codecs = array.StringType(npy.Bytes, m.conversion.StoredSize), append(m.codecs, serialiser)
 		return err
 	}
-	if descr == "|O" { // the first filter says what the objects are
-		m.dtype = textReference
-		return nil
+	var descr string
+	if err := f.required("dtype", &descr); err != nil {
+		return err
 	}
-	dtype, bigEndian, err := npy.ParseDType(descr)
-	if err != nil {
-		return unsupportedType(descr)
+	if descr == "|O" {
+		m.dtype, err = objectType(filters)
+		return err
 	}
-	serialiser := extension{name: "bytes"}
+	var bigEndian bool
+	if m.dtype, bigEndian, err = parseV2Type(descr); err != nil {
+		return err
+	}
 	if bigEndian {
 		serialiser.config = fields{"endian": "big"}
 	}
-	m.dtype, m.codecs = dtype, append(m.codecs, serialiser)
-	return nil
+	m.codecs = append(m.codecs, serialiser)
+	m.conversion, err = conversionOf(m.dtype)
+	return err
+}
+
+// parseV2Type reads a type without fields, as NumPy or TensorStore spells it.
+func parseV2Type(descr string) (stored npy.DType, bigEndian bool, err error) {
+	if descr == "bfloat16" {
+		return bfloat16, false, nil
+	}
+	if stored, bigEndian, err = npy.ParseDType(descr); err != nil {
+		err = unsupportedType(descr)
+	}
+	return stored, bigEndian, err
+}
+
+// objectType returns the type of Python objects, which their first filter tells.
+func objectType(filters []fields) (npy.DType, error) {
+	if len(filters) == 0 {
+		return textReference, nil // the compressor may be the codec of the text
+	}
+	switch id := filters[0]["id"]; id {
+	case "vlen-bytes":
+		return bytesReference, nil
+	case "pickle":
+		return npy.DType{}, errPickled
+	case "json2", "msgpack2", "vlen-array", "categorize":
+		return npy.DType{}, fmt.Errorf("objects in the codec %q are %w (read them with zarr-python, and store them as numbers or text)", id, errUnsupported)
+	}
+	return textReference, nil
 }

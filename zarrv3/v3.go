@@ -52,7 +52,10 @@ func (m *metadata) parseV3(f fields) error {
 		return fmt.Errorf("storage transformer %q is %w", transformers[0].name, errUnsupported)
 	}
 	m.fill = f["fill_value"]
-	if m.dtype, err = parseDataType(dataType); err != nil {
+	if m.dtype, err = parseDataType(dataType, 0); err != nil {
+		return err
+	}
+	if m.conversion, err = conversionOf(m.dtype); err != nil {
 		return err
 	}
 	return cmp.Or(chunkGrid.config.required("chunk_shape", &m.chunkShape), m.keys.parse(keys))

@@ -37,6 +37,35 @@ def types() -> Iterator[Case]:
     yield "v3_text_unused_fill", WORDS[:1], {"chunks": (1, 2), "fill_value": "only in the padding"}
 
 
+def records() -> Iterator[Case]:
+    inner = np.dtype([("größe", ">f4"), ("when", "<M8[s]"), ("name", ">U2")])
+    table = np.zeros(CUBE.shape, [("n", "<i2"), ("inner", inner), ("tag", "S3")])
+    table["n"] = table["tag"] = table["inner"] = CUBE
+    layout = {"chunks": (2, 4, 3), "fill_value": table[4, 1, 1], "compressors": None}
+    yield "v2_records", table, layout | {"zarr_format": 2, "order": "F"}
+    yield "v3_records", table, layout | {"shards": (4, 4, 3)}
+    yield "v3_big_records", table, layout | {"serializer": codecs.BytesCodec(endian="big")}
+    blobs = np.array([[b"\xff\0z", b""], [b"a", b"bc"], [b"", b""]], object)
+    for version in (2, 3):
+        layout = {"chunks": (2, 1), "fill_value": b"\xfe the fill", "dtype": zarr.dtype.VariableLengthBytes()}
+        yield f"v{version}_bytes", blobs, layout | {"zarr_format": version}
+
+
+def checksums() -> Iterator[Case]:
+    kinds: list[tuple[str, dict[str, Any]]] = [
+        ("CRC32", {}), ("CRC32", {"location": "end"}), ("Adler32", {}), ("Fletcher32", {}),
+        ("JenkinsLookup3", {"initval": 7}),
+    ]  # fmt: skip
+    for number, (name, config) in enumerate(kinds):
+        data, layout = CUBE[:2, :3, :3].astype("i1"), {"chunks": (1, 3, 3), "compressors": None}
+        yield (
+            f"v2_checksum_{number}",
+            data,
+            layout | {"zarr_format": 2, "filters": [getattr(numcodecs, name)(**config)]},
+        )
+        yield f"v3_checksum_{number}", data, layout | {"compressors": getattr(wrapped, name)(**config)}
+
+
 def compressors() -> Iterator[Case]:
     for name in ("Zlib", "GZip", "BZ2", "LZ4", "Zstd", "Blosc", "CRC32C"):
         yield f"v2_{name}", CUBE, {"zarr_format": 2, "chunks": (2, 6, 4), "compressors": getattr(numcodecs, name)()}
@@ -55,6 +84,10 @@ def filters() -> Iterator[Case]:
         ("<f4", [("FixedScaleOffset", {"offset": 0.3, "scale": 3.7, "dtype": "<f4", "astype": "<i2"})]),
         ("<f8", [("FixedScaleOffset", {"offset": 0.3, "scale": 3.7, "dtype": "<f8", "astype": "<f2"})]),
         ("<f4", [("BitRound", {"keepbits": 3})]),
+        ("<f4", [("Quantize", {"digits": 1, "dtype": "<f4"})]),
+        ("<f4", [("AsType", {"encode_dtype": "<f2", "decode_dtype": "<f4"})]),
+        ("<f4", [("AsType", {"encode_dtype": ">i2", "decode_dtype": "<f4"})]),
+        ("<i8", [("AsType", {"encode_dtype": "<i2", "decode_dtype": "<i8"})]),
     ]
     for number, (dtype, chain) in enumerate(chains):
         data, layout = (CUBE / 7).astype(dtype), {"chunks": (2, 6, 4)}
@@ -69,6 +102,7 @@ def filters() -> Iterator[Case]:
             data,
             layout | {"filters": [getattr(wrapped, name)(**config) for name, config in chain]},
         )
+    yield "v2_narrowed", CUBE / 7, {"zarr_format": 2, "filters": [numcodecs.Quantize(1, "<f8", "<f4")]}
     yield "v2_big_delta", CUBE.astype(">i4"), {"zarr_format": 2, "filters": [numcodecs.Delta(">i4", ">i2")]}
 
 
@@ -86,7 +120,7 @@ def shards() -> Iterator[Case]:
 
 def saved(array: NDArray[Any]) -> bytes:
     if array.dtype.kind in "OT":
-        array = np.array(array.tolist(), dtype=str)
+        array = np.array(array.tolist())
     out = io.BytesIO()
     np.save(out, np.array(array, array.dtype.newbyteorder("<"), order="C"))
     return out.getvalue()
@@ -95,8 +129,8 @@ def saved(array: NDArray[Any]) -> bytes:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(Path(__file__).with_name("layouts.zip"), "w") as out:
         root = Path(folder)
-        for name, data, layout in (*types(), *compressors(), *filters(), *shards()):
-            array = zarr.create_array(root / name, shape=data.shape, dtype=data.dtype, **layout)
+        for name, data, layout in (*types(), *records(), *checksums(), *compressors(), *filters(), *shards()):
+            array = zarr.create_array(root / name, shape=data.shape, **{"dtype": data.dtype} | layout)
             written = np.s_[:2] if data.ndim > 1 else ...  # the rest is absent
             array[written] = data[written]
             (root / f"{name}.npy").write_bytes(saved(np.asarray(array[...])))

@@ -3,7 +3,6 @@ package array
 
 import (
 	"fmt"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/shardfs/shardfs/npy"
@@ -75,35 +74,6 @@ func New(dtype npy.DType, shape []int64, read func(dst []byte, first int64) erro
 func Of[T Number](dtype npy.DType, shape []int64, values []T) npy.Array {
 	return New(dtype, shape, func(dst []byte, first int64) error {
 		copy(dst, Bytes(values)[first*int64(dtype.Size):])
-		return nil
-	})
-}
-
-// TextType returns the type of text of up to width characters.
-func TextType(width int) npy.DType { return npy.DType{Kind: npy.Unicode, Size: 4 * max(width, 1)} }
-
-// PutText writes text into one element of a TextType that is wide enough.
-func PutText(element []byte, text string) {
-	chars := As[int32](element)
-	n := 0
-	for _, char := range text {
-		chars[n] = char
-		n++
-	}
-	clear(chars[n:])
-}
-
-// Text returns an array of strings, as wide as the longest.
-func Text(shape []int64, text func(i int64) string) npy.Array {
-	width := 0
-	for i := range Count(shape) {
-		width = max(width, utf8.RuneCountInString(text(i)))
-	}
-	dtype := TextType(width)
-	return New(dtype, shape, func(dst []byte, first int64) error {
-		for ; len(dst) > 0; dst, first = dst[dtype.Size:], first+1 {
-			PutText(dst[:dtype.Size], text(first))
-		}
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package hdf5
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -39,8 +40,37 @@ func (d *Dataset) loadChunked(s description) error {
 	if d.byRow && s.chunked && !d.filtered && s.chunkSize/s.chunkShape[0] >= minSlice && !slices.Equal(l.ChunkShape[1:], l.Shape[1:]) {
 		store.slices, l.ChunkShape[0] = l.ChunkShape[0], 1
 	}
-	d.chunks, err = grid.New(l, d.file.cache, store.locate)
-	return err
+	if d.chunks, err = grid.New(l, d.file.cache, store.locate); err != nil {
+		return err
+	}
+	return d.checkFilters(store)
+}
+
+// checkFilters refuses a dataset if a chunk went through a filter that this reader
+// lacks. A writer skips an optional filter that fails or that it lacks itself, so
+// one that is listed may never have been applied.
+func (d *Dataset) checkFilters(s *chunkStore) error {
+	lacking := firstLacking(s.filters)
+	if lacking == nil || !s.chunked {
+		return nil
+	}
+	if d.checkScan() != nil {
+		return lacking
+	}
+	counts := make([]int64, len(s.chunkShape))
+	for axis, length := range s.chunkShape {
+		counts[axis] = ceilDiv(s.space.shape[axis], length)
+	}
+	position := make([]int64, len(counts))
+	for number := range array.Count(counts) {
+		for axis, count := range slices.Backward(counts) {
+			position[axis], number = number%count, number/count
+		}
+		if _, _, err := s.find(position); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Dataset) gridLayout(s description) (grid.Layout, error) {
@@ -91,7 +121,7 @@ func (s *chunkStore) find(position []int64) (storedChunk, []filter, error) {
 			filters = nil
 		}
 	}
-	if err := s.file.within(chunk.address, chunk.size); err != nil {
+	if err := cmp.Or(firstLacking(filters), s.file.within(chunk.address, chunk.size)); err != nil {
 		return unwritten, nil, err
 	}
 	return chunk, filters, checkStoredSize(filters, chunk.size, s.chunkSize)
@@ -105,7 +135,12 @@ func inChunk(position []int64, err error) error {
 }
 
 // A chunkedArray is an [npy.Array] that also offers Gather, Prefetch and Stream of [grid.Grid].
-type chunkedArray struct{ *Dataset }
+type chunkedArray struct {
+	*Dataset
+	dtype npy.DType
+}
+
+func (a chunkedArray) DType() npy.DType { return a.dtype }
 
 func (a chunkedArray) Read(dst []byte, first int64) error { return a.read(dst, first) }
 
@@ -120,5 +155,5 @@ func (a chunkedArray) Prefetch(first, count int64, stop <-chan struct{}) error {
 func (a chunkedArray) Stream(closed <-chan struct{}) npy.Array {
 	streaming := *a.Dataset
 	streaming.chunks = a.chunks.Stream(closed)
-	return chunkedArray{&streaming}
+	return chunkedArray{&streaming, a.dtype}
 }

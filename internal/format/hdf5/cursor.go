@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+
+	"github.com/shardfs/shardfs/internal/codec"
 )
 
 const (
@@ -124,7 +126,7 @@ func (c *cursor) name(align int) string {
 
 // checksum reads a checksum, and verifies all the bytes before it.
 func (c *cursor) checksum() {
-	want := lookup3(c.data[:c.at])
+	want := codec.Lookup3(c.data[:c.at], 0)
 	c.require(c.uint(checksumSize) == uint64(want), "fails its checksum")
 }
 

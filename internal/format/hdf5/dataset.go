@@ -16,7 +16,11 @@ type Dataset struct {
 	// A stored element that is itself an array adds its axes to shape.
 	shape   []int64
 	element *datatype
-	byRow   bool // it will be read one row at a time, in any order
+	// conversion leads from the stored elements to the served ones. With
+	// variable-length strings in them, hasText is set and it is not known yet.
+	conversion array.Conversion
+	hasText    bool
+	byRow      bool // it will be read one row at a time, in any order
 
 	chunks     *grid.Grid // nil if the data is contiguous
 	filtered   bool
@@ -37,15 +41,19 @@ func (o *Object) dataset(byRow bool) (*Dataset, error) {
 // Shape returns the length of each axis. The caller must not change it.
 func (d *Dataset) Shape() []int64 { return d.shape }
 
-// DType returns the type of the elements, or zero for variable-length strings.
-func (d *Dataset) DType() npy.DType { return d.element.dtype }
+// DType returns the type of the elements, or zero for variable-length strings. Of
+// records with such strings it returns only the Kind.
+func (d *Dataset) DType() npy.DType { return d.conversion.To }
 
 // Type names the type of the elements in a message.
 func (d *Dataset) Type() string {
 	if d.IsText() {
 		return "text"
 	}
-	return d.element.dtype.String()
+	if d.DType().Kind == npy.Structured {
+		return "records"
+	}
+	return d.DType().String()
 }
 
 // FilteredChunks returns the shape of the chunks if they need decoding, or nil.
@@ -63,16 +71,31 @@ func (d *Dataset) ContiguousSize() int64 { return d.contiguous.size }
 // Array returns the elements. For variable-length strings it reads them all,
 // to find the longest.
 func (d *Dataset) Array() (npy.Array, error) {
-	if d.element.form == textForm {
+	switch {
+	case d.element.form == textForm:
 		return d.textArray()
+	case d.hasText:
+		conversion, err := d.recordsWithText()
+		if err != nil {
+			return nil, err
+		}
+		return d.converted(conversion), nil
+	case d.conversion.Apply == nil || d.element.dtype.Size == d.element.size:
+		return d.stored(d.conversion.To), nil
 	}
-	if d.element.size != d.element.dtype.Size {
-		return array.New(array.Bool, d.shape, d.readWideBools), nil
-	}
+	return d.converted(d.conversion), nil
+}
+
+// stored returns the array of what [Dataset.read] gives.
+func (d *Dataset) stored(dtype npy.DType) npy.Array {
 	if d.chunks != nil {
-		return chunkedArray{d}, nil
+		return chunkedArray{d, dtype}
 	}
-	return array.New(d.element.dtype, d.shape, d.read), nil
+	return array.New(dtype, d.shape, d.read)
+}
+
+func (d *Dataset) converted(c array.Conversion) npy.Array {
+	return &array.Converted{Stored: d.stored(array.StringType(npy.Bytes, d.element.size)), Conversion: c, Cache: d.file.cache}
 }
 
 // Unwritten chunks take no space, so a small file can claim any shape. These
@@ -119,24 +142,13 @@ func (d *Dataset) read(dst []byte, first int64) error {
 	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
 }
 
-// finish converts the stored elements in dst to their NumPy form, or names the
-// dataset in the error of the read.
+// finish converts the stored elements in dst to their NumPy form if that takes no
+// other room, or names the dataset in the error of the read.
 func (d *Dataset) finish(dst []byte, err error) error {
-	if err == nil && d.element.repair != nil {
-		d.element.repair(dst)
+	if t := d.element; err == nil && t.repair != nil && t.dtype.Size == t.size {
+		t.repair(dst)
 	}
 	return d.wrap(err)
-}
-
-// readWideBools reads an enum of FALSE and TRUE that is wider than NumPy's bool.
-func (d *Dataset) readWideBools(dst []byte, first int64) error {
-	size := d.element.size
-	stored := make([]byte, len(dst)*size)
-	err := d.read(stored, first)
-	for i := range dst {
-		dst[i] = stored[i*size]
-	}
-	return err
 }
 
 // A description is what the header of a dataset says.
@@ -184,17 +196,15 @@ func (d *Dataset) load() error {
 	if err != nil {
 		return err
 	}
-	d.element, d.shape = s.datatype, slices.Clone(s.space.shape)
-	for d.element.form == arrayForm {
-		d.element, d.shape = d.element.base, append(d.shape, d.element.shape...)
-	}
-	switch {
-	case s.space.null:
+	if s.space.null {
 		return unsupportedf("a null dataspace, which holds no array")
-	case d.element.form != plainForm && d.element.form != textForm:
-		return unsupportedf("datasets of %s", formNames[d.element.form])
 	}
-	if err := array.CheckShape(d.shape, d.element.size); err != nil {
+	element, itemShape := s.datatype.items()
+	d.element, d.shape = element, append(slices.Clone(s.space.shape), itemShape...)
+	if err := d.loadType(); err != nil {
+		return err
+	}
+	if err := array.CheckShape(d.shape, max(d.element.size, d.conversion.To.Size)); err != nil {
 		return err
 	}
 	if s.chunked || s.address == undefined {
@@ -205,4 +215,21 @@ func (d *Dataset) load() error {
 		return fmt.Errorf("stores %d bytes where its shape needs %d", s.size, d.contiguous.size)
 	}
 	return d.file.within(s.address, d.contiguous.size)
+}
+
+func (d *Dataset) loadType() (err error) {
+	if err := d.applyMarks(); err != nil {
+		return err
+	}
+	d.conversion, err = d.element.conversion(func(t *datatype) array.Conversion {
+		d.hasText = true
+		return array.Conversion{To: array.Bool, StoredSize: t.size} // a stand-in, to check the other fields
+	})
+	if d.hasText {
+		d.conversion = array.Conversion{}
+		if d.element.form == compoundForm {
+			d.conversion.To.Kind = npy.Structured
+		}
+	}
+	return err
 }

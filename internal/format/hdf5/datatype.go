@@ -20,11 +20,12 @@ const (
 	arrayForm                 // a fixed shape of items of the base type
 	compoundForm              // named fields
 	referenceForm             // an object's address
+	bfloat16Form              // the upper half of a float32
+	opaqueForm                // bytes without a tag to say what they are
 )
 
 var formNames = map[form]string{
-	sequenceForm: "variable-length sequences",
-	compoundForm: "compound elements", referenceForm: "references",
+	sequenceForm: "variable-length sequences", referenceForm: "references", opaqueForm: "opaque elements without a tag",
 }
 
 type datatype struct {
@@ -32,7 +33,8 @@ type datatype struct {
 	size int // as stored
 
 	dtype npy.DType // of plainForm; as wide as size, except for some bools
-	// repair, if set, turns stored elements of plainForm into those of dtype.
+	// repair, if set, turns stored elements of plainForm into those of dtype. For
+	// bfloat16Form it is set if they are big-endian.
 	repair func(elements []byte)
 
 	base   *datatype
@@ -147,11 +149,16 @@ var ieeeFormats = map[int]floatFormat{
 	8: {0, 64, 52, 11, 0, 52, 1023, 63},
 }
 
+var bfloat16Format = floatFormat{0, 16, 7, 8, 0, 7, 127, 15}
+
 func (t *datatype) parseFloat(c *cursor, flags int) {
 	const orderAndNormalisation, impliedBit = 0x70, 0x20
 	t.setNumber(npy.Float, flags)
 	format := floatFormat{c.uint16(), c.uint16(), c.byte(), c.byte(), c.byte(), c.byte(), c.uint32(), flags >> 8 & 0xff}
-	if ieee, ok := ieeeFormats[t.size]; !ok || format != ieee || flags&orderAndNormalisation != impliedBit {
+	if t.size == 2 && format == bfloat16Format {
+		t.form, t.dtype = bfloat16Form, npy.DType{}
+	}
+	if t.form == plainForm && format != ieeeFormats[t.size] || format.precision == 0 || flags&orderAndNormalisation != impliedBit {
 		c.fail(unsupportedf("floats of %d bits with a mantissa of %d", format.precision, format.mantissaBits))
 	}
 }
@@ -183,6 +190,10 @@ func (t *datatype) parseString(c *cursor, flags int) {
 // parseOpaque knows the tag under which h5py stores NumPy's dates and times.
 func (t *datatype) parseOpaque(c *cursor, flags int) {
 	tag := string(untilNull(c.bytes(flags & 0xff)))
+	if tag == "" {
+		t.form = opaqueForm
+		return
+	}
 	descr, fromNumPy := strings.CutPrefix(tag, "NUMPY:")
 	dtype, swapped, err := npy.ParseDType(descr)
 	if !fromNumPy || err != nil || dtype.Size != t.size {

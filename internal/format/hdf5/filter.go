@@ -16,6 +16,7 @@ import (
 type filter struct {
 	undo  codec.Func
 	ratio codec.Ratio
+	lack  error // set instead of the above if this reader lacks the filter
 }
 
 // Filters by the numbers that The HDF Group has registered.
@@ -55,30 +56,38 @@ func parseFilters(c *cursor) []filter {
 		if version == 1 {
 			parameterCount = roundUp(parameterCount, 2)
 		}
-		f, err := c.file.newFilter(id, name, c.bytes(4*parameterCount))
-		c.fail(err)
-		filters = append(filters, f)
+		filters = append(filters, c.file.newFilter(id, name, c.bytes(4*parameterCount)))
 	}
 	return filters
 }
 
-func (f *file) newFilter(id int, name string, parameters []byte) (filter, error) {
+func (f *file) newFilter(id int, name string, parameters []byte) filter {
 	switch id {
 	case deflateFilter:
-		return filter{codec.Zlib, codec.DeflateRatio}, nil
+		return filter{undo: codec.Zlib, ratio: codec.DeflateRatio}
 	case shuffleFilter:
-		return filter{unshuffler(int(littleEndian(parameters[:min(4, len(parameters))]))), 1}, nil
+		return filter{undo: unshuffler(int(littleEndian(parameters[:min(4, len(parameters))]))), ratio: 1}
 	case fletcher32Filter:
-		return filter{checkFletcher32, 1}, nil
+		return filter{undo: checkFletcher32, ratio: 1}
 	case lzfFilter:
-		return filter{decodeLZF, lzfRatio}, nil
+		return filter{undo: decodeLZF, ratio: lzfRatio}
 	case bloscFilter:
-		return filter{blosc.Decoder(f.cache), blosc.Ratio}, nil
+		return filter{undo: blosc.Decoder(f.cache), ratio: blosc.Ratio}
 	case zstdFilter:
-		return filter{codec.Zstd, codec.ZstdRatio}, nil
+		return filter{undo: codec.Zstd, ratio: codec.ZstdRatio}
 	default:
-		return filter{}, unsupportedf("filter %d (%q)", id, cmp.Or(unsupportedFilters[id], name))
+		return filter{lack: unsupportedf("filter %d (%q); `h5repack -f GZIP=4 IN OUT` writes a copy without it", id, cmp.Or(unsupportedFilters[id], name))}
 	}
+}
+
+// firstLacking returns the error for the first of filters that this reader lacks, or nil.
+func firstLacking(filters []filter) error {
+	for _, f := range filters {
+		if f.lack != nil {
+			return f.lack
+		}
+	}
+	return nil
 }
 
 // unshuffler accepts an element size of 0 until a chunk needs it. For
@@ -100,12 +109,14 @@ func unshuffler(elementSize int) codec.Func {
 	}
 }
 
+const checksumSize = 4
+
 func checkFletcher32(dst, src []byte) (int, error) {
 	size := len(src) - checksumSize
 	if size < 0 || size > len(dst) {
 		return 0, codec.WrongSize(int64(size), int64(len(dst)))
 	}
-	stored, sum := binary.LittleEndian.Uint32(src[size:]), fletcher32(src[:size])
+	stored, sum := binary.LittleEndian.Uint32(src[size:]), codec.Fletcher32(src[:size])
 	// Before 1.6.3, libhdf5 swapped the bytes of each half on little-endian machines.
 	if stored != sum && stored != sum&0x00ff00ff<<8|sum>>8&0x00ff00ff {
 		return 0, errors.New("fails its fletcher32 checksum")

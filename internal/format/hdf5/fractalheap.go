@@ -3,6 +3,8 @@ package hdf5
 import (
 	"cmp"
 	"errors"
+
+	"github.com/shardfs/shardfs/internal/codec"
 )
 
 // A fractalHeap holds dense links and attributes. Its space is a table of
@@ -108,7 +110,7 @@ func (h *fractalHeap) readDirect(address, size int64) ([]byte, error) {
 		field := c.bytes(checksumSize)
 		stored := littleEndian(field)
 		clear(field)
-		c.require(stored == uint64(lookup3(c.data)), "fails its checksum")
+		c.require(stored == uint64(codec.Lookup3(c.data, 0)), "fails its checksum")
 	}
 	return c.data, c.err
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/codec"
 )
 
 // walkAll reads all metadata below o, and both ends of each dataset. It returns
@@ -63,7 +64,7 @@ func findChecksums(data []byte) []checksummed {
 			continue
 		}
 		for end := start + 8; end <= min(start+longest, len(data)-checksumSize); end++ {
-			if lookup3(data[start:end]) == binary.LittleEndian.Uint32(data[end:]) {
+			if codec.Lookup3(data[start:end], 0) == binary.LittleEndian.Uint32(data[end:]) {
 				checksums = append(checksums, checksummed{start, end})
 				break
 			}
@@ -91,7 +92,7 @@ func FuzzFile(f *testing.F) {
 			data[int(binary.LittleEndian.Uint16(edits))%len(data)] = edits[2]
 		}
 		for _, s := range checksums[i] {
-			binary.LittleEndian.PutUint32(data[s.end:], lookup3(data[s.start:s.end]))
+			binary.LittleEndian.PutUint32(data[s.end:], codec.Lookup3(data[s.start:s.end], 0))
 		}
 		defer limitAllocation(t)()
 		root, err := get(data, "")

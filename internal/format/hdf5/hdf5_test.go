@@ -165,7 +165,7 @@ func TestNamesWhatIsUnsupported(t *testing.T) {
 	for _, generation := range generations {
 		data := sample(t, "structure_"+generation+".h5")
 		for path, want := range map[string]string{
-			"loop": "soft links that loop", "external": `external link to "other.h5"`, "compound": "compound",
+			"loop": "soft links that loop", "external": `external link to "other.h5"`, "compound": `references, in the field "to"`,
 			"null": "null dataspace", "scaleoffset": `6 ("scaleoffset")`, "outside": "external files", "virtual": "virtual datasets",
 		} {
 			_, err := saved(data, "unsupported/"+path)
@@ -176,6 +176,18 @@ func TestNamesWhatIsUnsupported(t *testing.T) {
 		}
 		if _, err := get(data, "unsupported/dangling"); !errors.Is(err, ErrNotFound) {
 			t.Errorf("%s: a dangling link gives %v", generation, err)
+		}
+	}
+}
+
+func TestSaysWhatToDoInstead(t *testing.T) {
+	for path, want := range map[string]string{
+		"unmarked": "opaque elements without a tag", "szip": `("szip"); ` + "`h5repack", "applied_once": `("lz4")`,
+		"pickled": "pickled Python objects (read them with", "many_records": "records with text that must all be read",
+	} {
+		_, err := saved(sample(t, "records_latest.h5"), "unsupported/"+path)
+		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %q", path, err, want)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func parseLayout(c *cursor, address int64) *layout {
 	case class == chunkedClass:
 		l.parseChunked(c)
 	case class == virtualClass:
-		c.fail(unsupportedf("virtual datasets"))
+		c.fail(unsupportedf("virtual datasets (name the files that hold the values, or copy those into a plain dataset with h5py)"))
 	default:
 		c.fail(unsupportedf("layout class %d", class))
 	}

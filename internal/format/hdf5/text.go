@@ -22,29 +22,25 @@ const (
 	textBatch = 256 << 10
 )
 
-func checkText(text string) (string, error) {
-	if len(text) > maxTextSize {
-		return "", unsupportedf("a string of %d bytes, over the limit of %d", len(text), maxTextSize)
-	}
+var errTextExcess = unsupportedf("text that is over %d bytes larger than its file", maxTextExcess)
+
+func checkUTF8(text string) error {
 	if !utf8.ValidString(text) {
-		return "", unsupportedf("text that is not UTF-8")
+		return unsupportedf("text that is not UTF-8")
 	}
-	return text, nil
+	return nil
 }
 
 // fixedText returns a fixed-length string without its padding.
-func fixedText(element []byte) (string, error) {
-	return checkText(strings.TrimRight(string(element), "\x00"))
-}
+func fixedText(element []byte) string { return strings.TrimRight(string(element), "\x00") }
 
 // text returns the variable-length string that a descriptor stands for.
 func (r *heapReader) text(descriptor []byte) (string, error) {
 	text, err := r.value(descriptor, 1)
-	if err != nil {
-		return "", err
+	if text, _, _ = strings.Cut(text, "\x00"); len(text) > maxTextSize {
+		return "", unsupportedf("a string of %d bytes, over the limit of %d", len(text), maxTextSize)
 	}
-	text, _, _ = strings.Cut(text, "\x00")
-	return checkText(text)
+	return text, err
 }
 
 // IsText reports whether the elements are strings, of fixed or variable length.
@@ -52,7 +48,7 @@ func (d *Dataset) IsText() bool {
 	return d.element.form == textForm || d.element.dtype.Kind == npy.Bytes
 }
 
-// Strings returns all elements of a dataset of strings, in C order.
+// Strings returns all elements of a dataset of strings, in C order. They must be UTF-8.
 func (d *Dataset) Strings() ([]string, error) {
 	if !d.IsText() {
 		return nil, d.Errorf("holds %s, not text", d.Type())
@@ -60,13 +56,17 @@ func (d *Dataset) Strings() ([]string, error) {
 	if err := d.CheckLoad(); err != nil {
 		return nil, err
 	}
-	var texts []string
+	var (
+		texts   []string
+		invalid error
+	)
 	err := d.eachText(0, array.Count(d.shape), func(text string, times int) {
+		invalid = cmp.Or(invalid, checkUTF8(text))
 		for range times {
 			texts = append(texts, text)
 		}
 	})
-	return texts, err
+	return texts, cmp.Or(err, d.wrap(invalid))
 }
 
 // eachText visits count strings in order. A batch of equal elements, which is
@@ -75,7 +75,7 @@ func (d *Dataset) eachText(first, count int64, visit func(text string, times int
 	if count > maxTexts {
 		return d.wrap(unsupportedf("%d strings, over the limit of %d", count, maxTexts))
 	}
-	decode := fixedText
+	decode := func(element []byte) (string, error) { return fixedText(element), nil }
 	if d.element.form == textForm {
 		decode = (&heapReader{file: d.file}).text
 	}
@@ -97,7 +97,7 @@ func (d *Dataset) eachText(first, count int64, visit func(text string, times int
 				return d.wrap(err)
 			}
 			if left -= times * max(size, int64(len(text))); left < 0 {
-				return d.wrap(unsupportedf("text that is over %d bytes larger than its file", maxTextExcess))
+				return d.wrap(errTextExcess)
 			}
 			visit(text, int(times))
 		}
@@ -105,40 +105,116 @@ func (d *Dataset) eachText(first, count int64, visit func(text string, times int
 	return nil
 }
 
-// scalarText returns a lone variable-length string as bytes, which is what
-// NumPy makes of the value that h5py gives for it.
-func (d *Dataset) scalarText() (npy.Array, error) {
-	texts, err := d.Strings()
-	if err != nil {
-		return nil, err
-	}
-	element := []byte(cmp.Or(texts[0], "\x00"))
-	return array.Of(npy.DType{Kind: npy.Bytes, Size: len(element)}, d.shape, element), nil
+// A textWidth is what it takes to hold some strings.
+type textWidth struct {
+	characters, bytes int
+	binary            bool // they are served as bytes
 }
 
-// textArray returns variable-length strings as Unicode that is as wide as the longest.
-func (d *Dataset) textArray() (npy.Array, error) {
-	if len(d.shape) == 0 {
-		return d.scalarText()
+func (w *textWidth) include(text string) {
+	w.characters, w.bytes = max(w.characters, utf8.RuneCountInString(text)), max(w.bytes, len(text))
+	w.binary = w.binary || !utf8.ValidString(text)
+}
+
+// dtype returns Unicode if all strings are UTF-8, and otherwise bytes.
+func (w *textWidth) dtype() npy.DType {
+	if w.binary {
+		return array.StringType(npy.Bytes, w.bytes)
 	}
+	return array.TextType(w.characters)
+}
+
+// textArray returns variable-length strings, as wide as the longest.
+func (d *Dataset) textArray() (npy.Array, error) {
 	if err := d.checkScan(); err != nil {
 		return nil, err
 	}
-	width := 0
-	err := d.eachText(0, array.Count(d.shape), func(text string, _ int) { width = max(width, utf8.RuneCountInString(text)) })
-	if err != nil {
+	// A lone string is bytes, which is what NumPy makes of the value that h5py gives for it.
+	width := textWidth{binary: len(d.shape) == 0}
+	if err := d.eachText(0, array.Count(d.shape), func(text string, _ int) { width.include(text) }); err != nil {
 		return nil, err
 	}
-	dtype := array.TextType(width)
+	dtype := width.dtype()
 	if err := array.CheckShape(d.shape, dtype.Size); err != nil {
 		return nil, d.wrap(err)
 	}
 	return array.New(dtype, d.shape, func(dst []byte, first int64) error {
 		return d.eachText(first, int64(len(dst)/dtype.Size), func(text string, times int) {
 			for range times {
-				array.PutText(dst[:dtype.Size], text)
+				array.PutString(dtype.Kind, dst[:dtype.Size], text)
 				dst = dst[dtype.Size:]
 			}
 		})
 	}), nil
+}
+
+// recordsWithText returns the conversion of compound elements in which each
+// variable-length string field is as wide as its longest value.
+func (d *Dataset) recordsWithText() (array.Conversion, error) {
+	widths, err := d.fieldWidths()
+	if err != nil {
+		return array.Conversion{}, err
+	}
+	c, err := d.element.conversion(func(t *datatype) array.Conversion {
+		dtype := widths[t].dtype()
+		return d.textConversion(t, dtype, func(element []byte, text string) error {
+			array.PutString(dtype.Kind, element, text)
+			return nil
+		})
+	})
+	if err == nil {
+		err = array.CheckShape(d.shape, c.To.Size)
+	}
+	return c, d.wrap(err)
+}
+
+// fieldWidths reads all records, with a conversion that only measures their strings.
+func (d *Dataset) fieldWidths() (map[*datatype]*textWidth, error) {
+	// A string takes 16 bytes in a record and at least 24 in the file, unless it is
+	// empty. So this allows for records of 1.5 KiB, however well they compress.
+	const maxExpansion = 64
+	count := array.Count(d.shape)
+	if limit := maxExpansion * (maxUnstoredElements + d.file.size()); count*int64(d.element.size) > limit {
+		return nil, d.wrap(unsupportedf("records with text that must all be read, over the limit of %d bytes for a file of this size", limit))
+	}
+	if err := d.checkScan(); err != nil {
+		return nil, err
+	}
+	widths, left := make(map[*datatype]*textWidth), d.file.size()+maxTextExcess
+	measure, err := d.element.conversion(func(t *datatype) array.Conversion {
+		width := new(textWidth)
+		widths[t] = width
+		return d.textConversion(t, array.Bool, func(_ []byte, text string) error {
+			if left -= int64(len(text)); left < 0 {
+				return errTextExcess
+			}
+			width.include(text)
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, d.wrap(err)
+	}
+	batch := int64(ceilDiv(textBatch, max(measure.StoredSize, measure.To.Size)))
+	records, unused := d.converted(measure), make([]byte, batch*int64(measure.To.Size))
+	for first := int64(0); first < count && err == nil; first += batch {
+		err = records.Read(unused[:min(batch, count-first)*int64(measure.To.Size)], first)
+	}
+	return widths, err
+}
+
+// textConversion returns the conversion that calls put for each string of type t.
+func (d *Dataset) textConversion(t *datatype, to npy.DType, put func(element []byte, text string) error) array.Conversion {
+	return array.Conversion{To: to, StoredSize: t.size, Apply: func(dst, descriptors []byte) error {
+		for heap := (heapReader{file: d.file}); len(dst) > 0; dst, descriptors = dst[to.Size:], descriptors[t.size:] {
+			text, err := heap.text(descriptors[:t.size])
+			if err == nil {
+				err = put(dst[:to.Size], text)
+			}
+			if err != nil {
+				return d.wrap(err)
+			}
+		}
+		return nil
+	}}
 }

@@ -56,6 +56,9 @@ func (d *valueDecoder) element(t *datatype, data []byte) (any, error) {
 	switch t.form {
 	case textForm:
 		text, err := d.heap.text(data)
+		if err == nil {
+			err = checkUTF8(text)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -75,6 +78,12 @@ func (d *valueDecoder) element(t *datatype, data []byte) (any, error) {
 		return d.compound(t, data)
 	case referenceForm:
 		return Reference(littleEndian(data[:d.heap.file.addressSize])), nil
+	case opaqueForm:
+		return nil, unsupportedf("%s", formNames[t.form])
+	case bfloat16Form:
+		single := make([]byte, 4)
+		err := array.FromBFloat16(t.repair != nil).Apply(single, data)
+		return float(single), err
 	}
 	if t.repair != nil {
 		data = slices.Clone(data)
@@ -116,7 +125,8 @@ func scalar(dtype npy.DType, data []byte) (any, error) {
 	case npy.Complex:
 		return []any{float(data[:dtype.Size/2]), float(data[dtype.Size/2:])}, nil
 	case npy.Bytes:
-		return fixedText(data)
+		text := fixedText(data)
+		return text, checkUTF8(text)
 	default:
 		return nil, unsupportedf("values of type %s", dtype)
 	}

@@ -1,15 +1,13 @@
-package hdf5
+package codec
 
 import (
 	"encoding/binary"
 	"math/bits"
 )
 
-const checksumSize = 4
-
-// lookup3 is Bob Jenkins's hash of that name, which guards metadata.
-func lookup3(data []byte) uint32 {
-	seed := 0xdeadbeef + uint32(len(data))
+// Lookup3 is Bob Jenkins's hash of that name, which guards HDF5's metadata.
+func Lookup3(data []byte, seed uint32) uint32 {
+	seed += 0xdeadbeef + uint32(len(data))
 	s := [3]uint32{seed, seed, seed}
 	if len(data) == 0 {
 		return seed
@@ -36,9 +34,9 @@ func lookup3(data []byte) uint32 {
 	return s[2]
 }
 
-// fletcher32 is HDF5's form of that checksum, which guards chunks: it is over
+// Fletcher32 is that checksum in the form of HDF5 and numcodecs: it is over
 // big-endian words, and in ones' complement, so only zeros sum to 0.
-func fletcher32(data []byte) uint32 {
+func Fletcher32(data []byte) uint32 {
 	const (
 		modulus = 0xffff
 		run     = 1 << 20 // bytes that cannot overflow the sums

@@ -2,25 +2,28 @@ package zarrv3
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/codec"
+	"github.com/shardfs/shardfs/npy"
 )
 
-func init() { registry["vlen-utf8"] = addVlenUTF8 }
+func init() {
+	registry["vlen-utf8"] = func(b *builder, _ fields) error { return addVlen(b, textReference, "text") }
+	registry["vlen-bytes"] = func(b *builder, _ fields) error { return addVlen(b, bytesReference, "bytes") }
+}
 
-func addVlenUTF8(b *builder, _ fields) error {
-	if b.dtype != textReference {
-		return errors.New("the array's type is not variable-length text")
+func addVlen(b *builder, reference npy.DType, what string) error {
+	if b.dtype != reference {
+		return fmt.Errorf("the array's type is not variable-length %s", what)
 	}
 	if err := b.serialise(); err != nil {
 		return err
 	}
 	count := int(array.Count(b.shape))
-	tableSize := count * textReference.Size
+	tableSize := count * reference.Size
 	b.add(stage{
 		measure: func(src []byte) uint64 { return uint64(min(tableSize, 2*len(src)) + len(src)) },
 		decode: func(dst, src []byte) (int, error) {
@@ -30,7 +33,7 @@ func addVlenUTF8(b *builder, _ fields) error {
 			if tableSize+len(src) > len(dst) {
 				return 0, codec.ErrTooLong
 			}
-			return tableSize + copy(dst[tableSize:], src), indexStrings(array.As[uint32](dst[:tableSize]), src)
+			return tableSize + copy(dst[tableSize:], src), indexStrings(array.As[uint32](dst[:tableSize]), src, reference == textReference)
 		},
 	}, b.size)
 	return nil
@@ -40,7 +43,7 @@ func addVlenUTF8(b *builder, _ fields) error {
 const lengthSize = 4
 
 // indexStrings notes where each string of a chunk starts and ends.
-func indexStrings(bounds []uint32, chunk []byte) error {
+func indexStrings(bounds []uint32, chunk []byte, isText bool) error {
 	end := lengthSize
 	for i := range len(bounds) / 2 {
 		start := end + lengthSize
@@ -50,7 +53,7 @@ func indexStrings(bounds []uint32, chunk []byte) error {
 		if start > len(chunk) || end > len(chunk) {
 			return fmt.Errorf("string %d is cut off", i)
 		}
-		if !utf8.Valid(chunk[start:end]) {
+		if isText && !utf8.Valid(chunk[start:end]) {
 			return fmt.Errorf("string %d is not UTF-8", i)
 		}
 		bounds[2*i], bounds[2*i+1] = uint32(start), uint32(end)

@@ -1,0 +1,117 @@
+package array
+
+import (
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// What an array that is stored in chunks may offer beside [npy.Array].
+type (
+	// A Gatherer reads scattered rows, which are indexes along the first axis,
+	// chunk by chunk.
+	Gatherer interface {
+		Gather(dst []byte, rows []int64) error
+	}
+	// A Prefetcher can decode a flat range into the cache.
+	Prefetcher interface {
+		Prefetch(first, count int64, stop <-chan struct{}) error
+	}
+	// A Streamer has a cheaper form for a sequential reader.
+	Streamer interface {
+		Stream(closed <-chan struct{}) npy.Array
+	}
+)
+
+// Gather fills dst with the given rows of a, in the best way that a offers.
+func Gather(a npy.Array, dst []byte, rows []int64) error {
+	if g, ok := a.(Gatherer); ok {
+		return g.Gather(dst, rows)
+	}
+	width := rowWidth(a)
+	size := width * int64(a.DType().Size)
+	return parallel.For(len(rows), parallel.Cores, func(i int) error { return a.Read(dst[int64(i)*size:][:size], rows[i]*width) })
+}
+
+// rowWidth returns the number of elements in a row. A scalar is one row.
+func rowWidth(a npy.Array) int64 { return Count(a.Shape()[min(1, len(a.Shape())):]) }
+
+// A Converted array has the elements of another, after a conversion whose Apply
+// is set. It is a [Gatherer], a [Prefetcher] and a [Streamer] as far as the other is.
+type Converted struct {
+	Stored npy.Array
+	Conversion
+	// Cache lends the room for stored elements.
+	Cache *cache.Cache
+}
+
+// DType implements [npy.Array].
+func (c *Converted) DType() npy.DType { return c.To }
+
+// Shape implements [npy.Array].
+func (c *Converted) Shape() []int64 { return c.Stored.Shape() }
+
+// Read implements [npy.Array].
+func (c *Converted) Read(dst []byte, first int64) error {
+	return c.convert(dst, 1, func(stored []byte, done, _ int) error { return c.Stored.Read(stored, first+int64(done)) })
+}
+
+// Gather implements [Gatherer].
+func (c *Converted) Gather(dst []byte, rows []int64) (err error) {
+	width := int(rowWidth(c))
+	dst = dst[:len(rows)*width*c.To.Size]
+	if width*c.StoredSize <= scratchLimit(dst) {
+		return c.convert(dst, width, func(stored []byte, done, n int) error { return Gather(c.Stored, stored, rows[done:done+n]) })
+	}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = c.Read(dst[i*width*c.To.Size:][:width*c.To.Size], rows[i]*int64(width))
+	}
+	return err
+}
+
+// scratchLimit returns how many stored bytes are read at once for dst. Records
+// that are mostly padding can be any number of times larger than they are served.
+func scratchLimit(dst []byte) int { return max(len(dst), 1<<20) }
+
+// convert fills dst, which holds whole units of width elements. It calls read for
+// n stored units at a time, with the number of those that are done.
+func (c *Converted) convert(dst []byte, width int, read func(stored []byte, done, n int) error) error {
+	if len(dst) == 0 {
+		return nil
+	}
+	size, storedSize := width*c.To.Size, width*c.StoredSize
+	total := len(dst) / size
+	step := min(max(scratchLimit(dst)/storedSize, 1), total)
+	scratch, err := c.Cache.Scratch(step * storedSize)
+	if err != nil {
+		return err
+	}
+	defer scratch.Release()
+	for done := 0; done < total; done += step {
+		n := min(step, total-done)
+		stored := scratch.Bytes()[:n*storedSize]
+		if err := read(stored, done, n); err != nil {
+			return err
+		}
+		if err := c.Apply(dst[done*size:][:n*size], stored); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Prefetch implements [Prefetcher].
+func (c *Converted) Prefetch(first, count int64, stop <-chan struct{}) error {
+	if p, ok := c.Stored.(Prefetcher); ok {
+		return p.Prefetch(first, count, stop)
+	}
+	return nil
+}
+
+// Stream implements [Streamer].
+func (c *Converted) Stream(closed <-chan struct{}) npy.Array {
+	if s, ok := c.Stored.(Streamer); ok {
+		return &Converted{s.Stream(closed), c.Conversion, c.Cache}
+	}
+	return c
+}
