@@ -81,7 +81,7 @@ func TestASourceWithAListOfItsOwnIsStillRead(t *testing.T) {
 
 func TestTarIsCompressedByItsName(t *testing.T) {
 	t.Parallel()
-	for suffix, program := range map[string]string{".tar": "cat", ".tar.gz": "gzip -d", ".tar.zst": "zstd -d"} {
+	for suffix, program := range map[string]string{".tar": "cat", ".tar.gz": "gzip -d", ".tgz": "gzip -d", ".tar.zst": "zstd -d"} {
 		t.Run(suffix, func(t *testing.T) {
 			if _, err := exec.LookPath(strings.Fields(program)[0]); err != nil {
 				t.Skip(err)

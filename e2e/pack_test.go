@@ -104,6 +104,10 @@ func TestTheSamplePacksFromEveryKindOfSource(t *testing.T) {
 		snapshotOf(t, mount(t, pack(t, sources...))+"/p2").mustEqual(t, snapshotOf(t, original+"/p2"))
 	}
 	snapshotOf(t, mount(t, pack(t, files+"/p1"))+"/p1").mustEqual(t, snapshotOf(t, original+"/p1"))
+	const one = "/p2/radicals/OH_0_2"
+	for _, source := range []string{files + one, npz + one + ".npz"} {
+		snapshotOf(t, mount(t, pack(t, source))+one).mustEqual(t, snapshotOf(t, original+one))
+	}
 
 	where := "--where=mult == 2 && \"O\" in elements"
 	snapshotOf(t, exportP2(t, pack(t, where, npz))).mustEqual(t, snapshotOf(t, exportP2(t, where, sample("store"))))

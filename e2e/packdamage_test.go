@@ -167,3 +167,12 @@ func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
 	})
 	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2.npz/coords.npy", "checksum")
 }
+
+func TestPackChecksAnExportAgainstItsList(t *testing.T) {
+	exported := exportP2(t, "--checksums", "--dataset", "radicals", sample("store"))
+	pack(t, exported)
+	edit(t, exported+"/p2/radicals/OH_0_2/forces.npy", flipping(-8))
+	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2/forces.npy", "SHA-256")
+	noError(t, os.Remove(exported+"/SHA256SUMS"))
+	pack(t, exported)
+}

@@ -58,9 +58,9 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 func (e *exporter) compressor(w io.Writer) (io.WriteCloser, error) {
 	switch extension := filepath.Ext(e.To); {
 	case e.DryRun:
-	case extension == ".gz":
+	case extension == ".gz", extension == ".tgz":
 		return gzip.NewWriter(w), nil
-	case extension == ".zst":
+	case extension == ".zst", extension == ".tzst":
 		return zstd.NewWriter(w)
 	}
 	return nopCloser{w}, nil

@@ -25,6 +25,11 @@ type destination struct {
 	manifest   *manifest.Manifest
 }
 
+// newDestination returns one whose manifest lists no shard yet.
+func newDestination(opts Options) *destination {
+	return &destination{opts.To, opts.Tier, &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}}
+}
+
 func (d *destination) path(below string) string { return filepath.Join(d.root, d.tier, below) }
 
 // stagingPrefix starts the temporary name of a shard or, given "", of the tier.
@@ -37,9 +42,6 @@ func (d *destination) stagingPrefix(below string) string {
 // check refuses a destination that holds anything but this pack, and reports
 // whether it has been begun.
 func (d *destination) check() (begun bool, err error) {
-	if err := d.refuseOthers(); err != nil {
-		return false, err
-	}
 	entries, err := readDir(d.root)
 	if err != nil {
 		return false, err

@@ -57,6 +57,11 @@ type packer struct {
 
 // Run packs the datasets.
 func Run(datasets []*Dataset, opts Options) (Totals, error) {
+	if opts.To != "" { // planning may take minutes, and this needs no plan
+		if err := newDestination(opts).refuseOthers(); err != nil {
+			return Totals{}, err
+		}
+	}
 	shards, err := planShards(datasets, opts.ShardSize, opts.Log.Logger)
 	if err != nil {
 		return Totals{}, err
@@ -68,8 +73,7 @@ func Run(datasets []*Dataset, opts Options) (Totals, error) {
 }
 
 func run(shards []*shard, opts Options) (totals Totals, err error) {
-	p := &packer{Options: opts, to: &destination{root: opts.To, tier: opts.Tier}}
-	p.to.manifest = &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}
+	p := &packer{Options: opts, to: newDestination(opts)}
 	for _, s := range shards {
 		p.to.manifest.Shards = append(p.to.manifest.Shards, s.Shard)
 	}

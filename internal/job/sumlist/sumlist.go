@@ -67,7 +67,14 @@ func Read(path string) iter.Seq2[Entry, error] {
 			return
 		}
 		defer file.Close()
-		lines := bufio.NewScanner(file) // its limit of 64 KiB is above that of a path
+		Parse(file, path)(yield)
+	}
+}
+
+// Parse is [Read] for a list that is open. Its errors start with path.
+func Parse(list io.Reader, path string) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		lines := bufio.NewScanner(list) // its limit of 64 KiB is above that of a path
 		for number := 1; lines.Scan(); number++ {
 			var malformed error
 			entry, ok := parseLine(lines.Text())
@@ -113,6 +120,13 @@ func Name(part plan.Part) string {
 	return fmt.Sprintf(partName, part.Index, part.Count)
 }
 
+// PartOf is the inverse of [Name].
+func PartOf(name string) (part plan.Part, ok bool) {
+	part.Count = 1
+	_, _ = fmt.Sscanf(name, partName, &part.Index, &part.Count) // checked by writing the name back
+	return part, Name(part) == name && part.Index >= 0 && part.Index < part.Count && part.Count <= plan.MaxParts
+}
+
 // Find returns the parts that have a list in dir. A dir that does not exist has none.
 func Find(dir string) ([]plan.Part, error) {
 	entries, err := os.ReadDir(dir)
@@ -121,9 +135,7 @@ func Find(dir string) ([]plan.Part, error) {
 	}
 	var parts []plan.Part
 	for _, entry := range entries {
-		part := plan.Part{Count: 1}
-		_, _ = fmt.Sscanf(entry.Name(), partName, &part.Index, &part.Count) // checked by writing the name back
-		if Name(part) == entry.Name() && part.Index >= 0 && part.Index < part.Count && part.Count <= plan.MaxParts {
+		if part, ok := PartOf(entry.Name()); ok {
 			parts = append(parts, part)
 		}
 	}

@@ -25,8 +25,8 @@ type calculation struct {
 // A reader fills dst from a calculation's rows of a stored array.
 type reader func(dst []byte, first int64) error
 
-func read(at location) (*calculation, error) {
-	files, err := listFiles(at)
+func (f *Folder) read(at location) (*calculation, error) {
+	files, err := listFiles(at, f.sums)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func read(at location) (*calculation, error) {
 // open checks the types and shapes of a calculation's files. Their numbers are
 // checked when they are read.
 func (f *Folder) open(at location) (*pack.Calculation, error) {
-	c, err := read(at)
+	c, err := f.read(at)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (c *calculation) shouldHave(quantity, spin string) bool {
 }
 
 // with opens a file for one read of a stored array. The read that starts at the
-// beginning also checks the file's CRC, so that this is done once.
+// beginning also tests the file's checksum, so that this is done once.
 func (f *files) with(name string, first int64, use func(*npyFile) error) error {
 	a, err := f.openArray(name)
 	if err != nil {
@@ -156,7 +156,7 @@ func (f *files) with(name string, first int64, use func(*npyFile) error) error {
 	}
 	defer a.CloseIdle()
 	if first == 0 {
-		if err := a.checkCRC(); err != nil {
+		if err := f.check(a.opened); err != nil {
 			return err
 		}
 	}

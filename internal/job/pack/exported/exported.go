@@ -28,6 +28,7 @@ type Folder struct {
 	// tiers are the folders of the tiers. Without any, loose has all calculations.
 	tiers map[string]source.Path
 	loose []location
+	sums  listedSums
 
 	layouts   sync.Map // of *layout, by attributes and types
 	templates pack.Templates
@@ -37,24 +38,37 @@ type Folder struct {
 // Open returns the export at root, or false if root looks like anything else.
 func Open(root source.Path, log *slog.Logger) (*Folder, bool, error) {
 	f := &Folder{root: root, log: log, tiers: make(map[string]source.Path)}
+	info, err := root.Stat()
+	if err != nil {
+		return nil, false, err
+	}
+	if !info.IsDir {
+		name, isNPZ := strings.CutSuffix(root.Base(), npzSuffix)
+		if !isNPZ {
+			return nil, false, nil
+		}
+		f.loose = []location{{path: root, isNPZ: true, name: name}}
+		return f, true, f.placeLoose()
+	}
 	if is, err := f.recognise(); !is || err != nil {
 		return nil, false, err
 	}
 	if len(f.tiers) > 0 {
-		return f, true, nil
+		f.sums, err = readListedSums(root)
+		return f, true, err
+	}
+	if f.loose, err = f.walk(root, "", 0); err != nil {
+		return nil, true, err
 	}
 	return f, true, f.placeLoose()
 }
 
 // placeLoose finds out where calculations belong that are not below a tier's
 // folder. As with a part of a store, their content says so.
-func (f *Folder) placeLoose() (err error) {
-	if f.loose, err = f.walk(f.root, "", 0); err != nil {
-		return err
-	}
+func (f *Folder) placeLoose() error {
 	return parallel.For(len(f.loose), parallel.IO, func(i int) error {
 		at := &f.loose[i]
-		c, err := read(*at)
+		c, err := f.read(*at)
 		if err != nil {
 			return err
 		}

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/npyfile"
 	"github.com/shardfs/shardfs/internal/source"
 )
@@ -26,6 +24,7 @@ const (
 // hold nothing open, since a shard has thousands of calculations.
 type files struct {
 	at      location
+	sums    listedSums
 	members []member // sorted by name
 	// stamp has the sizes and times of the files.
 	stamp []int64
@@ -39,8 +38,8 @@ type member struct {
 	crc          uint32 // only in an archive
 }
 
-func listFiles(at location) (*files, error) {
-	f := &files{at: at}
+func listFiles(at location, sums listedSums) (*files, error) {
+	f := &files{at: at, sums: sums}
 	list := f.listArchive
 	if !at.isNPZ {
 		list = func() error { return f.listFolder("") }
@@ -116,8 +115,7 @@ func (f *files) has(name string) bool {
 type opened struct {
 	*source.File
 	member
-	location  string
-	inArchive bool
+	location string
 }
 
 func (f *files) open(name string) (*opened, error) {
@@ -137,28 +135,10 @@ func (f *files) open(name string) (*opened, error) {
 		file.CloseIdle()
 		return nil, fmt.Errorf("%s has changed since pack started", at)
 	}
-	return &opened{file, f.members[i], f.locate(name), f.at.isNPZ}, nil
+	return &opened{file, f.members[i], f.locate(name)}, nil
 }
 
 func (o *opened) content() *io.SectionReader { return io.NewSectionReader(o.File, o.offset, o.size) }
-
-var copyBuffers = parallel.Stack[[]byte]{Limit: 2 * parallel.Cores, New: func() []byte { return make([]byte, 256<<10) }}
-
-// checkCRC keeps damage to an archive from getting the checksums of a store.
-func (o *opened) checkCRC() error {
-	if !o.inArchive {
-		return nil
-	}
-	sum, buffer := crc32.NewIEEE(), copyBuffers.Get()
-	defer copyBuffers.Put(buffer)
-	if _, err := io.CopyBuffer(sum, o.content(), buffer); err != nil {
-		return err
-	}
-	if sum.Sum32() != o.crc {
-		return fmt.Errorf("%s: %w", o.location, zip.ErrChecksum)
-	}
-	return nil
-}
 
 // maxScalarsSize is far above the 4,096 columns of each kind that a shard may have.
 const maxScalarsSize = 16 << 20
@@ -180,7 +160,7 @@ func (f *files) readScalars() (*scalars, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.location, err)
 	}
-	return s, o.checkCRC()
+	return s, f.check(o)
 }
 
 // An npyFile is an opened member that holds an array.

@@ -43,10 +43,6 @@ const (
 // recognise tells an export from a store, which has the same folders down to
 // its datasets. It notes the tiers.
 func (f *Folder) recognise() (bool, error) {
-	info, err := f.root.Stat()
-	if err != nil || !info.IsDir {
-		return false, err
-	}
 	var tops []source.Path
 	for _, tier := range omol.Tiers {
 		dir := f.root.Join(tier)
