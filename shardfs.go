@@ -19,6 +19,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/catalog"
@@ -45,6 +46,11 @@ var (
 type Options struct {
 	// CacheSize is how many bytes of decoded data to keep; by default 512 MiB.
 	CacheSize int64
+	// DiskCache is how many bytes of remote sources to keep in $SHARDFS_CACHE_DIR;
+	// by default 2 GiB, and none if it is negative.
+	DiskCache int64
+	// StallTimeout is how long a server may send nothing; by default 30 seconds.
+	StallTimeout time.Duration
 	// Log takes warnings, and the shards that are left out because they are
 	// incomplete or damaged. It defaults to [slog.Default].
 	Log *slog.Logger
@@ -90,15 +96,16 @@ type FS struct {
 	close func()
 }
 
-// Open returns the tree of the sources, each of which is PATH or NAME=PATH. It
-// reads little until the tree is walked. Once ctx is done, every read that needs
+// Open returns the tree of the sources, each of which is PATH or NAME=PATH.
+// PATH may be one of the URLs that docs/remote.md describes. Open reads little
+// until the tree is walked. Once ctx is done, every read that needs
 // a source fails.
 func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 	switch {
 	case len(sources) == 0:
 		return nil, errors.New("shardfs: a source is needed")
-	case opts.CacheSize < 0 || opts.Sample < 0 || opts.BatchSize < 0 || opts.Epochs < 0:
-		return nil, errors.New("shardfs: CacheSize, Sample, BatchSize and Epochs must not be negative")
+	case opts.CacheSize < 0 || opts.Sample < 0 || opts.BatchSize < 0 || opts.Epochs < 0 || opts.StallTimeout < 0:
+		return nil, errors.New("shardfs: CacheSize, Sample, BatchSize, Epochs and StallTimeout must not be negative")
 	}
 	parsed := make([]catalog.Source, len(sources))
 	for i, arg := range sources {
@@ -106,7 +113,14 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	c := cache.New(cmp.Or(opts.CacheSize, catalog.DefaultCacheSize))
-	catalog.Connect(ctx, parsed, c)
+	log := cmp.Or(opts.Log, slog.Default())
+	err := catalog.Connect(ctx, parsed, c, catalog.RemoteOptions{
+		CacheDir: catalog.DefaultCacheDir(), DiskCacheSize: max(cmp.Or(opts.DiskCache, catalog.DefaultDiskCacheSize), 0), StallTimeout: opts.StallTimeout, Log: log,
+	})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
 	f := &FS{close: func() {
 		cancel()
 		for _, s := range parsed {
@@ -114,7 +128,7 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 		}
 		c.Close()
 	}}
-	opened, err := catalog.Open(cmp.Or(opts.Log, slog.Default()), parsed, opts.internal())
+	opened, err := catalog.Open(log, parsed, opts.internal())
 	if err != nil {
 		f.close()
 		return nil, err
@@ -125,7 +139,7 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 
 func (o Options) internal() *catalog.Options {
 	return &catalog.Options{
-		Store: omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: o.Partial}, Kind: o.Kind, Strict: o.Strict,
+		Store: omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Strict: o.Strict,
 		Tier: o.Tier, Only: nilIfEmpty(o.Only), With: o.With,
 		Query:     query.Query{Datasets: nilIfEmpty(o.Datasets), Where: nilIfEmpty(o.Where), Sample: o.Sample, Seed: uint64(o.Seed)},
 		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,

@@ -120,6 +120,9 @@ func (l *locator) find(position []int64) (s section, found bool, err error) {
 	return s, true, p.checkStored(s)
 }
 
+// maxAnnounced keeps a small read from fetching all of a huge chunk.
+const maxAnnounced = 16 << 20
+
 // chunk implements [grid.Locator] for elements of a fixed size.
 func (l *locator) chunk(position []int64) (grid.Chunk, error) {
 	s, found, err := l.find(position)
@@ -127,6 +130,10 @@ func (l *locator) chunk(position []int64) (grid.Chunk, error) {
 		return grid.Chunk{}, err
 	}
 	p := l.pipeline.innermost()
+	// From a server, all of a chunk arrives sooner than its head and then some blocks.
+	if len(p.stages) > 0 && s.size <= maxAnnounced {
+		source.Announce(s.source, s.offset, s.size)
+	}
 	switch {
 	case len(p.stages) == 0:
 		return grid.Chunk{Plain: s}, nil

@@ -43,6 +43,9 @@ func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (
 	if adjust != nil {
 		adjust(&spec.options)
 	}
+	if err := spec.connect(c.Context, stderrLog()); err != nil {
+		return nil, err
+	}
 	opened, err := spec.open(stderrLog())
 	return &job{opened, spec}, err
 }
@@ -52,7 +55,7 @@ func (j *job) outcome(err error) error { return cmp.Or(err, j.Log.Err()) }
 
 // startJobAt takes SOURCE... PATH, and returns the path as [io/fs] spells it.
 func startJobAt(c *cli.Context, args []string) (*job, string, error) {
-	if len(args) < 2 {
+	if len(args) < 2 || catalog.ParseSource(args[len(args)-1]).IsRemote() {
 		return nil, "", usagef(c, "a SOURCE and a PATH in its tree are needed")
 	}
 	j, err := startJob(c, args[:len(args)-1], nil)

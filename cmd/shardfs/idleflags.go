@@ -16,10 +16,14 @@ type flagScope struct {
 	kinds []string
 	// with, if set, names flags of which any gives this one an effect anyway.
 	with []string
+	// remote means that it has an effect on any source that is a URL.
+	remote bool
 }
 
 // flagScopes lacks the flags that select calculations, which are an error without any.
 var flagScopes = []flagScope{
+	{name: "disk-cache", remote: true},
+	{name: "stall-timeout", remote: true},
 	{name: "density", kinds: []string{"calculations"}},
 	{name: "partial", kinds: []string{"calculations"}},
 	{name: "physics", kinds: []string{"calculations"}},
@@ -44,10 +48,13 @@ func scopedFlags(c *cli.Context) []flagScope {
 
 func warnOfIdleFlags(log *slog.Logger, flags []flagScope, sources []catalog.Source) {
 	for _, flag := range flags {
-		if slices.ContainsFunc(sources, func(s catalog.Source) bool { return slices.Contains(flag.kinds, s.Kind) }) {
+		if slices.ContainsFunc(sources, func(s catalog.Source) bool { return slices.Contains(flag.kinds, s.Kind) || flag.remote && s.IsRemote() }) {
 			continue
 		}
 		needs := slices.Clone(flag.kinds)
+		if flag.remote {
+			needs = append(needs, "a URL")
+		}
 		for _, other := range flag.with {
 			needs = append(needs, dashed(other))
 		}

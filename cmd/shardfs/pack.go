@@ -23,7 +23,7 @@ var packFilters = []string{"where", "dataset", "ids", "exclude-ids"}
 
 func packCommand() *cli.Command {
 	// A store holds whole calculations, so the flags that choose or add files do not apply.
-	taken := slices.Concat(packFilters, []string{"sample", "seed", "tier", "strict", "cache-size"})
+	taken := slices.Concat(packFilters, []string{"sample", "seed", "tier", "strict", "cache-size", "disk-cache", "stall-timeout"})
 	return &cli.Command{
 		Name:      "pack",
 		Usage:     "write chosen calculations as a new store, with checksums",
@@ -57,6 +57,7 @@ func packSources(c *cli.Context) error {
 	for _, s := range spec.sources {
 		opts.Provenance.Sources = append(opts.Provenance.Sources, s.Path)
 	}
+	opts.Remote = spec.isRemote()
 	in, err := openPackInput(c.Context, spec)
 	if err != nil {
 		return err

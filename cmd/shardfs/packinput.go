@@ -23,6 +23,9 @@ type packInput struct {
 
 func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
 	in := &packInput{tier: spec.options.Tier, log: omission.NewLog(stderrLog())}
+	if err := spec.connect(ctx, in.log.Logger); err != nil {
+		return nil, err
+	}
 	stores, err := in.addExports(spec.sources)
 	if err != nil {
 		return nil, err
@@ -36,13 +39,12 @@ func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
 			return nil, err
 		}
 		defer func() { _ = os.RemoveAll(outlineDir) }() // it is in a place for temporary files
-		added := []catalog.Source{catalog.ParseSource(outlineDir)}
-		catalog.Connect(ctx, added, spec.cache)
-		outlineDir = added[0].Path
+		added := catalog.Local(ctx, catalog.ParseSource(outlineDir).Path, spec.cache)
+		outlineDir = added.Path
 		if outline, err = pack.WriteOutline(in.datasets, outlineDir, in.tier); err != nil {
 			return nil, err
 		}
-		stores, in.datasets, spec.options.Store.IndexDir = append(stores, added...), nil, ""
+		stores, in.datasets, spec.options.Store.IndexDir = append(stores, added), nil, ""
 	}
 	if stores == nil {
 		return in, nil

@@ -83,5 +83,6 @@ func (j *job) plan(part plan.Part) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.Workers = j.spec.workers()
 	return p, p.Keep(part)
 }

@@ -37,6 +37,9 @@ func prepare(c *cli.Context) error {
 	if len(args) != 1 {
 		return usagef(c, "one EXPERIMENT is needed")
 	}
+	if catalog.IsURL(args[0]) {
+		return usagef(c, "prepare writes into the EXPERIMENT, so that must be a local folder")
+	}
 	cacheSize, err := parseCacheSize(c)
 	if err != nil {
 		return err
@@ -45,11 +48,10 @@ func prepare(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	experiment := []catalog.Source{{Path: path}}
-	catalog.Connect(c.Context, experiment, cache.New(cacheSize))
+	experiment := catalog.Local(c.Context, path, cache.New(cacheSize))
 	var bars progress.Tasks
 	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles"), Progress: bars.Show}
-	done, err := cells.Prepare(experiment[0].Files.Root(), opts)
+	done, err := cells.Prepare(experiment.Files.Root(), opts)
 	bars.Finish()
 	if err != nil {
 		return err

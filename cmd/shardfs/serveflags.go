@@ -39,11 +39,16 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 		return t, usagef(c, "at least one SOURCE and a MOUNTPOINT are needed")
 	}
 	t.sources, t.point = args[:len(args)-1], args[len(args)-1]
-	paths := make([]string, len(t.sources))
-	for i, arg := range t.sources {
-		paths[i] = catalog.ParseSource(arg).Path
+	if catalog.ParseSource(t.point).IsRemote() {
+		return t, usagef(c, "the last argument must be the MOUNTPOINT, but it is a URL; add an empty folder after the sources")
 	}
-	t.options = mount.Options{Source: paths[0], AllowOther: c.Bool("allow-other")}
+	var paths []string
+	for _, arg := range t.sources {
+		if s := catalog.ParseSource(arg); !s.IsRemote() {
+			paths = append(paths, s.Path)
+		}
+	}
+	t.options = mount.Options{Source: catalog.ParseSource(t.sources[0]).Path, AllowOther: c.Bool("allow-other")}
 	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {
 		return t, err
 	}
@@ -62,14 +67,13 @@ func refuseSourceAsMountpoint(c *cli.Context, point string) error {
 	if child.IsChild() { // the parent has checked, and the mount may be waiting for this process
 		return nil
 	}
-	last := []catalog.Source{catalog.ParseSource(point)}
-	isMounted := func() bool { _, err := mount.At(last[0].Path); return err == nil }
+	last := catalog.Local(c.Context, catalog.ParseSource(point).Path, cache.New(minCacheSize))
+	isMounted := func() bool { _, err := mount.At(last.Path); return err == nil }
 	if isMounted() {
 		return nil
 	}
-	catalog.Connect(c.Context, last, cache.New(minCacheSize))
 	// Another rank may have mounted there in the meantime, and a tree can look like a source.
-	if what, ok := catalog.FindData(last[0].Files.Root()); ok && !isMounted() {
+	if what, ok := catalog.FindData(last.Files.Root()); ok && !isMounted() {
 		return usagef(c, "the last argument must be the MOUNTPOINT, but a mount on %s would hide the source %s; add an empty folder after the sources", point, what)
 	}
 	return nil
@@ -83,13 +87,18 @@ func serve(c *cli.Context, t target, mode daemon.Mode) error {
 		return err
 	}
 	open := func(log *slog.Logger) (views.Dir, []daemon.Source, error) {
+		if spec.sources[0].Files != nil {
+			spec.renew()
+		} else if err := spec.connect(c.Context, log); err != nil {
+			return nil, nil, err
+		}
 		opened, err := spec.open(log)
 		if err != nil {
 			return nil, nil, err
 		}
 		sources := make([]daemon.Source, len(opened.Sources))
 		for i, s := range opened.Sources {
-			sources[i] = daemon.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Files: s.Files}
+			sources[i] = daemon.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Files: s.Files, Connection: s.Connection}
 		}
 		return opened.Root, sources, nil
 	}

@@ -21,7 +21,7 @@ func sharedSettings(c *cli.Context, t target) (share.Settings, error) {
 	sources := make([]string, len(t.sources))
 	for i, arg := range t.sources {
 		source := catalog.ParseSource(arg)
-		sources[i] = source.Name + "=" + source.Path
+		sources[i] = source.Name + "=" + source.Identity()
 	}
 	settings := share.Settings{
 		"the sources":            quoteAll(sources),

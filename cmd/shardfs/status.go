@@ -20,7 +20,8 @@ func statusCommand() *cli.Command {
 		Name:      "status",
 		Usage:     "report on one live mount, or on all of yours",
 		ArgsUsage: "[MOUNTPOINT]",
-		Description: `Shows the sources and any that is stalled, the log's place, cache use, bytes served and recent errors.
+		Description: `Shows the sources and any that is stalled, what remote ones have fetched,
+the log's place, cache use, bytes served and recent errors.
 The exit status is 1 if a mount does not answer.
 
 Examples:
@@ -87,7 +88,13 @@ func printStatus(s *daemon.Status) {
 	fmt.Println(s.Mountpoint)
 	for _, source := range s.Sources {
 		row("source", "%s (%s)", source.Path, source.Kind)
-		if stall := source.Stalled; stall != nil {
+		if t := source.Remote; t != nil {
+			row("fetched", "%s in %d requests, retries: %d, from the disk cache: %s", size(t.Bytes), t.Requests, t.Retries, size(t.FromDisk))
+			row("quota", "waits: %d, %.0f s in all", t.Waits, t.WaitedSeconds)
+		}
+		if t := source.Remote; t != nil && !t.WaitingUntil.IsZero() {
+			row("waiting", "the server's quota of requests is used up for another %.0f s", time.Until(t.WaitingUntil).Seconds())
+		} else if stall := source.Stalled; stall != nil {
 			row("stalled", "%s has not answered for %.0f s (%s %s)", source.Path, stall.Seconds, stall.Operation, stall.Path)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"log/slog"
 	"math"
 	"slices"
@@ -10,14 +11,17 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 	"github.com/shardfs/shardfs/views/batches"
 )
 
 const (
 	selecting = "Selecting calculations:"
 	finding   = "Finding the data:"
+	fetching  = "Remote sources:"
 	shaping   = "Shaping the tree:"
 
 	minCacheSize = 1 << 20
@@ -27,6 +31,9 @@ const (
 func treeFlags() []cli.Flag {
 	return []cli.Flag{
 		cacheSizeFlag(),
+
+		&cli.StringFlag{Category: fetching, Name: "disk-cache", Value: "2GiB", Usage: "keep at most `SIZE` of what was fetched in $SHARDFS_CACHE_DIR; 0 turns that off"},
+		&cli.DurationFlag{Category: fetching, Name: "stall-timeout", Value: fetch.DefaultTimeout, Usage: "fail a read once a server has sent nothing for `TIME`"},
 
 		&cli.StringFlag{Category: finding, Name: "kind", Usage: "take each source for a `KIND`: " + strings.Join(catalog.Kinds(), ", ")},
 		&cli.BoolFlag{Category: finding, Name: "partial", Usage: "serve shards of which only some arrays were downloaded"},
@@ -70,6 +77,31 @@ type treeSpec struct {
 	options catalog.Options
 	scoped  []flagScope
 	cache   *cache.Cache
+	remote  catalog.RemoteOptions
+}
+
+// connect must come before open.
+func (s *treeSpec) connect(ctx context.Context, log *slog.Logger) error {
+	s.remote.Log = log
+	return catalog.Connect(ctx, s.sources, s.cache, s.remote)
+}
+
+// renew has the next tree take the current version of remote sources.
+func (s *treeSpec) renew() {
+	for i := range s.sources {
+		s.sources[i].Files = s.sources[i].Files.Renewed()
+	}
+}
+
+func (s *treeSpec) isRemote() bool { return slices.ContainsFunc(s.sources, catalog.Source.IsRemote) }
+
+// workers returns how many files a command works on at once. Half of them wait
+// for the storage at any time, and nearly all if that is remote.
+func (s *treeSpec) workers() int {
+	if s.isRemote() {
+		return parallel.IO
+	}
+	return 2 * parallel.Cores
 }
 
 func (s *treeSpec) open(log *slog.Logger) (*catalog.Catalog, error) {
@@ -91,7 +123,7 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		return nil, err
 	}
 	spec := &treeSpec{scoped: scopedFlags(c), cache: cache.New(cacheSize), options: catalog.Options{
-		Store:  omol.Options{IndexDir: catalog.DefaultIndexDir(), Partial: c.Bool("partial")},
+		Store:  omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: c.Bool("partial")},
 		Kind:   c.String("kind"),
 		Strict: c.Bool("strict"),
 		Tier:   c.String("tier"),
@@ -108,7 +140,9 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	for _, arg := range sources {
 		spec.sources = append(spec.sources, catalog.ParseSource(arg))
 	}
-	catalog.Connect(c.Context, spec.sources, spec.cache)
+	if spec.remote, err = parseRemoteFlags(c); err != nil {
+		return nil, err
+	}
 	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
 		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
 	}
@@ -123,6 +157,18 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	}
 	spec.options.Query, err = parseQuery(c)
 	return spec, err
+}
+
+func parseRemoteFlags(c *cli.Context) (catalog.RemoteOptions, error) {
+	size, err := humanize.ParseBytes(c.String("disk-cache"))
+	opts := catalog.RemoteOptions{CacheDir: catalog.DefaultCacheDir(), DiskCacheSize: int64(size), StallTimeout: c.Duration("stall-timeout")}
+	switch {
+	case err != nil || size > math.MaxInt64 || size != 0 && size < minCacheSize:
+		return opts, usagef(c, "--disk-cache %q is neither 0 nor a size of at least 1MiB, such as 20GiB", c.String("disk-cache"))
+	case opts.StallTimeout <= 0:
+		return opts, usagef(c, "--stall-timeout is a time above 0, such as 30s or 5m")
+	}
+	return opts, nil
 }
 
 func parseBatches(c *cli.Context) (batches.Options, error) {

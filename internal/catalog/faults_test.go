@@ -148,7 +148,7 @@ func TestAStalledSourceDelaysNoOther(t *testing.T) {
 	slow, backend := connect(t, dir)
 	other := ParseSource(sample("store"))
 	others := []Source{other, ParseSource(sample("training.zarr"))}
-	Connect(t.Context(), others, slow.Files.Root().Cache())
+	must(t, Connect(t.Context(), others, slow.Files.Root().Cache(), RemoteOptions{}))
 	c, err := Open(sourcetest.NewLog().Logger, append(others, slow), &Options{})
 	must(t, err)
 	files := tree.FS(c.Root)

@@ -2,44 +2,70 @@ package catalog
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/diskcache"
 	"github.com/shardfs/shardfs/internal/source/local"
+	"github.com/shardfs/shardfs/internal/source/remote"
+	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 	"github.com/shardfs/shardfs/internal/source/zip"
 )
 
 // A Source is one SOURCE of a command line.
 type Source struct {
 	Name string
-	// Path is absolute.
+	// Path is absolute, or a URL without its credentials.
 	Path string
 	// Kind is set once the source is recognised.
 	Kind string
 	// Files is set by [Connect].
 	Files *source.Source
 
-	named bool // the user has chosen the name
+	// Connection is set with Files if the source is remote.
+	Connection *remote.Connection
+
+	named bool   // the user has chosen the name
+	url   string // as it was typed, with its credentials; empty for a local source
 }
 
-// ParseSource reads an argument that is PATH or NAME=PATH.
+// ParseSource reads an argument that is PATH or NAME=PATH, where PATH may be a URL.
 func ParseSource(arg string) Source {
 	name, path, named := strings.Cut(arg, "=")
 	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") {
 		name, path, named = "", arg, false
 	}
-	if absolute, err := filepath.Abs(path); err == nil && path != "" {
-		path = absolute
+	s, base := Source{Name: filename.Of(name), Path: path, named: named}, path
+	if IsURL(path) {
+		at := parseURL(path)
+		s.url, s.Path, base = path, at.location, at.base
+	} else if absolute, err := filepath.Abs(path); err == nil && path != "" {
+		s.Path, base = absolute, absolute
 	}
 	if !named {
-		return Source{Name: defaultName(path), Path: path}
+		s.Name = defaultName(base)
 	}
-	return Source{Name: filename.Of(name), Path: path, named: true}
+	return s
+}
+
+// IsRemote reports whether the source is a URL.
+func (s Source) IsRemote() bool { return s.url != "" }
+
+// Identity is equal for two sources only if they are the same. Unlike Path, it
+// tells apart URLs that differ in their queries, but it does not show those.
+func (s Source) Identity() string {
+	if !s.IsRemote() || !strings.ContainsAny(s.url, "?@") {
+		return s.Path
+	}
+	return fmt.Sprintf("%s (%.4x)", s.Path, sha256.Sum256([]byte(s.url)))
 }
 
 // defaultName is a location's base name without .zip, and then without its extension.
@@ -53,15 +79,33 @@ func defaultName(location string) string {
 
 // Connect gives each source its storage, which serves any number of trees until
 // ctx is done. The sources share the cache, and the process's descriptors.
-func Connect(ctx context.Context, sources []Source, c *cache.Cache) {
+// It sends no request yet.
+func Connect(ctx context.Context, sources []Source, c *cache.Cache, opts RemoteOptions) error {
 	descriptors := local.DescriptorShare(len(sources))
-	for i, s := range sources {
-		sources[i].Files = source.New(ctx, local.New(s.Path, descriptors), c)
+	disk := sync.OnceValue(func() *diskcache.Cache { return diskcache.Open(opts.CacheDir, opts.DiskCacheSize, opts.Log) })
+	for i := range sources {
+		s := &sources[i]
+		if !s.IsRemote() {
+			s.Files = source.New(ctx, local.New(s.Path, descriptors), c)
+			continue
+		}
+		s.Connection = remote.Connect(fetch.New(fetch.Options{Timeout: opts.StallTimeout, Log: opts.Log}), c, disk())
+		current, err := parseURL(s.url).dial(ctx, s.Connection)
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.Path, err)
+		}
+		s.Files = source.New(ctx, remote.NewBackend(s.Connection, current), c)
 	}
+	return nil
 }
 
-// DefaultIndexDir returns where indexes are saved, or "" if the user has no such place.
-func DefaultIndexDir() string {
+// Local returns the source at a local path, with its storage.
+func Local(ctx context.Context, path string, c *cache.Cache) Source {
+	return Source{Name: defaultName(path), Path: path, Files: source.New(ctx, local.New(path, local.DescriptorShare(1)), c)}
+}
+
+// DefaultCacheDir returns where indexes and fetched data are saved, or "" if the user has no such place.
+func DefaultCacheDir() string {
 	dir := os.Getenv("SHARDFS_CACHE_DIR")
 	if dir == "" {
 		userDir, err := os.UserCacheDir()

@@ -63,6 +63,9 @@ const minStall = time.Second
 func (d *daemon) sourcesNow() []Source {
 	sources := slices.Clone(*d.sources.Load())
 	for i, s := range sources {
+		if s.Connection != nil {
+			sources[i].Remote = new(s.Connection.Traffic())
+		}
 		if op, ok := s.Files.Oldest(); ok && time.Since(op.Began) >= minStall {
 			sources[i].Stalled = &Stall{op.Name, op.Path.String(), time.Since(op.Began).Seconds()}
 		}

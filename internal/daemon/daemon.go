@@ -19,6 +19,7 @@ import (
 	"github.com/shardfs/shardfs/internal/daemon/journal"
 	"github.com/shardfs/shardfs/internal/daemon/mount"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/remote"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -45,8 +46,12 @@ type Source struct {
 	Path string `json:"path"`
 	Kind string `json:"kind"`
 	// Stalled is set in a [Status] while the source does not answer.
-	Stalled *Stall         `json:"stalled,omitempty"`
-	Files   *source.Source `json:"-"`
+	Stalled *Stall `json:"stalled,omitempty"`
+	// Remote is set in a [Status] if the source has a Connection.
+	Remote *remote.Traffic `json:"remote,omitempty"`
+
+	Files      *source.Source     `json:"-"`
+	Connection *remote.Connection `json:"-"`
 }
 
 type daemon struct {

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/remote"
 )
 
 // listen comes before the mount, so that a taken port leaves nothing to undo.
@@ -47,7 +48,11 @@ func (d *daemon) serveMetrics(listener net.Listener) {
 func (d *daemon) collect(out chan<- prometheus.Metric) {
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 	s, operations, stalled := d.status(), source.Counts{}, int64(0)
+	var traffic remote.Traffic
 	for _, each := range s.Sources {
+		if each.Remote != nil {
+			traffic = traffic.Plus(*each.Remote)
+		}
 		if operations = operations.Plus(each.Files.Counts()); each.Stalled != nil {
 			stalled++
 		}
@@ -73,6 +78,12 @@ func (d *daemon) collect(out chan<- prometheus.Metric) {
 		{"source_reads_total", counter, operations.Reads, "Reads of source files."},
 		{"source_stats_total", counter, operations.Stats, "Source paths examined."},
 		{"source_lists_total", counter, operations.Lists, "Source folders listed."},
+		{"remote_requests_total", counter, traffic.Requests, "Requests sent to servers."},
+		{"remote_fetched_bytes_total", counter, traffic.Bytes, "Bytes received from servers."},
+		{"remote_retries_total", counter, traffic.Retries, "Requests that failed and were sent again."},
+		{"remote_waits_total", counter, traffic.Waits, "Times that a server's quota was used up."},
+		{"remote_waited_seconds_total", counter, int64(traffic.WaitedSeconds), "Time spent waiting for quotas."},
+		{"disk_cache_read_bytes_total", counter, traffic.FromDisk, "Bytes that the disk cache has spared fetching."},
 	} {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shardfs_"+m.name, m.help, nil, nil), m.kind, float64(m.value))
 	}

@@ -92,6 +92,8 @@ func (f checkedFile) Size() int64        { return f.file.Size() }
 func (f checkedFile) Name() string       { return f.file.Name() }
 func (f checkedFile) ModTime() time.Time { return f.file.ModTime() }
 
+func (f checkedFile) Announce(offset, length int64) { f.file.Announce(offset, length) }
+
 func (s *Shard) openChecked(key string) (checkedFile, error) {
 	list, err := s.checksums()
 	if err != nil {

@@ -38,7 +38,8 @@ type Backend interface {
 	// Stat describes a file or folder, and follows links.
 	Stat(ctx context.Context, name string) (Info, error)
 	// List returns the entries of a folder, in any order. It may stop once it
-	// has limit of them. A file has no entries, so listing one is absence.
+	// has limit of them. A file has no entries, so listing one is absence. It
+	// returns [ErrUnlisted] with the entries if there may be others that it cannot name.
 	List(ctx context.Context, name string, limit int) ([]Entry, error)
 	// Open returns the current version of a file.
 	Open(ctx context.Context, name string) (Object, error)
@@ -47,6 +48,13 @@ type Backend interface {
 	// CloseIdle gives up the descriptors or connections that are not in use.
 	// The backend and its objects stay usable.
 	CloseIdle()
+}
+
+// A Remote is a Backend on a server. It keeps to the version of the source that
+// it first sees, and is slow to answer, so its readers ask for much at once.
+type Remote interface {
+	// Renew returns a backend that will see the current version.
+	Renew() Backend
 }
 
 // An Object is one version of a file. It needs no closing: its backend takes
@@ -58,6 +66,13 @@ type Object interface {
 	Read(ctx context.Context, ranges []Range) (int, error)
 	// CloseIdle says that the object is unlikely to be read again.
 	CloseIdle()
+}
+
+// An Announcer is an Object on storage that is slow to answer.
+type Announcer interface {
+	// Announce says that a range will be read soon. It returns at once, and a
+	// failure to fetch the range is left for that read to meet.
+	Announce(ctx context.Context, offset, length int64)
 }
 
 // A Range is a buffer for the bytes of a file from Offset on.

@@ -16,6 +16,10 @@ var (
 	ErrUnavailable = errors.New("the source is unavailable")
 )
 
+// ErrUnlisted is for a [Backend] alone. It means that a folder may have files
+// that can be opened but not listed, as the chunks of an array on a web server.
+var ErrUnlisted = errors.New("has files that cannot be listed")
+
 // IsTemporary reports whether an error says nothing about the data, because the
 // storage did not answer. Such an error must be passed on. It must never be
 // remembered, and nothing may be left out or defaulted because of it.

@@ -82,6 +82,20 @@ func (f *File) ModTime() time.Time { return f.info.ModTime }
 // unlikely to be read again.
 func (f *File) CloseIdle() { f.object.CloseIdle() }
 
+// Announce says that a range will be read soon. Remote storage starts to fetch it.
+func (f *File) Announce(offset, length int64) {
+	if announcer, ok := f.object.(Announcer); ok && f.held == nil {
+		announcer.Announce(f.path.source.ctx, offset, length)
+	}
+}
+
+// Announce calls [File.Announce] of a reader that has that method.
+func Announce(r io.ReaderAt, offset, length int64) {
+	if announcer, ok := r.(interface{ Announce(offset, length int64) }); ok {
+		announcer.Announce(offset, length)
+	}
+}
+
 // ReadAt implements [io.ReaderAt].
 func (f *File) ReadAt(dst []byte, off int64) (int, error) {
 	n := int(min(int64(len(dst)), max(f.info.Size-off, 0)))

@@ -87,15 +87,19 @@ func (p Path) List() ([]Entry, error) {
 
 // ListSome is List for a folder that may be huge. If that has more than limit
 // entries, it returns an arbitrary limit of them and reports that there are more.
+// It reports the same of a folder that the storage can list only in part.
 func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
 	err = p.do("list", Counts{Lists: 1}, func(ctx context.Context) (err error) {
 		entries, err = p.source.backend.List(ctx, p.name, limit+1)
+		if more = errors.Is(err, ErrUnlisted); more {
+			return nil
+		}
 		return err
 	})
 	if err != nil {
 		return nil, false, err
 	}
-	entries, more = entries[:min(len(entries), limit)], len(entries) > limit
+	entries, more = entries[:min(len(entries), limit)], more || len(entries) > limit
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	var links []*Entry
 	for i := range entries {

@@ -167,8 +167,9 @@ func (s *FolderSnapshot) checkUnrecorded(key string, found Version) (err error) 
 	if !s.Partial {
 		return Version{}.Check(found)
 	}
-	// If an absent file was removed, the nearest folder above it has changed.
-	for found.IsZero() && key != "." {
+	// If an absent file was removed, the nearest folder above it has changed. But
+	// the folders of a server have no versions.
+	for found.IsZero() && key != "." && !s.dir.Cache().Remote() {
 		key = path.Dir(key)
 		if found, err = s.dir.Join(key).Version(); err != nil {
 			return err

@@ -30,7 +30,11 @@ type Source struct {
 	outer    *Source
 	rootName string
 
-	mu      sync.Mutex // guards counts and pending
+	*figures
+}
+
+type figures struct {
+	mu      sync.Mutex // guards all below
 	counts  Counts
 	pending list.List // of *Operation, oldest first
 }
@@ -38,7 +42,21 @@ type Source struct {
 // New returns the source that a backend stores. It takes its own share of c.
 // Once ctx is done, every operation fails.
 func New(ctx context.Context, backend Backend, c *cache.Cache) *Source {
-	return &Source{ctx: ctx, backend: backend, cache: c.Share(), turns: semaphore.NewWeighted(maxOperations)}
+	share := c.Share
+	if _, isRemote := backend.(Remote); isRemote {
+		share = c.ShareRemote
+	}
+	return &Source{ctx: ctx, backend: backend, cache: share(), turns: semaphore.NewWeighted(maxOperations), figures: new(figures)}
+}
+
+// Renewed returns the source for a new tree, with the same limits and figures.
+// The paths of s keep to the version that they have seen.
+func (s *Source) Renewed() *Source {
+	renewed := *s
+	if remote, isRemote := s.backend.(Remote); isRemote {
+		renewed.backend = remote.Renew()
+	}
+	return &renewed
 }
 
 // Root returns the file or folder that the user has named.
@@ -53,7 +71,7 @@ func (s *Source) Root() Path {
 // Its backend reads through p, so the counts and stalls of p's source cover it.
 func (p Path) Nest(backend Backend, name string) Path {
 	s := p.source
-	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name}, "."}
+	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name, figures: new(figures)}, "."}
 }
 
 // CloseIdle gives up the descriptors or connections that are not in use.

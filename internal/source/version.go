@@ -22,6 +22,12 @@ func TagVersion(tag string) Version {
 	return Version{content: [2]int64{int64(binary.LittleEndian.Uint64(sum[:])), int64(binary.LittleEndian.Uint64(sum[8:]))}}
 }
 
+// ChangedAt adds to a [TagVersion] the time at which the storage took the file.
+func (v Version) ChangedAt(t time.Time) Version {
+	v.changed = t.UnixNano()
+	return v
+}
+
 // FileVersion returns the version of a POSIX file. The device number is no part
 // of it, because that differs between the nodes of a cluster.
 func FileVersion(size int64, modified, changed time.Time, inode uint64) Version {

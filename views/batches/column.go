@@ -91,7 +91,7 @@ func (c *column) gather(dst []byte, e epoch, position int64) error {
 	if g, ok := c.array.(gatherer); ok {
 		return g.Gather(dst, rows)
 	}
-	return parallel.For(len(rows), parallel.Cores, func(i int) error {
+	return parallel.For(len(rows), c.loader.cache.Workers(), func(i int) error {
 		return c.array.Read(dst[int64(i)*c.rowSize:][:c.rowSize], rows[i]*c.width)
 	})
 }

@@ -43,6 +43,7 @@ type Cache struct {
 	*budget
 	reads, decodes parallel.Gate
 	speculative    chan struct{}
+	remote         bool
 }
 
 // A budget is the memory that all sources share.

@@ -18,6 +18,26 @@ const (
 // its source, so with common limits one hung source would block all the others.
 func (c *Cache) Share() *Cache { return newShare(c.budget) }
 
+// ShareRemote is Share for a source on a server. Work on that mostly waits, so
+// more of it is let in at once.
+func (c *Cache) ShareRemote() *Cache {
+	share := newShare(c.budget)
+	share.remote, share.speculative = true, make(chan struct{}, max(cap(share.speculative), parallel.IO))
+	return share
+}
+
+// Remote reports whether c is from [Cache.ShareRemote].
+func (c *Cache) Remote() bool { return c.remote }
+
+// Workers returns how many goroutines to give work that reads the source and
+// then computes. They are enough for the cores, and on a server for its latency.
+func (c *Cache) Workers() int {
+	if c.remote {
+		return parallel.IO
+	}
+	return parallel.Cores
+}
+
 func newShare(b *budget) *Cache {
 	c := &Cache{budget: b, speculative: make(chan struct{}, 4*parallel.Cores)}
 	c.reads = parallel.Gate{Limit: maxReads, Scarce: c.overdrawn}

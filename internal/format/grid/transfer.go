@@ -107,6 +107,7 @@ func (t *transfer) flush() {
 	// A reader's tasks may all wait for the source; decoding has its own limit.
 	limit := parallel.IO
 	switch {
+	case t.grid.cache.Remote():
 	case t.assisting && len(slow) > 0:
 		limit, slow = max(parallel.Cores-1, 1), append(slow[1:], slow[0])
 	case t.dst == nil:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -105,6 +106,7 @@ func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
 		size := chunk.size / s.slices
 		return grid.Chunk{Plain: io.NewSectionReader(s.file, chunk.address+slice*size, size)}, nil
 	default:
+		source.Announce(s.file.source, s.file.base+chunk.address, chunk.size)
 		return grid.Chunk{Decode: func(dst []byte, _ int64) error { return inChunk(position, s.file.decode(dst, chunk, filters)) }}, nil
 	}
 }

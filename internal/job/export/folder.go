@@ -4,7 +4,6 @@ import (
 	"errors"
 	"path"
 
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
@@ -46,8 +45,7 @@ func (e *exporter) exportItems(p *plan.Plan, bar *progress.Bar) error {
 			return err
 		}
 	}
-	// Half the workers wait for the disk at any time.
-	err := p.Each(2*parallel.Cores, func(item plan.Item, err error) error {
+	err := p.Each(p.Workers, func(item plan.Item, err error) error {
 		defer bar.Add(1)
 		if err != nil {
 			return e.skipDamaged(item.Path, sourceError{err})

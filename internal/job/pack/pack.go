@@ -27,9 +27,11 @@ type Options struct {
 	Tier string
 	// ShardSize limits the bytes of a shard before compression. A larger
 	// calculation has a shard to itself.
-	ShardSize  int64
-	Part       plan.Part
-	DryRun     bool
+	ShardSize int64
+	Part      plan.Part
+	DryRun    bool
+	// Remote says that some source is slow to answer, so that many reads go out at once.
+	Remote     bool
 	Provenance manifest.Provenance
 	// Log gets the shards whose source is damaged, which pack goes on without.
 	Log *omission.Log
@@ -51,6 +53,7 @@ type packer struct {
 	Options
 	to                    *destination
 	encoder               *zarrwrite.Encoder
+	readsPerChunk         int
 	bar                   *progress.Bar
 	kept, failed, written atomic.Int64
 }
@@ -106,8 +109,11 @@ func (p *packer) writeAll(shards []*shard) error {
 	for _, s := range shards {
 		total += s.size
 	}
-	// Half the workers wait for the source or the disk at any time.
-	p.encoder, p.bar = zarrwrite.NewEncoder(2*parallel.Cores), progress.NewBytes("packing", total)
+	workers := 2 * parallel.Cores // half of them wait for the source or the disk at any time
+	if p.readsPerChunk = 1; p.Remote {
+		workers, p.readsPerChunk = parallel.IO, 8 // the calculations of a sample lie in as many files
+	}
+	p.encoder, p.bar = zarrwrite.NewEncoder(workers), progress.NewBytes("packing", total)
 	defer p.bar.Finish()
 	// One shard can keep all cores busy, and a second does so while the first is synced.
 	return parallel.For(len(shards), 2, func(i int) error { return p.place(shards[i]) })

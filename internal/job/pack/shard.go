@@ -92,15 +92,20 @@ func (p *packer) concatenate(calcs []*Calculation, k int, offsets []int64) npy.A
 	shape := slices.Concat(offsets[len(calcs):], stored.RowShape)
 	return array.New(stored.DType, shape, func(dst []byte, first int64) error {
 		defer p.bar.Add(int64(len(dst)))
-		for len(dst) > 0 {
-			i := sort.Search(len(calcs), func(i int) bool { return offsets[i+1]*length > first })
-			count := min(offsets[i+1]*length-first, int64(len(dst))/size)
-			if err := calcs[i].Read(k, dst[:count*size], first-offsets[i]*length); err != nil {
-				return sourceError{fmt.Errorf("calculation %s: %w", calcs[i].Name, err)}
+		end := first + int64(len(dst))/size
+		from := sort.Search(len(calcs), func(i int) bool { return offsets[i+1]*length > first })
+		to := sort.Search(len(calcs), func(i int) bool { return offsets[i]*length >= end })
+		return parallel.For(to-from, p.readsPerChunk, func(n int) error {
+			c, start := calcs[from+n], offsets[from+n]*length
+			low, high := max(start, first), min(offsets[from+n+1]*length, end)
+			if low == high {
+				return nil
 			}
-			dst, first = dst[count*size:], first+count
-		}
-		return nil
+			if err := c.Read(k, dst[(low-first)*size:(high-first)*size], low-start); err != nil {
+				return sourceError{fmt.Errorf("calculation %s: %w", c.Name, err)}
+			}
+			return nil
+		})
 	})
 }
 

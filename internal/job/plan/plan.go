@@ -23,8 +23,10 @@ type Plan struct {
 	// Dirs are the directories above the items, parents first.
 	Dirs []Item
 	// Part is the share of the tree that the items are.
-	Part  Part
-	spans []span
+	Part Part
+	// Workers is how many items to work on at once, where their order does not matter.
+	Workers int
+	spans   []span
 }
 
 // An Item is a node and its path.
@@ -47,7 +49,7 @@ type span struct {
 // New plans all of root. A directory that cannot be listed becomes an item
 // that comes with the reason, but one that is too large to walk fails the plan.
 func New(root views.Dir) (*Plan, error) {
-	p := &Plan{Part: Part{Count: 1}}
+	p := &Plan{Part: Part{Count: 1}, Workers: 1}
 	return p, p.add("", root)
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol"
@@ -35,7 +34,7 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 	v := &verifier{out: out}
 	bar := progress.New("verifying", int64(p.Len()))
 	defer bar.Finish()
-	err := p.Each(2*parallel.Cores, func(item plan.Item, err error) error {
+	err := p.Each(p.Workers, func(item plan.Item, err error) error {
 		defer bar.Add(1)
 		var found findings
 		if err == nil {

@@ -105,6 +105,14 @@ func (o object) Read(_ context.Context, ranges []source.Range) (total int, err e
 	return total, nil
 }
 
+// Announce implements [source.Announcer]. It does not wait for the entry's header,
+// and allows for its usual length instead.
+func (o object) Announce(_ context.Context, offset, length int64) {
+	if o.method == zip.Store {
+		o.archive.file.Announce(o.header+offset, length+int64(headerSize+len(o.name)+usualExtras))
+	}
+}
+
 // readStored reads the ranges of a large stored entry, and nothing around them.
 func (o object) readStored(ranges []source.Range) error {
 	l := o.large

@@ -1,0 +1,191 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/remote/fetch"
+)
+
+const (
+	// maxRun is the most pages of one request. More arrive sooner side by side.
+	maxRun = 16
+	// maxGap is how many pages between two ranges cost less than another request.
+	maxGap = 2
+)
+
+// An object is one version of a file.
+type object struct {
+	backend *Backend
+	file    File
+	content *content
+}
+
+func (o *object) Info() source.Info { return o.backend.infoOf(o.file) }
+
+func (o *object) CloseIdle() {}
+
+// Read implements [source.Object].
+func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err error) {
+	var (
+		c       = o.content
+		read    order
+		claimed []int64
+	)
+	for _, r := range ranges {
+		for at, dst := r.Offset, r.Data; len(dst) > 0; {
+			page, length := at/PageSize, min(int64(len(dst)), PageSize-at%PageSize)
+			if c.await(page, want{&read, dst[:length], at % PageSize}) {
+				if last := len(claimed) - 1; last >= 0 && page-claimed[last] <= maxGap+1 {
+					claimed = c.claimAll(claimed, claimed[last]+1, page)
+				}
+				claimed = append(claimed, page)
+			}
+			at, dst = at+length, dst[length:]
+		}
+		n += len(r.Data)
+	}
+	if len(ranges) == 1 && c.size > minSequence {
+		c.mu.Lock()
+		from, to := c.sequences.note(ranges[0].Offset, ranges[0].Offset+int64(n), claimed != nil)
+		c.mu.Unlock()
+		o.Announce(ctx, from, to-from)
+	}
+	o.load(ctx, claimed)
+	if read.pending.Wait(); read.err != nil {
+		return 0, read.err
+	}
+	return n, nil
+}
+
+// Announce implements [source.Announcer]. What is on its way takes at most a
+// quarter of the memory budget, so that it is still there when it is read.
+func (o *object) Announce(ctx context.Context, offset, length int64) {
+	conn, end := o.backend.conn, min(offset+length, o.file.Size)
+	if offset < 0 || end <= offset {
+		return
+	}
+	first, room := offset/PageSize, conn.memory.Capacity()/4/PageSize-conn.ahead.Load()
+	claimed := o.content.claimAll(nil, first, min((end-1)/PageSize+1, first+room))
+	if claimed == nil {
+		return
+	}
+	conn.ahead.Add(int64(len(claimed)))
+	go func() {
+		defer conn.ahead.Add(-int64(len(claimed)))
+		o.load(ctx, claimed)
+	}()
+}
+
+// load settles pages that have been claimed, from the disk cache or else from the server.
+func (o *object) load(ctx context.Context, claimed []int64) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	runs := runsOf(claimed)
+	_ = parallel.For(len(runs), fetch.MaxRequests/2, func(i int) error { // each page gets its own error
+		missing := runsOf(o.fromDisk(runs[i]))
+		return parallel.For(len(missing), len(missing), func(k int) error {
+			left := missing[k]
+			// After one failure the read is lost, and the other runs need not wait for theirs.
+			if err := parallel.Safely(func() error { return o.download(ctx, &left) }); err != nil {
+				fail(err)
+			}
+			for _, page := range left {
+				o.content.settle(page, nil, context.Cause(ctx))
+			}
+			return nil
+		})
+	})
+}
+
+// runsOf cuts pages into runs of consecutive ones, each for one request.
+func runsOf(pages []int64) (runs [][]int64) {
+	for len(pages) > 0 {
+		n := 1
+		for n < min(len(pages), maxRun) && pages[n] == pages[n-1]+1 {
+			n++
+		}
+		runs, pages = append(runs, pages[:n]), pages[n:]
+	}
+	return runs
+}
+
+// fromDisk settles the pages that the disk cache has, and returns the others.
+func (o *object) fromDisk(pages []int64) (missing []int64) {
+	conn, c := o.backend.conn, o.content
+	if conn.Disk == nil {
+		return pages
+	}
+	conn.diskTurns <- struct{}{}
+	defer func() { <-conn.diskTurns }()
+	buffer, err := conn.memory.Scratch(c.pageLength(0))
+	if err != nil {
+		return pages
+	}
+	defer buffer.Release()
+	for _, page := range pages {
+		if data, ok := conn.Disk.Get(c.diskKey(page), buffer.Bytes(), c.pageLength(page)); ok && len(data) == c.pageLength(page) {
+			conn.fromDisk.Add(int64(len(data)))
+			c.settle(page, data, nil)
+		} else {
+			missing = append(missing, page)
+		}
+	}
+	return missing
+}
+
+// download settles the pages of a run as they arrive, and removes them from it.
+// So an attempt after a broken connection asks only for the rest.
+func (o *object) download(ctx context.Context, run *[]int64) error {
+	conn, c := o.backend.conn, o.content
+	return conn.Retry(ctx, func(ctx context.Context) error {
+		offset := (*run)[0] * PageSize
+		body, err := o.backend.store.Get(ctx, o.file, fetch.Span{Offset: offset, Length: min(int64(len(*run))*PageSize, c.size-offset)})
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		buffer, err := conn.memory.Scratch(c.pageLength(0))
+		if err != nil {
+			return err
+		}
+		defer buffer.Release()
+		for ; len(*run) > 0; *run = (*run)[1:] {
+			page := (*run)[0]
+			data := buffer.Bytes()[:c.pageLength(page)]
+			if _, err := io.ReadFull(body, data); err != nil {
+				return fmt.Errorf("at byte %d: %w", page*PageSize, err)
+			}
+			// The disk comes first, since a command may end as soon as it has its bytes.
+			conn.Disk.Put(c.diskKey(page), data)
+			c.settle(page, data, nil)
+		}
+		return nil
+	})
+}
+
+// ReadFile returns all of a file, for a store that needs one of its own.
+func (c *Connection) ReadFile(ctx context.Context, store Store, file File) ([]byte, error) {
+	data := make([]byte, file.Size)
+	_, err := (&object{&Backend{conn: c, store: store}, file, c.contentOf(file)}).Read(ctx, []source.Range{{Data: data}})
+	return data, err
+}
+
+// KeepFirstPage puts the start of a file into the caches, for a store that has
+// received it with the file's description.
+func (c *Connection) KeepFirstPage(file File, body io.Reader) error {
+	content := c.contentOf(file)
+	buffer, err := c.memory.Scratch(content.pageLength(0))
+	if err != nil {
+		return err
+	}
+	defer buffer.Release()
+	if _, err = io.ReadFull(body, buffer.Bytes()); err == nil {
+		c.Disk.Put(content.diskKey(0), buffer.Bytes())
+		content.keep(0, buffer.Bytes())
+	}
+	return err
+}
