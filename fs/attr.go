@@ -40,7 +40,7 @@ func (r *rawFS) attr(node views.Node, inode uint64) fuse.Attr {
 }
 
 func (r *rawFS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	out.SetTimeout(timeout)
+	out.SetTimeout(untilSwap)
 	if _, _, isDir := splitID(in.NodeId); isDir {
 		s, err := r.slots.dir(in.NodeId)
 		if err != nil {
@@ -65,8 +65,14 @@ func (r *rawFS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut
 // Access is sent for access(2) and chdir(2) only. Without it, every file would
 // pass for executable.
 func (r *rawFS) Access(_ <-chan struct{}, in *fuse.AccessIn) fuse.Status {
-	_, _, isDir := splitID(in.NodeId)
+	serial, _, isDir := splitID(in.NodeId)
+	holder, err := r.slots.holder(serial)
+	if isDir {
+		holder, err = r.slots.dir(in.NodeId)
+	}
 	switch {
+	case err != nil: // the kernel has kept the name, which may be gone
+		return r.errno(err, holder.slot, "")
 	case in.Mask&fuse.W_OK != 0:
 		return fuse.EROFS
 	case in.Mask&fuse.X_OK != 0 && !isDir:

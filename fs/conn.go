@@ -57,6 +57,9 @@ type conn struct {
 	// ended is closed once the kernel has closed the connection.
 	ended   chan struct{}
 	endOnce sync.Once
+	// closing keeps a notice from being written to fd once it is closed.
+	closing sync.RWMutex
+	closed  bool
 }
 
 // replyBuffers are for the requests that never wait for a source.
@@ -85,7 +88,7 @@ func (c *conn) handshake() (capabilities uint64, err error) {
 		fuse.OutHeader
 		fuse.InitOut
 	}
-	buf := unsafe.Slice((*byte)(unsafe.Pointer(&reply)), unsafe.Sizeof(reply))
+	buf := bytesOf(&reply)
 	n, _ := c.protocol.HandleRequest([][]byte{w.request[:size]}, [][]byte{buf})
 	if w.inHeader().Opcode != opInit || n == 0 || reply.Status != 0 {
 		return 0, fmt.Errorf("the kernel's first request, of type %d, was refused", w.inHeader().Opcode)
@@ -103,6 +106,9 @@ func (c *conn) serve() {
 	go func() {
 		defer close(done)
 		c.workers.Wait()
+		c.closing.Lock()
+		defer c.closing.Unlock()
+		c.closed = true
 		_ = unix.Close(c.fd) // the connection has ended
 	}()
 	<-c.ended

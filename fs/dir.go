@@ -2,6 +2,7 @@ package fs
 
 import (
 	"cmp"
+	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -13,6 +14,10 @@ import (
 type openDir struct {
 	binding
 	control exchange
+	// withFiles is set if the listing gives the attributes of files too.
+	withFiles bool
+	// cached is set if the handle reads and fills the kernel's copy of the listing.
+	cached atomic.Bool
 }
 
 // dots is the number of offsets that "." and ".." take before position 0.
@@ -23,7 +28,18 @@ func (r *rawFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) f
 	if err != nil {
 		return r.errno(err, s.slot, "")
 	}
-	out.Fh = r.dirs.add(&openDir{binding: s})
+	d := &openDir{binding: s, withFiles: r.walkers.opened(in.Pid, s.slot)}
+	out.Fh, out.OpenFlags = r.dirs.add(d), fuse.FOPEN_KEEP_CACHE
+	r.slots.whileCurrent(s, func(s *slot) {
+		if s.oldListing {
+			return
+		}
+		d.cached.Store(true)
+		out.OpenFlags |= fuse.FOPEN_CACHE_DIR
+		if d.withFiles && s.known.isEmpty() { // a kept listing would bring no attributes
+			out.OpenFlags &^= fuse.FOPEN_KEEP_CACHE
+		}
+	})
 	return fuse.OK
 }
 
@@ -34,13 +50,13 @@ func (r *rawFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryLi
 	return r.errno(d.list(in.Offset, out.AddDirEntry), d.slot, "")
 }
 
-// ReadDirPlus also looks up the subdirectories. Files are left with node id 0,
-// which stands for no lookup, because a size can take reads of the source.
+// ReadDirPlus also looks up the subdirectories, and the files if the caller is
+// going to (see [walkers]). The rest has node id 0, which stands for no lookup.
 func (r *rawFS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	d := r.dirs.get(in.Fh)
 	err := d.list(in.Offset, func(e fuse.DirEntry) bool {
 		lookup := out.AddDirLookupEntry(e)
-		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && e.Mode == fuse.S_IFDIR {
+		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && (e.Mode == fuse.S_IFDIR || d.withFiles) {
 			// A damaged entry is listed, and fails when it is looked up.
 			_ = parallel.Safely(func() error { return r.entry(d.binding, position, e.Name, lookup) })
 		}

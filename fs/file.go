@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -24,7 +25,8 @@ type openFile struct {
 	id     uint64
 	attr   fuse.Attr
 	handle views.Handle
-	lender lender // the handle, if it is one
+	lender lender      // the handle, if it is one
+	direct atomic.Bool // it bypasses the page cache, and has not been seen mapped
 
 	// inUse is held for reading by each read. One that was abandoned may still be
 	// running when the kernel releases the file.
@@ -51,10 +53,29 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 	}
 	f.lender, _ = f.handle.(lender)
 	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
-	if r.directIO && f.attr.Size >= minDirectIO {
+	if r.directIO && f.attr.Size >= minDirectIO && !r.wasMapped(f.id) {
+		f.direct.Store(true)
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	}
 	return fuse.OK
+}
+
+// noteMapped keeps later opens of a file from using direct I/O. At each mmap of a
+// handle that does, the kernel drops all pages of the file, even those that other
+// processes have mapped, and they would all be decoded again.
+func (r *rawFS) noteMapped(id uint64) {
+	serial, position, _ := splitID(id)
+	if parent, err := r.slots.holder(serial); err == nil {
+		r.slots.whileCurrent(parent, func(s *slot) { s.mapped.add(position) })
+	}
+}
+
+func (r *rawFS) wasMapped(id uint64) (mapped bool) {
+	serial, position, _ := splitID(id)
+	if parent, err := r.slots.holder(serial); err == nil {
+		r.slots.whileCurrent(parent, func(s *slot) { mapped = s.mapped.has(position) })
+	}
+	return mapped
 }
 
 func (r *rawFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
@@ -79,6 +100,10 @@ func (r *rawFS) read(in *fuse.ReadIn, out *reply, abandoned <-chan struct{}) fus
 	f := r.files.get(in.Fh)
 	if f == nil { // the read was abandoned, and its file released, before it came this far
 		return fuse.EINTR
+	}
+	// A direct read names the owner of its locks, and one for the page cache does not.
+	if in.ReadFlags&fuse.READ_LOCKOWNER == 0 && f.direct.CompareAndSwap(true, false) {
+		r.noteMapped(f.id)
 	}
 	if in.Offset >= f.attr.Size || in.Size == 0 {
 		return fuse.OK

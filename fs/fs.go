@@ -6,9 +6,10 @@
 // kernel's page cache or with direct I/O, which passes each read on as it is.
 //
 // The server keeps a small slot for each directory that the kernel has looked up, and
-// nothing for a file until it is opened, so the size of the tree does not
-// matter. [Server.Swap] replaces the tree under running programs: open files
-// keep their bytes, and directories carry on by name.
+// one bit for a file until it is opened, so the size of the tree does not
+// matter. The kernel keeps names, attributes and listings until [Server.Swap]
+// replaces the tree. That works under running programs: open files keep their
+// bytes, and directories carry on by name.
 //
 // Mounting and unmounting are left to the caller, who hands [New] a descriptor
 // of /dev/fuse that is mounted already.
@@ -23,6 +24,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,10 +35,6 @@ import (
 )
 
 const (
-	// timeout is how long the kernel may trust a name or its attributes.
-	timeout = time.Second
-	// timeoutSlack covers the kernel's coarse clock, and replies under way.
-	timeoutSlack = 50 * time.Millisecond
 	// maxRead is the largest request that Linux sends by default.
 	maxRead = 1 << 20
 	// maxBackground bounds the page cache's readahead requests in flight. At the
@@ -60,6 +58,8 @@ type Options struct {
 type Server struct {
 	raw  *rawFS
 	conn *conn
+
+	swapping sync.Mutex
 }
 
 // rawFS holds the FUSE methods, which are no part of this package's API.
@@ -72,6 +72,7 @@ type rawFS struct {
 	slots     *slotTable
 	files     handles[*openFile]
 	dirs      handles[*openDir]
+	walkers   walkers
 	lastFound atomic.Pointer[foundFile]
 
 	reads, bytes, failures atomic.Int64
@@ -118,12 +119,17 @@ func newRawFS(root views.Dir, opts Options) *rawFS {
 // Serve answers requests until the filesystem is unmounted and out of use.
 func (s *Server) Serve() { s.conn.serve() }
 
-// Swap replaces the tree at once. The kernel may go on showing names and
-// attributes of the old one until the time that it returns.
+// Swap replaces the tree at once, and then has the kernel drop what it has kept
+// of the old one. The kernel may go on taking a new name for missing until the
+// time that Swap returns.
 func (s *Server) Swap(root views.Dir) (settled time.Time) {
-	s.raw.slots.swap(root)
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	old := s.raw.slots.swap(root)
+	settled = time.Now().Add(absenceTimeout + repliesLand)
 	s.raw.lastFound.Store(nil)
-	return time.Now().Add(timeout + timeoutSlack)
+	s.conn.invalidate(old)
+	return settled
 }
 
 // Stats are a server's figures since it started.

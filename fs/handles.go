@@ -1,6 +1,10 @@
 package fs
 
-import "sync"
+import (
+	"maps"
+	"slices"
+	"sync"
+)
 
 // handles numbers the things that the kernel has open. The zero value is empty.
 type handles[T any] struct {
@@ -43,6 +47,12 @@ func (h *handles[T]) find(matches func(T) bool) (found T) {
 		}
 	}
 	return found
+}
+
+func (h *handles[T]) all() []T {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.Collect(maps.Values(h.open))
 }
 
 func (h *handles[T]) len() int {

@@ -20,6 +20,7 @@ const patience = time.Second
 // A call is a request in progress.
 type call struct {
 	opcode uint32
+	node   uint64
 	began  time.Time
 	// abandoned is closed once the request has been answered with EINTR. The work
 	// itself goes on, since other readers may be waiting for the same data.
@@ -33,7 +34,7 @@ type calls struct {
 }
 
 func (cs *calls) begin(in *fuse.InHeader, c *call) {
-	if c.opcode, c.began = in.Opcode, time.Now(); c.abandoned == nil {
+	if c.opcode, c.node, c.began = in.Opcode, in.NodeId, time.Now(); c.abandoned == nil {
 		c.abandoned = make(chan struct{})
 	}
 	cs.mu.Lock()
@@ -49,6 +50,18 @@ func (cs *calls) end(unique uint64, c *call) {
 		c.abandoned = nil
 	}
 	delete(cs.active, unique)
+}
+
+// isSlowOn reports whether a lookup or a listing in a directory has taken long.
+func (cs *calls) isSlowOn(dir uint64) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, c := range cs.active {
+		if c.node == dir && c.opcode != opIoctl && time.Since(c.began) > slowCall {
+			return true
+		}
+	}
+	return false
 }
 
 // interrupt handles the kernel's notice that the caller of a request got a signal.

@@ -30,10 +30,13 @@ func header(id uint64) fuse.InHeader { return fuse.InHeader{NodeId: id} }
 
 func (k *kernel) lookup(id uint64, path string) (out fuse.EntryOut, status fuse.Status) {
 	for name := range strings.SplitSeq(path, "/") {
+		out = fuse.EntryOut{}
 		if status = k.Lookup(nil, new(header(id)), name, &out); !status.Ok() {
 			break
 		}
-		id = out.NodeId
+		if id = out.NodeId; id == 0 {
+			return out, fuse.ENOENT
+		}
 	}
 	return out, status
 }

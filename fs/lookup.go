@@ -24,7 +24,17 @@ func (r *rawFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *f
 		if err == nil {
 			err = r.entry(parent, position, name, out)
 		}
-		if !errors.Is(err, errSwapped) {
+		switch {
+		case errors.Is(err, errSwapped):
+		case errors.Is(err, views.ErrNotFound):
+			if _, err := r.slots.holder(parent.serial); err == nil {
+				out.SetEntryTimeout(absenceTimeout) // with node id 0, which stands for a missing name
+				return fuse.OK
+			}
+		default:
+			if out.IsRegular() {
+				r.walkers.lookedUp(in.Pid, parent)
+			}
 			return r.errno(err, parent.slot, name)
 		}
 	}
@@ -47,14 +57,14 @@ func (r *rawFS) entry(parent binding, position int, name string, out *fuse.Entry
 			return errSwapped
 		}
 		id = s.id()
-	} else if _, err := r.slots.holder(parent.serial); err != nil {
+	} else if !r.slots.whileCurrent(parent, func(s *slot) { s.known.add(position) }) {
 		return errSwapped
 	} else {
 		r.lastFound.Store(&foundFile{id, node.(views.File), place{parent.slot, name}})
 	}
 	out.NodeId, out.Attr = id, attr
-	out.SetEntryTimeout(timeout)
-	out.SetAttrTimeout(timeout)
+	out.SetEntryTimeout(untilSwap)
+	out.SetAttrTimeout(untilSwap)
 	return nil
 }
 

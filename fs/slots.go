@@ -48,9 +48,19 @@ type slot struct {
 	lookups       uint64
 	dir           views.Dir // nil from a swap until the next use
 	bindingSerial uint64
+	// known are the files of dir that the kernel was told about, and mapped those
+	// that a program has mapped into its memory.
+	known, mapped positions
+	// oldListing is set while the kernel may hold a listing from an earlier tree.
+	oldListing bool
 }
 
-func (s *slot) id() uint64 { return s.serial << positionBits }
+func (s *slot) id() uint64 {
+	if s.parent == nil {
+		return fuse.FUSE_ROOT_ID
+	}
+	return s.serial << positionBits
+}
 
 func (s *slot) path() string {
 	if s.parent == nil {
@@ -180,6 +190,22 @@ func (t *slotTable) enter(parent binding, name string, dir views.Dir) *slot {
 	return s
 }
 
+// whileCurrent calls change under the table's lock, unless b belongs to an earlier tree.
+func (t *slotTable) whileCurrent(b binding, change func(*slot)) (current bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if current = b.isCurrent(); current {
+		change(b.slot)
+	}
+	return current
+}
+
+func (t *slotTable) listingDropped(s *slot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.oldListing = false
+}
+
 // forget takes back n lookups of a directory, and frees its slot after the last.
 func (t *slotTable) forget(serial, n uint64) {
 	t.mu.Lock()
@@ -198,14 +224,20 @@ func (t *slotTable) forget(serial, n uint64) {
 	}
 }
 
-// swap lets go of every directory of the old tree.
-func (t *slotTable) swap(root views.Dir) {
+// swap lets go of every directory of the old tree, and returns them.
+func (t *slotTable) swap(root views.Dir) []retired {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, s := range t.bySerial {
-		t.unbind(s)
+	old := make([]retired, 0, len(t.byPlace)+1)
+	for serial, s := range t.bySerial {
+		if serial == s.serial {
+			old = append(old, retired{s.binding(), s.known})
+			s.oldListing = true
+			t.unbind(s)
+		}
 	}
 	t.bind(t.root, root)
+	return old
 }
 
 // The functions below need slotTable.mu.
@@ -224,5 +256,5 @@ func (t *slotTable) unbind(s *slot) {
 	if s.bindingSerial != s.serial {
 		delete(t.bySerial, s.bindingSerial)
 	}
-	s.dir, s.bindingSerial = nil, 0
+	s.dir, s.bindingSerial, s.known, s.mapped = nil, 0, positions{}, positions{}
 }
