@@ -1,6 +1,8 @@
 package fs
 
 import (
+	"path"
+
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/shardfs/shardfs/views"
@@ -9,7 +11,14 @@ import (
 const (
 	// blockSize is also the buffer of stdio and Python. A larger one would
 	// make a look at a header decode data.
-	blockSize  = 4096
+	blockSize = 4096
+	// npyBlockSize is the usual length of a .npy header. With buffers of that
+	// size np.load reads the header once rather than three times, and has little
+	// or no tail to read. That counts where each read is a request and the file is
+	// under maxSmallNPY, which also bounds the harm to a program that reads by the byte.
+	npyBlockSize = 128
+	maxSmallNPY  = 4 << 20
+
 	sectorSize = 512 // the unit of st_blocks
 	maxName    = 255
 	rootInode  = 1
@@ -18,6 +27,9 @@ const (
 // inode returns st_ino: the FNV-1a hash of the path, which therefore survives
 // a refresh and a remount.
 func (p place) inode() uint64 {
+	if p.parent == nil {
+		return rootInode
+	}
 	const prime = 1099511628211
 	hash := (p.parent.inode ^ '/') * prime
 	for i := range len(p.name) {
@@ -26,11 +38,14 @@ func (p place) inode() uint64 {
 	return hash
 }
 
-func (r *rawFS) attr(node views.Node, inode uint64) fuse.Attr {
+func (r *rawFS) attr(node views.Node, at place) fuse.Attr {
 	// One link tells find that it cannot count a directory's subdirectories.
-	attr := fuse.Attr{Ino: inode, Mode: fuse.S_IFDIR | 0o755, Size: blockSize, Nlink: 1, Owner: r.owner, Blksize: blockSize}
+	attr := fuse.Attr{Ino: at.inode(), Mode: fuse.S_IFDIR | 0o755, Size: blockSize, Nlink: 1, Owner: r.owner, Blksize: blockSize}
 	if file, ok := node.(views.File); ok {
 		attr.Mode, attr.Size = fuse.S_IFREG|0o644, uint64(file.Size())
+		if r.suitsDirectIO(attr.Size) && attr.Size < maxSmallNPY && path.Ext(at.name) == ".npy" {
+			attr.Blksize = npyBlockSize
+		}
 	}
 	// With fewer blocks, cp and tar would take the file for a sparse one.
 	attr.Blocks = (attr.Size + sectorSize - 1) / sectorSize
@@ -46,12 +61,12 @@ func (r *rawFS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut
 		if err != nil {
 			return r.errno(err, s.slot, "")
 		}
-		out.Attr = r.attr(s.dir, s.slot.inode)
+		out.Attr = r.attr(s.dir, s.slot.place)
 		return fuse.OK
 	}
 	file, at, err := r.file(in.NodeId)
 	if err == nil {
-		out.Attr = r.attr(file, at.inode())
+		out.Attr = r.attr(file, at)
 		return fuse.OK
 	}
 	// An open file outlives its tree, and fstat does not say which handle it is for.

@@ -3,6 +3,7 @@ package fs
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,7 @@ type conn struct {
 
 	workers       sync.WaitGroup
 	running, idle atomic.Int32
+	lingering     atomic.Bool
 	calls         calls
 	// ended is closed once the kernel has closed the connection.
 	ended   chan struct{}
@@ -147,6 +149,10 @@ func (w *worker) work() {
 		if int(w.idle.Load()) >= parallel.Cores+2 {
 			return
 		}
+		if w.inHeader().Opcode == opOpen {
+			runtime.Gosched() // the decoding that it has started gets this core, which is awake
+		}
+		w.linger()
 		w.idle.Add(1)
 	}
 }

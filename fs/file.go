@@ -20,6 +20,8 @@ import (
 // requests are held to 128 KiB and whose pages cost a second copy.
 const minDirectIO = 256 << 10
 
+func (r *rawFS) suitsDirectIO(size uint64) bool { return r.directIO && size >= minDirectIO }
+
 type openFile struct {
 	place
 	id     uint64
@@ -47,13 +49,13 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 	if err != nil {
 		return r.errno(err, at.parent, at.name)
 	}
-	f := &openFile{place: at, id: in.NodeId, attr: r.attr(file, at.inode())}
+	f := &openFile{place: at, id: in.NodeId, attr: r.attr(file, at)}
 	if f.handle, err = file.Open(); err != nil {
 		return r.errno(err, at.parent, at.name)
 	}
 	f.lender, _ = f.handle.(lender)
 	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
-	if r.directIO && f.attr.Size >= minDirectIO && !r.wasMapped(f.id) {
+	if r.suitsDirectIO(f.attr.Size) && !r.wasMapped(f.id) {
 		f.direct.Store(true)
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	}

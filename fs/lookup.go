@@ -50,7 +50,7 @@ func (r *rawFS) entry(parent binding, position int, name string, out *fuse.Entry
 	if err != nil {
 		return err
 	}
-	id, attr := parent.fileID(position), r.attr(node, place{parent.slot, name}.inode())
+	id, attr := parent.fileID(position), r.attr(node, place{parent.slot, name})
 	if dir, ok := node.(views.Dir); ok {
 		s := r.slots.enter(parent, name, dir)
 		if s == nil {

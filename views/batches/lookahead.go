@@ -13,7 +13,7 @@ const (
 	aheadShare = 4
 	// A reader's next batches are prepared up to aheadPerCore bytes for each core,
 	// and up to maxDepth batches. More would only keep more pages in use.
-	aheadPerCore = 16 << 20
+	aheadPerCore = 4 << 20
 	maxDepth     = 8
 	// patience is how many more files may be opened before a prepared one, beyond
 	// twice the number of those waiting, until it is given up.
