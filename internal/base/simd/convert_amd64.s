@@ -22,13 +22,14 @@ round:
 	VZEROUPPER
 	RET
 
-// LOAD_ROW also prefetches from the same row of the next panel, R9 elements on:
-// short runs, far apart, defeat the processor's own prefetcher.
+// LOAD_ROW also prefetches the next cache line, and the same place in the next
+// panel, R9 elements on. Short runs, far apart, defeat the processor's prefetcher.
 #define LOAD_ROW(y) \
-	VMOVDQU    (SI), y            \
-	PREFETCHT0 (SI)(R9*4)         \
-	LEAQ       (SI)(R8*4), SI     \
-	SUBQ       $const_panel, R9   \
+	VMOVDQU    (SI), y          \
+	PREFETCHT0 64(SI)           \
+	PREFETCHT0 (SI)(R9*4)       \
+	LEAQ       (SI)(R8*4), SI   \
+	SUBQ       $const_panel, R9 \
 	DECQ       R8
 
 // STORE_COLUMNS scales the lanes of y, which are four columns apart.

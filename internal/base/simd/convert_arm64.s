@@ -43,10 +43,11 @@ round:
 	BNE    round
 	RET
 
-// LOAD_ROW also prefetches from the same row of the next panel, R6 bytes on:
-// short runs, far apart, defeat the processor's own prefetcher.
+// LOAD_ROW also prefetches the next cache line, and the same place in the next
+// panel, R6 bytes on. Short runs, far apart, defeat the processor's prefetcher.
 #define LOAD_ROW(left, right) \
 	ADD    R6, R2, R7                    \
+	PRFM   64(R2), PLDL1KEEP             \
 	PRFM   (R7), PLDL1KEEP               \
 	VLD1.P (R2)(R3), [left.S4, right.S4] \
 	SUB    $(4*const_panel), R6          \
