@@ -21,6 +21,7 @@ CASES: dict[str, Callable[[], None]] = {
     "array": arrays.whole,
     "batches": arrays.batches,
     "features": single_cell.features,
+    "sparse-batches": single_cell.sparse_batches,
     "tokens": single_cell.tokens,
     "experiment": single_cell.experiment,
     "million": scale.million,

@@ -4,12 +4,14 @@ import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import anndata
 import h5py
 import numpy as np
 import yaml
 from numpy.typing import NDArray
+from scipy import sparse
 
 from harness import ROUNDS, compare, corpus, mean_ms, mounted, shardfs
 
@@ -21,6 +23,8 @@ FEATURE_LAYOUTS: dict[str, dict[str, object]] = {
 }
 CONTEXTS = ("K562", "RPE1")
 LIBRARY_SIZE, MAX_TOKENS = 10_000, 512
+SPARSE_SHAPE, GENES_IN_A_CELL = (50_000, 20_000), 1500
+BATCH_SIZE, PEER_BATCHES = 128, 40
 
 
 def _write_features(layout: dict[str, object], path: Path) -> None:
@@ -50,6 +54,36 @@ def features() -> None:
                 times["h5py"].append(mean_ms(partial(_normalised, f), rows))
                 np.testing.assert_array_equal(np.load(paths[0]), _normalised(f, rows[0]))
         compare(f"feature cell, {name}", times)
+
+
+def _write_sparse(compression: Literal["gzip"] | None, path: Path) -> None:
+    rng, (cells, genes) = np.random.default_rng(0), SPARSE_SHAPE
+    rates = rng.gamma(0.5, 2 * GENES_IN_A_CELL / genes, genes)
+    blocks = [sparse.csr_matrix(rng.poisson(rates, (1000, genes)).astype("f4")) for _ in range(cells // 1000)]
+    anndata.AnnData(sparse.vstack(blocks, "csr")).write_h5ad(path.with_suffix(".h5ad"), compression=compression)
+    path.with_suffix(".h5ad").rename(path)
+
+
+def _dense_rows(data: anndata.AnnData, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    dense: NDArray[np.float32] = data.X[rows].toarray()
+    return dense
+
+
+def sparse_batches() -> None:
+    """An epoch of shuffled, dense batches from a CSR matrix. anndata's all take as long, so it reads fewer."""
+    order = np.random.RandomState(0).permutation(SPARSE_SHAPE[0])
+    rows = [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
+    for compression in (None, "gzip"):
+        name = f"sparse_{compression or 'plain'}"
+        source, times = corpus(name, partial(_write_sparse, compression)), defaultdict(list)
+        in_process = partial(_dense_rows, anndata.read_h5ad(source, backed="r"))
+        for _ in range(ROUNDS):
+            with mounted("--batch-size", BATCH_SIZE, "--epochs", 1, "--batch-arrays", "X", source) as point:
+                paths = [point / f"batches/{name}/seed_0/{number:06d}/X.npy" for number in range(len(rows))]
+                times["shardfs"].append(mean_ms(np.load, paths))
+                times["anndata"].append(mean_ms(in_process, rows[:PEER_BATCHES]))
+                np.testing.assert_array_equal(np.load(paths[-1]), in_process(rows[-1]))
+        compare(f"shuffled batch of {BATCH_SIZE} sparse rows, {compression or 'not compressed'}", times)
 
 
 def _write_experiment(root: Path, cells: tuple[int, int], genes: int, vocabulary: int, targets: int) -> None:

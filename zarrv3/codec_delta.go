@@ -1,6 +1,9 @@
 package zarrv3
 
-import "github.com/shardfs/shardfs/npy"
+import (
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/npy"
+)
 
 func init() {
 	registry["delta"] = func(b *builder, config fields) error { return b.addFilter(config, runningSum) }
@@ -24,7 +27,7 @@ func runningSum(decoded, encoded number) func(dst, src []byte, count int) {
 			if step := encoded.float(src, i); i == 0 {
 				sum = step // adding it to 0 would lose the sign of -0
 			} else {
-				sum = round(sum+step, precision)
+				sum = array.Round(sum+step, precision)
 			}
 			decoded.setFloat(dst, i, sum)
 		}

@@ -3,6 +3,7 @@ package zarrv3
 import (
 	"cmp"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -19,10 +20,10 @@ func addFixedScaleOffset(b *builder, config fields) error {
 		if encoded.Kind == npy.Float {
 			precision = encoded.Size
 		}
-		scale, offset := round(scale, precision), round(offset, precision)
+		scale, offset := array.Round(scale, precision), array.Round(offset, precision)
 		return func(dst, src []byte, count int) {
 			for i := range count {
-				decoded.setFloat(dst, i, round(round(encoded.float(src, i)/scale, precision)+offset, precision))
+				decoded.setFloat(dst, i, array.Round(array.Round(encoded.float(src, i)/scale, precision)+offset, precision))
 			}
 		}
 	})

@@ -96,16 +96,16 @@ func putFloatFill(element []byte, value any) bool {
 	if digits, isHex := strings.CutPrefix(text, "0x"); isHex {
 		bits, err := strconv.ParseUint(digits, 16, 64)
 		if size := len(digits) / 2; size != len(element) {
-			bits = floatBits(floatValue(bits, size), len(element))
+			bits = array.FloatBits(array.FloatValue(bits, size), len(element))
 		}
 		putBits(element, bits)
 		return err == nil && slices.Contains([]int{4, 8, 16}, len(digits))
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	if math.IsNaN(f) {
-		f = math.Float64frombits(0x7ff8 << 48) // Go's NaN has a payload, and NumPy's has none
+		f = array.NaN()
 	}
-	putBits(element, floatBits(f, len(element)))
+	putBits(element, array.FloatBits(f, len(element)))
 	return err == nil || errors.Is(err, strconv.ErrRange)
 }
 

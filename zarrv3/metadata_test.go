@@ -3,7 +3,6 @@ package zarrv3
 import (
 	"encoding/hex"
 	"errors"
-	"math"
 	"strings"
 	"testing"
 )
@@ -37,17 +36,6 @@ func TestFillValues(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s as %s: got %s, want %s; error %v", c.fill, c.dtype, got, c.want, err)
-		}
-	}
-}
-
-func TestHalfBitsRoundsToNearestEven(t *testing.T) {
-	for bits := range uint64(0x7bff) {
-		low, high := floatValue(bits, 2), floatValue(bits+1, 2)
-		middle := (low + high) / 2
-		got := [...]uint64{halfBits(low), halfBits(math.Nextafter(middle, 0)), halfBits(middle), halfBits(math.Nextafter(middle, high)), halfBits(-high)}
-		if want := [...]uint64{bits, bits, bits + bits%2, bits + 1, bits + 0x8001}; got != want {
-			t.Fatalf("around %g: got %x, want %x", middle, got, want)
 		}
 	}
 }

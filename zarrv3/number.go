@@ -3,11 +3,10 @@ package zarrv3
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 	"math/bits"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/base/simd"
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -95,7 +94,7 @@ func (n number) float(data []byte, i int) float64 {
 	case npy.Uint:
 		return float64(value)
 	default:
-		return floatValue(value, n.Size)
+		return array.FloatValue(value, n.Size)
 	}
 }
 
@@ -103,55 +102,10 @@ func (n number) float(data []byte, i int) float64 {
 func (n number) setFloat(data []byte, i int, f float64) {
 	switch {
 	case n.Kind == npy.Float:
-		n.setBits(data, i, floatBits(f, n.Size))
+		n.setBits(data, i, array.FloatBits(f, n.Size))
 	case f >= 1<<63:
 		n.setBits(data, i, uint64(f))
 	default:
 		n.setBits(data, i, uint64(int64(f)))
 	}
-}
-
-// floatValue returns the float of size bytes that has the given bits.
-func floatValue(bits uint64, size int) float64 {
-	switch size {
-	case 2:
-		var wide [1]float32
-		simd.Widen(wide[:], []uint16{uint16(bits)})
-		return float64(wide[0])
-	case 4:
-		return float64(math.Float32frombits(uint32(bits)))
-	default:
-		return math.Float64frombits(bits)
-	}
-}
-
-// floatBits returns the bits of the nearest float of size bytes.
-func floatBits(f float64, size int) uint64 {
-	switch size {
-	case 2:
-		return halfBits(f)
-	case 4:
-		return uint64(math.Float32bits(float32(f)))
-	default:
-		return math.Float64bits(f)
-	}
-}
-
-// round returns f as a float of size bytes holds it. Rounding the float64
-// result of one operation gives what the narrower operation would.
-func round(f float64, size int) float64 { return floatValue(floatBits(f, size), size) }
-
-func halfBits(f float64) uint64 {
-	const fractionBits, minExponent, infinity, quiet = 10, -14, 0x7c00, 0x200
-	sign, magnitude := math.Float64bits(f)>>48&0x8000, math.Abs(f)
-	switch {
-	case math.IsNaN(f):
-		return sign | infinity | quiet | math.Float64bits(f)>>(52-fractionBits)&(1<<fractionBits-1)
-	case magnitude >= 1<<16:
-		return sign | infinity
-	}
-	// The leading 1 of a normal number, or a carry, adds itself to the exponent.
-	exponent := max(math.Ilogb(magnitude), minExponent)
-	steps := math.RoundToEven(math.Ldexp(magnitude, fractionBits-exponent))
-	return sign | (uint64(exponent-minExponent)<<fractionBits + uint64(steps))
 }

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"archive/zip"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -36,7 +38,12 @@ func scenarios(t *testing.T) map[string]scenario {
 	must(t, os.RemoveAll(dir+"/partial/s0.zarr/fock_b"))
 	copyTo(t, "training.zarr", dir+"/arrays/plain/training.zarr")
 	must(t, os.Symlink("plain/training.zarr/y", dir+"/arrays/link"))
+	archive, err := zip.OpenReader(sample("decoded.zip"))
+	must(t, err)
+	must(t, errors.Join(os.CopyFS(dir+"/decoded", archive), archive.Close()))
+	must(t, os.Rename(dir+"/decoded/sources/weather.nc", dir+"/decoded/sources/parts/weather.nc"))
 	return map[string]scenario{
+		"decoded forms":        {dir + "/decoded/sources/parts", Options{With: []string{"decoded"}}},
 		"folder above a store": {dir + "/download", Options{With: []string{"density"}}},
 		"real shard":           {sample("store/p1/radicals/shard_0000_00.zarr"), Options{}},
 		"selection of a tier":  {dir + "/download/store/p2", Options{Query: query.Query{Where: []string{`is_uhf && "O" in elements`}}, Only: []string{"fock_b.npy"}}},

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/omol"
@@ -62,7 +63,7 @@ var kinds = []*kind{
 	},
 	{
 		name:     "arrays",
-		signs:    "arrays: a Zarr array or group (zarr.json, .zarray or .zgroup), a folder of them, or an HDF5 file",
+		signs:    "arrays: a Zarr array or group (zarr.json, .zarray or .zgroup), an HDF5 file, or a folder of them",
 		isFile:   isHDF5,
 		isFolder: func(f *survey.Folder) (bool, error) { return f.IsZarr(), nil },
 		find:     findZarr,
@@ -113,11 +114,12 @@ func findExperiments(top *survey.Folder) (found []*survey.Folder, err error) {
 
 // openArrays returns the arrays of a source, and their batches if any are asked for.
 func (c *Catalog) openArrays(name string, top *survey.Folder) (*tree.View, error) {
-	whole, err := arrays.Open(c.Log, name, top)
+	served := arrays.Options{Decoded: slices.Contains(c.opts.With, arrays.Decoded)}
+	whole, err := arrays.Open(c.Log, name, top, served)
 	if err != nil || c.opts.Batches.Size == 0 {
 		return whole, err
 	}
-	cut, err := batches.Open(c.Log, name, top, c.opts.Batches)
+	cut, err := batches.Open(c.Log, name, top, c.opts.Batches, served)
 	if err != nil {
 		return nil, err
 	}

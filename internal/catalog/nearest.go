@@ -1,11 +1,13 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
@@ -21,7 +23,9 @@ var clues = []struct {
 	{[]string{".zip"}, "is not a zip file that holds a source"},
 	{[]string{".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".7z"}, "is an archive; unpack it first"},
 	{[]string{".incomplete", ".part", ".crdownload"}, "is a download that has not finished"},
-	{[]string{".h5", ".hdf5", ".h5ad", ".nc", ".mat"}, "does not start as an HDF5 file does"},
+	{[]string{".h5", ".hdf5", ".h5ad", ".nc", ".nc4", ".hdf", ".cdf"}, "does not start as an HDF5 file does"},
+	{[]string{".mat"}, "is no MATLAB file of version 7.3; save it again with -v7.3, or read it with scipy.io.loadmat"},
+	{[]string{".pkl", ".pickle"}, "holds pickled Python objects; load them in Python, and store their arrays as Zarr or HDF5"},
 	{[]string{".npy", ".npz"}, "is a file that NumPy reads as it is"},
 }
 
@@ -36,9 +40,21 @@ func clueIn(name string) int {
 	return len(clues)
 }
 
-func nearestToFile(file source.Path) string {
+// adviceOn says what a file is, by its first bytes or else by its name, or returns "".
+func adviceOn(file source.Path) string {
+	_, _, err := hdf5.OpenRoot(file)
+	if foreign, ok := errors.AsType[hdf5.ForeignError](err); ok {
+		return foreign.Error()
+	}
 	if i := clueIn(file.Base()); i < len(clues) {
-		return "it " + clues[i].advice
+		return clues[i].advice
+	}
+	return ""
+}
+
+func nearestToFile(file source.Path) string {
+	if advice := adviceOn(file); advice != "" {
+		return "it " + advice
 	}
 	return "nothing; it is a file, but not an HDF5 file or a zip file"
 }
@@ -46,19 +62,20 @@ func nearestToFile(file source.Path) string {
 // nearestToFolder describes what comes closest to a source, in a folder that
 // has been searched without success.
 func nearestToFolder(top *survey.Folder) string {
-	best, nearest := len(clues), ""
+	var nearest source.Path
+	best := len(clues)
 	_ = top.Search(func(f *survey.Folder) (survey.Step, error) { // the search has reported its errors already
 		for _, e := range f.Entries() {
 			if i := clueIn(e.Name); i < best && !e.IsDir && !strings.HasPrefix(e.Name, "._") {
-				best, nearest = i, fmt.Sprintf("%s %s", f.Join(e.Name), clues[i].advice)
+				best, nearest = i, f.Join(e.Name)
 			}
 		}
 		return survey.Descend, nil
 	})
 	entries := top.Entries()
 	switch {
-	case nearest != "":
-		return nearest
+	case best < len(clues):
+		return fmt.Sprintf("%s %s", nearest, adviceOn(nearest))
 	case len(entries) == 0:
 		return "nothing; the folder is empty"
 	}

@@ -130,6 +130,9 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	var err error
 	if len(found) == 0 {
 		found, err = findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
+		if i := slices.IndexFunc(found, finding.isInFolderOfArrays); i >= 0 && err == nil {
+			return finding{kind: found[i].kind, top: top}, nil
+		}
 	}
 	if len(found) == 0 && err == nil {
 		found, err = findFiles(top, kinds, zipFiles, recogniseZip)
@@ -152,6 +155,12 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 		return finding{}, unrecognised(top.Path, kinds, unread.Error())
 	}
 	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
+}
+
+// isInFolderOfArrays reports whether a file makes the folder that the user has
+// named one of arrays. A file of any other kind is a source of its own.
+func (f finding) isInFolderOfArrays() bool {
+	return f.kind.name == "arrays" && f.depth <= arrays.MaxSearchDepth+1
 }
 
 // withoutRepeats drops the findings that are an earlier one by another name, as

@@ -13,7 +13,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
-var samples = []string{"store", "acts", "scgpt.h5", "replogle", "hdf5/types_latest.h5"}
+var samples = []string{"store", "acts", "scgpt.h5", "replogle"}
 
 func readSample(t *testing.T, name string) reading {
 	return read(mustOpen(t, sample(name), Options{}).Root)
@@ -45,6 +45,21 @@ func TestAFolderOfArraysStaysOne(t *testing.T) {
 	copyTo(t, "replogle", dir+"/replogle")
 	if got := read(mustOpen(t, dir, Options{}).Root); got.contents["arrays/runs/study/p1/x.zarr/X.npy"] == "" {
 		t.Errorf("got %v", got.contents)
+	}
+}
+
+func TestAFolderOfHDF5FilesIsOneOfArrays(t *testing.T) {
+	dir := t.TempDir() + "/runs"
+	for _, c := range []struct{ sample, file, served string }{
+		{"hdf5/types_latest.h5", "first.h5", "first/scalar.npy"},
+		{"columns.h5ad", "more/cells.v2.H5AD", "more/cells.v2/X/data.npy"},
+		{"scgpt.h5", "features.h5", "features/norm_mean.npy"},
+		{"training.zarr", "training.zarr", "first/scalar.npy"},
+	} {
+		copyTo(t, c.sample, filepath.Join(dir, c.file))
+		if got := read(mustOpen(t, dir, Options{Strict: true}).Root); got.contents["arrays/runs/"+c.served] == "" {
+			t.Errorf("with %s there is %v", c.file, got.contents)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/views/arrays"
 	"github.com/shardfs/shardfs/views/calcs"
 )
 
@@ -16,6 +17,7 @@ var extras = []struct {
 	names []string
 }{
 	{"calculations", calcs.Extras()},
+	{"arrays", []string{arrays.Decoded}},
 }
 
 // Extras returns the names that --with takes.

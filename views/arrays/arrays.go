@@ -11,14 +11,31 @@ import (
 )
 
 const (
+	folderName       = "arrays/"
 	arraySuffix      = ".npy"
 	groupAttributes  = "attrs.json"
 	attributesSuffix = "." + groupAttributes
 )
 
-// Open returns the view of the Zarr array, Zarr group, folder of them or HDF5
-// file at top. A group is read when it is entered.
-func Open(log *omission.Log, name string, top *survey.Folder) (*tree.View, error) {
+// Decoded is the name by which --with asks for decoded forms.
+const Decoded = "decoded"
+
+// Options shape the view.
+type Options struct {
+	// Decoded adds NAME.decoded.npy wherever the stored values are not the meant ones.
+	Decoded bool
+}
+
+func (o Options) hierarchy(log *omission.Log) hierarchy {
+	if o.Decoded {
+		return hierarchy{log, servedForms}
+	}
+	return hierarchy{log, noForms}
+}
+
+// Open returns the view of the Zarr array, Zarr group, HDF5 file or folder of
+// them at top. A group is read when it is entered.
+func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tree.View, error) {
 	root, err := openRoot(log, top)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return &tree.View{Summarise: func(tree.Progress) ([]tree.Summary, error) { return nil, nil }}, log.LeaveOut(aMember, err)
@@ -26,26 +43,41 @@ func Open(log *omission.Log, name string, top *survey.Folder) (*tree.View, error
 	if err != nil {
 		return nil, err
 	}
-	place := "arrays/" + name
+	h := opts.hierarchy(log)
 	view := &tree.View{
-		Summarise: func(tree.Progress) ([]tree.Summary, error) { return summarise(log, place, root) },
-		Scan:      func() error { return walk(log, place, root, nil, readAttributes) },
+		Summarise: func(tree.Progress) ([]tree.Summary, error) { return h.summarise(name, root) },
+		Scan:      func() error { return h.walkSource(name, root, readAttributes) },
 	}
-	if g, isGroup := root.(group); isGroup {
-		view.Grafts = []tree.Graft{{Path: place, Node: groupFolder(log, []group{g})}}
-		return view, nil
+	tops, err := h.tops(name, root)
+	if err != nil {
+		return nil, err
 	}
-	entries := entriesOf(log, nil, root)
-	for _, suffix := range allSuffixes {
-		if load := entries[suffix]; load != nil {
-			file, err := load()
-			if err != nil {
-				return nil, err
+	for _, m := range tops {
+		entries := h.entriesOf(nil, m.node)
+		for _, suffix := range allSuffixes {
+			if load := entries[suffix]; load != nil {
+				entry, err := load()
+				if err != nil {
+					return nil, err
+				}
+				view.Grafts = append(view.Grafts, tree.Graft{Path: folderName + m.name + suffix, Node: entry})
 			}
-			view.Grafts = append(view.Grafts, tree.Graft{Path: place + suffix, Node: file})
 		}
 	}
 	return view, nil
+}
+
+// tops returns the root of a source, and its decoded form if it has one.
+func (h hierarchy) tops(name string, root node) ([]member, error) {
+	tops := []member{{name: name, node: root}}
+	if h.forms == noForms {
+		return tops, nil
+	}
+	form, err := h.formOf(newDecoder(nil), name, root)
+	if form != nil {
+		tops = append(tops, member{name: name + decodedSuffix, node: form})
+	}
+	return tops, err
 }
 
 // readAttributes brings to light the attributes that are left out.

@@ -55,11 +55,16 @@ type served struct {
 
 func serve(t *testing.T, dir string, cacheSize int64) *served {
 	t.Helper()
+	return serveWith(t, dir, cacheSize, Options{})
+}
+
+func serveWith(t *testing.T, dir string, cacheSize int64, opts Options) *served {
+	t.Helper()
 	s := &served{T: t, root: tree.NewFolder(time.Time{})}
 	top := survey.Start(sourcetest.Open(t, dir, cacheSize))
 	s.files, s.log = top.Source(), sourcetest.NewLog()
 	var err error
-	if s.view, err = Open(s.log.Log, "s", top); err != nil {
+	if s.view, err = Open(s.log.Log, "s", top, opts); err != nil {
 		t.Fatal(err)
 	}
 	for _, graft := range s.view.Grafts {

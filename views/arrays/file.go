@@ -30,7 +30,7 @@ func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 	if chunkShape == nil || array.Count(a.Shape()) == 0 {
 		return file, nil
 	}
-	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: a.DType().Size}.Row(), d.cache().Capacity()
+	row, capacity := grid.Layout{Shape: a.Shape(), ChunkShape: chunkShape, ElementSize: cachedSize(a)}.Row(), d.cache().Capacity()
 	// The decodes in flight need room for their input and their output.
 	readBuffers := min(row.Cost, 3*int64(parallel.Cores)*(row.Cost/row.Chunks))
 	switch spare := capacity - row.Cost; {
@@ -50,6 +50,14 @@ func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 		chunked.rows = min(grid.CountAlong(int64(parallel.Cores), row.Chunks)+1, capacity/4/row.Cost)
 	}
 	return chunked, nil
+}
+
+// cachedSize returns the size of an element of a in the chunks that are cached.
+func cachedSize(a npy.Array) int {
+	if converted, ok := a.(*array.Converted); ok {
+		return cachedSize(converted.Stored)
+	}
+	return a.DType().Size
 }
 
 // enough returns a cache size, as the flag takes it, that holds cost bytes

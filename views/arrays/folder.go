@@ -8,16 +8,15 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 // groupFolder returns the directory of the last group in a line of ancestors.
-func groupFolder(log *omission.Log, line []group) views.Dir {
+func (h hierarchy) groupFolder(line []group) views.Dir {
 	g := line[len(line)-1]
 	return tree.Lazy(g.modTime(), func() (views.Dir, error) {
-		found, err := namedMembers(log, line)
+		found, err := h.namedMembers(line)
 		if err != nil {
 			return nil, err
 		}
@@ -29,7 +28,7 @@ func groupFolder(log *omission.Log, line []group) views.Dir {
 		for _, m := range found {
 			entries := parallel.Once(func() (map[string]loader, error) {
 				n, err := m.load()
-				return entriesOf(log, line, n), err
+				return h.entriesOf(line, n), err
 			})
 			for _, suffix := range m.suffixes {
 				dir.add(m.name, suffix, entries)
@@ -43,13 +42,13 @@ func groupFolder(log *omission.Log, line []group) views.Dir {
 type loader = func() (views.Node, error)
 
 // entriesOf returns what a member adds to its group's directory, by suffix.
-func entriesOf(log *omission.Log, line []group, n node) map[string]loader {
+func (h hierarchy) entriesOf(line []group, n node) map[string]loader {
 	switch n := n.(type) {
 	case group:
-		dir := groupFolder(log, append(slices.Clip(line), n))
+		dir := h.groupFolder(append(slices.Clip(line), n))
 		return map[string]loader{"": func() (views.Node, error) { return dir, nil }}
 	case dataset:
-		entries := map[string]loader{arraySuffix: parallel.Once(func() (views.Node, error) { return arrayFile(log, n) })}
+		entries := map[string]loader{arraySuffix: parallel.Once(func() (views.Node, error) { return arrayFile(h.Log, n) })}
 		if n.hasAttributes() {
 			entries[attributesSuffix] = parallel.Once(attributesFile(n))
 		}
@@ -79,8 +78,8 @@ type namedMember struct {
 
 // namedMembers is members with their names in the tree. Where names would clash,
 // the later member gets a "~".
-func namedMembers(log *omission.Log, line []group) ([]namedMember, error) {
-	found, err := members(log, line)
+func (h hierarchy) namedMembers(line []group) ([]namedMember, error) {
+	found, err := h.members(line)
 	named, taken := make([]namedMember, len(found)), map[string]bool{groupAttributes: line[len(line)-1].hasAttributes()}
 	for i, m := range found {
 		suffixes := allSuffixes
@@ -97,7 +96,7 @@ func namedMembers(log *omission.Log, line []group) ([]namedMember, error) {
 			return slices.ContainsFunc(suffixes, func(suffix string) bool { return taken[name+suffix] })
 		})
 		if m.name != own {
-			log.Warn("renamed, since its name is taken", "group", line[len(line)-1].origin(), "name", m.name+suffixes[0])
+			h.Warn("renamed, since its name is taken", "group", line[len(line)-1].origin(), "name", m.name+suffixes[0])
 		}
 		for _, suffix := range suffixes {
 			taken[m.name+suffix] = true

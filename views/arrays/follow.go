@@ -11,16 +11,6 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A prefetcher is an array that can decode a flat range into the cache.
-type prefetcher interface {
-	Prefetch(first, count int64, stop <-chan struct{}) error
-}
-
-// A streamer is an array that has a cheaper form for a sequential reader.
-type streamer interface {
-	Stream(closed <-chan struct{}) npy.Array
-}
-
 // A chunkedFile follows each of its readers. For a sequential one it decodes
 // the next rows of chunks, since bands alone would all wait for the same large chunk.
 type chunkedFile struct {
@@ -71,11 +61,11 @@ func (f *follower) follow(first, end int64) npy.Array {
 	}
 	if f.stream == nil {
 		f.stream = f.Array
-		if s, ok := f.Array.(streamer); ok {
+		if s, ok := f.Array.(array.Streamer); ok {
 			f.stream = s.Stream(f.closed)
 		}
 	}
-	if ahead, ok := f.stream.(prefetcher); ok && f.file.rows > 0 && !f.busy {
+	if ahead, ok := f.stream.(array.Prefetcher); ok && f.file.rows > 0 && !f.busy {
 		f.busy = f.file.Cache.Ahead(func() error {
 			for first, count := f.nextRange(); count > 0; first, count = f.nextRange() {
 				_ = ahead.Prefetch(first, count, f.closed) // the reader meets the same error if it gets that far

@@ -45,6 +45,9 @@ type (
 // openHDF5 returns the root group of a file.
 func openHDF5(log *omission.Log, path source.Path) (node, error) {
 	root, info, err := hdf5.OpenRoot(path)
+	if errors.Is(err, hdf5.ErrNotHDF5) { // only its name suggested that it is
+		return nil, fmt.Errorf("%w: %w", err, errors.ErrUnsupported)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +58,11 @@ func openHDF5(log *omission.Log, path source.Path) (node, error) {
 func (n *hdf5Node) origin() string      { return n.object.String() }
 func (n *hdf5Node) modTime() time.Time  { return n.file.time }
 func (n *hdf5Node) hasAttributes() bool { return n.object.HasAttributes }
+
+func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.object.Pick(names...) }
+
+// checkUnchanged has nothing to do, since every read checks the version of the file.
+func (*hdf5Node) checkUnchanged() error { return nil }
 
 // attributes leaves out those of an unsupported type, but fails on damage.
 func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
@@ -116,13 +124,17 @@ func (g *hdf5Group) isSame(other group) bool {
 	return ok && o.file == g.file && o.object.Reference() == g.object.Reference()
 }
 
-func (g *hdf5Group) names() ([]string, error) {
+func (g *hdf5Group) links() ([]link, error) {
 	names, err := g.object.Names()
 	if err == nil && !g.file.admit(g.object, len(names)) {
 		return nil, g.file.log.LeaveOut(aMember, g.object.Errorf("its members: groups that are linked more than once repeat over %d entries: %w",
 			maxRepeats, errors.ErrUnsupported))
 	}
-	return names, err
+	links := make([]link, len(names))
+	for i, name := range names {
+		links[i].name = name
+	}
+	return links, err
 }
 
 // admit reports whether the entries of a group may be served at this path.
@@ -141,8 +153,8 @@ func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 	return f.repeated[group.String()]
 }
 
-func (g *hdf5Group) member(name string) (node, error) {
-	object, err := g.object.Get(name)
+func (g *hdf5Group) member(l link) (node, error) {
+	object, err := g.object.Get(l.name)
 	switch {
 	case errors.Is(err, hdf5.ErrNotFound): // HDF5 allows a soft link to dangle
 		return nil, fmt.Errorf("%w: a link to nothing: %w", err, errors.ErrUnsupported)
@@ -156,6 +168,19 @@ func (g *hdf5Group) member(name string) (node, error) {
 		return nil, err
 	}
 	return &hdf5Dataset{hdf5Node{g.file, object}, data}, nil
+}
+
+// dereference returns the dataset that a reference in the file of d leads to.
+func (d *hdf5Dataset) dereference(r hdf5.Reference) (dataset, error) {
+	object, err := d.object.Dereference(r)
+	if err != nil {
+		return nil, err
+	}
+	data, err := object.Dataset()
+	if err != nil {
+		return nil, err
+	}
+	return &hdf5Dataset{hdf5Node{d.file, object}, data}, nil
 }
 
 func (d *hdf5Dataset) describe() description {

@@ -24,18 +24,25 @@ type node interface {
 	hasAttributes() bool
 	// attributes returns the content of the node's .json file, and its time.
 	attributes() ([]byte, time.Time, error)
+	// pick returns the values of those of the named attributes that the node has.
+	pick(names ...string) (map[string]any, error)
+	// checkUnchanged fails if the metadata is no longer what the node was made from.
+	checkUnchanged() error
 }
 
 type group interface {
 	node
 	// isSame reports whether another group is this one, reached by another link.
 	isSame(other group) bool
-	// names returns the sorted names of what may be members.
-	names() ([]string, error)
-	// member reads as little as will tell whether name can be served. It
+	// links returns what may be members, in the order of their stored names.
+	links() ([]link, error)
+	// member reads as little as will tell whether a link can be served. It
 	// returns nil for what is neither a group nor an array.
-	member(name string) (node, error)
+	member(l link) (node, error)
 }
+
+// A link is the name of a member. An HDF5 file in a folder has its extension apart.
+type link struct{ name, extension string }
 
 type dataset interface {
 	node
@@ -45,16 +52,21 @@ type dataset interface {
 	// the format does not tell.
 	packedSize() (int64, error)
 	// open returns the array and the newest time of the files behind it. The
-	// array may also be a [prefetcher] and a [streamer].
+	// array may also be an [array.Prefetcher] and an [array.Streamer].
 	open() (npy.Array, time.Time, error)
 }
 
 // A description is what the metadata says about an array.
 type description struct {
 	shape []int64
-	dtype npy.DType // zero for variable-length text
+	dtype npy.DType // has no size if that depends on the values
 	// chunkShape is nil unless the array has chunks that need decoding.
 	chunkShape []int64
+}
+
+// fits reports whether an opened array is still the one that was described.
+func (d description) fits(a npy.Array) bool {
+	return slices.Equal(a.Shape(), d.shape) && (d.dtype.Size == 0 || a.DType().String() == d.dtype.String())
 }
 
 // openRoot returns the top of a source.
@@ -66,9 +78,9 @@ func openRoot(log *omission.Log, top *survey.Folder) (node, error) {
 	if !info.IsDir {
 		return openHDF5(log, top.Path)
 	}
-	root, err := openZarr(top, info)
+	root, err := openZarr(log, top, info)
 	if root == nil && err == nil {
-		err = fmt.Errorf("%s holds no Zarr array or group", top)
+		err = fmt.Errorf("%s holds no Zarr array, Zarr group or HDF5 file", top)
 	}
 	return root, err
 }
@@ -88,24 +100,51 @@ type member struct {
 // aMember is what the log says was left out.
 const aMember = "an array or a group"
 
+// A hierarchy says how the groups of a source are read.
+type hierarchy struct {
+	*omission.Log
+	forms forms
+}
+
+// forms says what becomes of decoded forms.
+type forms int
+
+const (
+	noForms     forms = iota
+	servedForms       // one that cannot be served is left out
+	knownForms        // they are only described, so none is missed
+)
+
 // members returns what can be served of the last group in a line of ancestors,
-// and leaves out the rest.
-func members(log *omission.Log, line []group) ([]member, error) {
-	names, err := line[len(line)-1].names()
+// and leaves out the rest. Decoded forms come last.
+func (h hierarchy) members(line []group) ([]member, error) {
+	parent := line[len(line)-1]
+	links, err := parent.links()
 	if err != nil {
 		return nil, err
 	}
-	found, failures := make([]member, len(names)), make([]error, len(names))
-	err = parallel.For(len(names), parallel.IO, func(i int) error {
-		m := member{name: names[i], load: parallel.Once(func() (node, error) { return loadMember(log, line, names[i]) })}
-		m.node, failures[i] = m.load()
-		if found[i] = m; source.IsTemporary(failures[i]) {
+	stored := make([]member, len(links))
+	for i, l := range links {
+		stored[i] = member{name: l.name, load: parallel.Once(func() (node, error) { return h.loadMember(line, l) })}
+	}
+	if stored, err = settle(stored); err != nil || h.forms == noForms {
+		return stored, err
+	}
+	decoded, err := h.decodedMembers(parent, stored)
+	return append(stored, decoded...), err
+}
+
+// settle loads members, and drops those that turn out to have no node.
+func settle(members []member) ([]member, error) {
+	failures := make([]error, len(members))
+	err := parallel.For(len(members), parallel.IO, func(i int) error {
+		if members[i].node, failures[i] = members[i].load(); source.IsTemporary(failures[i]) {
 			return nil
 		}
 		return failures[i]
 	})
 	var kept []member
-	for i, m := range found {
+	for i, m := range members {
 		if m.node != nil || failures[i] != nil {
 			kept = append(kept, m)
 		}
@@ -114,9 +153,9 @@ func members(log *omission.Log, line []group) ([]member, error) {
 }
 
 // loadMember returns nil for what is left out, or is neither a group nor an array.
-func loadMember(log *omission.Log, line []group, name string) (n node, err error) {
+func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
 	parent := line[len(line)-1]
-	n, err = parent.member(name)
+	n, err = parent.member(l)
 	if g, isGroup := n.(group); isGroup && err == nil {
 		err = checkNesting(g, line)
 	}
@@ -125,8 +164,10 @@ func loadMember(log *omission.Log, line []group, name string) (n node, err error
 		return n, nil
 	case source.IsTemporary(err):
 		return nil, err
+	case l.extension != "":
+		return nil, h.LeaveOut("a file", err)
 	case errors.Is(err, errors.ErrUnsupported):
-		return nil, log.LeaveOut(aMember, err)
+		return nil, h.LeaveOut(aMember, err)
 	}
 	return damaged{parent, err}, nil
 }

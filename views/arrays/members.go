@@ -2,6 +2,7 @@ package arrays
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -20,39 +21,64 @@ type Member struct {
 	Open func() (npy.Array, time.Time, error)
 }
 
-// Members returns the arrays at the given paths in a source that [Open]
-// accepts. Without paths it returns those directly in it. A source that is
-// one array has one member, which is called name.
-func Members(log *omission.Log, name string, top *survey.Folder, paths []string) ([]Member, error) {
+// Members returns the arrays at the given paths in a source that [Open] accepts.
+// A path may name a decoded form whatever opts say, and that of a group needs no
+// suffix. Without paths it returns the arrays directly in the source. A source
+// that is one array has one member, which is called name.
+func Members(log *omission.Log, name string, top *survey.Folder, paths []string, opts Options) ([]Member, error) {
 	root, err := openRoot(log, top)
 	if err != nil {
 		return nil, err
 	}
-	g, isGroup := root.(group)
-	found := []member{{name: name, node: root}}
-	switch {
-	case isGroup && len(paths) == 0:
-		found, err = members(log, []group{g})
-	case isGroup:
+	var found []member
+	if g, isGroup := root.(group); !isGroup {
+		found, err = opts.hierarchy(log).tops(name, root)
+		if found = among(found, paths); len(found) < len(paths) && err == nil {
+			err = fmt.Errorf("%s: is one array, with no others in it", top)
+		}
+	} else if len(paths) == 0 {
+		found, err = opts.hierarchy(log).members([]group{g})
+	} else {
 		found = make([]member, len(paths))
 		for i := 0; i < len(paths) && err == nil; i++ {
-			found[i], err = resolve(g, paths[i])
+			found[i].name = strings.Trim(paths[i], "/")
+			found[i].node, err = arrayAt(g, found[i].name)
 		}
-	case len(paths) > 0 && !slices.Equal(paths, []string{name}):
-		err = fmt.Errorf("%s: is one array, with no others in it", top)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var result []Member
+	return arraysAmong(found, len(paths) == 0)
+}
+
+// among returns the member for each of names that there is, or all without names.
+func among(members []member, names []string) (chosen []member) {
+	if len(names) == 0 {
+		return members
+	}
+	for _, name := range names {
+		if i := slices.IndexFunc(members, func(m member) bool { return m.name == name }); i >= 0 {
+			chosen = append(chosen, members[i])
+		}
+	}
+	return chosen
+}
+
+// arraysAmong drops the groups. With rename, their decoded forms take their names.
+func arraysAmong(found []member, rename bool) (result []Member, err error) {
 	for _, m := range found {
 		if m.node == nil {
 			if m.node, err = m.load(); err != nil {
 				return nil, err
 			}
 		}
-		if d, ok := m.node.(damaged); ok {
-			return nil, d.cause
+		switch n := m.node.(type) {
+		case damaged:
+			return nil, n.cause
+		case *decodedForm:
+			if _, ofGroup := n.node.(group); ofGroup && rename {
+				m.name = strings.TrimSuffix(m.name, decodedSuffix)
+			}
 		}
 		if d, isArray := m.node.(dataset); isArray {
 			result = append(result, Member{Name: m.name, Shape: d.describe().shape, ModTime: d.modTime(), Open: d.open})
@@ -61,24 +87,42 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string)
 	return result, nil
 }
 
-// resolve returns the array at a slash-separated path below root.
-func resolve(root group, path string) (member, error) {
-	var n node = root
-	for name := range strings.SplitSeq(strings.Trim(path, "/"), "/") {
-		g, isGroup := n.(group)
-		if n = nil; !isGroup {
-			break
+// arrayAt returns the array or the decoded form at a path below root.
+func arrayAt(root group, location string) (node, error) {
+	parent, n, err := resolve(root, location)
+	if _, isArray := n.(dataset); isArray || err != nil {
+		return n, err
+	}
+	stem := location
+	if n == nil {
+		stem = strings.TrimSuffix(location, decodedSuffix)
+		parent, n, err = resolve(root, stem)
+	}
+	if err == nil {
+		n, err = newDecoder(parent).formOf(path.Base(stem), n)
+	}
+	if n == nil && err == nil {
+		err = fmt.Errorf("%s: has no array %q", root.origin(), location)
+	}
+	return n, err
+}
+
+// resolve returns the node at a slash-separated path below root, or nil, and the
+// group that it is in.
+func resolve(root group, location string) (parent group, n node, err error) {
+	n = root
+	for name := range strings.SplitSeq(location, "/") {
+		if parent, _ = n.(group); parent == nil {
+			return nil, nil, nil
 		}
-		names, err := g.names()
-		if slices.Contains(names, name) {
-			n, err = g.member(name)
+		links, err := parent.links()
+		i := slices.IndexFunc(links, func(l link) bool { return l.name == name })
+		if i < 0 || err != nil {
+			return nil, nil, err
 		}
-		if err != nil {
-			return member{}, err
+		if n, err = parent.member(links[i]); err != nil {
+			return nil, nil, err
 		}
 	}
-	if _, isArray := n.(dataset); !isArray {
-		return member{}, fmt.Errorf("%s: has no array %q", root.origin(), path)
-	}
-	return member{name: strings.Trim(path, "/"), node: n}, nil
+	return parent, n, nil
 }

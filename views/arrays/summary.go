@@ -4,59 +4,86 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
-// walk visits n, whose place in the tree is path, and all that is below it.
-func walk(log *omission.Log, path string, n node, line []group, visit func(path string, n node) error) error {
+// A visitor is called with a node and its place in the tree.
+type visitor func(path string, n node) error
+
+// walkSource visits all of the source called name.
+func (h hierarchy) walkSource(name string, root node, visit visitor) error {
+	tops, err := h.tops(name, root)
+	for i := 0; i < len(tops) && err == nil; i++ {
+		err = h.walk(folderName+tops[i].name, tops[i].node, nil, visit)
+	}
+	return err
+}
+
+// walk visits n and all that is below it.
+func (h hierarchy) walk(path string, n node, line []group, visit visitor) error {
 	if d, ok := n.(damaged); ok {
-		return log.LeaveOut(aMember, d.cause)
+		return h.LeaveOut(aMember, d.cause)
 	}
 	g, isGroup := n.(group)
 	if err := visit(path, n); err != nil || !isGroup {
 		return err
 	}
 	line = append(slices.Clip(line), g)
-	found, err := namedMembers(log, line)
+	found, err := h.namedMembers(line)
 	for i := 0; i < len(found) && err == nil; i++ {
 		if n, err = found[i].load(); err == nil && n != nil {
-			err = walk(log, path+"/"+found[i].name, n, line, visit)
+			err = h.walk(path+"/"+found[i].name, n, line, visit)
 		}
 	}
 	return err
 }
 
-// summarise describes each array at or below root, whose place in the tree is path.
-func summarise(log *omission.Log, path string, root node) (summaries []tree.Summary, err error) {
-	err = walk(log, path, root, nil, func(path string, n node) error {
+// summarise describes each array of a source, and each decoded form, even if
+// those were not asked for.
+func (h hierarchy) summarise(name string, root node) (summaries []tree.Summary, err error) {
+	if h.forms == noForms {
+		h.forms = knownForms
+	}
+	err = h.walkSource(name, root, func(path string, n node) error {
 		d, isArray := n.(dataset)
 		if !isArray {
 			return nil
 		}
-		facts, err := factsOf(d)
+		facts, err := h.factsOf(d)
 		summaries = append(summaries, tree.Summary{Path: path + arraySuffix, Facts: facts})
 		return err
 	})
 	return summaries, err
 }
 
-func factsOf(d dataset) ([]tree.Fact, error) {
+// unsizedTypes names, by their kind, the types whose size would take reading all values.
+var unsizedTypes = map[npy.Kind]string{0: "text", npy.Bytes: "bytes", npy.Structured: "records with text"}
+
+func (h hierarchy) factsOf(d dataset) ([]tree.Fact, error) {
 	about := d.describe()
-	isText, dtype := about.dtype == npy.DType{}, about.dtype.String()
-	if isText { // its width, and so its size, would take reading all of it
-		dtype = "text"
+	dtype := about.dtype.String()
+	form, isForm := d.(*decodedForm)
+	if about.dtype.Size == 0 {
+		dtype = unsizedTypes[about.dtype.Kind]
+		if isForm {
+			dtype = "that of its categories"
+		}
 	}
 	facts := []tree.Fact{{Name: "shape", Value: about.shape}, {Name: "dtype", Value: dtype}}
-	if about.chunkShape != nil {
+	if isForm {
+		facts = append(facts, tree.Fact{Name: "decoded_from", Value: form.encoding})
+		if h.forms != servedForms {
+			return append(facts, tree.Fact{Name: "needs", Value: "--with " + Decoded}), nil
+		}
+	} else if about.chunkShape != nil {
 		facts = append(facts, tree.Fact{Name: "chunk_shape", Value: about.chunkShape})
 	}
 	packed, err := d.packedSize()
 	if packed > 0 {
 		facts = append(facts, tree.Fact{Name: "packed_bytes", Value: tree.Size(packed)})
 	}
-	if !isText {
+	if about.dtype.Size > 0 {
 		facts = append(facts, tree.Fact{Name: "unpacked_bytes", Value: tree.Size(array.Count(about.shape) * int64(about.dtype.Size))})
 	}
 	return facts, err

@@ -1,15 +1,22 @@
 package arrays
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/cf"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/zarrv3"
@@ -17,6 +24,7 @@ import (
 
 // A zarrNode is the folder of a Zarr array or group, or a plain folder above one.
 type zarrNode struct {
+	log      *omission.Log
 	dir      source.Path
 	folder   source.Info
 	metadata zarrv3.Node
@@ -32,11 +40,11 @@ type (
 	zarrArray struct{ zarrNode }
 )
 
-// openZarr returns the node in a folder, or nil if there is no Zarr in or below it.
-func openZarr(top *survey.Folder, folder source.Info) (_ node, err error) {
-	n, store := zarrNode{dir: top.Path, folder: folder}, zarrv3.StoreOf(top.OpenAt)
+// openZarr returns the node in a folder, or nil if there are no arrays in or below it.
+func openZarr(log *omission.Log, top *survey.Folder, folder source.Info) (_ node, err error) {
+	n, store := zarrNode{log: log, dir: top.Path, folder: folder}, zarrv3.StoreOf(top.OpenAt)
 	if n.metadata, err = zarrv3.Describe(store, ""); errors.Is(err, fs.ErrNotExist) {
-		first, err := FirstZarr(top)
+		first, err := firstWith(top, func(f *survey.Folder) bool { return f.IsZarr() || len(HDF5Files(f)) > 0 })
 		if first == nil {
 			return nil, err
 		}
@@ -66,30 +74,68 @@ func (n *zarrNode) attributes() ([]byte, time.Time, error) {
 	return pyjson.Indent(n.attributeText), n.attributeTime, nil
 }
 
+func (n *zarrNode) pick(names ...string) (map[string]any, error) {
+	values := make(map[string]any)
+	if n.attributeText == nil {
+		return values, n.attributeErr
+	}
+	decoder := json.NewDecoder(bytes.NewReader(n.attributeText))
+	decoder.UseNumber()
+	if err := decoder.Decode(&values); err != nil {
+		return nil, fmt.Errorf("%s: its attributes: %w", n.dir, err)
+	}
+	// In format 2, xarray keeps _FillValue as the array's fill value. For other
+	// writers that is only what absent chunks hold.
+	if _, fromXarray := values["_ARRAY_DIMENSIONS"]; fromXarray && n.metadata.Format == 2 {
+		values[cf.FillValue] = []any{values[cf.FillValue], n.metadata.FillValue}
+	}
+	maps.DeleteFunc(values, func(name string, _ any) bool { return !slices.Contains(names, name) })
+	return values, nil
+}
+
+func (n *zarrNode) checkUnchanged() error {
+	store := zarrv3.StoreOf(n.dir.OpenAt)
+	metadata, err := zarrv3.Describe(store, "")
+	var attributes []byte
+	if err == nil {
+		attributes, _, err = zarrv3.Attributes(store, "")
+	}
+	if !source.IsTemporary(err) && (err != nil || !metadata.ModTime.Equal(n.metadata.ModTime) || !bytes.Equal(attributes, n.attributeText)) {
+		return source.Stale(n.origin())
+	}
+	return err
+}
+
 func (g *zarrGroup) isSame(other group) bool {
 	o, ok := other.(*zarrGroup)
 	return ok && g.folder.SameFolder(o.folder)
 }
 
-// names lists the folder. Consolidated metadata is only a copy, which may be old.
-func (g *zarrGroup) names() ([]string, error) {
+// links lists the folder. Consolidated metadata is only a copy, which may be old.
+func (g *zarrGroup) links() ([]link, error) {
 	entries, err := g.dir.List()
-	var names []string
+	var links []link
 	for _, entry := range entries {
-		if (entry.IsDir || entry.Err != nil) && !source.IsLitter(entry.Name) {
-			names = append(names, entry.Name)
+		switch extension := path.Ext(entry.Name); {
+		case entry.Err == nil && isHDF5File(entry):
+			links = append(links, link{strings.TrimSuffix(entry.Name, extension), extension})
+		case (entry.IsDir || entry.Err != nil) && !source.IsLitter(entry.Name):
+			links = append(links, link{name: entry.Name})
 		}
 	}
-	return names, err
+	return links, err
 }
 
-func (g *zarrGroup) member(name string) (n node, err error) {
-	dir := survey.Start(g.dir.Join(name))
+func (g *zarrGroup) member(l link) (n node, err error) {
+	if l.extension != "" {
+		return openHDF5(g.log, g.dir.Join(l.name+l.extension))
+	}
+	dir := survey.Start(g.dir.Join(l.name))
 	info, err := dir.Info()
 	if err != nil || !info.IsDir {
 		return nil, err
 	}
-	switch n, err = openZarr(dir, info); {
+	switch n, err = openZarr(g.log, dir, info); {
 	case n != nil || err != nil:
 	case dir.WasSkimmed():
 		err = fmt.Errorf("%s: has no Zarr array in its first %d folders, and a longer search is an %w", dir, survey.MaxFolders, errors.ErrUnsupported)
@@ -123,7 +169,7 @@ func (a *zarrArray) open() (npy.Array, time.Time, error) {
 		return nil, time.Time{}, err
 	}
 	opened, err := zarrv3.Open(zarrv3.StoreOfSnapshot(s), "", a.cache())
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !slices.Equal(opened.Shape(), a.metadata.Shape) {
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !a.describe().fits(opened) {
 		err = source.Stale(a.origin())
 	}
 	if err != nil {

@@ -44,11 +44,11 @@ func (o Options) Check() error {
 
 // Open returns the batches of a source that [arrays.Open] accepts. It reads
 // only metadata, and refuses arrays whose first axes differ.
-func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tree.View, error) {
+func Open(log *omission.Log, name string, top *survey.Folder, opts Options, served arrays.Options) (*tree.View, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
-	members, err := arrays.Members(log, name, top, opts.Arrays)
+	members, err := arrays.Members(log, name, top, opts.Arrays, served)
 	if err != nil {
 		return nil, err
 	}

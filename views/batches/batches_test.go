@@ -20,6 +20,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
+	"github.com/shardfs/shardfs/views/arrays"
 )
 
 func TestPermutationIsNumPys(t *testing.T) {
@@ -56,7 +57,7 @@ func writeCounting(t rapid.TB, dir string, rows, width, chunkRows int64) {
 }
 
 func mustOpen(t sourcetest.T, cacheSize int64, dir string, opts Options) fs.FS {
-	view, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, cacheSize)), opts)
+	view, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, cacheSize)), opts, arrays.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +150,7 @@ func TestRefusals(t *testing.T) {
 		"at least 1":                             {},
 		"seed must be from":                      {Size: 2, Seed: math.MaxUint32, Epochs: 2},
 	} {
-		if _, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, 1<<20)), opts); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(sourcetest.NewLog().Log, "s", survey.Start(sourcetest.Open(t, dir, 1<<20)), opts, arrays.Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

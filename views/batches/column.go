@@ -4,16 +4,10 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 )
-
-// A gatherer is an array that can read scattered rows chunk by chunk.
-type gatherer interface {
-	Gather(dst []byte, rows []int64) error
-}
 
 // A column is one array of a set.
 type column struct {
@@ -88,10 +82,5 @@ func (c *column) gather(dst []byte, e epoch, position int64) error {
 	if err := c.loader.orders.read(rows, e, position); err != nil {
 		return err
 	}
-	if g, ok := c.array.(gatherer); ok {
-		return g.Gather(dst, rows)
-	}
-	return parallel.For(len(rows), c.loader.cache.Workers(), func(i int) error {
-		return c.array.Read(dst[int64(i)*c.rowSize:][:c.rowSize], rows[i]*c.width)
-	})
+	return array.Gather(c.loader.cache, c.array, dst, rows)
 }

@@ -16,7 +16,7 @@ func IsReal(t npy.DType) bool {
 // Convert returns a copy of data, whose type must be real, as numbers of type T.
 func Convert[T Number](data []byte, dtype npy.DType) []T {
 	values := make([]T, len(data)/dtype.Size)
-	convertInto(values, data, dtype)
+	ConvertInto(values, data, dtype)
 	return values
 }
 
@@ -44,7 +44,7 @@ func checkReal(t npy.DType) error {
 func ReadAs[T int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, first int64) error {
 	dtype := a.DType()
 	switch singles, toSingles := any(dst).([]float32); {
-	case toSingles && dtype == Float32:
+	case toSingles && dtype == Float32, dtype == Int64 && isInt64[T]():
 		return a.Read(Bytes(dst), first)
 	case toSingles && dtype == Float16: // widened in place
 		halves := Bytes(dst)[2*len(dst):]
@@ -63,11 +63,17 @@ func ReadAs[T int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, f
 	if err := a.Read(scratch.Bytes(), first); err != nil {
 		return err
 	}
-	convertInto(dst, scratch.Bytes(), dtype)
+	ConvertInto(dst, scratch.Bytes(), dtype)
 	return nil
 }
 
-func convertInto[T Number](dst []T, data []byte, dtype npy.DType) {
+func isInt64[T Number]() bool {
+	_, is := any(T(0)).(int64)
+	return is
+}
+
+// ConvertInto is [Convert] into dst, which sets how many values there are.
+func ConvertInto[T Number](dst []T, data []byte, dtype npy.DType) {
 	switch dtype {
 	case Int8:
 		Cast(dst, As[int8](data))

@@ -23,14 +23,15 @@ type (
 	}
 )
 
-// Gather fills dst with the given rows of a, in the best way that a offers.
-func Gather(a npy.Array, dst []byte, rows []int64) error {
+// Gather fills dst with the given rows of a, in the best way that a offers. The
+// cache is that of its source.
+func Gather(c *cache.Cache, a npy.Array, dst []byte, rows []int64) error {
 	if g, ok := a.(Gatherer); ok {
 		return g.Gather(dst, rows)
 	}
 	width := rowWidth(a)
 	size := width * int64(a.DType().Size)
-	return parallel.For(len(rows), parallel.Cores, func(i int) error { return a.Read(dst[int64(i)*size:][:size], rows[i]*width) })
+	return parallel.For(len(rows), c.Workers(), func(i int) error { return a.Read(dst[int64(i)*size:][:size], rows[i]*width) })
 }
 
 // rowWidth returns the number of elements in a row. A scalar is one row.
@@ -61,7 +62,7 @@ func (c *Converted) Gather(dst []byte, rows []int64) (err error) {
 	width := int(rowWidth(c))
 	dst = dst[:len(rows)*width*c.To.Size]
 	if width*c.StoredSize <= scratchLimit(dst) {
-		return c.convert(dst, width, func(stored []byte, done, n int) error { return Gather(c.Stored, stored, rows[done:done+n]) })
+		return c.convert(dst, width, func(stored []byte, done, n int) error { return Gather(c.Cache, c.Stored, stored, rows[done:done+n]) })
 	}
 	for i := 0; i < len(rows) && err == nil; i++ {
 		err = c.Read(dst[i*width*c.To.Size:][:width*c.To.Size], rows[i]*int64(width))

@@ -32,7 +32,7 @@ func TestRecordsThatAreMostlyPaddingAreReadInPieces(t *testing.T) {
 			}
 		}
 		got := make([]int16, len(want))
-		if err := Gather(&Converted{stored, conversion, cache.New(4 << 20)}, Bytes(got), rows); err != nil || !slices.Equal(got, want) {
+		if err := (&Converted{stored, conversion, cache.New(4 << 20)}).Gather(Bytes(got), rows); err != nil || !slices.Equal(got, want) {
 			t.Errorf("rows of %d are %v; error %v", width, got, err)
 		}
 	}

@@ -65,8 +65,4 @@ func TestSparseRowsSumRepeatsInTheirOwnPrecision(t *testing.T) {
 			}
 		}
 	}
-	x.Genes = 2
-	if err := ReadRows(x, make([]float32, 2), 0); err == nil || !strings.Contains(err.Error(), "index outside its 2 columns") {
-		t.Errorf("an index past the last column gives %v", err)
-	}
 }

@@ -1,23 +1,23 @@
 package h5ad
 
 import (
+	"slices"
+
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/anndata"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A Matrix has a row for each cell, and is dense or in compressed sparse rows.
-// It is safe for concurrent use.
+// A Matrix has a row for each cell, whether it is stored dense or in compressed
+// sparse rows. It is safe for concurrent use.
 type Matrix struct {
 	Cells, Genes int
 
 	object *hdf5.Object
 	cache  *cache.Cache
-	values npy.Array
-	// In a sparse matrix, row i has the values and columns from starts[i] to starts[i+1].
-	columns npy.Array
-	starts  []int64
+	values npy.Array // dense
 }
 
 // DType returns the type of the stored values.
@@ -46,151 +46,51 @@ func (m *Matrix) setShape(shape []int64) error {
 	return nil
 }
 
+// openSparse checks all rows, since whoever opens a matrix will read them all.
 func (m *Matrix) openSparse() error {
 	x := m.object
-	shape, err := csrShape(x)
+	attributes, err := x.Pick(anndata.Attributes...)
 	if err != nil {
 		return err
 	}
-	if err := m.setShape(shape); err != nil {
+	csr := anndata.CSR{Name: x.String()}
+	if csr.Shape, err = anndata.CSRShape(attributes); err != nil {
+		return x.Errorf("%w", err)
+	}
+	if csr.Shape == nil {
+		return x.Errorf("has the encoding %v; only dense and CSR matrices can be read by cell", attributes[anndata.EncodingType])
+	}
+	if err := m.setShape(csr.Shape); err != nil {
 		return err
 	}
-	if m.values, err = x.NumbersAt("data", 1); err != nil {
+	if csr.Data, err = x.NumbersAt("data", 1); err != nil {
 		return err
 	}
-	if m.columns, err = x.NumbersAt("indices", 1); err != nil {
+	if csr.Indices, err = x.NumbersAt("indices", 1); err != nil {
 		return err
 	}
-	if m.starts, err = readVector[int64](m.cache, x, "indptr"); err != nil {
+	starts, err := readVector[int64](m.cache, x, "indptr")
+	if err != nil {
 		return err
 	}
-	stored := m.values.Shape()[0]
-	sound := len(m.starts) == m.Cells+1 && m.starts[0] == 0 && m.starts[m.Cells] <= stored && m.columns.Shape()[0] == stored
-	for i := 0; sound && i < m.Cells; i++ {
-		sound = m.starts[i] <= m.starts[i+1]
-		if entries := m.starts[i+1] - m.starts[i]; sound && entries > maxRowEntries {
+	if len(starts) != m.Cells+1 || starts[0] != 0 || !slices.IsSorted(starts) || starts[m.Cells] > csr.Data.Shape()[0] {
+		return x.Errorf("indptr does not cut data and indices into %d rows", m.Cells)
+	}
+	for i := range m.Cells {
+		if entries := starts[i+1] - starts[i]; entries > maxRowEntries {
 			return x.Errorf("row %d has %d entries, over the limit of %d", i, entries, maxRowEntries)
 		}
 	}
-	if !sound {
-		return x.Errorf("indptr does not cut data and indices into %d rows", m.Cells)
-	}
-	return nil
+	csr.Indptr = array.Of(array.Int64, []int64{int64(len(starts))}, starts)
+	m.values, err = csr.Dense(m.cache)
+	return err
 }
 
-// csrShape returns the shape of a sparse matrix, which must be in compressed rows.
-func csrShape(x *hdf5.Object) ([]int64, error) {
-	format, err := renamedAttribute(x, "h5sparse_format", "encoding-type")
-	if err != nil {
-		return nil, err
-	}
-	if format != "csr_matrix" && format != "csr" {
-		return nil, x.Errorf("has the encoding %v; only dense and CSR matrices can be read by cell", format)
-	}
-	shape, err := renamedAttribute(x, "shape", "h5sparse_shape")
-	return integers(shape), err
-}
-
-// renamedAttribute returns the attribute name or, if there is none, the
-// attribute that other versions of anndata write in its place.
-func renamedAttribute(o *hdf5.Object, name, other string) (any, error) {
-	if value, err := o.Attribute(name); value != nil || err != nil {
-		return value, err
-	}
-	return o.Attribute(other)
-}
-
-func integers(value any) []int64 {
-	var numbers []int64
-	items, _ := value.([]any)
-	for _, item := range items {
-		switch n := item.(type) {
-		case int64:
-			numbers = append(numbers, n)
-		case uint64:
-			numbers = append(numbers, int64(n))
-		}
-	}
-	return numbers
-}
+// maxRowEntries bounds the time that one row takes. It is above maxGenes
+// because a row may repeat a column.
+const maxRowEntries = 4 * maxGenes
 
 // ReadRows fills dst with whole rows from first on, zeros included.
 func ReadRows[T float32 | float64](m *Matrix, dst []T, first int) error {
-	if m.starts == nil {
-		return array.ReadAs(m.cache, m.values, dst, int64(first)*int64(m.Genes))
-	}
-	// The scratch holds the columns and values of a batch of entries, and one
-	// dense row. Entries that repeat a column are summed there, as SciPy does.
-	batch := int(min(m.starts[first+len(dst)/m.Genes]-m.starts[first], sparseBatch))
-	scratch, err := m.cache.Scratch(8 * (2*batch + m.Genes))
-	if err != nil {
-		return err
-	}
-	defer scratch.Release()
-	numbers := array.As[float64](scratch.Bytes())
-	entries := entryReader{
-		Matrix: m, next: m.starts[first], end: m.starts[first+len(dst)/m.Genes],
-		columnRoom: array.As[int64](scratch.Bytes())[:batch], valueRoom: numbers[batch : 2*batch],
-	}
-	for sums, row := numbers[2*batch:], first; len(dst) > 0; dst, row = dst[m.Genes:], row+1 {
-		clear(sums)
-		if err := entries.addTo(sums, m.starts[row+1]-m.starts[row]); err != nil {
-			return err
-		}
-		array.Cast(dst[:m.Genes], sums)
-	}
-	return nil
-}
-
-const (
-	// sparseBatch is how many entries are read at once.
-	sparseBatch = 128 << 10
-	// maxRowEntries bounds the time that one row takes. It is above maxGenes
-	// because a row may repeat a column.
-	maxRowEntries = 4 * maxGenes
-)
-
-// An entryReader reads the entries of consecutive sparse rows in batches.
-type entryReader struct {
-	*Matrix
-	next, end  int64
-	columnRoom []int64
-	valueRoom  []float64
-	at, filled int
-}
-
-// addTo adds the next count entries to a row, in the precision they are stored in.
-func (r *entryReader) addTo(sums []float64, count int64) error {
-	single := r.DType() == array.Float32
-	for count > 0 {
-		if r.at == r.filled {
-			if err := r.refill(); err != nil {
-				return err
-			}
-		}
-		n := int(min(count, int64(r.filled-r.at)))
-		values := r.valueRoom[r.at:][:n]
-		for i, column := range r.columnRoom[r.at:][:n] {
-			if column < 0 || column >= int64(len(sums)) {
-				return r.object.Errorf("has an index outside its %d columns", len(sums))
-			}
-			sum := sums[column] + values[i]
-			if single {
-				sum = float64(float32(sum))
-			}
-			sums[column] = sum
-		}
-		r.at, count = r.at+n, count-int64(n)
-	}
-	return nil
-}
-
-func (r *entryReader) refill() error {
-	first := r.next
-	r.at, r.filled = 0, int(min(r.end-first, int64(len(r.valueRoom))))
-	r.next += int64(r.filled)
-	if err := array.ReadAs(r.cache, r.columns, r.columnRoom[:r.filled], first); err != nil {
-		return err
-	}
-	return array.ReadAs(r.cache, r.values, r.valueRoom[:r.filled], first)
+	return array.ReadAs(m.cache, m.values, dst, int64(first)*int64(m.Genes))
 }

@@ -33,6 +33,22 @@ func (o *Object) Attribute(name string) (any, error) {
 	return attributes[0].Value, attributes[0].Err
 }
 
+// Pick returns the values of those of the named attributes that o has. The value
+// of one that is unsupported is its error.
+func (o *Object) Pick(names ...string) (map[string]any, error) {
+	values := make(map[string]any)
+	if !o.HasAttributes {
+		return values, nil
+	}
+	attributes, err := o.attributes(func(name string) bool { return slices.Contains(names, name) })
+	for _, a := range attributes {
+		if values[a.Name] = a.Value; a.Err != nil {
+			values[a.Name] = a.Err
+		}
+	}
+	return values, err
+}
+
 // attributes decodes the attributes whose names are wanted.
 func (o *Object) attributes(wanted func(name string) bool) ([]Attribute, error) {
 	f := o.file

@@ -89,26 +89,17 @@ func isMATLABComplex(fields []npy.Field) bool {
 func (d *Dataset) applyMarks() error {
 	switch t := d.element; {
 	case t.form == opaqueForm && t.size == 2: // from Keras
-		mark, err := d.mark("dtype")
-		if mark == "bfloat16" {
+		marks, err := d.Pick("dtype")
+		if marks["dtype"] == "bfloat16" {
 			d.element = &datatype{form: bfloat16Form, size: t.size}
 		}
 		return err
 	case t.form == sequenceForm: // from PyTables, and so from pandas
-		mark, err := d.mark("PSEUDOATOM")
-		if mark == "object" {
+		marks, err := d.Pick("PSEUDOATOM")
+		if marks["PSEUDOATOM"] == "object" {
 			return unsupportedf("pickled Python objects (read them with pandas or PyTables, and store them as numbers or text)")
 		}
 		return err
 	}
 	return nil
-}
-
-// mark returns the value of an attribute, or nil if it is absent or unsupported.
-func (d *Dataset) mark(name string) (value any, err error) {
-	found, err := d.attributes(func(other string) bool { return other == name })
-	if len(found) > 0 {
-		value = found[0].Value
-	}
-	return value, err
 }

@@ -68,7 +68,7 @@ func (f *file) findSuperblock() ([]byte, error) {
 			return start, err
 		}
 	}
-	return nil, ErrNotHDF5
+	return nil, f.whyNotHDF5()
 }
 
 // size returns the number of bytes that addresses can reach.

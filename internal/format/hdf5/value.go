@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/base/simd"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -132,15 +131,4 @@ func scalar(dtype npy.DType, data []byte) (any, error) {
 	}
 }
 
-func float(data []byte) float64 {
-	switch len(data) {
-	case 2:
-		var wide [1]float32
-		simd.Widen(wide[:], array.As[uint16](data))
-		return float64(wide[0])
-	case 4:
-		return float64(array.As[float32](data)[0])
-	default:
-		return array.As[float64](data)[0]
-	}
-}
+func float(data []byte) float64 { return array.FloatValue(littleEndian(data), len(data)) }

@@ -1,0 +1,268 @@
+package arrays
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/anndata"
+	"github.com/shardfs/shardfs/internal/format/cf"
+	"github.com/shardfs/shardfs/internal/format/hdf5"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// decodedSuffix follows the name of an array or a group, to name its decoded form.
+const decodedSuffix = ".decoded"
+
+// A decodedForm is the array that a node stands for, where the stored values are
+// not the meant ones.
+type decodedForm struct {
+	node
+	encoding string // for people
+	about    description
+	parts    []dataset
+	// combine makes the form of the parts, once they are open.
+	combine func(parts []npy.Array) (npy.Array, error)
+}
+
+var _ dataset = (*decodedForm)(nil)
+
+func (*decodedForm) hasAttributes() bool        { return false }
+func (*decodedForm) packedSize() (int64, error) { return 0, nil }
+func (f *decodedForm) describe() description    { return f.about }
+func (f *decodedForm) cache() *cache.Cache      { return f.parts[0].cache() }
+
+func (f *decodedForm) open() (npy.Array, time.Time, error) {
+	opened, times := make([]npy.Array, len(f.parts)), make([]time.Time, len(f.parts))
+	err := parallel.For(len(f.parts), len(f.parts), func(i int) (err error) {
+		opened[i], times[i], err = f.parts[i].open()
+		return err
+	})
+	if err == nil {
+		// The attributes were read long ago, and new values may have another scale.
+		err = f.checkUnchanged()
+	}
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	a, err := f.combine(opened)
+	return a, slices.MaxFunc(append(times, f.modTime()), time.Time.Compare), err
+}
+
+// A decoder finds the decoded forms of the members of one group.
+type decoder struct {
+	parent group // nil at the top of a source
+	// bounded has, by the name of each array of bounds, the attributes of the
+	// coordinate whose cells it bounds.
+	bounded func() (map[string]map[string]any, error)
+}
+
+func newDecoder(parent group) *decoder {
+	d := &decoder{parent: parent}
+	d.bounded = parallel.Once(d.findBounded)
+	return d
+}
+
+// formOf returns the decoded form of the member called name, or nil if it has none.
+func (d *decoder) formOf(name string, n node) (form node, err error) {
+	switch n := n.(type) {
+	case damaged:
+	case group:
+		form, err = formOfGroup(n)
+	case dataset:
+		form, err = d.formOfArray(name, n)
+	}
+	return form, err
+}
+
+func formOfGroup(g group) (form node, err error) {
+	attributes, err := g.pick(anndata.Attributes...)
+	if err != nil {
+		return nil, err
+	}
+	if attributes[anndata.EncodingType] == "categorical" {
+		parts, err := partsOf(g, "codes", "categories")
+		if err != nil {
+			return nil, err
+		}
+		return categorical(g, parts), nil
+	}
+	shape, err := anndata.CSRShape(attributes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", g.origin(), err)
+	}
+	if shape == nil {
+		return form, nil
+	}
+	parts, err := partsOf(g, "indptr", "indices", "data")
+	if err != nil {
+		return nil, err
+	}
+	about := description{shape: shape, dtype: parts[2].describe().dtype}
+	if err := array.CheckShape(shape, about.dtype.Size); err != nil {
+		return nil, fmt.Errorf("%s: %w", g.origin(), err)
+	}
+	return &decodedForm{g, "CSR matrix", about, parts, func(opened []npy.Array) (npy.Array, error) {
+		return anndata.CSR{Name: g.origin(), Shape: shape, Indptr: opened[0], Indices: opened[1], Data: opened[2]}.Dense(parts[0].cache())
+	}}, nil
+}
+
+// partsOf returns the arrays at paths below g.
+func partsOf(g group, paths ...string) ([]dataset, error) {
+	parts := make([]dataset, len(paths))
+	for i, path := range paths {
+		_, n, err := resolve(g, path)
+		// pandas 3 makes categories nullable, though none of them can be missing.
+		if nullable, isGroup := n.(group); isGroup && path == "categories" {
+			_, n, err = resolve(nullable, "values")
+		}
+		if parts[i], _ = n.(dataset); parts[i] == nil {
+			return nil, cmp.Or(err, fmt.Errorf("%s: lacks the array %q", g.origin(), path))
+		}
+	}
+	return parts, nil
+}
+
+// categorical returns the form of a column whose parts are its codes and its categories.
+func categorical(column node, parts []dataset) *decodedForm {
+	return &decodedForm{column, "categorical", description{shape: parts[0].describe().shape}, parts, func(opened []npy.Array) (npy.Array, error) {
+		return anndata.Categorical{Name: column.origin(), Codes: opened[0], Categories: opened[1]}.Values(parts[0].cache())
+	}}
+}
+
+func (d *decoder) formOfArray(name string, stored dataset) (form node, err error) {
+	attributes, err := stored.pick(append(slices.Clip(cf.Attributes), "categories")...)
+	if err != nil {
+		return nil, err
+	}
+	categories, err := d.oldCategories(stored, attributes["categories"])
+	if err != nil {
+		return nil, err
+	}
+	if categories != nil {
+		return categorical(stored, []dataset{stored, categories}), nil
+	}
+	about := stored.describe()
+	if err := d.inheritUnits(name, about.shape, attributes); err != nil {
+		return nil, err
+	}
+	conversion, err := cf.Decoding(about.dtype, attributes)
+	if err == nil {
+		err = array.CheckShape(about.shape, conversion.To.Size)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", stored.origin(), err)
+	}
+	if conversion.Apply == nil {
+		return form, nil
+	}
+	encoding, apply := "CF scaling or fill values", conversion.Apply
+	if about.dtype = conversion.To; about.dtype == cf.Time {
+		encoding = "CF times"
+	}
+	conversion.Apply = func(dst, values []byte) error {
+		if err := apply(dst, values); err != nil {
+			return fmt.Errorf("%s: %w", stored.origin(), err)
+		}
+		return nil
+	}
+	return &decodedForm{stored, encoding, about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
+		return &array.Converted{Stored: opened[0], Conversion: conversion, Cache: stored.cache()}, nil
+	}}, nil
+}
+
+// oldCategories follows the attribute by which the codes of anndata 0.7 lead to
+// their categories. It returns nil for an attribute of any other kind.
+func (d *decoder) oldCategories(codes dataset, link any) (categories dataset, err error) {
+	switch link := link.(type) {
+	case hdf5.Reference:
+		if inFile, ok := codes.(*hdf5Dataset); ok {
+			return inFile.dereference(link)
+		}
+	case string:
+		if d.parent != nil && strings.HasPrefix(link, "__categories/") {
+			parts, err := partsOf(d.parent, link)
+			if err != nil {
+				return nil, err
+			}
+			categories = parts[0]
+		}
+	}
+	return categories, nil
+}
+
+// inheritUnits completes the attributes of an array such as time_bnds, which has
+// the two ends of each cell of a coordinate, and so shares its units.
+func (d *decoder) inheritUnits(name string, shape []int64, attributes map[string]any) error {
+	if d.parent == nil || len(shape) == 0 || shape[len(shape)-1] != 2 {
+		return nil
+	}
+	bounded, err := d.bounded()
+	for _, inherited := range []string{cf.Units, cf.Calendar} {
+		if value := bounded[name][inherited]; value != nil && attributes[inherited] == nil {
+			attributes[inherited] = value
+		}
+	}
+	return err
+}
+
+func (d *decoder) findBounded() (map[string]map[string]any, error) {
+	const bounds = "bounds"
+	links, err := d.parent.links()
+	if err != nil {
+		return nil, err
+	}
+	found := make([]map[string]any, len(links))
+	err = parallel.For(len(links), parallel.IO, func(i int) error {
+		n, err := d.parent.member(links[i])
+		if coordinate, isArray := n.(dataset); isArray {
+			found[i], err = coordinate.pick(bounds, cf.Units, cf.Calendar)
+		}
+		if source.IsTemporary(err) {
+			return err
+		}
+		return nil // any other is reported where the member is listed
+	})
+	bounded := make(map[string]map[string]any)
+	for _, attributes := range found {
+		if name, ok := attributes[bounds].(string); ok {
+			bounded[name] = attributes
+		}
+	}
+	return bounded, err
+}
+
+// aForm is what the log says was left out.
+const aForm = "a decoded form"
+
+// formOf is [decoder.formOf], but leaves out a form that cannot be served.
+func (h hierarchy) formOf(d *decoder, name string, n node) (form node, err error) {
+	switch form, err = d.formOf(name, n); {
+	case err == nil, source.IsTemporary(err):
+		return form, err
+	case h.forms == servedForms:
+		return nil, h.LeaveOut(aForm, err)
+	}
+	return form, nil
+}
+
+// decodedMembers returns a member for each decoded form that the stored ones may have.
+func (h hierarchy) decodedMembers(parent group, stored []member) ([]member, error) {
+	d, decoded := newDecoder(parent), make([]member, len(stored))
+	for i, m := range stored {
+		decoded[i] = member{name: m.name + decodedSuffix, load: parallel.Once(func() (node, error) {
+			n, err := m.load()
+			if err != nil {
+				return nil, err
+			}
+			return h.formOf(d, m.name, n)
+		})}
+	}
+	return settle(decoded)
+}
