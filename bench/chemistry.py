@@ -57,7 +57,7 @@ def molecule(rng: np.random.Generator, atoms: int, virtuals: bool = False) -> Mo
         atom=[(int(z), r * BOHR_PER_ANGSTROM) for z, r in zip(numbers, coords, strict=True)],
         unit="Bohr",
         spin=None,
-        basis={int(z): sorted(shells()[z], key=lambda shell: shell[0]) for z in set(numbers)},
+        basis={int(z): sorted(shells()[int(z)], key=lambda shell: shell[0]) for z in set(numbers)},
     )
     metric = mol.intor_symmetric("int1e_ovlp")
     if virtuals:

@@ -9,6 +9,7 @@ import matrices
 import packing
 import scale
 import single_cell
+import walking
 
 CASES: dict[str, Callable[[], None]] = {
     "fock": matrices.fock,
@@ -24,6 +25,7 @@ CASES: dict[str, Callable[[], None]] = {
     "sparse-batches": single_cell.sparse_batches,
     "tokens": single_cell.tokens,
     "experiment": single_cell.experiment,
+    "walk": walking.walk,
     "million": scale.million,
     "four-million": scale.four_million,
     "memory": scale.memory,

@@ -103,7 +103,7 @@ func header(t DType, shape []int64) []byte {
 	if len(shape) > 0 {
 		text += strings.Repeat(" ", growthDigits-len(strconv.FormatInt(shape[0], 10)))
 	}
-	var latin1 []byte
+	latin1 := make([]byte, 0, len(text))
 	for _, char := range text {
 		if char > unicode.MaxLatin1 {
 			return wrap(3, 4, []byte(text))

@@ -141,15 +141,15 @@ func (c Calc) Scalars() ([]any, time.Time, error) {
 	s := c.Shard
 	c.warmColumns()
 	values, modTime := make([]any, len(s.Layout.Columns)), s.ModTime()
+	row := rowReader{Calc: c}
 	for i, column := range s.Layout.Columns {
 		if s.lacks(column.array) {
 			continue
 		}
-		v, err := s.Values(column, c.Row, 1)
-		if err != nil {
+		var err error
+		if values[i], err = row.value(column); err != nil {
 			return nil, modTime, err
 		}
-		values[i] = v.At(0)
 		if i == 0 || column.array != s.Layout.Columns[i-1].array {
 			columnTime, err := s.ColumnTime(column)
 			if err != nil {

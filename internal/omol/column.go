@@ -159,21 +159,65 @@ func (s *Shard) Values(like *Column, first, count int) (Values, error) {
 }
 
 func (s *Shard) readNumbers(column *Column, first, count int) (Values, error) {
-	v := Values{Kind: column.Kind, Width: column.Width}
 	a, err := s.open(column.array)
 	if err != nil {
-		return v, err
+		return Values{}, err
 	}
-	dtype := a.DType()
-	raw := make([]byte, count*column.Width*dtype.Size)
+	raw := make([]byte, count*column.Width*a.DType().Size)
 	if err := s.gather(raw, a, column.positions, int64(first)); err != nil {
-		return v, err
+		return Values{}, err
 	}
-	switch column.Kind {
+	return column.decode(raw, a.DType()), nil
+}
+
+// A rowReader reads the columns of one calculation. Those that share an array
+// follow each other in a layout, and take one read between them.
+type rowReader struct {
+	Calc
+	stored *packed // the array that raw is from
+	raw    []byte
+	dtype  npy.DType
+}
+
+func (r *rowReader) value(column *Column) (any, error) {
+	if column.derive != nil {
+		v, err := column.derive(r.Shard, r.Row, 1)
+		if err != nil {
+			return nil, err
+		}
+		return v.At(0), nil
+	}
+	if column.array != r.stored {
+		if err := r.read(column.array); err != nil {
+			return nil, r.Shard.UnlessRewritten(err)
+		}
+	}
+	picked := make([]byte, 0, len(column.positions)*r.dtype.Size)
+	for _, position := range column.positions {
+		picked = append(picked, r.raw[position*r.dtype.Size:][:r.dtype.Size]...)
+	}
+	v := column.decode(picked, r.dtype)
+	return v.At(0), nil
+}
+
+func (r *rowReader) read(stored *packed) error {
+	a, err := r.Shard.open(stored)
+	if err != nil {
+		return err
+	}
+	width := a.Shape()[1]
+	r.stored, r.dtype, r.raw = stored, a.DType(), make([]byte, width*int64(a.DType().Size))
+	return a.Read(r.raw, int64(r.Row)*width)
+}
+
+// decode returns the values that a column's stored numbers stand for.
+func (c *Column) decode(raw []byte, dtype npy.DType) Values {
+	v := Values{Kind: c.Kind, Width: c.Width}
+	switch c.Kind {
 	case Int:
 		v.Ints = array.Convert[int64](raw, dtype)
 	case Flag:
-		v.Ints = make([]int64, count)
+		v.Ints = make([]int64, len(raw)/dtype.Size)
 		for i, value := range array.Convert[float64](raw, dtype) {
 			if value != 0 {
 				v.Ints[i] = 1
@@ -182,7 +226,7 @@ func (s *Shard) readNumbers(column *Column, first, count int) (Values, error) {
 	default:
 		v.Floats = array.Convert[float64](raw, dtype)
 	}
-	return v, nil
+	return v
 }
 
 // gatherSize bounds the whole rows that are read at once to pick columns from.
