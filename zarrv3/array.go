@@ -234,6 +234,16 @@ func (a *Array) LastWrite(first, count int64) (newest time.Time, err error) {
 	return newest, err
 }
 
+// LoadIndex reads the index of the chunk pack that holds the element at a flat
+// index, so that a read of that pack need not wait for it.
+func (a *Array) LoadIndex(index int64) (err error) {
+	if err := a.checkRange(index, 1); err != nil {
+		return err
+	}
+	a.grid.Touched(index, 1, func(position []int64) { _, _, err = a.locator.find(position) })
+	return err
+}
+
 // IsStored reports whether the object that holds the element at a flat index
 // exists. If it does not, the element reads as the fill value.
 func (a *Array) IsStored(index int64) (stored bool, err error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views/batches"
 )
 
 // zipTo zips the content of a folder with a prefix to each name, and small files
@@ -45,7 +46,7 @@ func TestAZipFileIsTheFolderThatItHolds(t *testing.T) {
 	features := filepath.Dir(copyTo(t, "scgpt.h5", t.TempDir()+"/scgpt.h5"))
 	for _, c := range []struct{ folder, zip, prefix string }{
 		{sample("store"), "store.zip", "store/"},
-		{sample("store"), "download", "a/b/"},
+		{sample("store"), "download", "a/store/"},
 		{sample("store/p2"), "p2.zip", "p2/"},
 		{sample("store/p1/radicals/shard_0000_00.zarr"), "shard_0000_00.zarr.zip", ""},
 		{sample("acts"), "acts.zip", "acts/"},
@@ -56,7 +57,7 @@ func TestAZipFileIsTheFolderThatItHolds(t *testing.T) {
 		{features, "cache.zip", ""},
 	} {
 		t.Run(c.zip, func(t *testing.T) {
-			opts := Options{TargetStd: 1, Strict: true}
+			opts := Options{TargetStd: 1, Strict: true, Batches: batches.Options{Size: 40, Epochs: 1}}
 			want := read(mustOpen(t, c.folder, opts).Root)
 			path := zipTo(t, filepath.Join(t.TempDir(), c.zip), c.folder, c.prefix, "__MACOSX/"+c.prefix+"._zarr.json", ".DS_Store")
 			wantSame(t, read(mustOpen(t, path, opts).Root), want)

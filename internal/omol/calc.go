@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
@@ -165,7 +164,7 @@ func (c Calc) Scalars() ([]any, time.Time, error) {
 // errors come up again when they are read in turn.
 func (c Calc) warmColumns() {
 	s := c.Shard
-	if s.Cache().Has(cache.Key{Owner: s.owner, Part: labelsPart}) {
+	if s.isCached(labelsPart) {
 		return
 	}
 	firsts := slices.CompactFunc(slices.Clone(s.Layout.Columns), func(a, b *Column) bool { return a.array == b.array })
@@ -221,9 +220,10 @@ func (c Calc) square(f Field) (square, error) {
 		func() (err error) { q.span, err = c.span(f); return err },
 		func() (err error) { q.nbas, q.modTime, err = c.Int("nbas"); return err },
 	}
-	limit := len(tasks)
-	if c.Shard.Cache().Has(cache.Key{Owner: c.Shard.owner, Part: offsetsPart + f.array.part}) {
-		limit = 1
+	limit := 1
+	if !c.Shard.isCached(offsetsPart + f.array.part) {
+		c.warmMatrix(f)
+		limit = len(tasks)
 	}
 	if nbas := c.Shard.Layout.columns["nbas"]; f.triangle && nbas != nil && c.Shard.lacks(nbas.array) {
 		tasks = tasks[:1] // the length of a triangle tells too

@@ -25,12 +25,18 @@ type packMark struct {
 
 func (l *Layout) hasChecksums() bool { return l.schema.Pack != nil }
 
-func readChecksums(dir source.Path) (checksum.List, int, error) {
+// readChecksums reads the list of the shard at dir, whose files open opens.
+func readChecksums(dir source.Path, open func(key string) (*source.File, error)) (checksum.List, int, error) {
 	file := dir.Join(manifest.ChecksumsName)
-	stored, _, err := file.ReadFile(manifest.MaxSize)
+	opened, err := open(manifest.ChecksumsName)
 	if errors.Is(err, fs.ErrNotExist) { // and must not pass for an absent array
 		return nil, 0, fmt.Errorf("%s: is missing, so the packed shard cannot be checked", file)
 	}
+	if err != nil {
+		return nil, 0, err
+	}
+	defer opened.CloseIdle()
+	stored, err := opened.ReadAll(manifest.MaxSize)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -43,8 +49,7 @@ func readChecksums(dir source.Path) (checksum.List, int, error) {
 
 func (s *Shard) checksums() (checksum.List, error) {
 	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: checksumsPart}, func() (checksum.List, int, error) {
-		defer s.noteOpen(false)
-		return readChecksums(s.dir)
+		return readChecksums(s.dir, func(key string) (*source.File, error) { return s.openKey(key, false) })
 	})
 }
 
@@ -103,8 +108,7 @@ func (s *Shard) openChecked(key string) (checkedFile, error) {
 	if err != nil {
 		return checkedFile{}, err
 	}
-	file, err := s.dir.Join(key).Open()
-	s.noteOpen(false)
+	file, err := s.openKey(key, false)
 	if errors.Is(err, fs.ErrNotExist) { // pack writes even a chunk of zeros
 		return checkedFile{}, s.lost(key)
 	}

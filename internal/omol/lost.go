@@ -25,8 +25,7 @@ type zeroTest func(s *Shard, a *packed) (bool, error)
 // openFile opens a file of one of the shard's arrays. It reports a file as
 // absent only if the array may be all zeros there.
 func (s *Shard) openFile(a *packed, key string) (*source.File, error) {
-	file, absent := s.dir.Join(key).Open()
-	s.noteOpen(a.orbital)
+	file, absent := s.openKey(key, a.orbital)
 	name := path.Base(key)
 	if !errors.Is(absent, fs.ErrNotExist) || name == metadataName || strings.HasPrefix(name, ".") {
 		return file, absent

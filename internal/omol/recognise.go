@@ -67,12 +67,24 @@ func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 // tiersOf returns the folders p1 and p2 of f. One that is locked or is a
 // dangling link counts, so that the other tier cannot silently stand in for it.
 func tiersOf(f *survey.Folder) (tiers []*survey.Folder, err error) {
+	var (
+		found  []*survey.Folder
+		tasks  []func() error
+		unread = make([]error, len(Tiers))
+	)
 	for _, name := range Tiers {
-		tier := f.Subfolder(name)
-		if tier == nil {
-			continue
+		if tier, i := f.Subfolder(name), len(found); tier != nil {
+			found = append(found, tier)
+			tasks = append(tasks,
+				func() error { unread[i] = tier.Read(); return nil },
+				func() error { _, _ = tier.Info(); return nil }) // it is kept for [place], which meets its error
 		}
-		switch err := tier.Read(); {
+	}
+	if err := parallel.Do(tasks...); err != nil {
+		return nil, err
+	}
+	for i, tier := range found {
+		switch err := unread[i]; {
 		case source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission):
 			return nil, err
 		case err != nil || !tier.IsZarr():

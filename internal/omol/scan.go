@@ -10,6 +10,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/checksum"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
@@ -34,7 +35,7 @@ func (d *Dataset) index() (*Listing, error) {
 	saved := file.load()
 	shards, failures := make([]*Shard, len(c.shards)), make([]error, len(c.shards))
 	err = parallel.For(len(shards), parallel.IO, func(i int) error {
-		shards[i], failures[i] = d.store.openShard(c.shards[i], saved[c.shards[i].Base()])
+		shards[i], failures[i] = d.store.openShard(c.shards[i], saved[c.shards[i].Base()], c.shardsIn.promised != nil)
 		if d.store.OnShard != nil {
 			d.store.OnShard()
 		}
@@ -69,13 +70,13 @@ func (d *Dataset) index() (*Listing, error) {
 var errOutdated = errors.New("its attributes are changing")
 
 // openShard returns the shard at dir if it is complete.
-func (s *Store) openShard(dir source.Path, saved *record) (*Shard, error) {
+func (s *Store) openShard(dir source.Path, saved *record, likelyPacked bool) (*Shard, error) {
 	if saved != nil {
 		if shard, err := s.newShard(dir, saved); !errors.Is(err, errOutdated) {
 			return shard, err
 		}
 	}
-	fresh, err := s.readRecord(dir)
+	fresh, err := s.readRecord(dir, likelyPacked)
 	if err != nil {
 		return nil, err
 	}
@@ -119,15 +120,32 @@ func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
 }
 
 func (s *Shard) setMarkers() error {
-	written, err := s.written.set(s.dir.Join(s.Layout.last.name).Join(metadataName))
-	if s.writtenAt = written.ModTime; err == nil && s.Layout.HasOrbitals {
-		_, err = s.orbitals.set(s.dir.Join(s.Layout.Spins[0].Coefficients.array.name).Join(metadataName))
+	tasks := []func() error{func() error {
+		written, err := s.written.set(s.dir.Join(s.Layout.last.name).Join(metadataName))
+		s.writtenAt = written.ModTime
+		return err
+	}}
+	if s.Layout.HasOrbitals {
+		tasks = append(tasks, func() error {
+			_, err := s.orbitals.set(s.dir.Join(s.Layout.Spins[0].Coefficients.array.name).Join(metadataName))
+			return err
+		})
 	}
-	return err
+	return parallel.Do(tasks...)
 }
 
-func (s *Store) readRecord(dir source.Path) (*record, error) {
-	attrs, file, err := readGroup[attributes](dir)
+// readRecord reads the checksums beside the attributes if there are likely to be any.
+func (s *Store) readRecord(dir source.Path, likelyPacked bool) (*record, error) {
+	var (
+		attrs *attributes
+		file  groupFile
+		list  checksum.List
+	)
+	tasks := []func() error{func() (err error) { attrs, file, err = readGroup[attributes](dir); return err }}
+	if likelyPacked {
+		tasks = append(tasks, func() error { list, _, _ = readChecksums(dir, dir.OpenAt); return nil })
+	}
+	err := parallel.Do(tasks...)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, source.ErrStale) || err == nil && attrs.Schema == "" && attrs.CalcIDs == nil {
 		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, omission.ErrIncomplete, metadataName)
 	}
@@ -144,8 +162,10 @@ func (s *Store) readRecord(dir source.Path) (*record, error) {
 	if !r.Layout.hasChecksums() {
 		return r, nil
 	}
-	list, _, err := readChecksums(dir)
-	if err != nil {
+	if list != nil && checkAttributes(list, dir, file.text) == nil {
+		return r, nil
+	}
+	if list, _, err = readChecksums(dir, dir.OpenAt); err != nil {
 		return nil, err
 	}
 	return r, checkAttributes(list, dir, file.text)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,8 @@ type Shard struct {
 	written, orbitals marker
 	absent            []bool // by array; nil unless some were not downloaded
 	visited           atomic.Bool
+	// early has files by their keys that were opened before any array asked for them.
+	early sync.Map
 }
 
 // Parts of a shard's cache keys, beside those of its arrays.
@@ -39,6 +42,7 @@ const (
 	checksumsPart = -2
 	offsetsPart   = 1 << 32 // plus the part of the array that they cut
 	moleculePart  = 2 << 32 // plus the row
+	warmedPart    = 3 << 32 // plus the part of a matrix's array
 )
 
 // Len returns the number of calculations.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,7 @@ type File struct {
 	info   Info
 	object Object
 	held   []byte // all of a file that was small enough to be a pointer
+	tail   atomic.Pointer[Range]
 }
 
 // Git LFS leaves a pointer in place of a file that it has not fetched. By its
@@ -31,6 +33,18 @@ const (
 // once, so that no format can mistake a pointer for data, and keeps the content
 // to spare a second read.
 func (p Path) Open() (*File, error) {
+	unread, err := p.OpenUnread()
+	if err != nil {
+		return nil, err
+	}
+	return unread.FetchTail(0)
+}
+
+// An Unread is a file that is open, and whose version is therefore fixed.
+type Unread struct{ file *File }
+
+// OpenUnread is the first half of [Path.Open], which takes one operation.
+func (p Path) OpenUnread() (*Unread, error) {
 	f := &File{path: p}
 	err := p.do("open", Counts{Opens: 1}, func(ctx context.Context) (err error) {
 		f.object, err = p.source.backend.Open(ctx, p.name)
@@ -39,18 +53,37 @@ func (p Path) Open() (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.info = f.object.Info(); f.info.Size < minPointerSize || f.info.Size > maxPointerSize {
-		return f, nil
-	}
-	defer f.CloseIdle()
-	if f.held, err = f.ReadAll(maxPointerSize); err != nil {
-		return nil, err
-	}
-	if bytes.HasPrefix(f.held, []byte(pointerStart)) {
-		return nil, fmt.Errorf("%s: is a Git LFS pointer, so %w; run `git lfs pull`", p, ErrNotFetched)
+	f.info = f.object.Info()
+	return &Unread{f}, nil
+}
+
+// Size returns the file's length in bytes.
+func (u *Unread) Size() int64 { return u.file.Size() }
+
+// FetchTail is the second half of [Path.Open], and must be called only once. It
+// also reads the file's last bytes, which then need no operation until [File.DropTail].
+func (u *Unread) FetchTail(length int64) (_ *File, err error) {
+	f := u.file
+	if f.info.Size >= minPointerSize && f.info.Size <= maxPointerSize {
+		defer f.CloseIdle()
+		if f.held, err = f.ReadAll(maxPointerSize); err != nil {
+			return nil, err
+		}
+		if bytes.HasPrefix(f.held, []byte(pointerStart)) {
+			return nil, fmt.Errorf("%s: is a Git LFS pointer, so %w; run `git lfs pull`", f.path, ErrNotFetched)
+		}
+	} else if length = min(length, f.info.Size); length > 0 {
+		tail := Range{f.info.Size - length, make([]byte, length)}
+		if err := f.ReadRanges([]Range{tail}); err != nil {
+			return nil, err
+		}
+		f.tail.Store(&tail)
 	}
 	return f, nil
 }
+
+// DropTail frees what [Unread.FetchTail] has read.
+func (f *File) DropTail() { f.tail.Store(nil) }
 
 // OpenAt opens the file at a name below p.
 func (p Path) OpenAt(name string) (*File, error) { return p.Join(name).Open() }
@@ -151,7 +184,11 @@ func (f *File) ReadRanges(ranges []Range) error {
 		}
 		return nil
 	}
-	return f.path.do("read", Counts{Reads: int64(len(ranges))}, func(ctx context.Context) error {
+	if tail := f.tail.Load(); tail != nil && len(ranges) == 1 && ranges[0].Offset >= tail.Offset {
+		copy(ranges[0].Data, tail.Data[ranges[0].Offset-tail.Offset:])
+		return nil
+	}
+	return f.path.transfer("read", Counts{Reads: int64(len(ranges))}, total, func(ctx context.Context) error {
 		n, err := f.object.Read(ctx, ranges)
 		if err == nil && n < total || err == io.EOF { //nolint:errorlint // a bare EOF would pass for the end of the file
 			return fmt.Errorf("the storage gave only %d of %d bytes", n, total)

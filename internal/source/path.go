@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (p Path) Follow(reference string) (Path, error) {
 	}
 	name := path.Join(p.name, reference)
 	if path.IsAbs(reference) || !fs.ValidPath(name) {
-		return Path{}, fmt.Errorf("%q lies outside the source %s", reference, p.source.Root())
+		return Path{}, fmt.Errorf("%q lies outside the source %s", reference, Path{p.source, "."})
 	}
 	return Path{p.source, name}, nil
 }
@@ -55,8 +56,8 @@ func (p Path) Base() string {
 // IsNested reports whether p lies inside a file. See [Path.Nest].
 func (p Path) IsNested() bool { return p.source.outer != nil }
 
-// Source returns the source that p is in.
-func (p Path) Source() *Source { return p.source }
+// Source returns the source that the user has named, and that p is in.
+func (p Path) Source() *Source { return cmp.Or(p.source.outer, p.source) }
 
 // Cache returns the cache for all that is read from p's source.
 func (p Path) Cache() *cache.Cache { return p.source.cache }

@@ -60,12 +60,7 @@ func (s *Source) Renewed() *Source {
 }
 
 // Root returns the file or folder that the user has named.
-func (s *Source) Root() Path {
-	if s.outer != nil {
-		return s.outer.Root()
-	}
-	return Path{s, "."}
-}
+func (s *Source) Root() Path { return Path{s, "."} }
 
 // Nest returns the root of a folder that the file at p holds, as a zip file does.
 // Its backend reads through p, so the counts and stalls of p's source cover it.
@@ -112,6 +107,11 @@ func (s *Source) Oldest() (Operation, bool) {
 
 // do runs one operation of the backend, and classifies its error.
 func (p Path) do(name string, count Counts, operation func(context.Context) error) error {
+	return p.transfer(name, count, 0, operation)
+}
+
+// transfer is do for an operation that reads so many bytes.
+func (p Path) transfer(name string, count Counts, bytes int, operation func(context.Context) error) error {
 	s := p.source
 	if err := s.turns.Acquire(s.ctx, 1); err != nil {
 		return classify(name, p, err)
@@ -119,9 +119,13 @@ func (p Path) do(name string, count Counts, operation func(context.Context) erro
 	defer s.turns.Release(1)
 	s.mu.Lock()
 	s.counts = s.counts.Plus(count)
-	place := s.pending.PushBack(&Operation{name, p, time.Now()})
+	began := time.Now()
+	place := s.pending.PushBack(&Operation{name, p, began})
 	s.mu.Unlock()
 	defer func() {
+		if s.outer == nil {
+			s.cache.NoteAnswer(time.Since(began), bytes)
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.pending.Remove(place)

@@ -44,6 +44,7 @@ type Cache struct {
 	reads, decodes parallel.Gate
 	speculative    chan struct{}
 	remote         bool
+	lateAnswers    atomic.Uint32 // a bit for each operation on the source, the last one lowest
 }
 
 // A budget is the memory that all sources share.

@@ -62,11 +62,12 @@ func (c *Cache) EndRead() { c.reads.Leave(1) }
 // BeginDecode waits until a block of size bytes may be read and decoded, and
 // returns the weight to pass to EndDecode. It lets in twice as many blocks as
 // there are cores, because a decode starts by waiting for its input, and more
-// than that of blocks so small that the wait is most of the work.
+// than that if the blocks are so small, or the source so slow, that the wait is
+// most of the work.
 func (c *Cache) BeginDecode(size int64) (weight int64) {
 	const small = 64 << 10
 	atOnce := 2 * parallel.Cores
-	if size <= small {
+	if size <= small || c.SourceIsSlow() {
 		atOnce = parallel.IO
 	}
 	weight = max(size, maxDecoding/int64(atOnce))

@@ -143,7 +143,7 @@ func (g *Grid) Prefetch(first, count int64, stop <-chan struct{}) error {
 	// The reader of a short range is on its way, and does better to decode its
 	// start and carry on than to wait in line behind all the rest.
 	const shortRange = 6 << 20
-	t := transfer{grid: g, stop: stop, assisting: count*int64(g.ElementSize) <= shortRange}
+	t := transfer{grid: g, stop: stop, assisting: count*int64(g.ElementSize) <= shortRange, allAtOnce: g.cache.SourceIsSlow()}
 	t.add(first, count, 0)
 	return t.finish()
 }

@@ -28,6 +28,8 @@ type transfer struct {
 	oneOff bool
 	// assisting is set to leave a core, and the first block, to a reader.
 	assisting bool
+	// allAtOnce is set to ask a slow source for all blocks together.
+	allAtOnce bool
 }
 
 // A task is a span of a chunk. Tasks are planned before the chunk's block size
@@ -98,7 +100,9 @@ func (t *transfer) flush() {
 		if t.err != nil {
 			break
 		}
-		if c := t.ready(k); c != nil {
+		if t.allAtOnce { // finding a task ready may mean waiting for a chunk that another is locating
+			slow = append(slow, k)
+		} else if c := t.ready(k); c != nil {
 			t.err = t.serve(k, c)
 		} else {
 			slow = append(slow, k)
@@ -107,7 +111,8 @@ func (t *transfer) flush() {
 	// A reader's tasks may all wait for the source; decoding has its own limit.
 	limit := parallel.IO
 	switch {
-	case t.grid.cache.Remote():
+	case t.allAtOnce:
+		limit = 4 * parallel.IO // a block of a megabyte has four tasks, of which one reads
 	case t.assisting && len(slow) > 0:
 		limit, slow = max(parallel.Cores-1, 1), append(slow[1:], slow[0])
 	case t.dst == nil:
@@ -133,10 +138,15 @@ func (t *transfer) tasks(yield func(task) bool) {
 			n++
 		}
 		pieces := wanted(rest[:n])
-		for at, ok := pieces[0].src, true; ok; at, ok = pieces.next(at + taskSpan) {
-			if !yield(task{pieces, at, at + taskSpan}) {
+		for at, ok := pieces[0].src, true; ok; {
+			end := at + taskSpan
+			if t.allAtOnce { // a task that took the ends of two blocks would read them in turn
+				end -= at % taskSpan
+			}
+			if !yield(task{pieces, at, end}) {
 				return
 			}
+			at, ok = pieces.next(end)
 		}
 		rest = rest[n:]
 	}

@@ -82,6 +82,9 @@ type Shard struct {
 	Attributes map[string]any
 	// FockOffsets, if set, replace the right ones for spin a.
 	FockOffsets []int64
+	// FockChunk, if set, is the length of the Fock chunks, which then have blocks of
+	// the real size. FockChunksPerFile may spread those over several files.
+	FockChunk, FockChunksPerFile int
 }
 
 // Write writes the shard at path, in place of any that is there.
@@ -89,7 +92,7 @@ func (s Shard) Write(t testing.TB, path string) {
 	t.Helper()
 	check(t, os.RemoveAll(path))
 	writeJSON(t, filepath.Join(path, "zarr.json"), map[string]any{"zarr_format": 3, "node_type": "group", "attributes": s.attributes(path)})
-	w := writer{t, path, s.Calcs}
+	w := writer{t: t, dir: path, calcs: s.Calcs}
 	writeRows(w, "scalar_f8", 1, func(c Calc) []float64 { return []float64{c.Energy} })
 	writeRows(w, "scalar_i", 3, func(c Calc) []int64 { return []int64{c.NAux, int64(c.NBas), c.Charge} })
 	writeRows(w, "flags", 1, func(c Calc) []int8 { return []int8{map[bool]int8{true: 1}[c.UHF]} })
@@ -131,7 +134,11 @@ func (s Shard) writeSpin(w writer, spin uint64) {
 		}
 		return values
 	}))
-	offsets := writeRows(w, "fock"+suffix, 0, func(c Calc) []int32 {
+	fock := w
+	if s.FockChunk > 0 {
+		fock.chunkRows, fock.chunksPerFile, fock.blockSize = s.FockChunk, s.FockChunksPerFile, 1<<20
+	}
+	offsets := writeRows(fock, "fock"+suffix, 0, func(c Calc) []int32 {
 		if !present(c) {
 			return nil
 		}

@@ -1,9 +1,11 @@
 package storetest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -23,6 +25,8 @@ type writer struct {
 	t     testing.TB
 	dir   string
 	calcs []Calc
+	// These are 0 for the defaults.
+	chunkRows, chunksPerFile, blockSize int
 }
 
 // writeRows writes all calculations' rows as one array, and returns its
@@ -38,13 +42,14 @@ func writeRows[T array.Number](w writer, name string, width int, rows func(Calc)
 	return offsets
 }
 
-// writeArray writes a Zarr v3 array of one shard file, with Blosc zstd chunks.
+// writeArray writes a Zarr v3 array of shard files, by default one, with Blosc zstd chunks.
 func writeArray[T array.Number](w writer, name string, width int, values []T) {
 	rows := len(values) / max(width, 1)
-	perChunk := min(max(rows, 1), chunkRows)
-	shape, key := func(rows int) []int { return []int{rows} }, "c/0"
+	perChunk := min(max(rows, 1), cmp.Or(w.chunkRows, chunkRows))
+	perFile := cmp.Or(w.chunksPerFile, max((rows+perChunk-1)/perChunk, 1))
+	shape, key := func(rows int) []int { return []int{rows} }, "c/%d"
 	if width > 0 {
-		shape, key = func(rows int) []int { return []int{rows, width} }, "c/0/0"
+		shape, key = func(rows int) []int { return []int{rows, width} }, "c/%d/0"
 	}
 	type object = map[string]any
 	named := func(name string, configuration object) object {
@@ -53,7 +58,7 @@ func writeArray[T array.Number](w writer, name string, width int, values []T) {
 	little := named("bytes", object{"endian": "little"})
 	writeJSON(w.t, filepath.Join(w.dir, name, "zarr.json"), object{
 		"zarr_format": 3, "node_type": "array", "shape": shape(rows), "data_type": fmt.Sprintf("%T", T(0)), "fill_value": 0,
-		"chunk_grid":         named("regular", object{"chunk_shape": shape(max((rows+perChunk-1)/perChunk, 1) * perChunk)}),
+		"chunk_grid":         named("regular", object{"chunk_shape": shape(perFile * perChunk)}),
 		"chunk_key_encoding": named("default", object{"separator": "/"}),
 		"codecs": []object{named("sharding_indexed", object{
 			"chunk_shape":  shape(perChunk),
@@ -61,26 +66,31 @@ func writeArray[T array.Number](w writer, name string, width int, values []T) {
 			"index_codecs": []object{little, {"name": "crc32c"}},
 		})},
 	})
-	if rows == 0 {
-		return
+	chunkLength := perChunk * max(width, 1)
+	for i, part := range slices.Collect(slices.Chunk(values, perFile*chunkLength)) {
+		writeFile(w.t, filepath.Join(w.dir, name, fmt.Sprintf(key, i)), shardFile(part, chunkLength, perFile, cmp.Or(w.blockSize, blockSize)))
 	}
+}
+
+func shardFile[T array.Number](values []T, chunkLength, chunks, blockSize int) []byte {
 	var (
 		file  []byte
 		index []uint64
 	)
-	for part := range slices.Chunk(values, perChunk*max(width, 1)) {
-		whole := make([]T, perChunk*max(width, 1))
+	for part := range slices.Chunk(values, chunkLength) {
+		whole := make([]T, chunkLength)
 		copy(whole, part)
-		frame := bloscFrame(array.Bytes(whole))
+		frame := bloscFrame(array.Bytes(whole), blockSize)
 		file, index = append(file, frame...), append(index, uint64(len(file)), uint64(len(frame)))
 	}
+	index = append(index, slices.Repeat([]uint64{math.MaxUint64}, 2*chunks-len(index))...) // those that are absent
 	checksum := crc32.Checksum(array.Bytes(index), crc32.MakeTable(crc32.Castagnoli))
-	writeFile(w.t, filepath.Join(w.dir, name, key), binary.LittleEndian.AppendUint32(append(file, array.Bytes(index)...), checksum))
+	return binary.LittleEndian.AppendUint32(append(file, array.Bytes(index)...), checksum)
 }
 
 var encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest)) // its options are valid
 
-func bloscFrame(data []byte) []byte {
+func bloscFrame(data []byte, blockSize int) []byte {
 	const headerSize, zstdUnsplit = 16, 4<<5 | 0x10
 	blocks := slices.Collect(slices.Chunk(data, blockSize))
 	var (
