@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
 // patience bounds every wait, so that a hang fails one test rather than all.
@@ -31,6 +33,7 @@ var executable string
 func TestMain(m *testing.M) {
 	flag.DurationVar(&patience, "patience", time.Minute, "how long to wait for anything before failing")
 	flag.Parse()
+	remotetest.ClearEnvironment()
 	status, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -69,6 +69,9 @@ func (p Path) Nest(backend Backend, name string) Path {
 	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name, figures: new(figures)}, "."}
 }
 
+// Backend returns the storage.
+func (s *Source) Backend() Backend { return s.backend }
+
 // CloseIdle gives up the descriptors or connections that are not in use.
 func (s *Source) CloseIdle() { s.backend.CloseIdle() }
 

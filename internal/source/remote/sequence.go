@@ -32,7 +32,8 @@ func (all *sequences) note(from, to int64, fetched bool) (aheadFrom, aheadTo int
 	i := slices.IndexFunc(*all, func(s sequence) bool { return max(from-s.end, s.end-to) <= maxSkip })
 	switch {
 	case i >= 0:
-		s, *all = (*all)[i], slices.Delete(*all, i, i+1)
+		s = (*all)[i]
+		*all = slices.Delete(*all, i, i+1)
 	case !fetched:
 		return 0, 0
 	}

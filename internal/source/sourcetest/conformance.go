@@ -23,6 +23,9 @@ type Storage struct {
 	// Write replaces a file behind the backend's back, or removes it if data is
 	// nil. It is nil for storage that cannot change.
 	Write func(name string, data []byte) error
+	// Unlisted means that the storage knows no folders below its root, as a web
+	// server knows none in a Zarr array.
+	Unlisted bool
 }
 
 // Conformance checks what [source.Backend] promises. It calls create for new
@@ -73,6 +76,9 @@ func checkStat(t *testing.T, s subject) {
 		}
 	}
 	for _, name := range []string{".", "a", "a/b"} {
+		if s.Unlisted && name != "." {
+			continue
+		}
 		if info, err := s.root.Join(name).Stat(); err != nil || !info.IsDir {
 			t.Errorf("%s: got %+v, %v", name, info, err)
 		}
@@ -80,6 +86,12 @@ func checkStat(t *testing.T, s subject) {
 }
 
 func checkList(t *testing.T, s subject) {
+	if s.Unlisted {
+		if _, more, err := s.root.ListSome(100); err != nil || !more {
+			t.Errorf("the listing passes for complete, or gives %v", err)
+		}
+		return
+	}
 	for dir, want := range map[string][]string{".": {"a/", "a b%20?#ü", "empty", "large"}, "a": {"b/", "d"}} {
 		entries, err := s.root.Join(dir).List()
 		var got []string
@@ -114,7 +126,7 @@ func checkAbsence(t *testing.T, s subject) {
 			}
 		}
 	}
-	if _, err := s.root.OpenAt("a"); !errors.Is(err, source.ErrNotRegular) {
+	if _, err := s.root.OpenAt("a"); !errors.Is(err, source.ErrNotRegular) && !s.Unlisted {
 		t.Errorf("opening a folder gives %v", err)
 	}
 	if _, err := s.root.Join("large").List(); !errors.Is(err, fs.ErrNotExist) {
@@ -167,7 +179,7 @@ func checkChange(t *testing.T, s subject) {
 			}
 			s.Backend.CloseIdle()
 		}
-		if now, err := s.root.Join(name).Version(); err != nil || file.Info().Version.Check(now) == nil {
+		if now, err := s.root.Source().Renewed().Root().Join(name).Version(); err != nil || file.Info().Version.Check(now) == nil {
 			t.Errorf("%s: the version has not changed: %v", name, err)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,12 +36,15 @@ type Address struct {
 	credential fetch.Credential
 }
 
+// brokenPassword matches what may be a password with a bare /, ? or # in it. Its
+// start would pass for a port, and its rest for the path.
+var brokenPassword = regexp.MustCompile(`^\w+://[^/?#@\[]*:\d*[/?#][^@]*@`)
+
 // Parse reads a URL of http or https. Its error quotes nothing of it.
 func Parse(text string) (Address, error) {
 	u, err := url.Parse(text)
-	// A slash, ? or # in a password would make the rest of it pass for something else.
-	if err != nil || u.Hostname() == "" || strings.Contains(u.EscapedFragment(), "@") {
-		return Address{}, errors.New("it is no valid URL; percent-encode any special characters in a password")
+	if err != nil || u.Hostname() == "" || brokenPassword.MatchString(text) {
+		return Address{}, errors.New("it is no valid URL; percent-encode any special characters in a password, and an @ that follows a port")
 	}
 	a := Address{url: *u}
 	if u.User != nil {

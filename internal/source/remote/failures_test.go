@@ -1,0 +1,166 @@
+package remote_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
+)
+
+// cutOff sends half of the answer, and hangs up.
+func cutOff(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	whole := httptest.NewRecorder()
+	next.ServeHTTP(whole, r)
+	for name, values := range whole.Header() {
+		w.Header()[name] = values
+	}
+	w.WriteHeader(whole.Code)
+	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
+	w.(http.Flusher).Flush()
+	panic(http.ErrAbortHandler)
+}
+
+func hangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
+
+func stall(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
+
+func TestPassingFaultsAreRetried(t *testing.T) {
+	content := files{"large": noise(20*page, 1), "a/small": []byte("abc")}
+	for name, fault := range map[string]remotetest.Hook{"503": answer(503), "429 without a time": answer(429), "cut off": cutOff, "hung up": hangUp} {
+		t.Run(name, func(t *testing.T) {
+			eachServer(t, content, func(t *testing.T, server *remotetest.Server) {
+				var seen sync.Map
+				server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+					if _, again := seen.LoadOrStore(r.URL.String(), true); again {
+						next.ServeHTTP(w, r)
+					} else {
+						fault(w, r, next)
+					}
+				})
+				c := connect(t, server, options{})
+				for name, want := range content {
+					c.wantFile(t, name, want)
+				}
+				if c.Connection.Traffic().Retries == 0 {
+					t.Error("no retry was counted")
+				}
+			})
+		})
+	}
+}
+
+func TestABrokenAnswerIsResumed(t *testing.T) {
+	want := noise(8*page, 1)
+	server := remotetest.NewS3(t, files{"f": want})
+	server.Intercept(onRanges(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		server.Intercept(nil)
+		cutOff(w, r, next)
+	}))
+	connect(t, server, options{}).wantFile(t, "f", want)
+	if got := ranges(server.TakeRequests()); len(got) != 2 || got[1] != "bytes=524288-1048575" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
+	content := files{"known": noise(2*page, 1), "new": []byte("abc")}
+	for words, fault := range map[string]remotetest.Hook{"500": answer(500), "403": answer(403), "400": answer(400), "sent nothing": stall} {
+		t.Run(words, func(t *testing.T) {
+			eachServer(t, content, func(t *testing.T, server *remotetest.Server) {
+				warm, cold := connect(t, server, impatient), connect(t, server, impatient)
+				warm.open(t, "known")
+				server.Intercept(fault)
+				var failures [3]error
+				must(t, parallel.Do(
+					func() error { _, failures[0] = warm.read("known"); return nil },
+					func() error { _, failures[1] = cold.read("new"); return nil },
+					func() error { _, failures[2] = cold.read("absent"); return nil }))
+				for _, err := range failures {
+					wantUnavailable(t, err, words)
+				}
+				server.Intercept(nil)
+				warm.wantFile(t, "known", content["known"])
+				cold.wantFile(t, "new", content["new"])
+			})
+		})
+	}
+}
+
+func TestADeadConnectionIsReplaced(t *testing.T) {
+	server := remotetest.NewS3(t, files{"f": []byte("abc")})
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		server.Intercept(nil)
+		stall(w, r, next)
+	})
+	connect(t, server, options{timeout: 3 * time.Second}).wantFile(t, "f", []byte("abc"))
+}
+
+func TestWrongAnswersAreRefused(t *testing.T) {
+	for words, change := range map[string]func(http.ResponseWriter, *http.Request){
+		"ignores requests for byte ranges": func(_ http.ResponseWriter, r *http.Request) { r.Header.Del("Range") },
+		"but has sent bytes=1-131072":      func(_ http.ResponseWriter, r *http.Request) { r.Header.Set("Range", "bytes=1-131072") },
+		"Content-Encoding":                 func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Encoding", "gzip") },
+	} {
+		t.Run(words, func(t *testing.T) {
+			eachServer(t, files{"f": noise(3*page, 1)}, func(t *testing.T, server *remotetest.Server) {
+				file := connect(t, server, options{}).open(t, "f")
+				server.Intercept(onRanges(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+					change(w, r)
+					next.ServeHTTP(w, r)
+				}))
+				_, err := file.ReadAt(make([]byte, 10), page)
+				wantUnavailable(t, err, words, "127.0.0.1")
+			})
+		})
+	}
+}
+
+func TestAQuotaIsWaitedFor(t *testing.T) {
+	for name, value := range map[string]string{"RateLimit": `"api";r=0;t=1`, "Retry-After": "1"} {
+		t.Run(name, func(t *testing.T) {
+			server := remotetest.NewHub(t, files{"f": []byte("abc")}).Server
+			var refusedAt atomic.Pointer[time.Time]
+			server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if refusedAt.CompareAndSwap(nil, new(time.Now())) {
+					w.Header().Set(name, value)
+					w.WriteHeader(http.StatusTooManyRequests)
+					return
+				}
+				if time.Since(*refusedAt.Load()) < time.Second {
+					t.Error("a request came before the quota was renewed")
+				}
+				next.ServeHTTP(w, r)
+			})
+			c := connect(t, server, options{timeout: 900 * time.Millisecond}) // waiting is no stall
+			c.wantFile(t, "f", []byte("abc"))
+			if traffic := c.Connection.Traffic(); traffic.Waits != 1 || traffic.WaitedSeconds != 1 {
+				t.Errorf("got %+v", traffic)
+			}
+			wantWords(t, c.log.String(), "waiting", "API requests to the Hub", "seconds=1")
+		})
+	}
+}
+
+func TestAnEndlessWaitIsRefused(t *testing.T) {
+	server := remotetest.NewWeb(t, nil)
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Retry-After", "86400")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	_, err := connect(t, server, options{}).root.Stat()
+	wantUnavailable(t, err, "used up until", "limit on waiting")
+}
+
+func TestAServerThatNeverAnswersFailsSoon(t *testing.T) {
+	server := remotetest.NewHub(t, nil).Server
+	server.Intercept(hangUp)
+	_, err := connect(t, server, options{}).root.Stat()
+	if wantUnavailable(t, err, "did not answer", "this node can reach it"); len(server.TakeRequests()) != 3 {
+		t.Error("it was not tried three times")
+	}
+}
