@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"archive/tar"
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -50,10 +52,7 @@ func (u user) mount(args ...string) string {
 func (u user) export(args ...string) remotetest.Files {
 	u.t.Helper()
 	to := u.t.TempDir()
-	r := u.shardfs(append([]string{"export", "--to", to}, args...)...)
-	if r.succeeded(u.t); strings.Contains(r.stderr, "level=") {
-		u.t.Errorf("%s: got %s", args, r.stderr)
-	}
+	u.shardfs(append([]string{"export", "--strict", "--to", to}, args...)...).succeeded(u.t)
 	return remotetest.ReadFiles(u.t, to)
 }
 
@@ -126,6 +125,19 @@ func TestEveryKindOfSourceIsTheSameOnAServer(t *testing.T) {
 	}
 }
 
+// withoutTimes returns the names and contents in a tar archive, and other text as it is.
+func withoutTimes(t *testing.T, output string) string {
+	var entries strings.Builder
+	archive := tar.NewReader(strings.NewReader(output))
+	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+		entries.WriteString(header.Name)
+		if _, err := io.Copy(&entries, archive); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return cmp.Or(entries.String(), output)
+}
+
 func TestEveryCommandWorksOnTheHub(t *testing.T) {
 	t.Parallel()
 	hub := remotetest.NewHub(t, remotetest.ReadFiles(t, sample("store")))
@@ -133,12 +145,12 @@ func TestEveryCommandWorksOnTheHub(t *testing.T) {
 	for _, call := range [][]string{
 		{"select", "--where", `"O" in elements`, "SOURCE"}, {"ls", "SOURCE", "p2/radicals"}, {"cat", "SOURCE", "p2/radicals/OH_0_2/fock_a.npy"},
 		{"verify", "--physics", "SOURCE"}, {"index", "SOURCE"}, {"pack", "--dry-run", "SOURCE"}, {"info", "SOURCE"},
-		{"cat", "--batch-size", "2", "SOURCE", "batches/data/ordered/000001/fock_a.npy"},
+		{"export", "--format", "tar", "--to", "-", "SOURCE"}, {"cat", "--batch-size", "2", "SOURCE", "batches/data/ordered/000001/fock_a.npy"},
 	} {
 		output := func(source string) string {
 			args := slices.Clone(call)
 			args[slices.Index(call, "SOURCE")] = "data=" + source
-			return strings.ReplaceAll(u.shardfs(args...).succeeded(t), source, "")
+			return withoutTimes(t, strings.ReplaceAll(u.shardfs(args...).succeeded(t), source, ""))
 		}
 		if got, want := output(hub.URL), output(sample("store")); got != want {
 			t.Errorf("%s: got\n%.500s\nwant\n%.500s", call, got, want)
@@ -239,7 +251,7 @@ func TestCredentialsAreKeptNowhere(t *testing.T) {
 		server.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
 		for _, call := range [][]string{
 			{"refresh", point}, {"status"}, {"status", "--json", point}, {"info", url}, {"ls", url, url}, {"mount", url, url}, {"run", url, url, "--", "true"}, {"prepare", url},
-			{url}, {"status", url}, {"unmount", url}, {"export", "--to", url, url},
+			{url}, {"info", "--ids", url, url}, {"status", url}, {"unmount", url}, {"export", "--to", url, url},
 		} {
 			say(u.shardfs(call...))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/export"
 )
 
@@ -46,7 +47,7 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts.Log, opts.Version = j.Log.Logger, version
+	opts.Log, opts.Version, opts.Remote = j.Log.Logger, version, j.spec.isRemote()
 	for _, s := range j.Sources {
 		opts.Sources = append(opts.Sources, s.Path)
 	}
@@ -76,6 +77,8 @@ func parseExportFlags(c *cli.Context) (export.Options, error) {
 		return opts, usagef(c, "--format is files, npz or tar, not %q", opts.Format)
 	case opts.To == "" && !opts.DryRun:
 		return opts, usagef(c, "--to DEST is needed")
+	case catalog.IsURL(opts.To):
+		return opts, usagef(c, "--to is a local path; export first, and then copy the files")
 	case opts.To == "-" && opts.Format != export.Tar:
 		return opts, usagef(c, "only --format tar can go to standard output")
 	case opts.To == "-" && !opts.DryRun && term.IsTerminal(int(os.Stdout.Fd())):

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon/child"
 	"github.com/shardfs/shardfs/internal/omol/query"
 )
@@ -31,6 +33,7 @@ func newApp() *cli.App {
 		Version: version,
 		Description: `A SOURCE is a calculation store, an activation cache, a Zarr or HDF5 hierarchy,
 an scGPT feature cache or a Perturb-seq experiment. NAME=PATH gives it a name.
+PATH may be a URL: hf://datasets/NS/NAME/FOLDER, s3://BUCKET/PREFIX or https://...
 
 Examples:
   shardfs mount /lustre/omol /tmp/omol
@@ -72,6 +75,20 @@ type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
+// withoutCredentials is for a message that quotes a URL which was typed in the
+// place of something else. Those of sources never get into one.
+func withoutCredentials(message string) string {
+	for _, arg := range os.Args {
+		if _, value, isFlag := strings.Cut(arg, "="); isFlag && !catalog.IsURL(arg) {
+			arg = value
+		}
+		if catalog.IsURL(arg) && strings.ContainsAny(arg, "?@") {
+			message = strings.ReplaceAll(message, arg, catalog.ParseSource(arg).Path)
+		}
+	}
+	return message
+}
+
 func exitStatus(err error) int {
 	if err == nil {
 		return 0
@@ -79,7 +96,7 @@ func exitStatus(err error) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	fmt.Fprintln(os.Stderr, "shardfs:", err)
+	fmt.Fprintln(os.Stderr, "shardfs:", withoutCredentials(err.Error()))
 	_, wrongCall := errors.AsType[*usageError](err)
 	if _, wrongQuery := errors.AsType[*query.Mistake](err); wrongCall || wrongQuery {
 		return 2

@@ -112,7 +112,7 @@ func serve(c *cli.Context, t target, mode daemon.Mode) error {
 // mountpointOf returns a command's one argument.
 func mountpointOf(c *cli.Context) (string, error) {
 	args := operands(c)
-	if len(args) != 1 {
+	if len(args) != 1 || catalog.IsURL(args[0]) {
 		return "", usagef(c, "one MOUNTPOINT is needed")
 	}
 	return args[0], nil

@@ -123,6 +123,12 @@ func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 	if len(c.shards) > 0 && !yield(d, nil) {
 		return false
 	}
+	if atOnce := d.store.AtOnce(); atOnce > 1 {
+		_ = parallel.For(len(c.children), atOnce, func(i int) error { // the walk below meets the error
+			_, err := c.children[i].contents()
+			return err
+		})
+	}
 	return !slices.ContainsFunc(c.children, func(child *Dataset) bool { return !child.walk(yield) })
 }
 

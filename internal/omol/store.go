@@ -68,6 +68,17 @@ func (s *Store) Add(top *survey.Folder) error {
 	return nil
 }
 
+// AtOnce returns how many datasets to work on at a time. Each has a few round
+// trips that must follow each other, and on a server those add up.
+func (s *Store) AtOnce() int {
+	for _, tier := range s.tiers {
+		if slices.ContainsFunc(tier.folders, func(f folder) bool { return f.dir.Cache().Remote() }) {
+			return 8
+		}
+	}
+	return 1
+}
+
 // SaveError returns why an index could not be saved, if one could not.
 func (s *Store) SaveError() error {
 	if err := s.saveErr.Load(); err != nil {

@@ -261,19 +261,23 @@ func (e entry) matches(glob string) bool {
 // calculation.
 func IdleGlobs(store *omol.Store, opts Options) ([]string, error) {
 	idle, anyLayout := slices.Clone(opts.Only), false
-	for listing, err := range store.Indexed(opts.Tiers...) {
+	// Indexing a dataset takes requests, so the chosen ones, which have an index, come first.
+	for _, listing := range opts.Selection {
+		idle = withoutMatched(idle, listing, opts.With)
+	}
+	if len(idle) == 0 {
+		return nil, nil
+	}
+	highestFirst := slices.Clone(opts.Tiers)
+	slices.Reverse(highestFirst) // it has all the files of the lower
+	for listing, err := range store.Indexed(highestFirst...) {
 		if err != nil && len(idle) == len(opts.Only) {
 			return nil, err
 		} else if err != nil { // the dataset that cannot be read may have the rest
 			return nil, nil
 		}
-		for _, layout := range listing.Layouts() {
-			anyLayout = true
-			for _, e := range allFiles(layout, opts.With) {
-				idle = slices.DeleteFunc(idle, e.matches)
-			}
-		}
-		if len(idle) == 0 {
+		anyLayout = anyLayout || len(listing.Layouts()) > 0
+		if idle = withoutMatched(idle, listing, opts.With); len(idle) == 0 {
 			break
 		}
 	}
@@ -281,4 +285,13 @@ func IdleGlobs(store *omol.Store, opts Options) ([]string, error) {
 		return nil, nil
 	}
 	return idle, nil
+}
+
+func withoutMatched(globs []string, listing *omol.Listing, with []string) []string {
+	for _, layout := range listing.Layouts() {
+		for _, e := range allFiles(layout, with) {
+			globs = slices.DeleteFunc(globs, e.matches)
+		}
+	}
+	return globs
 }

@@ -38,6 +38,8 @@ type Options struct {
 	Version string
 	// Sources must not be written into.
 	Sources []string
+	// Remote says that some source is slow to answer, and so worth reading ahead of.
+	Remote bool
 	// Partial says that the sources may lack arrays that were not downloaded.
 	Partial bool
 	// Checksums asks for a list of them. One that is in To is kept up in any case.

@@ -96,13 +96,19 @@ func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 			return err
 		}
 	}
-	err := p.Each(1, func(item plan.Item, err error) error {
+	add := func(item plan.Item, err error) error {
 		defer bar.Add(1)
 		if err != nil {
 			return t.add(item.Path, nil, err)
 		}
 		return tree.Walk(item.Path, item.Node, t.add)
-	})
+	}
+	var err error
+	if t.Remote {
+		err = p.EachInTurn(t.fetch, add)
+	} else {
+		err = p.Each(1, add)
+	}
 	if err == nil && t.sums != nil {
 		var list bytes.Buffer
 		if err = writeList(&list, t.sums.byPath); err == nil {
@@ -113,6 +119,20 @@ func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 		return err
 	}
 	return t.Close()
+}
+
+// fetch reads the start of an item, so that the caches have it when its turn comes.
+func (t *tarWriter) fetch(item plan.Item) {
+	left := int64(16 << 20)
+	_ = tree.Walk(item.Path, item.Node, func(_ string, node views.Node, err error) error { // add reports the error
+		if file, isFile := node.(views.File); isFile && !t.DryRun {
+			if left -= file.Size(); left < 0 {
+				return fs.SkipAll
+			}
+			return tree.Copy(io.Discard, file)
+		}
+		return err
+	})
 }
 
 // add is a [tree.WalkFunc].

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"sort"
+	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -122,12 +123,45 @@ func (p *Plan) Len() int {
 // Each starts do on the items in order, on up to workers goroutines, and stops
 // at its first error. An item that cannot be made comes with the reason.
 func (p *Plan) Each(workers int, do func(item Item, err error) error) error {
+	visit := p.visitor()
+	return parallel.For(p.Len(), workers, func(n int) error { return visit(n, do) })
+}
+
+// EachInTurn is Each on one goroutine, while others call prepare on the next
+// items, up to [Plan.Workers] of them.
+func (p *Plan) EachInTurn(prepare func(Item), do func(item Item, err error) error) error {
+	visit, total, ahead := p.visitor(), p.Len(), 1
+	var preparing sync.WaitGroup
+	defer preparing.Wait()
+	for n := range total {
+		for ; ahead < min(n+p.Workers, total); ahead++ {
+			next := ahead
+			preparing.Go(func() {
+				_ = parallel.Safely(func() error { // do meets the error in its turn
+					return visit(next, func(item Item, err error) error {
+						if err == nil {
+							prepare(item)
+						}
+						return err
+					})
+				})
+			})
+		}
+		if err := visit(n, do); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visitor returns the function that calls do on item n, unless that is vacant.
+func (p *Plan) visitor() func(n int, do func(Item, error) error) error {
 	ends, total := make([]int, len(p.spans)), 0
 	for k, s := range p.spans {
 		total += s.to - s.from
 		ends[k] = total
 	}
-	return parallel.For(total, workers, func(n int) error {
+	return func(n int, do func(Item, error) error) error {
 		k := sort.SearchInts(ends, n+1)
 		s := p.spans[k]
 		i := s.to - (ends[k] - n)
@@ -140,7 +174,7 @@ func (p *Plan) Each(workers int, do func(item Item, err error) error) error {
 		}
 		node, err := s.dir.Child(i)
 		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, Record: s.sizes != nil}, err)
-	})
+	}
 }
 
 // A Part is one of Count shares of a plan. Index counts from 0.

@@ -59,11 +59,16 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *omission.Log) (om
 			return nil, err
 		}
 	}
-	selection := make(omol.Selection)
-	for _, dataset := range datasets {
-		if selection[dataset], err = dataset.Listing(); err != nil {
-			return nil, err
-		}
+	selection, listings := make(omol.Selection), make([]*omol.Listing, len(datasets))
+	err = parallel.For(len(datasets), store.AtOnce(), func(i int) (err error) {
+		listings[i], err = datasets[i].Listing()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, dataset := range datasets {
+		selection[dataset] = listings[i]
 	}
 	if q.IDs != nil || q.ExcludeIDs != nil {
 		if err := q.narrowByIDs(selection, log); err != nil {
@@ -119,20 +124,33 @@ func (q *Query) datasets(store *omol.Store, tiers []string) ([]*omol.Dataset, er
 
 // narrow drops from selection what fails the filter.
 func narrow(selection omol.Selection, keep filter, log *omission.Log) error {
+	// The shards of all datasets go together, since a dataset may have only a few.
+	type task struct {
+		dataset *omol.Dataset
+		run     omol.Run
+	}
+	var tasks []task
+	passed := make(map[*omol.Dataset][]bool)
 	for dataset, listing := range selection {
-		runs, passed := listing.Runs(0, listing.Len()), make([]bool, listing.Len())
-		err := parallel.For(len(runs), parallel.IO, func(i int) error {
-			err := keep(dataset, runs[i], passed[runs[i].From:runs[i].To])
-			if err != nil && !isMistake(err) {
-				return log.LeaveOut("a shard from the selection", err)
-			}
-			return err
-		})
-		if err != nil {
-			return err
+		passed[dataset] = make([]bool, listing.Len())
+		for _, run := range listing.Runs(0, listing.Len()) {
+			tasks = append(tasks, task{dataset, run})
 		}
+	}
+	err := parallel.For(len(tasks), parallel.IO, func(i int) error {
+		dataset, run := tasks[i].dataset, tasks[i].run
+		err := keep(dataset, run, passed[dataset][run.From:run.To])
+		if err != nil && !isMistake(err) {
+			return log.LeaveOut("a shard from the selection", err)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for dataset, listing := range selection {
 		var chosen []int
-		for i, ok := range passed {
+		for i, ok := range passed[dataset] {
 			if ok {
 				chosen = append(chosen, i)
 			}
