@@ -234,7 +234,7 @@ func (c Calc) square(f Field) (square, error) {
 	if len(tasks) == 1 {
 		q.nbas = int64(math.Sqrt(2 * float64(q.count)))
 	}
-	if q.nbas < 1 || q.nbas > MaxBasis {
+	if !isBasisSize(q.nbas) {
 		return q, c.Shard.Damaged("scalar_i", "row %d has nbas %d, want 1 to %d", c.Row, q.nbas, MaxBasis)
 	}
 	spanTime, err := q.newest()

@@ -46,11 +46,16 @@ func (c Calc) OccupiedOccupations(spin *Spin) (Array, error) {
 	if err != nil {
 		return Array{}, err
 	}
-	if nocc < 0 { // as a Python slice does
-		nocc = max(all.Shape()[0]+nocc, 0)
-	}
-	occupied := array.New(all.DType(), []int64{min(nocc, all.Shape()[0])}, all.Read)
+	occupied := array.New(all.DType(), []int64{occupiedAmong(all.Shape()[0], nocc)}, all.Read)
 	return Array{Array: occupied, ModTime: source.Newest(modTime, all.ModTime)}, nil
+}
+
+// occupiedAmong returns the length of the Python slice [:nocc] of so many orbitals.
+func occupiedAmong(orbitals, nocc int64) int64 {
+	if nocc < 0 {
+		return max(orbitals+nocc, 0)
+	}
+	return min(nocc, orbitals)
 }
 
 func (c Calc) nocc(spin *Spin) (int64, time.Time, error) {

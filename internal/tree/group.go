@@ -16,4 +16,19 @@ type Group struct {
 	From, To int
 	// Sizes estimates the bytes below each position.
 	Sizes func() ([]int64, error)
+	// Measure returns what a walk would find below some of the positions, up to
+	// [MaxMeasured], in far less time. It fails if the walk would meet any error.
+	Measure func(from, to int) ([]Measured, error)
+}
+
+// MaxMeasured bounds the memory that measuring takes.
+const MaxMeasured = 4096
+
+// A Measured is a file or a directory that records may have.
+type Measured struct {
+	Path  string // below a record
+	IsDir bool
+	// Sizes are by record. One is negative if the record lacks the entry, and
+	// else 0 for a directory.
+	Sizes []int64
 }

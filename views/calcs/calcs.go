@@ -162,7 +162,14 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 	}
 	var groups []tree.Group
 	for _, run := range calcs.listing.Runs(0, calcs.listing.Len()) {
-		groups = append(groups, tree.Group{From: first + run.From, To: first + run.To, Sizes: func() ([]int64, error) { return roughSizes(run) }})
+		start := first + run.From
+		groups = append(groups, tree.Group{
+			From: start, To: start + run.Len(),
+			Sizes: func() ([]int64, error) { return roughSizes(run) },
+			Measure: func(from, to int) ([]tree.Measured, error) {
+				return calcs.view.files(run.Shard.Layout).measure(run.Part(from-start, to-start), "", func(*entry) bool { return true })
+			},
+		})
 	}
 	return groups, nil
 }

@@ -23,6 +23,7 @@ type entry struct {
 	array   func(omol.Calc) (omol.Array, error)
 	file    func(omol.Calc) (views.File, error)
 	folder  *folder
+	measure measure // nil if the file has to be made to be measured
 	// overBasis marks a matrix whose rows are basis functions.
 	overBasis bool
 	// reorder is set for such a matrix in the stored order.
@@ -32,11 +33,11 @@ type entry struct {
 // allFiles is the table of a calculation's files, by path.
 func allFiles(l *omol.Layout, with []string) []entry {
 	files := []entry{
-		{name: ScalarsName, file: text(scalarsJSON)},
+		{name: ScalarsName, file: text(scalarsJSON), measure: scalarsSizes},
 		field("", l.AtomicNumbers),
 		field("", l.Coords),
 		field("", l.Forces),
-		{name: "geometry.xyz", file: text(geometryXYZ)},
+		{name: "geometry.xyz", file: text(geometryXYZ), measure: geometrySizes},
 	}
 	for _, f := range l.Atoms {
 		files = append(files, field("atoms/", f))
@@ -62,26 +63,36 @@ func spinFiles(spin *omol.Spin, orbitals, density bool) []entry {
 			return rows > 0, err
 		}
 	}
-	asStored := func(f omol.Field, present presence) entry {
+	asStored := func(f omol.Field, present presence, presentInRun func(omol.Run) ([]bool, error)) entry {
 		e := field("", f)
-		e.present = present
+		e.present, e.measure = present, e.measure.onlyWhere(presentInRun)
 		return e
 	}
+	measured := func(e entry, pick func(omol.OrbitalSizes) []int64) entry {
+		e.measure = npySizes(func(r omol.Run) ([]int64, error) {
+			sizes, err := r.OrbitalSizes(spin)
+			return pick(sizes), err
+		})
+		return e
+	}
+	haveOrbitals := func(r omol.Run) ([]bool, error) { return r.HasOrbitals(spin) }
 	hasOrbitals := func(c omol.Calc) (bool, error) { return c.HasOrbitals(spin) }
 	hasAllOrbitals := func(c omol.Calc) (bool, error) { return c.HasAllOrbitals(spin) }
 
+	fock := square(computed("fock", spin, stored(spin.Fock), omol.Calc.Fock))
+	fock.measure = npySizes(func(r omol.Run) ([]int64, error) { return r.FockSizes(spin) })
 	files := []entry{
-		asStored(spin.Energies, stored(spin.Energies)),
-		asStored(spin.Occupations, stored(spin.Occupations)),
-		square(computed("fock", spin, stored(spin.Fock), omol.Calc.Fock)),
+		asStored(spin.Energies, stored(spin.Energies), hasRows(spin.Energies)),
+		asStored(spin.Occupations, stored(spin.Occupations), hasRows(spin.Occupations)),
+		fock,
 	}
 	if orbitals {
 		files = append(files,
-			columns(computed("C_occ", spin, hasOrbitals, omol.Calc.OccupiedOrbitals)),
-			asStored(spin.GBWEnergies, hasOrbitals),
-			asStored(spin.GBWOccupations, hasOrbitals),
-			computed("cocc_occ", spin, hasOrbitals, omol.Calc.OccupiedOccupations),
-			columns(computed("C", spin, hasAllOrbitals, omol.Calc.AllOrbitals)))
+			measured(columns(computed("C_occ", spin, hasOrbitals, omol.Calc.OccupiedOrbitals)), func(s omol.OrbitalSizes) []int64 { return s.Occupied }),
+			asStored(spin.GBWEnergies, hasOrbitals, haveOrbitals),
+			asStored(spin.GBWOccupations, hasOrbitals, haveOrbitals),
+			measured(computed("cocc_occ", spin, hasOrbitals, omol.Calc.OccupiedOccupations), func(s omol.OrbitalSizes) []int64 { return s.OccupiedOccupations }),
+			measured(columns(computed("C", spin, hasAllOrbitals, omol.Calc.AllOrbitals)), func(s omol.OrbitalSizes) []int64 { return s.All }))
 	}
 	if orbitals && density {
 		files = append(files, square(computed("density", spin, hasOrbitals, omol.Calc.Density)))
@@ -115,7 +126,11 @@ func text(write func(omol.Calc) ([]byte, time.Time, error)) func(omol.Calc) (vie
 }
 
 func field(folder string, f omol.Field) entry {
-	return entry{name: folder + filename.Of(f.Name) + ".npy", array: func(c omol.Calc) (omol.Array, error) { return c.Array(f) }}
+	return entry{
+		name:    folder + filename.Of(f.Name) + ".npy",
+		array:   func(c omol.Calc) (omol.Array, error) { return c.Array(f) },
+		measure: npySizes(func(r omol.Run) ([]int64, error) { return r.ArraySizes(f) }),
+	}
 }
 
 func (e *entry) isPresent(c omol.Calc) (present bool, err error) {

@@ -1,6 +1,7 @@
 package calcs
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -50,7 +51,7 @@ func (v *view) describe(listing *omol.Listing, progress func(done, total int64))
 		done int64
 	)
 	err := parallel.For(len(runs), parallel.IO, func(i int) error {
-		t, err := v.tallyRun(listing, runs[i])
+		t, err := v.tallyRun(runs[i])
 		mu.Lock()
 		defer mu.Unlock()
 		done++
@@ -75,90 +76,95 @@ func (v *view) describe(listing *omol.Listing, progress func(done, total int64))
 	}, err
 }
 
-func (v *view) tallyRun(listing *omol.Listing, run omol.Run) (*tally, error) {
-	t, layout := newTally(), run.Shard.Layout
-	var err error
+func (v *view) tallyRun(run omol.Run) (t *tally, err error) {
+	t = newTally()
 	if t.packed, err = run.Shard.PackedSize(); err != nil {
 		return nil, err
 	}
-	for i := run.From; i < run.To; i++ {
-		calc := listing.Calc(i)
-		if atoms, err := calc.Rows(layout.Coords); err == nil {
-			t.atoms[atoms]++
-		} else if !errors.Is(err, omol.ErrNotDownloaded) {
-			return nil, err
+	for from := 0; from < run.Len() && err == nil; from += tree.MaxMeasured {
+		part := run.Part(from, min(from+tree.MaxMeasured, run.Len()))
+		if err = t.addHistograms(part); err == nil {
+			err = t.addSpins(part)
 		}
-		if nbas, _, err := calc.Int("nbas"); source.IsTemporary(err) {
-			return nil, err
-		} else if err == nil && nbas != omol.MissingInt {
-			t.nbas[nbas]++
+		if err == nil {
+			err = t.addSizes(part, v.files(run.Shard.Layout))
 		}
-		if err := t.addSpins(calc); err != nil {
-			return nil, err
-		}
-		size, err := unpackedSize(calc, v.files(layout))
-		if err != nil {
-			return nil, err
-		}
-		t.unpacked += size
 	}
-	return t, nil
+	return t, err
 }
 
-func (t *tally) addSpins(calc omol.Calc) error {
-	var fock, orbitals, beta int
-	failed := func(err error) bool { return err != nil && !errors.Is(err, omol.ErrNotDownloaded) }
-	for i, spin := range calc.Shard.Layout.Spins {
-		elements, err := calc.Rows(spin.Fock)
-		if failed(err) {
+// rowsOf returns each calculation's rows of a field, or nil if that was not downloaded.
+func rowsOf(run omol.Run, f omol.Field) ([]int64, error) {
+	rows, err := run.Rows(f)
+	if errors.Is(err, omol.ErrNotDownloaded) {
+		return nil, nil
+	}
+	return rows, err
+}
+
+func (t *tally) addHistograms(run omol.Run) error {
+	atoms, err := rowsOf(run, run.Shard.Layout.Coords)
+	if err != nil {
+		return err
+	}
+	for _, count := range atoms {
+		t.atoms[count]++
+	}
+	nbas, err := eachOf(run, func(r omol.Run) ([]int64, error) { return r.Ints("nbas") }, func(c omol.Calc) (int64, error) {
+		if n, _, err := c.Int("nbas"); err == nil || source.IsTemporary(err) {
+			return n, err
+		}
+		return omol.MissingInt, nil
+	})
+	for _, n := range nbas {
+		t.nbas[n]++
+	}
+	delete(t.nbas, omol.MissingInt)
+	return err
+}
+
+func (t *tally) addSpins(run omol.Run) error {
+	layout := run.Shard.Layout
+	var fock, orbitals, beta []omol.Field
+	for i, spin := range layout.Spins {
+		fock = append(fock, spin.Fock)
+		if i == 1 {
+			beta = []omol.Field{spin.Fock, spin.Energies}
+		}
+		if layout.HasOrbitals {
+			orbitals = append(orbitals, spin.Coefficients, spin.GBWEnergies)
+		}
+	}
+	return cmp.Or(countWithAny(&t.fock, run, fock), countWithAny(&t.beta, run, beta), countWithAny(&t.orbitals, run, orbitals))
+}
+
+// countWithAny adds to count the calculations that have rows of any of the fields.
+func countWithAny(count *int, run omol.Run, fields []omol.Field) error {
+	counted := make([]bool, run.Len())
+	for _, f := range fields {
+		rows, err := rowsOf(run, f)
+		if err != nil {
 			return err
 		}
-		energies, err := calc.Rows(spin.Energies)
-		if failed(err) {
-			return err
-		}
-		if elements > 0 {
-			fock = 1
-		}
-		if i == 1 && elements+energies > 0 {
-			beta = 1
-		}
-		if calc.Shard.Layout.HasOrbitals {
-			if has, err := calc.HasOrbitals(spin); failed(err) {
-				return err
-			} else if has {
-				orbitals = 1
+		for i := range rows {
+			if rows[i] > 0 && !counted[i] {
+				counted[i] = true
+				*count++
 			}
 		}
 	}
-	t.fock, t.orbitals, t.beta = t.fock+fock, t.orbitals+orbitals, t.beta+beta
 	return nil
 }
 
-// unpackedSize is the size of a calculation's .npy files. Most text files
-// would have to be written to be measured.
-func unpackedSize(calc omol.Calc, f *folder) (int64, error) {
-	var total int64
-	for i := range f.entries {
-		var size int64
-		e := &f.entries[i]
-		present, err := e.isPresent(calc)
-		switch {
-		case err != nil:
-		case e.folder != nil:
-			size, err = unpackedSize(calc, e.folder)
-		case present && e.array != nil:
-			var a omol.Array
-			if a, err = e.array(calc); err == nil {
-				size = npyHeaderSize + dataSize(a)
-			}
+// addSizes counts the .npy files. Some text files would have to be written to be measured.
+func (t *tally) addSizes(run omol.Run, f *folder) error {
+	all, err := f.measure(run, "", func(e *entry) bool { return e.array != nil })
+	for _, m := range all {
+		for _, size := range m.Sizes {
+			t.unpacked += max(size, 0)
 		}
-		if err != nil {
-			return 0, err
-		}
-		total += size
 	}
-	return total, nil
+	return err
 }
 
 // npyHeaderSize holds for every array of up to two axes.

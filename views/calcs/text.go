@@ -52,12 +52,17 @@ func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
 	if len(coords) != 3*len(numbers) {
 		return nil, time.Time{}, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
 	}
-	text := fmt.Appendf(nil, "%d\nProperties=species:S:1:pos:R:3 pbc=\"F F F\"\n", len(numbers))
+	text := fmt.Appendf(nil, "%d%s", len(numbers), xyzComment)
 	for i, number := range numbers {
-		x, y, z := coordinate(coords[3*i]), coordinate(coords[3*i+1]), coordinate(coords[3*i+2])
-		text = fmt.Appendf(text, "%-2s %16s %16s %16s\n", omol.Symbol(number), x, y, z)
+		text = appendAtom(text, number, coords[3*i:])
 	}
 	return text, source.Newest(numbersTime, coordsTime), nil
+}
+
+const xyzComment = "\nProperties=species:S:1:pos:R:3 pbc=\"F F F\"\n"
+
+func appendAtom(text []byte, number int16, at []float64) []byte {
+	return fmt.Appendf(text, "%-2s %16s %16s %16s\n", omol.Symbol(number), coordinate(at[0]), coordinate(at[1]), coordinate(at[2]))
 }
 
 func coordinate(value float64) string {

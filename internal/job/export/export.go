@@ -81,9 +81,12 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 	err := e.refuseSources(p)
 	if err == nil {
 		bar := progress.New("exporting", int64(p.Len()))
-		if opts.Format == Tar {
+		if opts.DryRun {
+			p, err = e.countCalculations(p, bar)
+		}
+		if err == nil && opts.Format == Tar {
 			err = e.exportTar(p, bar)
-		} else {
+		} else if err == nil {
 			err = e.exportTree(p, bar)
 		}
 		bar.Finish()

@@ -16,6 +16,10 @@ const (
 	zipEndSize        = 22
 )
 
+func zipMemberSize(name string, size int64) int64 {
+	return zipMemberOverhead + 2*int64(len(name)) + size
+}
+
 type member struct {
 	name string
 	file views.File
@@ -29,7 +33,7 @@ func (e *exporter) exportNPZ(at, origin string, calc calculation) error {
 		if file, ok := node.(views.File); ok {
 			members = append(members, member{name, file})
 			archive.recipe += name + "\n"
-			archive.size += zipMemberOverhead + 2*int64(len(name)) + file.Size()
+			archive.size += zipMemberSize(name, file.Size())
 			archive.modTime = source.Newest(archive.modTime, file.ModTime())
 		}
 		return err

@@ -141,12 +141,11 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 		return t.skipDamaged(at, sourceError{err})
 	}
 	t.newest = source.Newest(t.newest, node.ModTime())
-	header := &tar.Header{Typeflag: tar.TypeDir, Name: at + "/", Mode: 0o755, ModTime: node.ModTime().Truncate(time.Second)}
 	file, isFile := node.(views.File)
-	if isFile {
-		header.Typeflag, header.Name, header.Mode, header.Size = tar.TypeReg, at, 0o644, file.Size()
+	if !isFile {
+		return t.WriteHeader(tarHeader(at, true, 0, node.ModTime()))
 	}
-	if err := t.WriteHeader(header); err != nil || !isFile {
+	if err := t.WriteHeader(tarHeader(at, false, file.Size(), node.ModTime())); err != nil {
 		return err
 	}
 	content := fileProduct(file, "")
@@ -162,6 +161,13 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 		return fmt.Errorf("%s: %w", at, err)
 	}
 	return nil
+}
+
+func tarHeader(at string, isDir bool, size int64, modTime time.Time) *tar.Header {
+	if modTime = modTime.Truncate(time.Second); isDir {
+		return &tar.Header{Typeflag: tar.TypeDir, Name: at + "/", Mode: 0o755, ModTime: modTime}
+	}
+	return &tar.Header{Typeflag: tar.TypeReg, Name: at, Mode: 0o644, Size: size, ModTime: modTime}
 }
 
 var zeros [4 << 20]byte

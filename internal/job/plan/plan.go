@@ -43,8 +43,9 @@ type span struct {
 	path     string
 	dir      views.Dir
 	from, to int
-	sizes    func() ([]int64, error) // by position; set only for records
-	err      error                   // why its one entry could not be listed
+	sizes    func() ([]int64, error)                     // by position; set only for records
+	measure  func(from, to int) ([]tree.Measured, error) // likewise
+	err      error                                       // why its one entry could not be listed
 }
 
 // New plans all of root. A directory that cannot be listed becomes an item
@@ -88,7 +89,7 @@ func (p *Plan) add(at string, dir views.Dir) error {
 		}
 	}
 	for _, group := range groups {
-		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes})
+		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes, measure: group.Measure})
 	}
 	return nil
 }

@@ -1,0 +1,100 @@
+package export
+
+import (
+	"archive/tar"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/job/sumlist"
+	"github.com/shardfs/shardfs/internal/tree"
+)
+
+// countCalculations counts what a dry run would find in the calculations, from
+// their sizes alone. It returns the plan of the rest, which has to be walked.
+func (e *exporter) countCalculations(p *plan.Plan, bar *progress.Bar) (*plan.Plan, error) {
+	if e.Format == Tar && e.sums != nil { // the archive holds the list, which takes each path
+		return p, nil
+	}
+	count := map[Format]func(*Totals, string, []tree.Measured, int){Files: e.countFolder, NPZ: e.countNPZ, Tar: countTar}[e.Format]
+	return p.Measure(func(paths []string, below []tree.Measured) {
+		var t Totals
+		for i, at := range paths {
+			count(&t, at, below, i)
+		}
+		e.files.Add(t.Files)
+		e.folders.Add(t.Folders)
+		e.bytes.Add(t.Bytes)
+		bar.Add(int64(len(paths)))
+	})
+}
+
+// Each function below adds the i-th of some calculations, which is at a path.
+
+func (e *exporter) countFolder(t *Totals, at string, below []tree.Measured, i int) {
+	t.Folders++
+	for _, m := range below {
+		switch size := m.Sizes[i]; {
+		case size < 0:
+		case m.IsDir:
+			t.Folders++
+		default:
+			if t.Files, t.Bytes = t.Files+1, t.Bytes+size; e.sums != nil {
+				t.Bytes += listLineSize(at + "/" + m.Path)
+			}
+		}
+	}
+}
+
+func (e *exporter) countNPZ(t *Totals, at string, below []tree.Measured, i int) {
+	var members int64
+	for _, m := range below {
+		if !m.IsDir && m.Sizes[i] >= 0 {
+			members += zipMemberSize(m.Path, m.Sizes[i])
+		}
+	}
+	if members == 0 {
+		return
+	}
+	if t.Files, t.Bytes = t.Files+1, t.Bytes+members+zipEndSize; e.sums != nil {
+		t.Bytes += listLineSize(at + ".npz")
+	}
+}
+
+func countTar(t *Totals, at string, below []tree.Measured, i int) {
+	t.Bytes += tarEntrySize(at, tree.Measured{IsDir: true}, 0)
+	for _, m := range below {
+		if m.Sizes[i] >= 0 {
+			t.Bytes += tarEntrySize(at, m, m.Sizes[i])
+		}
+	}
+}
+
+func listLineSize(at string) int64 { return int64(len(sumlist.Entry{Path: at}.Line())) }
+
+// tarEntrySize returns the bytes that an archive takes for an entry of a calculation.
+func tarEntrySize(at string, m tree.Measured, size int64) int64 {
+	// One block describes an entry whose name and size fit the fields of USTAR.
+	const block, maxName, maxSize = 512, 100, 1<<33 - 1
+	padded := (size + block - 1) / block * block
+	if len(at)+len(m.Path)+2 <= maxName && size <= maxSize && isASCII(at) && isASCII(m.Path) {
+		return block + padded
+	}
+	var written atomic.Int64
+	header := tarHeader(strings.TrimSuffix(at+"/"+m.Path, "/"), m.IsDir, size, time.Unix(0, 0))
+	_ = tar.NewWriter(countingWriter{io.Discard, &written}).WriteHeader(header) // PAX can hold any name of the tree
+	return written.Load() + padded
+}
+
+func isASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
