@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 )
@@ -22,17 +23,22 @@ type Orbitals struct {
 	Read func(dst []float64, first int) error
 }
 
+// orbitalBuffers spares each check the fresh pages of a new buffer.
+var orbitalBuffers = sync.Pool{New: func() any { return new([]float64) }}
+
 // each calls visit with the n coefficients of each listed orbital. It reads
 // neighbours together, since a read may be a request to a server.
 func (o *Orbitals) each(listed []int, n int, visit func(orbital int, c []float64)) error {
 	const elementsAtOnce = 1 << 18
-	var buffer []float64
+	pooled := orbitalBuffers.Get().(*[]float64)
+	defer orbitalBuffers.Put(pooled)
 	for len(listed) > 0 {
 		count := 1
 		for count < len(listed) && listed[count] == listed[0]+count && count*n < elementsAtOnce {
 			count++
 		}
-		buffer = slices.Grow(buffer[:0], count*n)[:count*n]
+		*pooled = slices.Grow((*pooled)[:0], count*n)
+		buffer := (*pooled)[:count*n]
 		if err := o.Read(buffer, listed[0]); err != nil {
 			return err
 		}
