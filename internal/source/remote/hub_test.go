@@ -49,7 +49,7 @@ func TestShardsShareTheirListings(t *testing.T) {
 	server := remotetest.NewHub(t, content).Server
 	opts := options{disk: t.TempDir()}
 	// 16,100 entries make 17 pages. The rest finds the folder, and lists its first shards.
-	for _, most := range []int{17 + 10, 1 + 3} {
+	for _, most := range []int{17 + 10, 1} {
 		c := connect(t, server, opts)
 		must(t, parallel.For(len(shards), parallel.IO, func(i int) error {
 			_, err := c.root.Join(shards[i] + "/array7/c/0").Stat()

@@ -25,6 +25,14 @@ type Lister interface {
 	Locate(name string) string
 }
 
+// A MeteredLister is a Lister whose requests are dearer than time, and which
+// therefore keeps its pages between runs.
+type MeteredLister interface {
+	Lister
+	// HasKept reports whether a page of a deep listing costs no request.
+	HasKept(dir, cursor string) bool
+}
+
 // An Index has the stats and the listings of a [Store], which it remembers.
 //
 // A shard has dozens of folders, so a request for each would be far too many.
@@ -32,10 +40,9 @@ type Lister interface {
 // not fit on one page, it lists the folder alone, and treats each subfolder in
 // the same way when it is needed.
 type Index struct {
-	client *fetch.Client
-	lister Lister
-	// metered makes requests dearer than time. See [Index.shareListing].
-	metered bool
+	client  *fetch.Client
+	lister  Lister
+	metered MeteredLister // the lister, if it is one
 
 	rootTurn sync.Mutex // is held to find out what the root is
 	rootFile *File      // is set if that is no folder
@@ -45,7 +52,8 @@ type Index struct {
 }
 
 // NewIndex returns an index that has sent no request yet.
-func NewIndex(client *fetch.Client, lister Lister, metered bool) *Index {
+func NewIndex(client *fetch.Client, lister Lister) *Index {
+	metered, _ := lister.(MeteredLister)
 	return &Index{client: client, lister: lister, metered: metered, root: &node{folder: &folder{}}}
 }
 
@@ -146,7 +154,7 @@ func (x *Index) findChild(ctx context.Context, f *folder, dir, base string) (*no
 		child = f.children[base]
 		if len(f.children) >= minHuge {
 			// One request for the name is quicker than all the other pages.
-			return child != nil || !x.metered
+			return child != nil || x.metered == nil
 		}
 		// Listing f may well complete a subfolder, and its siblings with it.
 		return child != nil && (child.folder == nil || child.folder.complete)

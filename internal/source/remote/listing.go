@@ -78,16 +78,17 @@ func (x *Index) fill(ctx context.Context, f *folder, dir string, enough func() b
 // shareListing goes on with the deep listing of a folder once several of its
 // subfolders have needed one, since then the others will too. A page holds about
 // six shards, so that takes a sixth of the requests, but one after the other. It
-// stops at as many pages as the subfolders would take at the least.
+// stops at as many pages as the subfolders would take at the least. If an
+// earlier run has gone this way, it is taken from the first subfolder on.
 func (x *Index) shareListing(ctx context.Context, f *folder, dir string) error {
 	const several = 4
-	if !x.metered || f == nil || !x.holds(func() bool { return f.listings != nil && f.listings.wanted >= several }) {
+	if x.metered == nil || f == nil || !x.holds(func() bool { return f.listings != nil }) {
 		return nil
 	}
 	l, subfolders := f.listings, 0
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	if l.deep.ended() {
+	if l.deep.ended() || x.holds(func() bool { return l.wanted < several }) && !x.metered.HasKept(dir, l.deep.next) {
 		return nil
 	}
 	x.mu.Lock()

@@ -41,7 +41,7 @@ type Store struct {
 // New returns the store at an address, and sends no request yet.
 func New(conn *remote.Connection, settings Settings, address Address) *Store {
 	s := &Store{conn: conn, settings: settings, address: address}
-	s.Index = remote.NewIndex(conn.Client, s, true)
+	s.Index = remote.NewIndex(conn.Client, s)
 	return s
 }
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,16 +40,28 @@ func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) 
 	if err := s.pin(ctx); err != nil {
 		return nil, "", err
 	}
-	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, s.segments("api/datasets", "tree", s.commit, path.Join(s.address.Path, dir))...)
-	if cursor != "" {
-		u.RawQuery = cursor
-	}
-	p, err := s.page(ctx, fetch.Request{URL: u}, dir == "." && cursor == "")
+	p, err := s.page(ctx, s.pageRequest(dir, deep, cursor), dir == "." && cursor == "")
 	files := make([]remote.File, len(p.Entries))
 	for i, e := range p.Entries {
 		files[i] = s.fileOf(e)
 	}
 	return files, p.Next, err
+}
+
+func (s *Store) pageRequest(dir string, deep bool, cursor string) fetch.Request {
+	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, s.segments("api/datasets", "tree", s.commit, path.Join(s.address.Path, dir))...)
+	u.RawQuery = cmp.Or(cursor, u.RawQuery)
+	return fetch.Request{URL: u}
+}
+
+func keyOf(r fetch.Request) diskcache.Key {
+	return diskcache.KeyOf("page", r.URL.String(), r.Form.Encode())
+}
+
+// HasKept implements [remote.MeteredLister].
+func (s *Store) HasKept(dir, cursor string) bool {
+	_, kept := s.conn.Disk.Get(keyOf(s.pageRequest(dir, true, cursor)), nil, maxAnswer)
+	return kept
 }
 
 // Lookup implements [remote.Lister].
@@ -91,7 +104,7 @@ func (s *Store) fileOf(e entry) remote.File {
 // page returns the answer to a request about the commit. Only the root may turn
 // out to be no folder, since all other folders are known from a listing.
 func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (p page, err error) {
-	key := diskcache.KeyOf("page", r.URL.String(), r.Form.Encode())
+	key := keyOf(r)
 	if text, ok := s.conn.Disk.Get(key, nil, maxAnswer); ok && json.Unmarshal(text, &p) == nil {
 		return p, nil
 	}

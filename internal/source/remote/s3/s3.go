@@ -79,7 +79,7 @@ type Store struct {
 // New returns the store at an address, and sends no request yet.
 func New(client *Client, address Address) *Store {
 	s := &Store{client: client, address: address, started: time.Now()}
-	s.Index = remote.NewIndex(client.fetch, s, false)
+	s.Index = remote.NewIndex(client.fetch, s)
 	return s
 }
 
