@@ -188,6 +188,15 @@ func (a *Array) Prefetch(first, count int64, stop <-chan struct{}) error {
 	return a.grid.Prefetch(first, count, stop)
 }
 
+// Fetch asks a remote store for the compressed chunks of a flat range, and
+// decodes nothing.
+func (a *Array) Fetch(first, count int64) error {
+	if err := a.checkRange(first, count); err != nil {
+		return err
+	}
+	return a.grid.Locate(first, count)
+}
+
 // Retire says that a range of a one-dimensional array has been read and is
 // unlikely to be needed again, so that its memory is the first to be reused.
 func (a *Array) Retire(first, count int64) {

@@ -28,6 +28,8 @@ type Array struct {
 	WorkingSet int64
 	// Prefetch, if set, decodes the working set until stop is closed.
 	Prefetch func(stop <-chan struct{}) error
+	// Fetch, if set, starts the download of the working set from a remote source.
+	Fetch func() error
 	// Retire, if set, says that the working set is no longer needed.
 	Retire func()
 	// Check, if set, must pass before any of the array is served. Each read calls

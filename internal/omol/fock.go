@@ -27,6 +27,7 @@ func (c Calc) Fock(spin *Spin) (Array, error) {
 	})
 	fock.WorkingSet = 4 * q.count
 	fock.Prefetch = func(stop <-chan struct{}) error { return q.array.Prefetch(q.first, q.count, stop) }
+	fock.Fetch = func() error { return q.array.Fetch(q.first, q.count) }
 	fock.Retire = func() { q.array.Retire(q.first, q.count) }
 	return fock, err
 }

@@ -60,6 +60,8 @@ type collated struct {
 	// cost bytes of the cache.
 	prepare func() error
 	cost    int64
+	// fetch, if set, only starts the downloads that prepare will wait for.
+	fetch func() error
 }
 
 // A series is the file at one path in all batches.

@@ -139,6 +139,7 @@ func (c *concatenation) serveWhole(made *collated, size int64) {
 	made.file = &tree.File{Content: npy.NewFile(array.New(c.dtype, c.shape, read)), Cache: c.cache, BandSize: readahead.NoBands}
 	made.file.OnRead = func() { c.cache.Retire(key) }
 	made.prepare, made.cost = func() error { return read(nil, 0) }, size
+	made.fetch = made.prepare // small arrays take longer to fetch than to decode
 }
 
 // serveStreamed has the file produced in bands as it is read. What is decoded
@@ -161,6 +162,14 @@ func (c *concatenation) serveStreamed(made *collated) {
 	made.file.OnRead = c.retire
 	made.prepare = func() error {
 		return parallel.For(leading, parallel.IO, func(i int) error { return c.parts[i].prefetch() })
+	}
+	made.fetch = func() error {
+		return parallel.For(leading, parallel.IO, func(i int) error {
+			if fetch := c.parts[i].Fetch; fetch != nil {
+				return fetch()
+			}
+			return nil
+		})
 	}
 }
 

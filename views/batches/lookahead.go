@@ -15,6 +15,8 @@ const (
 	// and up to maxDepth batches. More would only keep more pages in use.
 	aheadPerCore = 4 << 20
 	maxDepth     = 8
+	// maxFetchDepth is how many batches of a remote source are downloaded ahead.
+	maxFetchDepth = 32
 	// patience is how many more files may be opened before a prepared one, beyond
 	// twice the number of those waiting, until it is given up.
 	patience = 16
@@ -35,11 +37,18 @@ type claim struct {
 	batch  batch
 	cost   int64
 	madeAt int64 // in opens
+	// near is set once the file is to be decoded. Until then it is only downloaded.
+	near bool
 }
 
 // opened prepares a file that was just opened, and those that its readers will open next.
 func (l *lookahead) opened(s *series, b batch, made *collated) {
-	claims := l.claimNext(s, b, made.footprint())
+	claims, far := l.claimNext(s, b, made.footprint())
+	if far != nil {
+		b.cache.Ahead(func() error {
+			return parallel.For(len(far), len(far), func(i int) error { return l.fetch(far[i]) })
+		})
+	}
 	started := b.cache.Ahead(func() error {
 		if made.prepare != nil {
 			_ = made.prepare() // the reader will meet the error, and the next batches may be sound
@@ -59,8 +68,9 @@ func (l *lookahead) opened(s *series, b batch, made *collated) {
 func (c *collated) footprint() int64 { return c.cost + int64(c.heapSize) }
 
 // claimNext notes an open, and reserves room for the next batches. Until they are
-// collated, they are taken to cost as much as this one.
-func (l *lookahead) claimNext(s *series, b batch, cost int64) (claims []*claim) {
+// collated, they are taken to cost as much as this one. It returns those to
+// decode, and those to download, which of a remote source reach further.
+func (l *lookahead) claimNext(s *series, b batch, cost int64) (near, far []*claim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.opens++
@@ -70,18 +80,51 @@ func (l *lookahead) claimNext(s *series, b batch, cost int64) (claims []*claim) 
 	overdue := l.opens - patience - 2*int64(len(l.waiting))
 	l.drop(func(c *claim) bool { return c.madeAt < overdue })
 	if !expected {
-		return nil
+		return nil, nil
 	}
-	for range min(max(int64(parallel.Cores)*aheadPerCore/max(cost, 1), 1), maxDepth) {
-		if b.number += stride; b.number >= b.batches() || l.held+cost > b.cache.Capacity()/aheadShare {
+	nearDepth := min(max(int64(parallel.Cores)*aheadPerCore/max(cost, 1), 1), maxDepth)
+	depth := nearDepth
+	if b.cache.Remote() {
+		depth = maxFetchDepth
+	}
+	for ahead := range depth {
+		if b.number += stride; b.number >= b.batches() {
 			break
 		}
-		if !readers.justOpened(b.number) && !slices.ContainsFunc(l.waiting, func(c *claim) bool { return c.series == s && c.batch == b }) {
-			c := &claim{series: s, batch: b, cost: cost, madeAt: l.opens}
-			claims, l.waiting, l.held = append(claims, c), append(l.waiting, c), l.held+cost
+		room := b.cache.Capacity() / aheadShare
+		if ahead >= nearDepth {
+			room -= room / 4 // which is left for the next batch of the reader's other files
+		}
+		c, isNew := l.claim(s, b, cost, room, readers)
+		if isNew && b.cache.Remote() {
+			far = append(far, c)
+		}
+		if c != nil && !c.near && ahead < nearDepth {
+			c.near, near = true, append(near, c)
 		}
 	}
-	return claims
+	return near, far
+}
+
+// claim returns the claim on a file, or nil if that is open or has no room. It needs l.mu.
+func (l *lookahead) claim(s *series, b batch, cost, room int64, readers *pace) (c *claim, isNew bool) {
+	if i := slices.IndexFunc(l.waiting, func(c *claim) bool { return c.series == s && c.batch == b }); i >= 0 {
+		return l.waiting[i], false
+	}
+	if readers.justOpened(b.number) || l.held+cost > room {
+		return nil, false
+	}
+	c = &claim{series: s, batch: b, cost: cost, madeAt: l.opens}
+	l.waiting, l.held = append(l.waiting, c), l.held+cost
+	return c, true
+}
+
+func (l *lookahead) fetch(c *claim) error {
+	made, err := c.series.get(c.batch)
+	if err != nil || made.fetch == nil || !l.settle(c, made.footprint()) {
+		return err
+	}
+	return made.fetch()
 }
 
 func (l *lookahead) prepare(c *claim) error {

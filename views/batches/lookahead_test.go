@@ -19,7 +19,8 @@ func follow(t *testing.T, l *lookahead, opens []int64, cost int64) (hits, claims
 				hits++
 			}
 		}
-		claims += len(l.claimNext(s, batch{c, ordered, number}, cost))
+		near, _ := l.claimNext(s, batch{c, ordered, number}, cost)
+		claims += len(near)
 		if l.held > testCapacity/aheadShare {
 			t.Fatalf("%d bytes are claimed", l.held)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 // MaxBlockSize is the limit on what must be decoded in one piece.
@@ -146,6 +147,21 @@ func (g *Grid) Prefetch(first, count int64, stop <-chan struct{}) error {
 	t := transfer{grid: g, stop: stop, assisting: count*int64(g.ElementSize) <= shortRange, allAtOnce: g.cache.SourceIsSlow()}
 	t.add(first, count, 0)
 	return t.finish()
+}
+
+// Locate finds all chunks of a flat range at once, and decodes nothing. That
+// starts their download if the source is remote.
+func (g *Grid) Locate(first, count int64) error {
+	var numbers []int64
+	g.split(first, count, 0, func(p piece) bool {
+		numbers = append(numbers, p.chunk)
+		return len(numbers) < maxPieces
+	})
+	numbers = slices.Compact(numbers)
+	return parallel.For(len(numbers), parallel.IO, func(i int) error {
+		_, err := g.chunk(numbers[i])
+		return err
+	})
 }
 
 // Retire lets the cache reuse the blocks of a flat range of a one-dimensional
