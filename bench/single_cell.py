@@ -23,7 +23,12 @@ FEATURE_LAYOUTS: dict[str, dict[str, object]] = {
 }
 CONTEXTS = ("K562", "RPE1")
 LIBRARY_SIZE, MAX_TOKENS = 10_000, 512
-SPARSE_SHAPE, GENES_IN_A_CELL = (50_000, 20_000), 1500
+SPARSE_CELLS, MEAN_COUNT = 50_000, 0.075  # which leaves 7% of the values other than zero
+SPARSE_LAYOUTS: dict[str, tuple[int, Literal["gzip"] | None]] = {
+    "plain": (20_000, None),
+    "gzip": (20_000, "gzip"),
+    "narrow": (4000, None),
+}
 BATCH_SIZE, PEER_BATCHES = 128, 40
 
 
@@ -56,10 +61,10 @@ def features() -> None:
         compare(f"feature cell, {name}", times)
 
 
-def _write_sparse(compression: Literal["gzip"] | None, path: Path) -> None:
-    rng, (cells, genes) = np.random.default_rng(0), SPARSE_SHAPE
-    rates = rng.gamma(0.5, 2 * GENES_IN_A_CELL / genes, genes)
-    blocks = [sparse.csr_matrix(rng.poisson(rates, (1000, genes)).astype("f4")) for _ in range(cells // 1000)]
+def _write_sparse(genes: int, compression: Literal["gzip"] | None, path: Path) -> None:
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.5, 2 * MEAN_COUNT, genes)
+    blocks = [sparse.csr_matrix(rng.poisson(rates, (1000, genes)).astype("f4")) for _ in range(SPARSE_CELLS // 1000)]
     anndata.AnnData(sparse.vstack(blocks, "csr")).write_h5ad(path.with_suffix(".h5ad"), compression=compression)
     path.with_suffix(".h5ad").rename(path)
 
@@ -71,11 +76,11 @@ def _dense_rows(data: anndata.AnnData, rows: NDArray[np.intp]) -> NDArray[np.flo
 
 def sparse_batches() -> None:
     """An epoch of shuffled, dense batches from a CSR matrix. anndata's all take as long, so it reads fewer."""
-    order = np.random.RandomState(0).permutation(SPARSE_SHAPE[0])
+    order = np.random.RandomState(0).permutation(SPARSE_CELLS)
     rows = [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
-    for compression in (None, "gzip"):
-        name = f"sparse_{compression or 'plain'}"
-        source, times = corpus(name, partial(_write_sparse, compression)), defaultdict(list)
+    for layout, (genes, compression) in SPARSE_LAYOUTS.items():
+        name = f"sparse_{layout}"
+        source, times = corpus(name, partial(_write_sparse, genes, compression)), defaultdict(list)
         in_process = partial(_dense_rows, anndata.read_h5ad(source, backed="r"))
         for _ in range(ROUNDS):
             with mounted("--batch-size", BATCH_SIZE, "--epochs", 1, "--batch-arrays", "X", source) as point:
@@ -83,7 +88,9 @@ def sparse_batches() -> None:
                 times["shardfs"].append(mean_ms(np.load, paths))
                 times["anndata"].append(mean_ms(in_process, rows[:PEER_BATCHES]))
                 np.testing.assert_array_equal(np.load(paths[-1]), in_process(rows[-1]))
-        compare(f"shuffled batch of {BATCH_SIZE} sparse rows, {compression or 'not compressed'}", times)
+        compare(
+            f"shuffled batch of {BATCH_SIZE} sparse rows of {genes} genes, {compression or 'not compressed'}", times
+        )
 
 
 def _write_experiment(root: Path, cells: tuple[int, int], genes: int, vocabulary: int, targets: int) -> None:

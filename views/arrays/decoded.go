@@ -109,7 +109,11 @@ func formOfGroup(g group) (form node, err error) {
 		return nil, fmt.Errorf("%s: %w", g.origin(), err)
 	}
 	return &decodedForm{g, "CSR matrix", about, parts, func(opened []npy.Array) (npy.Array, error) {
-		return anndata.CSR{Name: g.origin(), Shape: shape, Indptr: opened[0], Indices: opened[1], Data: opened[2]}.Dense(parts[0].cache())
+		matrix, err := anndata.CSR{Name: g.origin(), Shape: shape, Indptr: opened[0], Indices: opened[1], Data: opened[2]}.Dense(parts[0].cache())
+		if err != nil {
+			return nil, err
+		}
+		return matrix, nil
 	}}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/format/anndata"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
@@ -14,6 +15,7 @@ type column struct {
 	loader  *loader
 	name    string
 	array   npy.Array
+	sparse  *anndata.Matrix // the array, if it is one whose windows leave out the zeros
 	modTime time.Time
 	width   int64 // of a row, in elements
 	rowSize int64 // in bytes
@@ -22,7 +24,16 @@ type column struct {
 
 func newColumn(l *loader, a npy.Array, modTime time.Time) *column {
 	width := array.Count(a.Shape()[1:])
-	return &column{loader: l, array: a, modTime: modTime, width: width, rowSize: width * int64(a.DType().Size)}
+	sparse, _ := a.(*anndata.Matrix)
+	return &column{loader: l, array: a, sparse: sparse, modTime: modTime, width: width, rowSize: width * int64(a.DType().Size)}
+}
+
+// windowRowSize returns how much of a window one row takes.
+func (c *column) windowRowSize() int64 {
+	if c.sparse != nil {
+		return c.sparse.MeanRowSize() + anndata.RowFootprint
+	}
+	return c.rowSize
 }
 
 // file returns the column's part of batch b.

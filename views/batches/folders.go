@@ -41,7 +41,7 @@ func (s *set) load() (views.Dir, error) {
 		if c.name = filename.Free(own, func(name string) bool { return taken[name] }); c.name != own {
 			s.log.Warn("renamed an array in the batches, since its name is taken", "source", s.path, "name", c.name+".npy")
 		}
-		taken[c.name], rowSize, l.modTime = true, rowSize+c.rowSize, source.Newest(l.modTime, c.modTime)
+		taken[c.name], rowSize, l.modTime = true, rowSize+c.windowRowSize(), source.Newest(l.modTime, c.modTime)
 	}
 	l.maxWindow = windowLimit(s.cache.Capacity() / rowSize / s.opts.Size)
 	return l.epochs(l.modTime, l.batch), nil

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/anndata"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 )
 
@@ -66,28 +67,61 @@ func (c *column) find(r *run, b int64) (w window, found bool) {
 	return w, false
 }
 
-func (c *column) load(r *run, e epoch, w window) (*cache.Entry, error) {
-	from, to := c.loader.span(w.start, w.length)
-	return c.loader.cache.Bytes(w.key(r), int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
+// load returns the content of a window. For a sparse matrix that is the buffer of
+// a selection, which it returns too.
+func (c *column) load(r *run, e epoch, w window) (content *cache.Entry, selection *anndata.Selection, err error) {
+	l, key := c.loader, w.key(r)
+	from, to := l.span(w.start, w.length)
+	if c.sparse == nil {
+		content, err = l.cache.Bytes(key, int((to-from)*c.rowSize), func(dst []byte) error { return c.gather(dst, e, from) })
+		return content, nil, err
+	}
+	selection, err = cache.Value(l.cache, cache.Key{Owner: key.Owner, Part: -key.Part}, func() (*anndata.Selection, int, error) {
+		rows := make([]int64, to-from)
+		if err := l.orders.read(rows, e, from); err != nil {
+			return nil, 0, err
+		}
+		// Some rows have far more entries than the mean.
+		selection, err := c.sparse.Select(rows, 2*l.cache.Capacity()/cacheShare)
+		return selection, len(rows) * anndata.RowFootprint, err
+	})
+	if err == nil {
+		content, err = l.cache.Bytes(key, selection.Size(), selection.Load)
+	}
+	return content, selection, err
 }
 
 // readWindow reads from flat index first of batch b.
 func (c *column) readWindow(dst []byte, e epoch, b, first int64) error {
 	r := c.windows.of(e)
 	w, _ := c.find(r, b)
-	rows, err := c.load(r, e, w)
+	content, selection, err := c.load(r, e, w)
 	if err != nil {
 		return err
 	}
-	defer rows.Release()
-	copy(dst, rows.Bytes()[(b-w.start)*c.loader.opts.Size*c.rowSize+first*int64(c.array.DType().Size):])
+	defer content.Release()
+	if first += (b - w.start) * c.loader.opts.Size * c.width; selection != nil {
+		return selection.Read(dst, content.Bytes(), first)
+	}
+	copy(dst, content.Bytes()[first*int64(c.array.DType().Size):])
 	return nil
+}
+
+// retireBefore lets the next window have the buffer of the one that ends where
+// batch b starts, since fresh pages cost much beside reading sparse rows.
+func (c *column) retireBefore(r *run, b int64) {
+	if w, found := c.find(r, max(b-1, 0)); found && w.start+w.length == b {
+		c.loader.cache.Retire(w.key(r))
+	}
 }
 
 // readAhead starts on the window after that of batch b.
 func (c *column) readAhead(e epoch, b int64) {
 	r := c.windows.of(e)
 	length := min(floorPowerOfTwo(max(c.windows.extend(r, b)/2, 1)), c.loader.maxWindow)
+	if c.sparse != nil {
+		c.retireBefore(r, b-slack/2)
+	}
 	current, _ := c.find(r, b)
 	start := current.start + current.length
 	if _, found := c.find(r, start); found || start >= c.loader.batches() {
@@ -95,9 +129,9 @@ func (c *column) readAhead(e epoch, b int64) {
 	}
 	next := window{start, min(length, start&-start)}
 	c.loader.cache.Ahead(func() error {
-		rows, err := c.load(r, e, next)
+		content, _, err := c.load(r, e, next)
 		if err == nil {
-			rows.Release()
+			content.Release()
 		}
 		return err
 	})

@@ -41,10 +41,10 @@ func checkReal(t npy.DType) error {
 
 // ReadAs fills dst from flat index first of an array whose type is real,
 // converting as NumPy's astype does. It borrows scratch from c.
-func ReadAs[T int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, first int64) error {
+func ReadAs[T int32 | int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, first int64) error {
 	dtype := a.DType()
 	switch singles, toSingles := any(dst).([]float32); {
-	case toSingles && dtype == Float32, dtype == Int64 && isInt64[T]():
+	case dtype == typeOf[T]():
 		return a.Read(Bytes(dst), first)
 	case toSingles && dtype == Float16: // widened in place
 		halves := Bytes(dst)[2*len(dst):]
@@ -67,9 +67,17 @@ func ReadAs[T int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, f
 	return nil
 }
 
-func isInt64[T Number]() bool {
-	_, is := any(T(0)).(int64)
-	return is
+func typeOf[T int32 | int64 | float32 | float64]() npy.DType {
+	switch any(T(0)).(type) {
+	case int32:
+		return Int32
+	case int64:
+		return Int64
+	case float32:
+		return Float32
+	default:
+		return Float64
+	}
 }
 
 // ConvertInto is [Convert] into dst, which sets how many values there are.

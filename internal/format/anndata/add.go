@@ -5,37 +5,39 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// An adder adds each value to the element of dst at its place, if dst has one.
-type adder func(dst []byte, places []int64, values []byte)
+type index interface{ int32 | int64 }
+
+// An adder adds each value to the element of dst at offset plus its column, if dst has one.
+type adder[I index] func(dst []byte, offset int64, columns []I, values []byte)
 
 // adderOf returns nil for a type that is not of numbers.
-func adderOf(t npy.DType) adder {
+func adderOf[I index](t npy.DType) adder[I] {
 	switch t.Kind {
 	case npy.Bool:
-		return combine(func(a, b uint8) uint8 { return min(a|b, 1) })
+		return combine[I](func(a, b uint8) uint8 { return min(a|b, 1) })
 	case npy.Int, npy.Uint: // they wrap around in the same way
-		return map[int]adder{1: add[uint8], 2: add[uint16], 4: add[uint32], 8: add[uint64]}[t.Size]
+		return map[int]adder[I]{1: add[I, uint8], 2: add[I, uint16], 4: add[I, uint32], 8: add[I, uint64]}[t.Size]
 	case npy.Float:
-		return map[int]adder{2: combine(addHalves), 4: add[float32], 8: add[float64]}[t.Size]
+		return map[int]adder[I]{2: combine[I](addHalves), 4: add[I, float32], 8: add[I, float64]}[t.Size]
 	case npy.Complex:
-		return map[int]adder{8: addComplex[float32], 16: addComplex[float64]}[t.Size]
+		return map[int]adder[I]{8: addComplex[I, float32], 16: addComplex[I, float64]}[t.Size]
 	}
 	return nil
 }
 
-func add[T array.Number](dst []byte, places []int64, values []byte) {
+func add[I index, T array.Number](dst []byte, offset int64, columns []I, values []byte) {
 	sums, terms := array.As[T](dst), array.As[T](values)
-	for i, place := range places {
-		if uint64(place) < uint64(len(sums)) {
+	for i, column := range columns {
+		if place := offset + int64(column); uint64(place) < uint64(len(sums)) {
 			sums[place] += terms[i]
 		}
 	}
 }
 
-func addComplex[T float32 | float64](dst []byte, places []int64, values []byte) {
+func addComplex[I index, T float32 | float64](dst []byte, offset int64, columns []I, values []byte) {
 	sums, terms := array.As[T](dst), array.As[T](values)
-	for i, place := range places {
-		if uint64(place) < uint64(len(sums)/2) {
+	for i, column := range columns {
+		if place := offset + int64(column); uint64(place) < uint64(len(sums)/2) {
 			sums[2*place] += terms[2*i]
 			sums[2*place+1] += terms[2*i+1]
 		}
@@ -43,11 +45,11 @@ func addComplex[T float32 | float64](dst []byte, places []int64, values []byte) 
 }
 
 // combine is [add] for the types whose sum Go lacks.
-func combine[T uint8 | uint16](sum func(a, b T) T) adder {
-	return func(dst []byte, places []int64, values []byte) {
+func combine[I index, T uint8 | uint16](sum func(a, b T) T) adder[I] {
+	return func(dst []byte, offset int64, columns []I, values []byte) {
 		sums, terms := array.As[T](dst), array.As[T](values)
-		for i, place := range places {
-			if uint64(place) < uint64(len(sums)) {
+		for i, column := range columns {
+			if place := offset + int64(column); uint64(place) < uint64(len(sums)) {
 				sums[place] = sum(sums[place], terms[i])
 			}
 		}

@@ -2,6 +2,7 @@ package anndata
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,8 +56,13 @@ func TestAnyRangeOfAMatrixAgreesWithAModel(t *testing.T) {
 			t.Fatalf("a range differs; error %v", err)
 		}
 		got = make([]int16, 2*width)
-		if err := array.Gather(scratch, dense, array.Bytes(got), []int64{rows - 1, 0}); err != nil || !slices.Equal(got, slices.Concat(want[(rows-1)*width:], want[:width])) {
-			t.Fatalf("gathered rows differ; error %v", err)
+		selection, err := dense.Select([]int64{0, rows - 1, 0}, 1<<20)
+		if err != nil {
+			t.Fatal(err)
+		}
+		buffer := make([]byte, selection.Size())
+		if err := errors.Join(selection.Load(buffer), selection.Read(array.Bytes(got), buffer, width)); err != nil || !slices.Equal(got, slices.Concat(want[(rows-1)*width:], want[:width])) {
+			t.Fatalf("selected rows differ; error %v", err)
 		}
 	})
 }
@@ -122,12 +128,14 @@ func TestCategoriesOnManyPages(t *testing.T) {
 func FuzzParts(f *testing.F) {
 	f.Add(uint8(3), []byte{0, 2, 2, 3}, []byte{2, 2, 0}, []byte{1, 2, 3})
 	f.Fuzz(func(t *testing.T, width uint8, indptr, indices, data []byte) {
-		matrix, _ := CSR{"X", []int64{int64(len(indptr) - 1), int64(width)}, vector(array.Int8, indptr...), vector(array.Int8, indices...), vector(array.Int8, data...)}.Dense(scratch)
-		column, _ := Categorical{"c", vector(array.Int8, indices...), vector(array.Int8, data...)}.Values(scratch)
-		for _, a := range []npy.Array{matrix, column} {
-			if a == nil {
-				continue
-			}
+		var arrays []npy.Array
+		if matrix, err := (CSR{"X", []int64{int64(len(indptr) - 1), int64(width)}, vector(array.Int8, indptr...), vector(array.Int8, indices...), vector(array.Int8, data...)}).Dense(scratch); err == nil {
+			arrays = append(arrays, matrix)
+		}
+		if column, err := (Categorical{"c", vector(array.Int8, indices...), vector(array.Int8, data...)}).Values(scratch); err == nil {
+			arrays = append(arrays, column)
+		}
+		for _, a := range arrays {
 			whole, err := readAll(a, nil)
 			middle := array.Count(a.Shape()) / 2
 			rest := make([]byte, len(whole)-int(middle)*a.DType().Size)

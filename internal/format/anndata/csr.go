@@ -3,7 +3,6 @@
 package anndata
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -65,42 +63,54 @@ type CSR struct {
 	Indptr, Indices, Data npy.Array
 }
 
-// dense is a CSR as the array that SciPy's toarray gives.
-type dense struct {
+// A Matrix is a CSR as the [npy.Array] that SciPy's toarray gives.
+type Matrix struct {
 	CSR
 	cache *cache.Cache
-	add   adder
+	// One of these is set. Nearly all matrices have indices of 32 bits, which then need no widening.
+	add32 adder[int32]
+	add64 adder[int64]
+	pages cache.Owner
+	held  []int64 // all of Indptr, if that is in memory instead
 }
 
 // Dense returns the matrix with its zeros. Columns may come in any order, and
 // the values of a repeated one are added up in their own type, as in SciPy.
-// Each read checks the rows that it touches, and borrows scratch from c.
-func (m CSR) Dense(c *cache.Cache) (npy.Array, error) {
-	d := &dense{CSR: m, cache: c, add: adderOf(m.Data.DType())}
-	if d.add == nil {
-		return nil, fmt.Errorf("%s: data holds %s, not numbers", m.Name, m.Data.DType())
+// Each read checks the rows that it touches, and keeps parts of Indptr in c.
+func (csr CSR) Dense(c *cache.Cache) (*Matrix, error) {
+	m := &Matrix{CSR: csr, cache: c, pages: cache.NewOwner()}
+	if csr.Indices.DType() == array.Int32 {
+		m.add32 = adderOf[int32](m.DType())
+	} else {
+		m.add64 = adderOf[int64](m.DType())
 	}
-	if !isIntegers(m.Indptr) || !isIntegers(m.Indices) {
-		return nil, fmt.Errorf("%s: indptr and indices hold %s and %s, not integers", m.Name, m.Indptr.DType(), m.Indices.DType())
+	if m.add32 == nil && m.add64 == nil {
+		return nil, fmt.Errorf("%s: data holds %s, not numbers", csr.Name, csr.Data.DType())
 	}
-	if err := array.CheckShape(m.Shape, m.Data.DType().Size); err != nil {
-		return nil, fmt.Errorf("%s: %w", m.Name, err)
+	if !isIntegers(csr.Indptr) || !isIntegers(csr.Indices) {
+		return nil, fmt.Errorf("%s: indptr and indices hold %s and %s, not integers", csr.Name, csr.Indptr.DType(), csr.Indices.DType())
 	}
-	if !slices.Equal(m.Indptr.Shape(), []int64{m.Shape[0] + 1}) || len(m.Data.Shape()) != 1 || !slices.Equal(m.Indices.Shape(), m.Data.Shape()) {
+	if err := array.CheckShape(csr.Shape, csr.Data.DType().Size); err != nil {
+		return nil, fmt.Errorf("%s: %w", csr.Name, err)
+	}
+	if !slices.Equal(csr.Indptr.Shape(), []int64{csr.Shape[0] + 1}) || len(csr.Data.Shape()) != 1 || !slices.Equal(csr.Indices.Shape(), csr.Data.Shape()) {
 		return nil, fmt.Errorf("%s: indptr, indices and data have the shapes %v, %v and %v, which do not make %d rows",
-			m.Name, m.Indptr.Shape(), m.Indices.Shape(), m.Data.Shape(), m.Shape[0])
+			csr.Name, csr.Indptr.Shape(), csr.Indices.Shape(), csr.Data.Shape(), csr.Shape[0])
 	}
-	return d, nil
+	return m, nil
 }
 
 func isIntegers(a npy.Array) bool { return a.DType().Kind == npy.Int || a.DType().Kind == npy.Uint }
 
-func (d *dense) DType() npy.DType { return d.Data.DType() }
-func (d *dense) Shape() []int64   { return d.CSR.Shape }
+// DType implements [npy.Array].
+func (m *Matrix) DType() npy.DType { return m.Data.DType() }
+
+// Shape implements [npy.Array].
+func (m *Matrix) Shape() []int64 { return m.CSR.Shape }
 
 const (
 	// How many rows, and how many entries, are read at once.
-	rowBatch   = 4 << 10
+	rowBatch   = 1 << 10
 	entryBatch = 64 << 10
 	// A read may go through entriesPerValue entries for each value that it gives,
 	// and spareEntries more. That bounds its time, whatever indptr claims.
@@ -108,87 +118,91 @@ const (
 	spareEntries    = 1 << 24
 )
 
-func (d *dense) Read(dst []byte, first int64) error {
+// Read implements [npy.Array].
+func (m *Matrix) Read(dst []byte, first int64) error {
 	if len(dst) == 0 {
 		return nil
 	}
 	clear(dst)
-	width, count := d.CSR.Shape[1], int64(len(dst)/d.DType().Size)
+	width, count := m.CSR.Shape[1], int64(len(dst)/m.DType().Size)
 	left := spareEntries + entriesPerValue*count
-	for row, end := first/width, (first+count-1)/width+1; row < end; row += rowBatch {
-		starts, err := d.starts(row, min(row+rowBatch, end))
+	for row, end := first/width, (first+count-1)/width+1; row < end; {
+		starts, err := m.starts(row, end)
 		if err != nil {
 			return err
 		}
 		entries := starts[len(starts)-1] - starts[0]
 		if left -= entries; left < 0 {
 			return fmt.Errorf("%s: rows %d to %d have %d entries, over the limit of %d and %d for each value that is read",
-				d.Name, row, row+int64(len(starts))-2, entries, spareEntries, entriesPerValue)
+				m.Name, row, row+int64(len(starts))-2, entries, spareEntries, entriesPerValue)
 		}
-		if err := d.scatter(dst, row*width-first, starts); err != nil {
+		if m.add32 != nil {
+			err = scatter(m, m.add32, dst, row*width-first, starts)
+		} else {
+			err = scatter(m, m.add64, dst, row*width-first, starts)
+		}
+		if err != nil {
 			return err
 		}
+		row += int64(len(starts)) - 1
 	}
 	return nil
 }
 
-// starts returns where the entries of some rows start, and where the last ends.
-func (d *dense) starts(row, end int64) ([]int64, error) {
-	starts := make([]int64, end-row+1)
-	if err := array.ReadAs(d.cache, d.Indptr, starts, row); err != nil {
+// starts returns where the entries of some rows start, and where those of the
+// last end. It gives at least the first row, and none from end on.
+func (m *Matrix) starts(row, end int64) ([]int64, error) {
+	if m.held != nil {
+		return m.held[row : end+1], nil
+	}
+	first := row - row%rowBatch
+	page, err := cache.Value(m.cache, cache.Key{Owner: m.pages, Part: first}, func() ([]int64, int, error) {
+		page := make([]int64, min(rowBatch, m.CSR.Shape[0]-first)+1)
+		return page, 8 * len(page), array.ReadAs(m.cache, m.Indptr, page, first)
+	})
+	if err != nil {
 		return nil, err
 	}
-	if starts[0] < 0 || row == 0 && starts[0] != 0 || !slices.IsSorted(starts) || starts[end-row] > d.Data.Shape()[0] {
-		return nil, fmt.Errorf("%s: indptr does not cut data and indices into rows, between row %d and %d", d.Name, row, end)
+	starts := page[row-first : min(end-first+1, int64(len(page)))]
+	if starts[0] < 0 || row == 0 && starts[0] != 0 || !slices.IsSorted(starts) || starts[len(starts)-1] > m.Data.Shape()[0] {
+		return nil, fmt.Errorf("%s: indptr does not cut data and indices into rows, from row %d on", m.Name, row)
 	}
 	return starts, nil
 }
 
 // scatter adds the entries of consecutive rows to dst. The first row begins at
 // element offset of dst, and what lies outside dst is dropped.
-func (d *dense) scatter(dst []byte, offset int64, starts []int64) error {
-	next, end, size := starts[0], starts[len(starts)-1], int64(d.DType().Size)
+func scatter[I index](m *Matrix, add adder[I], dst []byte, offset int64, starts []int64) error {
+	next, end, size := starts[0], starts[len(starts)-1], int64(m.DType().Size)
 	if next == end {
 		return nil
 	}
-	batch, width := min(end-next, entryBatch), d.CSR.Shape[1]
-	scratch, err := d.cache.Scratch(int(batch * (8 + size)))
+	batch, width := min(end-next, entryBatch), m.CSR.Shape[1]
+	scratch, err := m.cache.Scratch(int(batch * (8 + size)))
 	if err != nil {
 		return err
 	}
 	defer scratch.Release()
-	for ; next < end; next += batch {
+	for next < end {
 		n := min(batch, end-next)
-		places, values := array.As[int64](scratch.Bytes())[:n], scratch.Bytes()[8*batch:][:n*size]
-		if err := array.ReadAs(d.cache, d.Indices, places, next); err != nil {
+		columns, values := array.As[I](scratch.Bytes())[:n], scratch.Bytes()[8*batch:][:n*size]
+		if err := array.ReadAs(m.cache, m.Indices, columns, next); err != nil {
 			return err
 		}
-		if err := d.Data.Read(values, next); err != nil {
+		if err := m.Data.Read(values, next); err != nil {
 			return err
 		}
-		for i, column := range places {
-			for next+int64(i) == starts[1] {
+		for len(columns) > 0 {
+			for next == starts[1] {
 				starts, offset = starts[1:], offset+width
 			}
-			if column < 0 || column >= width {
-				return fmt.Errorf("%s: has an index outside its %d columns", d.Name, width)
+			inRow := min(starts[1]-next, int64(len(columns)))
+			if slices.ContainsFunc(columns[:inRow], func(column I) bool { return uint64(column) >= uint64(width) }) {
+				return fmt.Errorf("%s: has an index outside its %d columns", m.Name, width)
 			}
-			places[i] = offset + column
+			add(dst, offset, columns[:inRow], values)
+			columns, values, next = columns[inRow:], values[inRow*size:], next+inRow
 		}
-		d.add(dst, places, values)
 	}
 	return nil
-}
-
-// Gather implements [array.Gatherer]. It takes the rows in their stored order, so
-// that those in one chunk find it decoded.
-func (d *dense) Gather(dst []byte, rows []int64) error {
-	order := make([]int64, len(rows))
-	for i := range order {
-		order[i] = int64(i)
-	}
-	slices.SortFunc(order, func(a, b int64) int { return cmp.Compare(rows[a], rows[b]) })
-	width := d.CSR.Shape[1]
-	size := width * int64(d.DType().Size)
-	return parallel.For(len(order), parallel.IO, func(i int) error { return d.Read(dst[order[i]*size:][:size], rows[order[i]]*width) })
 }

@@ -115,6 +115,16 @@ func CountAlong(length, chunkLength int64) int64 { return (length + chunkLength 
 // Read fills dst with whole elements in C order, from flat index first. What
 // is not cached yet is loaded in parallel.
 func (g *Grid) Read(dst []byte, first int64) error {
+	// A row of a sparse matrix is so short that planning would cost as much as reading.
+	if at, size := first*int64(g.ElementSize), int64(len(dst)); len(g.axes) == 1 && size > 0 && size <= taskSpan && at%g.chunkSize+size <= g.chunkSize {
+		c, err := g.chunk(at / g.chunkSize)
+		if err != nil {
+			return err
+		}
+		if c.Plain != nil {
+			return readFull(c.Plain, dst, at%g.chunkSize)
+		}
+	}
 	t := transfer{grid: g, dst: dst}
 	t.add(first, int64(len(dst)/g.ElementSize), 0)
 	return t.finish()
