@@ -56,6 +56,21 @@ def four_million() -> None:
     _browse(4)
 
 
+def sizing() -> None:
+    """`info` and `export --dry-run` beside a `select`, on a million calculations with a saved index."""
+    source = many_store(1000)
+    commands = (("select", "--where", "charge == 0 && gap_a > 1"), ("info",), ("export", "--dry-run"))
+    with index_folder() as indexes:
+        shardfs("index", source, indexes=indexes)
+        for _ in range(3):
+            seconds = {}
+            for command in commands:
+                start = time.perf_counter()
+                shardfs(*command, source, indexes=indexes)
+                seconds[command[0]] = time.perf_counter() - start
+            print(*(f"{name} {s:.2f} s ({s / seconds['select']:.1f}x)" for name, s in seconds.items()), sep="; ")
+
+
 def _load(path: Path) -> None:
     np.load(path)
 

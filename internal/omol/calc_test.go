@@ -99,8 +99,8 @@ func TestPlacement(t *testing.T) {
 }
 
 func TestHillOrder(t *testing.T) {
-	for want, atoms := range map[string]map[string]int{"CH3Br": {"Br": 1, "C": 1, "H": 3}, "ClH": {"H": 1, "Cl": 1}} {
-		if got := formula(hillOrder(atoms), atoms); got != want {
+	for want, atoms := range map[string][]int16{"CH3Br": {1, 35, 1, 6, 1}, "ClH": {1, 17}} {
+		if got := formula(compose(nil, atoms)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -2,7 +2,6 @@ package omol
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +27,7 @@ func Symbol(atomicNumber int16) string {
 // DerivedColumns can be selected by, but are not in scalars.json.
 var DerivedColumns = []*Column{
 	{Name: "elements", Kind: Words, derive: func(s *Shard, first, count int) (Values, error) {
-		lists, err := fromComposition(s, first, count, func(order []string, _ map[string]int) []string { return order })
+		lists, err := fromComposition(s, first, count, elementsOf)
 		return Values{Kind: Words, Lists: lists}, err
 	}},
 	{Name: "formula", Kind: Text, derive: func(s *Shard, first, count int) (Values, error) {
@@ -37,46 +36,82 @@ var DerivedColumns = []*Column{
 	}},
 }
 
-// fromComposition describes each calculation, given its elements in Hill order
-// and how many atoms each has.
-func fromComposition[T any](s *Shard, first, count int, describe func(order []string, atoms map[string]int) T) ([]T, error) {
-	described, atoms := make([]T, count), make(map[string]int)
+// A component is an element of a molecule.
+type component struct {
+	symbol string
+	atoms  int
+}
+
+// fromComposition describes each calculation, given its elements in Hill order.
+func fromComposition[T any](s *Shard, first, count int, describe func([]component) T) ([]T, error) {
+	field := s.Layout.AtomicNumbers
+	cuts, err := s.offsets(field.array)
+	if err != nil {
+		return nil, s.UnlessRewritten(err)
+	}
+	var (
+		described = make([]T, count)
+		numbers   []int16 // that have been read, from the calculation's first on
+		parts     []component
+	)
 	for i := range described {
-		field, err := Calc{s, first + i}.Array(s.Layout.AtomicNumbers)
-		if err != nil {
+		start, end := cuts.at[first+i], cuts.at[first+i+1]
+		if end-start > maxAtoms {
+			_, err := Calc{s, first + i}.Array(field) // which refuses them
 			return nil, err
 		}
-		numbers, err := array.Slice[int16](field, 0, field.Shape()[0])
-		if err != nil {
-			return nil, err
+		if int64(len(numbers)) < end-start {
+			if numbers, err = array.Slice[int16](cuts.array, start, min(cuts.at[first+count]-start, maxAtoms)); err != nil {
+				return nil, s.UnlessRewritten(err)
+			}
 		}
-		clear(atoms)
-		for _, number := range numbers {
-			atoms[Symbol(number)]++
-		}
-		described[i] = describe(hillOrder(atoms), atoms)
+		parts = compose(parts[:0], numbers[:end-start])
+		described[i], numbers = describe(parts), numbers[end-start:]
 	}
-	return described, nil
+	return described, s.UnlessRewritten(nil)
 }
 
-// hillOrder is alphabetical, except that carbon leads and then takes hydrogen along.
-func hillOrder(atoms map[string]int) []string {
-	key := func(symbol string) string {
-		if atoms["C"] > 0 && (symbol == "C" || symbol == "H") {
-			return " " + symbol
+// compose fills parts with the elements of some atoms, in Hill order.
+func compose(parts []component, numbers []int16) []component {
+	for _, number := range numbers {
+		symbol := Symbol(number)
+		if i := slices.IndexFunc(parts, func(c component) bool { return c.symbol == symbol }); i >= 0 {
+			parts[i].atoms++
+		} else {
+			parts = append(parts, component{symbol, 1})
 		}
-		return symbol
 	}
-	return slices.SortedFunc(maps.Keys(atoms), func(a, b string) int { return cmp.Compare(key(a), key(b)) })
+	return hillOrder(parts)
 }
 
-func formula(order []string, atoms map[string]int) string {
-	var text strings.Builder
-	for _, symbol := range order {
-		text.WriteString(symbol)
-		if atoms[symbol] > 1 {
-			text.WriteString(strconv.Itoa(atoms[symbol]))
+// hillOrder sorts alphabetically, except that carbon leads and then takes hydrogen along.
+func hillOrder(parts []component) []component {
+	hasCarbon := slices.ContainsFunc(parts, func(c component) bool { return c.symbol == "C" && c.atoms > 0 })
+	rank := func(symbol string) int {
+		if hasCarbon && (symbol == "C" || symbol == "H") {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(parts, func(a, b component) int {
+		return cmp.Or(rank(a.symbol)-rank(b.symbol), strings.Compare(a.symbol, b.symbol))
+	})
+	return parts
+}
+
+func elementsOf(parts []component) (symbols []string) {
+	for _, part := range parts {
+		symbols = append(symbols, part.symbol)
+	}
+	return symbols
+}
+
+func formula(parts []component) string {
+	text := make([]byte, 0, 64)
+	for _, part := range parts {
+		if text = append(text, part.symbol...); part.atoms > 1 {
+			text = strconv.AppendInt(text, int64(part.atoms), 10)
 		}
 	}
-	return text.String()
+	return string(text)
 }

@@ -91,7 +91,11 @@ func SpellFormula(text string) string {
 	if len(groups) > 1 {
 		return ""
 	}
-	return formula(hillOrder(groups[0]), groups[0])
+	var parts []component
+	for symbol, atoms := range groups[0] {
+		parts = append(parts, component{symbol, atoms})
+	}
+	return formula(hillOrder(parts))
 }
 
 // splitSymbols reads letters as element symbols, or returns nil. It disregards

@@ -152,7 +152,7 @@ func addLengths(sizes []int64, v *omol.Values) {
 		switch text = text[:0]; v.Kind {
 		case omol.Float, omol.Vector:
 			for _, value := range v.Floats[i*v.Width:][:v.Width] {
-				text = pyjson.AppendFloat(text, value)
+				sizes[i] += int64(pyjson.FloatLength(value))
 			}
 		case omol.Int:
 			text = strconv.AppendInt(text, v.Ints[i], 10)
