@@ -28,6 +28,7 @@ CASES: dict[str, Callable[[], None]] = {
     "walk": walking.walk,
     "million": scale.million,
     "four-million": scale.four_million,
+    "sizing": scale.sizing,
     "memory": scale.memory,
     "pack": packing.pack,
     "packed-read": packing.packed_read,
