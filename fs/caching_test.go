@@ -8,10 +8,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"pgregory.net/rapid"
+
+	"github.com/shardfs/shardfs/views"
 )
 
 func TestPositionsAreASet(t *testing.T) {
@@ -70,30 +73,108 @@ func TestOnlySmallNPYFilesAskForSmallBuffers(t *testing.T) {
 	}
 }
 
-func TestASwapNeverWaitsInTheKernelBehindAStuckLookup(t *testing.T) {
-	k := newKernel(folder("stuck", folder("first", text("x")), "free", folder("second", text("x"), "unseen", text("x"))))
-	stuck := k.id("stuck")
-	k.id("stuck/first")
-	k.id("free/second")
+// recordNotices returns a connection, and a function that tells which of some
+// names the kernel has been told to drop.
+func recordNotices(t *testing.T, k *kernel) (c *conn, dropped func(names ...string) []string) {
 	device, err := os.CreateTemp(t.TempDir(), "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer device.Close()
-	c := &conn{fd: int(device.Fd()), raw: k.rawFS}
-	c.calls.active = map[uint64]*call{1: {opcode: opLookup, node: stuck, began: time.Now().Add(-time.Minute)}}
-	dropped := func() (names []string) {
+	t.Cleanup(func() { device.Close() })
+	c = &conn{fd: int(device.Fd()), raw: k.rawFS, calls: calls{active: map[uint64]*call{}}}
+	return c, func(names ...string) []string {
 		notices, _ := os.ReadFile(device.Name())
-		return slices.DeleteFunc([]string{"first", "second", "unseen"}, func(name string) bool { return !bytes.Contains(notices, []byte(name)) })
+		return slices.DeleteFunc(names, func(name string) bool { return !bytes.Contains(notices, []byte(name)) })
 	}
+}
 
-	postponed := c.dropFiles(k.slots.swap(folder()))
-	if got := dropped(); !slices.Equal(got, []string{"second"}) || len(postponed) != 1 {
-		t.Errorf("while the lookup is stuck, %v are dropped and %d directories wait", got, len(postponed))
+// A hookedDir calls its hooks, if they are set, before it answers.
+type hookedDir struct {
+	views.Dir
+	onEntry, onChild func(position int)
+}
+
+func (d *hookedDir) Entry(i int) (views.Entry, bool) {
+	if d.onEntry != nil {
+		d.onEntry(i)
 	}
-	clear(c.calls.active)
-	if postponed = c.dropFiles(postponed); !slices.Equal(dropped(), []string{"first", "second"}) || len(postponed) != 0 {
-		t.Errorf("afterwards, %v are dropped and %d directories wait", dropped(), len(postponed))
+	return d.Dir.Entry(i)
+}
+
+func (d *hookedDir) Child(i int) (views.Node, error) {
+	if d.onChild != nil {
+		d.onChild(i)
+	}
+	return d.Dir.Child(i)
+}
+
+func TestAHungDirectoryHoldsUpNeitherASwapNorOtherDirectories(t *testing.T) {
+	for name, hang := range map[string]func(c *conn, dir *hookedDir, id uint64) (end func()){
+		"a lookup is stuck": func(c *conn, _ *hookedDir, id uint64) func() {
+			lookup := new(call)
+			c.calls.begin(&fuse.InHeader{Opcode: opLookup, NodeId: id, Unique: 1}, lookup)
+			time.Sleep(time.Minute)
+			return func() { c.calls.end(1, lookup) }
+		},
+		"the old tree cannot name its files": func(_ *conn, dir *hookedDir, _ uint64) func() {
+			answered := make(chan struct{})
+			dir.onEntry = func(int) { <-answered }
+			return func() { close(answered) }
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			hung := &hookedDir{Dir: folder("first", text("x"))}
+			k := newKernel(folder("hung", hung, "free", folder("second", text("x"), "unseen", text("x"))))
+			k.id("hung/first")
+			k.id("free/second")
+			c, dropped := recordNotices(t, k)
+			end := hang(c, hung, k.id("hung"))
+
+			c.invalidate(k.slots.swap(folder()))
+			if got := dropped("first", "second", "unseen"); !slices.Equal(got, []string{"second"}) || k.slots.root.oldListing || !strings.Contains(k.log.String(), "old sizes") {
+				t.Errorf("while %s, %v are dropped, and the log has %q", name, got, &k.log)
+			}
+			end()
+			time.Sleep(2 * patience)
+			if got := dropped("first", "second", "unseen"); !slices.Equal(got, []string{"first", "second"}) {
+				t.Errorf("%s, and afterwards %v are dropped", name, got)
+			}
+		})
+	}
+}
+
+func TestASwapWaitsForAsLongAsNamesAreBeingDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		names := []string{"first", "second", "third", "fourth"}
+		files := folder()
+		slow := &hookedDir{Dir: files}
+		k := newKernel(folder("slow", slow))
+		for _, name := range names {
+			files.Add(name, text("x"))
+			k.id("slow/" + name)
+		}
+		slow.onEntry = func(int) { time.Sleep(maxSwapWait * 3 / 4) }
+		c, dropped := recordNotices(t, k)
+		c.invalidate(k.slots.swap(folder()))
+		if got := dropped(slices.Clone(names)...); !slices.Equal(got, names) || k.log.Len() > 0 {
+			t.Errorf("%v are dropped, and the log has %q", got, &k.log)
+		}
+	})
+}
+
+func TestTheKernelKeepsNothingOfAListingThatASwapOvertakes(t *testing.T) {
+	for _, overtaken := range []bool{false, true} {
+		root := &hookedDir{Dir: folder("quick", folder(), "slow", folder())}
+		k := newKernel(root)
+		root.onChild = func(position int) {
+			if overtaken && position == 1 {
+				k.slots.swap(folder())
+			}
+		}
+		entries, _ := k.readDir(k.openDir(fuse.FUSE_ROOT_ID), dots, 4096, true)
+		if len(entries) != 2 || entries[0].id == 0 || entries[0].kept == overtaken {
+			t.Errorf("overtaken %v: the listing is %+v", overtaken, entries)
+		}
 	}
 }
 

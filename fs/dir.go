@@ -54,14 +54,24 @@ func (r *rawFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryLi
 // going to (see [walkers]). The rest has node id 0, which stands for no lookup.
 func (r *rawFS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	d := r.dirs.get(in.Fh)
+	var lookups []*fuse.EntryOut
 	err := d.list(in.Offset, func(e fuse.DirEntry) bool {
 		lookup := out.AddDirLookupEntry(e)
 		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && (e.Mode == fuse.S_IFDIR || d.withFiles) {
 			// A damaged entry is listed, and fails when it is looked up.
 			_ = parallel.Safely(func() error { return r.entry(d.binding, position, e.Name, lookup) })
+			lookups = append(lookups, lookup)
 		}
 		return lookup != nil
 	})
+	// If a later entry has waited for its source through a swap, the earlier ones
+	// reach the kernel after the notices to drop them, so it must not keep them.
+	if !r.slots.isCurrent(d.binding) {
+		for _, lookup := range lookups {
+			lookup.SetEntryTimeout(0)
+			lookup.SetAttrTimeout(0)
+		}
+	}
 	return r.errno(err, d.slot, "")
 }
 

@@ -2,10 +2,14 @@ package fs
 
 import (
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 // The tree changes only at a swap. So the kernel may keep names, attributes and
@@ -17,16 +21,17 @@ const (
 	// drop a missing name.
 	absenceTimeout = time.Second
 	// repliesLand is the time that the kernel gets to take in the replies that were
-	// under way at a swap. It also covers the kernel's coarse clock.
+	// under way at a swap, which would undo a notice that came before them. It also
+	// covers the kernel's coarse clock.
 	repliesLand = 100 * time.Millisecond
 	// slowCall is the age from which a request may be waiting for a hung source.
 	slowCall = 20 * time.Millisecond
-	// maxSwapWait is how long a swap waits for the directories of such requests.
+	// maxSwapWait is how long a swap goes on waiting while no name can be dropped.
 	maxSwapWait = 5 * time.Second
 )
 
-// A retired is a directory as it was before a swap.
-type retired struct {
+// A retiredDir is a directory as it was before a swap.
+type retiredDir struct {
 	binding           // its dir is nil if it has not been used since the swap before
 	files   positions // of the files that the kernel was told about
 }
@@ -36,50 +41,77 @@ type retired struct {
 // The names of directories stay, since a working directory must keep its path.
 // If one is gone from the new tree, its next request gets ESTALE, at which the
 // kernel looks the whole path up again.
-func (c *conn) invalidate(old []retired) {
-	began := time.Now()
-	postponed := c.dropFiles(slices.Clone(old))
-	time.Sleep(time.Until(began.Add(repliesLand)))
-	c.dropAttributesAndListings(old)
-	for len(postponed) > 0 && time.Since(began) < maxSwapWait {
-		time.Sleep(slowCall)
-		postponed = c.dropFiles(postponed)
-	}
-	if len(postponed) == 0 {
-		return
-	}
-	c.raw.opts.Log.Warn("a directory may show old sizes and times until its source answers", "path", postponed[0].slot.path())
+//
+// The names of files are dropped in the background, because that can wait for a
+// hung source: in the old tree, which knows the names, and in the kernel.
+func (c *conn) invalidate(old []retiredDir) {
+	var dropped atomic.Int64
+	done := make(chan struct{})
 	go func() {
-		for len(postponed) > 0 {
-			time.Sleep(patience)
-			postponed = c.dropFiles(postponed)
-		}
+		defer close(done)
+		c.dropAllFiles(old, &dropped)
 	}()
+	time.Sleep(repliesLand)
+	c.dropAttributesAndListings(old)
+	for {
+		before := dropped.Load()
+		select {
+		case <-done:
+			return
+		case <-time.After(maxSwapWait):
+		}
+		if dropped.Load() == before {
+			c.raw.opts.Log.Warn("some files may show old sizes and times until a stalled source answers")
+			return
+		}
+	}
 }
 
-// dropFiles drops the names of files, and returns the directories that have to wait.
+// dropAllFiles drops the names of the directories' files, and counts them in
+// dropped. A directory that has to wait does so aside, and holds up no other.
+func (c *conn) dropAllFiles(dirs []retiredDir, dropped *atomic.Int64) {
+	var postponed sync.WaitGroup
+	defer postponed.Wait()
+	err := parallel.For(len(dirs), parallel.IO, func(i int) error {
+		dir := dirs[i].binding
+		if left := c.dropFiles(dir, slices.Collect(dirs[i].files.all()), dropped); len(left) > 0 {
+			postponed.Go(func() {
+				for pause := slowCall; len(left) > 0; pause = min(2*pause, patience) {
+					time.Sleep(pause)
+					left = c.dropFiles(dir, left, dropped)
+				}
+			})
+		}
+		return nil
+	})
+	if err != nil { // a panic in the old tree
+		c.raw.opts.Log.Error("some files may show old sizes and times", "err", err)
+	}
+}
+
+// dropFiles drops the names at some positions, and returns those that have to wait.
 //
 // To drop a name the kernel needs the lock of its directory, which a lookup or a
 // listing there holds until it is answered. A thread that waits for that lock
 // cannot be killed, and would keep a killed server's mount from ever failing. So
 // it must not queue behind a request that is stuck.
-func (c *conn) dropFiles(dirs []retired) (postponed []retired) {
-	return slices.DeleteFunc(dirs, func(r retired) bool {
-		for position := range r.files.all() {
-			entry, _ := r.dir.Entry(position)
-			if c.calls.isSlowOn(r.slot.id()) {
-				return false
-			}
-			notice := fuse.NotifyInvalEntryOut{Parent: r.slot.id(), NameLen: uint32(len(entry.Name))}
-			c.notify(fuse.NOTIFY_INVAL_ENTRY, bytesOf(&notice), []byte(entry.Name+"\x00"))
+func (c *conn) dropFiles(in binding, files []int, dropped *atomic.Int64) (left []int) {
+	for i, position := range files {
+		entry, _ := in.dir.Entry(position)
+		if c.calls.isSlowOn(in.slot.id()) {
+			return files[i:]
 		}
-		return true
-	})
+		notice := fuse.NotifyInvalEntryOut{Parent: in.slot.id(), NameLen: uint32(len(entry.Name))}
+		c.notify(fuse.NOTIFY_INVAL_ENTRY, bytesOf(&notice), []byte(entry.Name+"\x00"))
+		dropped.Add(1)
+	}
+	return nil
 }
 
-// dropAttributesAndListings leaves the kernel a listing that is in progress, so
-// that it finishes in the old tree. Later listings of that directory bypass it.
-func (c *conn) dropAttributesAndListings(dirs []retired) {
+// dropAttributesAndListings drops what the kernel has of the directories themselves.
+// It spares a listing that some program is reading, which must finish in the old
+// tree. Later listings of that directory then bypass the kernel's copy.
+func (c *conn) dropAttributesAndListings(dirs []retiredDir) {
 	inProgress := make(map[*slot]bool)
 	for _, d := range c.raw.dirs.all() {
 		inProgress[d.slot] = inProgress[d.slot] || d.cached.Load()

@@ -83,6 +83,7 @@ func (k *kernel) openDir(id uint64) uint64 {
 type dirent struct {
 	name            string
 	inode, next, id uint64
+	kept            bool // the kernel may keep its name or its attributes
 }
 
 // readDir sends one request for a listing of at most size bytes.
@@ -98,7 +99,8 @@ func (k *kernel) readDir(handle, offset uint64, size int, plus bool) (entries []
 		length := int(binary.NativeEndian.Uint32(record[16:]))
 		e := dirent{name: string(record[24:][:length]), inode: word(record), next: word(record[8:])}
 		if plus {
-			e.id = word(buf)
+			lookup := (*fuse.EntryOut)(unsafe.Pointer(&buf[0]))
+			e.id, e.kept = lookup.NodeId, lookup.EntryTimeout() > 0 || lookup.AttrTimeout() > 0
 		}
 		entries, buf = append(entries, e), record[24+(length+7)/8*8:]
 	}

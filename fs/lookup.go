@@ -25,9 +25,9 @@ func (r *rawFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *f
 			err = r.entry(parent, position, name, out)
 		}
 		switch {
-		case errors.Is(err, errSwapped):
+		case errors.Is(err, errSwapped): // look again, in the new tree
 		case errors.Is(err, views.ErrNotFound):
-			if _, err := r.slots.holder(parent.serial); err == nil {
+			if r.slots.isCurrent(parent) {
 				out.SetEntryTimeout(absenceTimeout) // with node id 0, which stands for a missing name
 				return fuse.OK
 			}
@@ -40,8 +40,8 @@ func (r *rawFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *f
 	}
 }
 
-// entry describes a child to the kernel, which counts that as a lookup. It
-// leaves out alone if it fails.
+// entry describes a child to the kernel, which counts that as a lookup. If it
+// fails, it writes nothing to out.
 func (r *rawFS) entry(parent binding, position int, name string, out *fuse.EntryOut) error {
 	if position >= maxEntries {
 		return errTooManyEntries
@@ -68,7 +68,8 @@ func (r *rawFS) entry(parent binding, position int, name string, out *fuse.Entry
 	return nil
 }
 
-// A foundFile is the result of a lookup, which an open mostly follows.
+// A foundFile is the result of the last lookup. It is kept because an open of
+// the same file mostly comes next.
 type foundFile struct {
 	id   uint64
 	file views.File

@@ -71,7 +71,8 @@ func (s *slot) path() string {
 
 var originSeed = maphash.MakeSeed()
 
-// originOf is a hash, since a slot should not keep a long text alive.
+// originOf identifies the record that a [tree.Bound] directory stands for, and is 0
+// for any other. It is a hash, since a slot should not keep a long text alive.
 func originOf(dir views.Dir) uint64 {
 	if bound, ok := dir.(tree.Bound); ok {
 		return maphash.String(originSeed, bound.Origin())
@@ -79,14 +80,15 @@ func originOf(dir views.Dir) uint64 {
 	return 0
 }
 
-// A binding is a slot together with its directory in one tree.
+// A binding is a slot together with its directory in one tree. It is current
+// until that tree is swapped out or the kernel forgets the slot.
 type binding struct {
 	slot   *slot
 	dir    views.Dir
 	serial uint64
 }
 
-func (s binding) fileID(position int) uint64 { return s.serial<<positionBits | uint64(position+1) }
+func (b binding) fileID(position int) uint64 { return b.serial<<positionBits | uint64(position+1) }
 
 // A slotTable maps node ids to directories. It never calls into the tree while
 // it holds its lock, so a slow directory holds up no other.
@@ -122,7 +124,8 @@ func (t *slotTable) dir(id uint64) (binding, error) {
 	return t.resolve(s)
 }
 
-// holder returns the binding with the given serial, if it is still current.
+// holder returns the binding that holds the files whose node ids have the given
+// serial, if it is still current.
 func (t *slotTable) holder(serial uint64) (binding, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -200,6 +203,14 @@ func (t *slotTable) whileCurrent(b binding, change func(*slot)) (current bool) {
 	return current
 }
 
+// isCurrent reports whether b still belongs to the tree that is served.
+func (t *slotTable) isCurrent(b binding) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return b.isCurrent()
+}
+
+// listingDropped notes that the kernel no longer has an old listing of s.
 func (t *slotTable) listingDropped(s *slot) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -225,13 +236,13 @@ func (t *slotTable) forget(serial, n uint64) {
 }
 
 // swap lets go of every directory of the old tree, and returns them.
-func (t *slotTable) swap(root views.Dir) []retired {
+func (t *slotTable) swap(root views.Dir) []retiredDir {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	old := make([]retired, 0, len(t.byPlace)+1)
+	old := make([]retiredDir, 0, len(t.byPlace)+1)
 	for serial, s := range t.bySerial {
 		if serial == s.serial {
-			old = append(old, retired{s.binding(), s.known})
+			old = append(old, retiredDir{s.binding(), s.known})
 			s.oldListing = true
 			t.unbind(s)
 		}
@@ -244,7 +255,7 @@ func (t *slotTable) swap(root views.Dir) []retired {
 
 func (s *slot) binding() binding { return binding{s, s.dir, s.bindingSerial} }
 
-func (s binding) isCurrent() bool { return s.slot.bindingSerial == s.serial }
+func (b binding) isCurrent() bool { return b.slot.bindingSerial == b.serial }
 
 func (t *slotTable) bind(s *slot, dir views.Dir) {
 	t.lastSerial++

@@ -26,15 +26,7 @@ type finding struct {
 	inZip Unzipped
 }
 
-// Recognise returns the kind of the source at or below root, and its location.
-func Recognise(root source.Path) (kindName, location string, err error) {
-	found, err := recognise(root, kinds)
-	if err != nil {
-		return "", "", err
-	}
-	return found.kind.name, found.top.String(), nil
-}
-
+// recognise returns the one source of some kinds that root is or holds.
 func recognise(root source.Path, kinds []*kind) (finding, error) {
 	top := survey.Start(root)
 	info, err := top.Info()

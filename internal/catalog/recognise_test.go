@@ -160,7 +160,7 @@ func TestRecognitionListsEachFolderOnce(t *testing.T) {
 		}
 		return sourcetest.Fault{}
 	})
-	if kind, _, err := Recognise(s.Files.Root()); kind != "arrays" || s.Files.Counts().Lists != 81 || s.Files.Counts().Stats != 1 {
-		t.Errorf("got %q, %v after %+v", kind, err, s.Files.Counts())
+	if found, err := recognise(s.Files.Root(), kinds); err != nil || found.kind.name != "arrays" || s.Files.Counts().Lists != 81 || s.Files.Counts().Stats != 1 {
+		t.Errorf("got %+v, %v after %+v", found.kind, err, s.Files.Counts())
 	}
 }
