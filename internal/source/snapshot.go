@@ -24,7 +24,7 @@ type Snapshot struct {
 var keySeed = maphash.MakeSeed()
 
 // Check returns [ErrStale] if the snapshot has another version for a key. It
-// records a key that is new to it, until it holds limit of them.
+// reports whether it knew the key, and records a new one until it holds limit of them.
 func (s *Snapshot) Check(key string, found Version, limit int) (known bool, err error) {
 	hash := maphash.String(keySeed, key)
 	s.mu.Lock()
@@ -65,9 +65,18 @@ type FolderSnapshot struct {
 }
 
 // TakeSnapshot records up to limit files and folders below dir, starting with
-// the nearest. It passes over litter, but for the name .zarray.
+// the nearest. It passes over litter, but for the name .zarray. It returns
+// [ErrStale] if dir is gone, which must not pass for a folder without files.
 func TakeSnapshot(dir Path, limit int) (*FolderSnapshot, error) {
-	s, level := &FolderSnapshot{dir: dir, taken: time.Now()}, []Entry{{Name: "."}}
+	s := &FolderSnapshot{dir: dir, taken: time.Now()}
+	info, err := dir.Stat()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = Stale(dir.String())
+	}
+	if err != nil {
+		return nil, err
+	}
+	level := []Entry{{Name: ".", Info: info, HasInfo: true}}
 	for depth := 0; len(level) > 0 && depth <= maxSnapshotDepth; depth++ {
 		limit -= len(level)
 		folders, err := s.record(level)
@@ -163,6 +172,8 @@ func (s *FolderSnapshot) Open(key string) (*File, error) {
 	return file, openErr
 }
 
+// checkUnrecorded returns [ErrStale] if a file that the snapshot does not have is
+// known to have come, changed or gone since.
 func (s *FolderSnapshot) checkUnrecorded(key string, found Version) (err error) {
 	if !s.Partial {
 		return Version{}.Check(found)

@@ -25,14 +25,15 @@ type Source struct {
 	cache   *cache.Cache
 	turns   *semaphore.Weighted
 
-	// outer is the source with the file that holds this one, if that is so. This
-	// one's root is then called rootName.
+	// outer is set for a source that lies inside a file, as in a zip file, and is
+	// the source of that file. rootName is then the name of this one's root.
 	outer    *Source
 	rootName string
 
 	*figures
 }
 
+// figures are the counts of a source and its operations in progress.
 type figures struct {
 	mu      sync.Mutex // guards all below
 	counts  Counts

@@ -87,6 +87,7 @@ func readRanges(fd int, ranges []source.Range) (total int, err error) {
 	return total, nil
 }
 
+// openRegular opens the file at path for reading, and refuses a folder, pipe or device.
 func openRegular(ctx context.Context, path string) (int, source.Info, error) {
 	open := func(flags int) (int, error) {
 		return retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })

@@ -34,8 +34,8 @@ type Folder struct {
 	info    func() (source.Info, error)
 	listing func() (*listing, error)
 	viaLink bool // it is a link, or lies below one
-	claimed bool
-	skimmed bool
+	claimed bool // see Claim
+	skimmed bool // see WasSkimmed
 }
 
 type listing struct {
