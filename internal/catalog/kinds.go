@@ -19,7 +19,7 @@ import (
 // A kind is one kind of source. Each function that recognises it may be nil.
 type kind struct {
 	name  string
-	signs string
+	signs string // what such a source looks like, for the message when none is found
 	// isFile and isFolder tell from the source itself, with no search.
 	isFile   func(source.Path) (bool, error)
 	isFolder func(*survey.Folder) (bool, error)

@@ -52,6 +52,7 @@ func adviceOn(file source.Path) string {
 	return ""
 }
 
+// nearestToFile says what a file is that has not been recognised as a source.
 func nearestToFile(file source.Path) string {
 	if advice := adviceOn(file); advice != "" {
 		return "it " + advice

@@ -16,7 +16,7 @@ type choice struct {
 }
 
 // choose decides which views are served. It refuses globs that leave nothing,
-// and warns of each that is idle.
+// and warns of each that is idle, which means that it matches no file.
 func (c *Catalog) choose() (choice, error) {
 	chosen := choice{calcs: c.calcs != nil, filtered: make(map[*tree.View]bool)}
 	only := c.opts.Only

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// aheadShare is the part of the cache for all files that were prepared and
-	// have not been opened yet.
+	// The files that were prepared and have not been opened yet may take
+	// 1/aheadShare of the cache.
 	aheadShare = 4
 	// A reader's next batches are prepared up to aheadPerCore bytes for each core,
 	// and up to maxDepth batches. More would only keep more pages in use.
@@ -17,8 +17,8 @@ const (
 	maxDepth     = 8
 	// maxFetchDepth is how many batches of a remote source are downloaded ahead.
 	maxFetchDepth = 32
-	// patience is how many more files may be opened before a prepared one, beyond
-	// twice the number of those waiting, until it is given up.
+	// A prepared file is given up if nobody comes for it while others are opened:
+	// twice as many as are waiting, and patience more.
 	patience = 16
 )
 
@@ -36,7 +36,7 @@ type claim struct {
 	series *series
 	batch  batch
 	cost   int64
-	madeAt int64 // in opens
+	madeAt int64 // the count of opens at that time
 	// near is set once the file is to be decoded. Until then it is only downloaded.
 	near bool
 }

@@ -5,7 +5,7 @@ import "slices"
 const (
 	// remembered is how many opens a pace looks back on.
 	remembered = 128
-	// convincing is the length of a chain that does not come about by chance.
+	// convincing is how many evenly spaced batches show a stride rather than chance.
 	convincing = 4
 	// overtaking is how many workers may be ahead of one that is late.
 	overtaking = 16

@@ -33,17 +33,13 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 	view, ahead := &tree.View{}, &lookahead{}
 	var describers []func() (tree.Summary, error)
 	for _, store := range stores {
-		sources := make([]*source.Source, len(store.Sources))
-		for i, top := range store.Sources {
-			sources[i] = top.Source()
-		}
-		tier, ok := highestTier(all, files.Tiers, sources)
+		tier, ok := store.highestTier(all, files.Tiers)
 		if !ok {
 			continue
 		}
 		place, top := "batches/"+store.Name, store.Sources[0]
 		load := parallel.Once(func() (*collator, error) {
-			members, err := calcs.ListMembers(all, files, tier, sources)
+			members, err := calcs.ListMembers(all, files, tier, store.sources())
 			if err != nil {
 				return nil, err
 			}
@@ -79,9 +75,24 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 	return view, nil
 }
 
-func highestTier(all *omol.Store, served []string, sources []*source.Source) (string, bool) {
+// LeftOut returns the sources that add nothing to the store's batches, because
+// those are cut from a tier that only its other sources have.
+func (s Store) LeftOut(all *omol.Store, served []string) []source.Path {
+	tier, ok := s.highestTier(all, served)
+	return slices.DeleteFunc(slices.Clone(s.Sources), func(top source.Path) bool { return !ok || all.Tier(tier).HasFolderIn(top.Source()) })
+}
+
+func (s Store) sources() []*source.Source {
+	sources := make([]*source.Source, len(s.Sources))
+	for i, top := range s.Sources {
+		sources[i] = top.Source()
+	}
+	return sources
+}
+
+func (s Store) highestTier(all *omol.Store, served []string) (string, bool) {
 	for _, tier := range slices.Backward(served) {
-		if slices.ContainsFunc(sources, all.Tier(tier).HasFolderIn) {
+		if slices.ContainsFunc(s.sources(), all.Tier(tier).HasFolderIn) {
 			return tier, true
 		}
 	}

@@ -19,8 +19,8 @@ type window struct{ start, length int64 }
 const (
 	// maxWindowLength bounds the search for a window, and the wait for one.
 	maxWindowLength = 1024
-	// cacheShare is the part of the cache for one window of every column. Two
-	// are in use at a time.
+	// One window of every column, or one file of a batch of calculations, may take
+	// 1/cacheShare of the cache. Two windows are in use at a time.
 	cacheShare = 8
 	// slack is how far a batch may be from the last and still continue a run, since
 	// the workers of a data loader overtake each other.
