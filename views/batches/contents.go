@@ -53,7 +53,7 @@ func (it *item) isIn(members []calcs.Member) (bool, error) {
 			if has, err := member.Has(path); source.IsTemporary(err) {
 				return true, err
 			} else if has || err != nil {
-				return true, nil
+				return true, nil //nolint:nilerr // the damage is reported when the file is looked up
 			}
 		}
 	}
@@ -80,9 +80,9 @@ func (d *batchDir) Origin() string {
 	members, err := d.batch.memberList()
 	digest := sha256.New()
 	for _, member := range members {
-		fmt.Fprintln(digest, member.Origin())
+		digest.Write([]byte(member.Origin() + "\n"))
 	}
-	return fmt.Sprint(digest.Sum(nil), err)
+	return fmt.Sprintf("%x %v", digest.Sum(nil), err)
 }
 
 // Len finds out which entries are present, because Entry cannot report that the

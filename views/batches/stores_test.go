@@ -73,31 +73,37 @@ func TestBatchesAreTheirMembersEndToEnd(t *testing.T) {
 		for _, size := range []int64{1, 3, 100} {
 			files := tree.FS(cutStore(t, sourcetest.Open(t, dir, cacheSize), false, Options{Size: size, Epochs: 1, Seed: 5}))
 			for b, rows := range slices.Collect(slices.Chunk(permutation(5, 7), int(size))) {
-				at := fmt.Sprintf("seed_5/%06d/", b)
-				var nbas []int64
-				for _, row := range rows {
-					nbas = append(nbas, int64(all[row].NBas))
-				}
-				if got := loadAs[int64](t, files, at+"nbas.npy"); !slices.Equal(got, nbas) {
-					t.Errorf("%s has nbas %v, want %v", at, got, nbas)
-				}
-				for spin, stem := range []string{"fock_a", "fock_b"} {
-					want, offsets := []float64{}, []int64{0}
-					for _, row := range rows {
-						if spin == 0 || all[row].UHF {
-							want = append(want, all[row].Fock(uint64(spin))...)
-						}
-						offsets = append(offsets, int64(len(want)))
-					}
-					if len(want) > 0 {
-						if !slices.Equal(loadAs[float64](t, files, at+stem+".npy"), want) || !slices.Equal(loadAs[int64](t, files, at+stem+".offsets.npy"), offsets) {
-							t.Errorf("cache %d, size %d: %s%s differs", cacheSize, size, at, stem)
-						}
-					} else if found, err := fs.Glob(files, at+stem+"*"); found != nil || err != nil {
-						t.Errorf("no member has %s, but there are %v, %v", stem, found, err)
-					}
-				}
+				t.Run(fmt.Sprintf("cache %d, size %d", cacheSize, size), func(t *testing.T) {
+					checkBatch(t, files, fmt.Sprintf("seed_5/%06d/", b), all, rows)
+				})
 			}
+		}
+	}
+}
+
+// checkBatch compares the batch in the folder at with some rows of all.
+func checkBatch(t *testing.T, files fs.FS, at string, all []storetest.Calc, rows []uint32) {
+	var nbas []int64
+	for _, row := range rows {
+		nbas = append(nbas, int64(all[row].NBas))
+	}
+	if got := loadAs[int64](t, files, at+"nbas.npy"); !slices.Equal(got, nbas) {
+		t.Errorf("%s has nbas %v, want %v", at, got, nbas)
+	}
+	for spin, stem := range []string{"fock_a", "fock_b"} {
+		want, offsets := []float64{}, []int64{0}
+		for _, row := range rows {
+			if spin == 0 || all[row].UHF {
+				want = append(want, all[row].Fock(uint64(spin))...)
+			}
+			offsets = append(offsets, int64(len(want)))
+		}
+		if len(want) > 0 {
+			if !slices.Equal(loadAs[float64](t, files, at+stem+".npy"), want) || !slices.Equal(loadAs[int64](t, files, at+stem+".offsets.npy"), offsets) {
+				t.Errorf("%s%s differs", at, stem)
+			}
+		} else if found, err := fs.Glob(files, at+stem+"*"); found != nil || err != nil {
+			t.Errorf("no member has %s, but there are %v, %v", stem, found, err)
 		}
 	}
 }
