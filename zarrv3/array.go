@@ -201,7 +201,15 @@ func (a *Array) Fetch(first, count int64) error {
 // unlikely to be needed again, so that its memory is the first to be reused.
 func (a *Array) Retire(first, count int64) {
 	if a.checkRange(first, count) == nil {
-		a.grid.Retire(first, count)
+		a.grid.Retire(first, count, false)
+	}
+}
+
+// RetireInner is Retire for a range whose neighbours will be read too. It keeps
+// what was decoded for both.
+func (a *Array) RetireInner(first, count int64) {
+	if a.checkRange(first, count) == nil {
+		a.grid.Retire(first, count, true)
 	}
 }
 

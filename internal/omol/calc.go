@@ -30,8 +30,9 @@ type Array struct {
 	Prefetch func(stop <-chan struct{}) error
 	// Fetch, if set, starts the download of the working set from a remote source.
 	Fetch func() error
-	// Retire, if set, says that the working set is no longer needed.
-	Retire func()
+	// Retire, if set, says that the working set is no longer needed. RetireInner
+	// is then set too, and keeps the part that neighbouring calculations share.
+	Retire, RetireInner func()
 	// Check, if set, must pass before any of the array is served. Each read calls
 	// it too, but a file should call it when it is opened, to fail early.
 	Check func() error

@@ -29,5 +29,6 @@ func (c Calc) Fock(spin *Spin) (Array, error) {
 	fock.Prefetch = func(stop <-chan struct{}) error { return q.array.Prefetch(q.first, q.count, stop) }
 	fock.Fetch = func() error { return q.array.Fetch(q.first, q.count) }
 	fock.Retire = func() { q.array.Retire(q.first, q.count) }
+	fock.RetireInner = func() { q.array.RetireInner(q.first, q.count) }
 	return fock, err
 }

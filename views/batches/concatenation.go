@@ -201,10 +201,11 @@ func (p *part) prefetch() (err error) {
 	return err
 }
 
+// retire keeps what the members share with their neighbours, since the epoch will come to those too.
 func (c *concatenation) retire() {
 	for _, p := range c.parts {
-		if p.Retire != nil {
-			p.Retire()
+		if p.RetireInner != nil {
+			p.RetireInner()
 		}
 	}
 }

@@ -175,8 +175,9 @@ func (g *Grid) Locate(first, count int64) error {
 }
 
 // Retire lets the cache reuse the blocks of a flat range of a one-dimensional
-// array before any others. See [cache.Cache.Retire].
-func (g *Grid) Retire(first, count int64) {
+// array before any others. See [cache.Cache.Retire]. With keepShared it passes
+// over the blocks at the ends that also hold other elements.
+func (g *Grid) Retire(first, count int64, keepShared bool) {
 	size := int64(g.ElementSize)
 	for at, end := first*size, (first+count)*size; at < end && len(g.axes) == 1; {
 		number, offset := at/g.chunkSize, at%g.chunkSize
@@ -189,8 +190,10 @@ func (g *Grid) Retire(first, count int64) {
 			return
 		}
 		start := offset - offset%c.BlockSize
-		g.cache.Retire(g.blockKey(c, start))
 		at += start + g.blockSize(c, start) - offset
+		if shared := start < offset || at > end; !shared || !keepShared {
+			g.cache.Retire(g.blockKey(c, start))
+		}
 	}
 }
 

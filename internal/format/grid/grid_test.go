@@ -229,3 +229,25 @@ func BenchmarkNarrowChunks(b *testing.B) {
 		}
 	}
 }
+
+func TestRetiringCanKeepTheBlocksThatNeighboursShare(t *testing.T) {
+	const block = 256 << 10
+	for keepShared, want := range map[bool]int64{false: 2, true: 0} {
+		m := newModel(Layout{Shape: []int64{6 * block / 8}, ChunkShape: []int64{block / 8}, ElementSize: 8}, 0, 1)
+		g, perBlock := m.grid(t, 64<<20, block), int64(block/8)
+		visit := func(first, count int64) {
+			if err := g.Visit(first, count, func(int64, []byte) {}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		visit(1, 3*perBlock-2)
+		g.Retire(1, 3*perBlock-2, keepShared)
+		visit(3*perBlock, 3*perBlock) // takes the buffers of what was retired
+		m.decodes.Store(0)
+		visit(0, 1)
+		visit(3*perBlock-1, 1)
+		if got := m.decodes.Load(); got != want {
+			t.Errorf("with keepShared %v, the neighbours decode %d blocks, want %d", keepShared, got, want)
+		}
+	}
+}
