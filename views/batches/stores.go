@@ -18,6 +18,19 @@ import (
 // find the size of one file.
 const maxMembers = 1 << 16
 
+// checkMembers refuses a batch whose open members the cache cannot keep. They would
+// be opened again for each request, and held outside the memory budget.
+func checkMembers(count, cacheSize int64) error {
+	const alwaysAllowed = 4096
+	switch needed := count * partHeapSize * cacheShare; {
+	case count > maxMembers:
+		return fmt.Errorf("a batch of %d calculations is over the limit of %d; lower --batch-size", count, maxMembers)
+	case count > alwaysAllowed && needed > cacheSize:
+		return fmt.Errorf("a batch of %d calculations needs --cache-size %dMiB or more", count, (needed-1)>>20+1)
+	}
+	return nil
+}
+
 // A Store is the sources whose calculations are cut together, into /batches/<Name>.
 type Store struct {
 	Name    string
@@ -109,8 +122,8 @@ type collator struct {
 }
 
 func newCollator(members *calcs.Members, opts Options, shared *cache.Cache, ahead *lookahead) (*collator, error) {
-	if size := min(opts.Size, members.Len()); size > maxMembers {
-		return nil, fmt.Errorf("a batch of %d calculations is over the limit of %d; lower --batch-size", size, maxMembers)
+	if err := checkMembers(min(opts.Size, members.Len()), shared.Capacity()); err != nil {
+		return nil, err
 	}
 	s, err := newSchedule(opts, members.Len(), shared)
 	c := &collator{schedule: s, members: members, cache: shared, ahead: ahead}

@@ -121,6 +121,20 @@ func TestBatchesOfCalculationsAreASoundTree(t *testing.T) {
 	}
 }
 
+func TestAHugeBatchNeedsACacheToMatch(t *testing.T) {
+	for _, c := range []struct {
+		members, cacheSize int64
+		refusal            string
+	}{
+		{4096, 1 << 20, ""}, {4097, 16 << 20, "--cache-size 17MiB"}, {4097, 17 << 20, ""},
+		{maxMembers, 255 << 20, "--cache-size 256MiB"}, {maxMembers, 256 << 20, ""}, {maxMembers + 1, 1 << 40, "lower --batch-size"},
+	} {
+		if err := checkMembers(c.members, c.cacheSize); (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%+v gives %v", c, err)
+		}
+	}
+}
+
 func TestAStreamedBatchReadsAlikeInAnyRange(t *testing.T) {
 	// A batch that is over an eighth of the cache is streamed, however small.
 	files := tree.FS(cutStore(t, sourcetest.Open(t, writeStore(t, storetest.Calcs("c", 3, 5)), 4<<10), false, Options{Size: 3}))
