@@ -44,12 +44,15 @@ func TestAColdMatrixTakesFewRoundTrips(t *testing.T) {
 		"small chunks in several files": {nbas: 430, shard: storetest.Shard{FockChunk: 1 << 16, FockChunksPerFile: 3}, mount: 10, first: 4, next: 2},
 		"large chunks":                  {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6}, mount: 10, first: 4, next: 2},
 		"large chunks in several files": {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6, FockChunksPerFile: 2}, mount: 10, first: 5, next: 3},
-		"huge chunks":                   {nbas: 3000, shard: storetest.Shard{FockChunk: 1 << 22}, mount: 10, first: 4, next: 2},
+		"huge chunks":                   {nbas: 2600, shard: storetest.Shard{FockChunk: 1 << 22}, mount: 10, first: 4, next: 2},
 		"packed small chunks":           {nbas: 430, isPacked: true, mount: 12, first: 3, next: 1},
 		"packed large chunks":           {nbas: 1250, isPacked: true, mount: 12, first: 4, next: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, calcs := t.TempDir(), storetest.Calcs("a", 5, c.nbas)
+			for _, i := range []int{0, 2, 3} { // which are not read, and only keep the others apart
+				calcs[i].NBas = min(c.nbas, 1250)
+			}
 			c.shard.Calcs = calcs
 			c.shard.Write(t, dir+"/p2/d/s0.zarr")
 			if c.isPacked {
