@@ -120,7 +120,7 @@ def fock_parallel() -> None:
         compare(f"fock {dataset}, {READERS} readers", times)
 
 
-def _read_batches(epoch: Path, workers: int, worker: int) -> int:
+def read_batches(epoch: Path, workers: int, worker: int) -> int:
     """Load every n-th batch, and return the number of matrices."""
     count = 0
     for batch in sorted(epoch.iterdir())[worker::workers]:
@@ -149,7 +149,7 @@ def collated() -> None:
                 for label, workers in (("shardfs", 1), (f"{WORKERS} workers", WORKERS)):
                     with mounted(*flags, f"store={source}") as point:
                         epoch, start = point / "batches/store/seed_0", time.perf_counter()
-                        count = sum(pool.map(partial(_read_batches, epoch, workers), range(workers), chunksize=1))
+                        count = sum(pool.map(partial(read_batches, epoch, workers), range(workers), chunksize=1))
                         times[label].append((time.perf_counter() - start) / count * 1e3)
                         first = peers.tensorstore(order[0]).ravel()
                         np.testing.assert_array_equal(np.load(epoch / "000000/fock_a.npy")[: first.size], first)

@@ -67,7 +67,8 @@ func (c *Cache) EndRead() { c.reads.Leave(1) }
 func (c *Cache) BeginDecode(size int64) (weight int64) {
 	const small = 64 << 10
 	atOnce := 2 * parallel.Cores
-	if size <= small || c.SourceIsSlow() {
+	// The chunks of a remote source are on their way before their blocks get here.
+	if size <= small || c.SourceIsSlow() && !c.remote {
 		atOnce = parallel.IO
 	}
 	weight = max(size, maxDecoding/int64(atOnce))

@@ -165,3 +165,12 @@ func TestAnUnusableFolderCostsOneWarning(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkPut(b *testing.B) {
+	c, _ := open(b.TempDir(), 256<<20)
+	page := make([]byte, 128<<10)
+	b.SetBytes(int64(len(page)))
+	for i := 0; b.Loop(); i++ {
+		c.Put(KeyOf(i), page)
+	}
+}
