@@ -7,6 +7,7 @@ import arrays
 import chemistry
 import matrices
 import packing
+import remote
 import scale
 import single_cell
 import walking
@@ -30,6 +31,9 @@ CASES: dict[str, Callable[[], None]] = {
     "four-million": scale.four_million,
     "sizing": scale.sizing,
     "memory": scale.memory,
+    "remote": remote.speed,
+    "remote-requests": remote.requests,
+    "remote-memory": remote.memory,
     "pack": packing.pack,
     "packed-read": packing.packed_read,
     "pack-sample": packing.pack_sample,

@@ -53,6 +53,16 @@ func TestLookaheadFollowsLoaders(t *testing.T) {
 	}
 }
 
+func TestARemoteSourceIsDownloadedFurtherAheadThanDecoded(t *testing.T) {
+	const cost = 1 << 20
+	l, c := &lookahead{}, &collator{schedule: schedule{opts: Options{Size: 1}, rows: 100}, cache: cache.New(testCapacity).ShareRemote()}
+	near, far := l.claimNext(&series{}, batch{c, ordered, 0}, cost)
+	other, _ := l.claimNext(&series{}, batch{c, ordered, 0}, cost)
+	if len(far) <= len(near) || len(other) == 0 || l.held > testCapacity/aheadShare {
+		t.Errorf("%d are decoded and %d downloaded, with %d of another file and %d bytes", len(near), len(far), len(other), l.held)
+	}
+}
+
 func TestLookaheadLeavesARandomReaderAlone(t *testing.T) {
 	order := rand.New(rand.NewPCG(1, 2)).Perm(20_000)
 	if _, claims := follow(t, &lookahead{}, opensOf(func(i int64) int64 { return int64(order[i]) }), 1<<20); claims > 100 {

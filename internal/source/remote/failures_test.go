@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
@@ -16,9 +18,7 @@ import (
 func cutOff(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	whole := httptest.NewRecorder()
 	next.ServeHTTP(whole, r)
-	for name, values := range whole.Header() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), whole.Header())
 	w.WriteHeader(whole.Code)
 	_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
 	w.(http.Flusher).Flush()
@@ -162,5 +162,20 @@ func TestAServerThatNeverAnswersFailsSoon(t *testing.T) {
 	_, err := connect(t, server, options{}).root.Stat()
 	if wantUnavailable(t, err, "did not answer", "this node can reach it"); len(server.TakeRequests()) != 3 {
 		t.Error("it was not tried three times")
+	}
+}
+
+func TestThoseWhoWaitForOneListingFailTogether(t *testing.T) {
+	server := remotetest.NewHub(t, files{"f": nil}).Server
+	c := connect(t, server, impatient)
+	server.Intercept(stall)
+	_ = parallel.For(32, 32, func(int) error {
+		if _, err := c.read("f"); !source.IsTemporary(err) {
+			t.Errorf("got %v", err)
+		}
+		return nil
+	})
+	if n := len(server.TakeRequests()); n > 8 {
+		t.Errorf("32 readers waited for %d requests in turn", n)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
@@ -44,8 +45,8 @@ type Index struct {
 	lister  Lister
 	metered MeteredLister // the lister, if it is one
 
-	rootTurn sync.Mutex // is held to find out what the root is
-	rootFile *File      // is set if that is no folder
+	rootTurn parallel.Turn // is taken to find out what the root is
+	rootFile *File         // is set if that is no folder
 
 	mu   sync.Mutex // guards the nodes and folders of the tree
 	root *node
@@ -98,7 +99,8 @@ func (x *Index) describe(n *node, name string) File {
 
 // find returns the node of a name, and lists as much as it takes.
 func (x *Index) find(ctx context.Context, name string) (*node, error) {
-	n, err := x.findRoot(ctx)
+	var n *node
+	err := x.rootTurn.Do(func() (err error) { n, err = x.findRoot(ctx); return err })
 	at := "."
 	for base := range strings.SplitSeq(name, "/") {
 		if err != nil || name == "." {
@@ -114,10 +116,9 @@ func (x *Index) find(ctx context.Context, name string) (*node, error) {
 }
 
 // findRoot takes the root for a folder, as it mostly is, until that has no
-// entries. Absence is not remembered here, since it may be a mistyped setting.
+// entries. Absence is not remembered here, since it may be a mistyped setting. It
+// needs the root's turn.
 func (x *Index) findRoot(ctx context.Context) (*node, error) {
-	x.rootTurn.Lock()
-	defer x.rootTurn.Unlock()
 	if x.rootFile != nil {
 		return &node{file: x.rootFile}, nil
 	}

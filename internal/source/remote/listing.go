@@ -6,7 +6,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-	"sync"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 const (
@@ -37,7 +38,7 @@ type folder struct {
 
 // listings are the two ways to list a folder.
 type listings struct {
-	turn          sync.Mutex // is held while either is read
+	turn          parallel.Turn // is taken while either is read
 	deep, shallow cursor
 	wanted        int // subfolders that needed a listing; guarded by [Index.mu]
 }
@@ -66,13 +67,13 @@ func (x *Index) fill(ctx context.Context, f *folder, dir string, enough func() b
 	}) {
 		return nil
 	}
-	l.turn.Lock()
-	defer l.turn.Unlock()
-	err := x.shareListing(ctx, f.parent, path.Dir(dir))
-	for err == nil && !x.holds(done) {
-		err = x.readPage(ctx, f, dir, l.deep.pages == 0)
-	}
-	return err
+	return l.turn.Do(func() error {
+		err := x.shareListing(ctx, f.parent, path.Dir(dir))
+		for err == nil && !x.holds(done) {
+			err = x.readPage(ctx, f, dir, l.deep.pages == 0)
+		}
+		return err
+	})
 }
 
 // shareListing goes on with the deep listing of a folder once several of its
@@ -85,25 +86,27 @@ func (x *Index) shareListing(ctx context.Context, f *folder, dir string) error {
 	if x.metered == nil || f == nil || !x.holds(func() bool { return f.listings != nil }) {
 		return nil
 	}
-	l, subfolders := f.listings, 0
-	l.turn.Lock()
-	defer l.turn.Unlock()
-	if l.deep.ended() || x.holds(func() bool { return l.wanted < several }) && !x.metered.HasKept(dir, l.deep.next) {
-		return nil
-	}
+	l := f.listings
+	return l.turn.Do(func() (err error) {
+		if l.deep.ended() || x.holds(func() bool { return l.wanted < several }) && !x.metered.HasKept(dir, l.deep.next) {
+			return nil
+		}
+		for budget := min(x.countSubfolders(f), maxPages); err == nil && !l.deep.ended() && l.deep.pages < budget; {
+			err = x.readPage(ctx, f, dir, true)
+		}
+		return err
+	})
+}
+
+func (x *Index) countSubfolders(f *folder) (n int) {
 	x.mu.Lock()
+	defer x.mu.Unlock()
 	for _, child := range f.children {
 		if child.folder != nil {
-			subfolders++
+			n++
 		}
 	}
-	x.mu.Unlock()
-	for !l.deep.ended() && l.deep.pages < min(subfolders, maxPages) {
-		if err := x.readPage(ctx, f, dir, true); err != nil {
-			return err
-		}
-	}
-	return nil
+	return n
 }
 
 // readPage adds the next page of one of a folder's listings to the tree. It

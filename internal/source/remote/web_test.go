@@ -45,6 +45,11 @@ func TestAGroupIsListedFromItsConsolidatedMetadata(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFileMayStandForAFolder(t *testing.T) {
+	server := remotetest.NewWeb(t, files{"x/": {}, "x/.zarray": []byte("{}"), "x/0": []byte("abc")})
+	connect(t, server, options{url: server.URL + "/x/"}).wantFile(t, "0", []byte("abc"))
+}
+
 func TestWhatAWebServerCannotServe(t *testing.T) {
 	for words, content := range map[string]files{
 		"without consolidated metadata": {"zarr.json": []byte(`{"node_type": "group"}`)},

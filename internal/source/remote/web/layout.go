@@ -97,17 +97,22 @@ func (s *Store) List(ctx context.Context, name string, _ int) (files []remote.Fi
 }
 
 // survey finds out what is at the root, unless that is known.
-func (s *Store) survey(ctx context.Context) (layout, error) {
-	s.surveying.Lock()
-	defer s.surveying.Unlock()
-	if s.layout != nil {
-		return s.layout, nil
-	}
-	// Servers answer for a folder in all sorts of ways, so any refusal may mean one.
-	_, asFile := s.file(ctx, ".")
-	if asFile == nil {
-		s.layout = layout{}
-		return s.layout, nil
+func (s *Store) survey(ctx context.Context) (l layout, err error) {
+	err = s.surveying.Do(func() (err error) {
+		if s.layout == nil {
+			s.layout, err = s.findLayout(ctx)
+		}
+		l = s.layout
+		return err
+	})
+	return l, err
+}
+
+func (s *Store) findLayout(ctx context.Context) (layout, error) {
+	// Servers answer for a folder in all sorts of ways: with a page, a refusal or an empty file.
+	root, asFile := s.file(ctx, ".")
+	if root.Size > 0 {
+		return layout{}, nil
 	} else if fetch.IsExhausted(asFile) {
 		return nil, asFile
 	}
@@ -119,15 +124,16 @@ func (s *Store) survey(ctx context.Context) (layout, error) {
 	for i, err := range failures {
 		if found[metadataNames[i]] = err == nil; fetch.IsExhausted(err) {
 			return nil, err
-		} else if errors.Is(err, fetch.ErrNoRanges) {
+		} else if errors.Is(err, fetch.ErrNoRanges) || err != nil && errors.Is(asFile, fs.ErrNotExist) {
 			asFile = err
 		}
 	}
 	l, err := s.readLayout(ctx, found)
-	if l == nil && err == nil {
-		err = asFile
+	if l == nil && err == nil && asFile == nil {
+		return layout{}, nil
+	} else if l == nil && err == nil {
+		return nil, asFile
 	}
-	s.layout = l
 	return l, err
 }
 

@@ -82,7 +82,7 @@ type Store struct {
 	looks     atomic.Int64
 	probes    sync.Map // from a name to the function that returns its *remote.File, or nil
 
-	surveying sync.Mutex // guards layout
+	surveying parallel.Turn // guards layout
 	layout    layout
 }
 
