@@ -99,8 +99,8 @@ type earlyFetch struct {
 type earlyFile struct {
 	key     string
 	orbital bool
-	unread  *source.Unread // nil if it did not open
-	file    *source.File   // nil if it was not read
+	pending *source.PendingFile // nil if it did not open
+	file    *source.File        // nil if it was not read
 }
 
 func (e *earlyFetch) open(arrays []*packed) {
@@ -117,7 +117,7 @@ func (e *earlyFetch) open(arrays []*packed) {
 	for i := range e.files {
 		tasks = append(tasks, func() error {
 			f := &e.files[i]
-			f.unread, _ = s.dir.Join(f.key).OpenUnread()
+			f.pending, _ = s.dir.Join(f.key).BeginOpen()
 			s.noteOpen(f.orbital)
 			return nil
 		})
@@ -143,7 +143,7 @@ func (e *earlyFetch) read() {
 	s := e.shard
 	var tasks []func() error
 	for i := range e.files {
-		if f := &e.files[i]; f.unread != nil {
+		if f := &e.files[i]; f.pending != nil {
 			tasks = append(tasks, func() error { e.readFile(f); return nil })
 		}
 	}
@@ -164,14 +164,14 @@ func (e *earlyFetch) read() {
 }
 
 func (e *earlyFetch) readFile(f *earlyFile) {
-	tail := tailOf(f.unread.Size())
+	tail := tailOf(f.pending.Size())
 	switch {
 	case f.key == manifest.ChecksumsName:
-		tail = min(f.unread.Size(), manifest.MaxSize)
+		tail = min(f.pending.Size(), manifest.MaxSize)
 	case f.key == e.matrix.firstFile() && e.further != nil:
 		tail = 0
 	}
-	if f.file, _ = f.unread.FetchTail(tail); f.file != nil {
+	if f.file, _ = f.pending.FetchTail(tail); f.file != nil {
 		e.shard.early.Store(f.key, f.file)
 	}
 }

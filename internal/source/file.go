@@ -33,18 +33,18 @@ const (
 // once, so that no format can mistake a pointer for data, and keeps the content
 // to spare a second read.
 func (p Path) Open() (*File, error) {
-	unread, err := p.OpenUnread()
+	pending, err := p.BeginOpen()
 	if err != nil {
 		return nil, err
 	}
-	return unread.FetchTail(0)
+	return pending.FetchTail(0)
 }
 
-// An Unread is a file that is open, and whose version is therefore fixed.
-type Unread struct{ file *File }
+// A PendingFile is open, so its version is fixed, but nothing of it has been read.
+type PendingFile struct{ file *File }
 
-// OpenUnread is the first half of [Path.Open], which takes one operation.
-func (p Path) OpenUnread() (*Unread, error) {
+// BeginOpen is the first half of [Path.Open], which takes one operation.
+func (p Path) BeginOpen() (*PendingFile, error) {
 	f := &File{path: p}
 	err := p.do("open", Counts{Opens: 1}, func(ctx context.Context) (err error) {
 		f.object, err = p.source.backend.Open(ctx, p.name)
@@ -54,16 +54,16 @@ func (p Path) OpenUnread() (*Unread, error) {
 		return nil, err
 	}
 	f.info = f.object.Info()
-	return &Unread{f}, nil
+	return &PendingFile{f}, nil
 }
 
 // Size returns the file's length in bytes.
-func (u *Unread) Size() int64 { return u.file.Size() }
+func (p *PendingFile) Size() int64 { return p.file.Size() }
 
 // FetchTail is the second half of [Path.Open], and must be called only once. It
 // also reads the file's last bytes, which then need no operation until [File.DropTail].
-func (u *Unread) FetchTail(length int64) (_ *File, err error) {
-	f := u.file
+func (p *PendingFile) FetchTail(length int64) (_ *File, err error) {
+	f := p.file
 	if f.info.Size >= minPointerSize && f.info.Size <= maxPointerSize {
 		defer f.CloseIdle()
 		if f.held, err = f.ReadAll(maxPointerSize); err != nil {
@@ -82,7 +82,7 @@ func (u *Unread) FetchTail(length int64) (_ *File, err error) {
 	return f, nil
 }
 
-// DropTail frees what [Unread.FetchTail] has read.
+// DropTail frees what [PendingFile.FetchTail] has read.
 func (f *File) DropTail() { f.tail.Store(nil) }
 
 // OpenAt opens the file at a name below p.
