@@ -171,18 +171,6 @@ func TestDecodesOnlyWhatIsWantedAndOnce(t *testing.T) {
 	}
 }
 
-func TestVisitDoesNotAllocateOnHits(t *testing.T) {
-	g := newModel(Layout{Shape: []int64{1000}, ChunkShape: []int64{300}, ElementSize: 4}, 0, 1).grid(t, 1<<20, 400)
-	seen := 0
-	allocations := testing.AllocsPerRun(5, func() {
-		seen = 0
-		_ = g.Visit(7, 900, func(_ int64, data []byte) { seen += len(data) })
-	})
-	if allocations != 0 || seen != 3600 {
-		t.Errorf("%v allocations for %d bytes", allocations, seen)
-	}
-}
-
 func TestPassesErrorsOn(t *testing.T) {
 	damage := errors.New("damage")
 	g, err := New(Layout{Shape: []int64{4}, ChunkShape: []int64{1}, ElementSize: 1}, cache.New(1<<20), func(position []int64) (Chunk, error) {

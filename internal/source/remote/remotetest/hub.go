@@ -66,13 +66,6 @@ func NewHub(t testing.TB, files Files) *Hub {
 	} {
 		mux.Handle(pattern, h.atCommit(handle))
 	}
-	endpoint := h.listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, pattern := mux.Handler(r); pattern == "" || r.Header.Get("Authorization") != "Bearer "+Token {
-			Refuse(w, http.StatusUnauthorized, "RepoNotFound")
-			return
-		}
-		mux.ServeHTTP(w, r)
-	}))
 	cdn := http.NewServeMux()
 	cdn.Handle("GET /signed/{revision}/{path...}", h.atCommit(func(w http.ResponseWriter, r *http.Request, commit int) {
 		if r.Header.Get("Authorization") != "" {
@@ -84,7 +77,15 @@ func NewHub(t testing.TB, files Files) *Hub {
 		}
 		h.file(w, r, commit)
 	}))
-	h.cdn, h.URL, h.Env = h.listen(t, cdn), "hf://datasets/lab/data", []string{"HF_ENDPOINT=" + endpoint, "HF_TOKEN=" + Token}
+	h.cdn = h.listen(t, cdn)
+	endpoint := h.listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern == "" || r.Header.Get("Authorization") != "Bearer "+Token {
+			Refuse(w, http.StatusUnauthorized, "RepoNotFound")
+			return
+		}
+		mux.ServeHTTP(w, r)
+	}))
+	h.URL, h.Env = "hf://datasets/lab/data", []string{"HF_ENDPOINT=" + endpoint, "HF_TOKEN=" + Token}
 	return h
 }
 
