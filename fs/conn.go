@@ -149,7 +149,7 @@ func (w *worker) work() {
 		if int(w.idle.Load()) >= parallel.Cores+2 {
 			return
 		}
-		if w.inHeader().Opcode == opOpen {
+		if w.inHeader().Opcode == opOpen && w.raw.openedLarge.Swap(false) {
 			runtime.Gosched() // the decoding that it has started gets this core, which is awake
 		}
 		w.linger()

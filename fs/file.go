@@ -54,6 +54,7 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 		return r.errno(err, at.parent, at.name)
 	}
 	f.lender, _ = f.handle.(lender)
+	r.openedLarge.Store(f.attr.Size >= minDirectIO)
 	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
 	if r.suitsDirectIO(f.attr.Size) && !r.wasMapped(f.id) {
 		f.direct.Store(true)

@@ -74,6 +74,9 @@ type rawFS struct {
 	dirs      handles[*openDir]
 	walkers   walkers
 	lastFound atomic.Pointer[foundFile]
+	// openedLarge tells the worker that an open may have started decoding, which is
+	// then worth yielding to. After a small file that would only wake another thread.
+	openedLarge atomic.Bool
 
 	reads, bytes, failures atomic.Int64
 }
