@@ -62,6 +62,12 @@ func TestMistypedPathsGetTheNearestOne(t *testing.T) {
 	shardfs(t, "ls", sample("acts"), "acts/tyo").failed(t, 1, `did you mean "acts/toy"?`)
 }
 
+func TestArgumentsThatAreSplitWronglyGetAdvice(t *testing.T) {
+	t.Parallel()
+	shardfs(t, "ls", sample("store")+"/p2/radicals/OH_0_2").failed(t, 1, "no such file", "goes after its source")
+	shardfs(t, "select", "--where", "charge", "==", "0", sample("store")).failed(t, 2, "in quotes")
+}
+
 func TestVerifyOfNothingFails(t *testing.T) {
 	t.Parallel()
 	out := t.TempDir()

@@ -35,6 +35,9 @@ func ls(c *cli.Context) error {
 		args = append(args, "/")
 	}
 	j, name, err := startJobAt(c, args)
+	if errors.Is(err, fs.ErrNotExist) && len(operands(c)) == 1 {
+		return fmt.Errorf("%w; a path in the tree goes after its source, as in `shardfs ls STORE p2/DATASET`", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -118,6 +118,9 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if len(sources) == 0 {
 		return nil, usagef(c, "a SOURCE is needed")
 	}
+	if c.IsSet("where") && (slices.Contains(sources, "==") || slices.Contains(sources, "!=")) {
+		return nil, usagef(c, "put the expression in quotes, as in --where 'charge == 0'")
+	}
 	cacheSize, err := parseCacheSize(c)
 	if err != nil {
 		return nil, err

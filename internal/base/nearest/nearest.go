@@ -40,6 +40,9 @@ func Hint(typed string, known []string) string {
 	return fmt.Sprintf("; did you mean %q?", Name(typed, known))
 }
 
+// IsClose reports whether typed could be a slip for name, rather than another word.
+func IsClose(typed, name string) bool { return 2*distance(fold(typed), fold(name)) <= len(typed) }
+
 // shortlistLength is how many names [Name] compares in a few milliseconds.
 const shortlistLength = 1000
 

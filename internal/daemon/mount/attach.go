@@ -27,7 +27,7 @@ func Attach(point string, opts Options) (int, Mount, error) {
 	}
 	defer unlock()
 	if _, err := At(point); err == nil {
-		return 0, Mount{}, fmt.Errorf("shardfs is already mounted at %s; use `shardfs refresh` or `shardfs unmount` on it", point)
+		return 0, Mount{}, fmt.Errorf("shardfs is already mounted at %s; for other sources or flags, run `shardfs unmount` on it first. `shardfs refresh` rereads the same sources", point)
 	}
 	fd, err := Direct(point, opts)
 	if errors.Is(err, fs.ErrPermission) {

@@ -114,9 +114,9 @@ func (d *destination) checkTier(tier string) (bool, error) {
 	case tier == d.tier && slices.Equal(found.Shards, d.manifest.Shards), tier != d.tier && sameCommand:
 		return true, nil
 	case sameCommand:
-		return false, fmt.Errorf("%s holds a different store: the sources, a list of ids or --shard-size have changed since it was begun; pack into a new folder", dir)
+		return false, fmt.Errorf("%s holds a different store: the sources, a list of ids or --shard-size have changed since it was begun; pack into a new folder, or remove this one", dir)
 	default:
-		return false, fmt.Errorf("%s holds a different store, packed from %q with the selection %q; pack into a new folder", dir, found.Sources, found.Selection)
+		return false, fmt.Errorf("%s holds a different store, packed from %q with the selection %q; pack into a new folder, or remove this one", dir, found.Sources, found.Selection)
 	}
 }
 

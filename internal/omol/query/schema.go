@@ -3,6 +3,7 @@ package query
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
@@ -37,7 +38,18 @@ func (s Schema) Column(name string) (*omol.Column, error) {
 	if known == nil {
 		return nil, errors.New("there is no readable shard to select from")
 	}
-	return nil, Mistakef("there is no column %q%s", name, nearest.Hint(name, known))
+	return nil, unknownColumn(name, known)
+}
+
+func unknownColumn(name string, known []string) error {
+	switch guess := nearest.Name(name, known); {
+	case name == "True" || name == "False":
+		return Mistakef("there is no column %q; write %s", name, strings.ToLower(name))
+	case nearest.IsClose(name, guess):
+		return Mistakef("there is no column %q%s", name, nearest.Hint(name, known))
+	default:
+		return Mistakef("there is no column %q, and the nearest is %q. The columns are the keys of a calculation's scalars.json, and text goes in quotes", name, guess)
+	}
 }
 
 // Columns returns every column of scalars.json that any shard has, except for

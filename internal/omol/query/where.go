@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"log/slog"
+	"regexp"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
@@ -38,9 +39,20 @@ func parse(code string) (*parser.Tree, error) {
 	}
 	parsed, err := parser.Parse(code)
 	if err != nil {
-		return nil, Mistakef("--where: %v", err)
+		return nil, Mistakef("--where: %v%s", err, operatorHint(code))
 	}
 	return parsed, checkNesting(&parsed.Node)
+}
+
+// loneOperator matches the operators of SQL and pandas that are doubled here.
+var loneOperator = regexp.MustCompile(`[^=!<>&|][=&|][^=&|]`)
+
+// operatorHint returns the end of the message for an expression that cannot be parsed.
+func operatorHint(code string) string {
+	if !loneOperator.MatchString(code) {
+		return ""
+	}
+	return "\nCompare with ==, and join conditions with && or ||."
 }
 
 // compile also warns of texts that can never equal what they are compared with.
