@@ -51,10 +51,12 @@ type Options struct {
 	DiskCache int64
 	// StallTimeout is how long a server may send nothing; by default 30 seconds.
 	StallTimeout time.Duration
-	// Log takes warnings, and the shards that are left out because they are
-	// incomplete or damaged. It defaults to [slog.Default].
+	// Log takes warnings. It defaults to [slog.Default].
 	Log *slog.Logger
-	// Strict makes it an error for anything to be left out of the tree.
+	// Lenient leaves out what is incomplete, damaged or unsupported, with a
+	// warning. By default, all that would be short without it gives an error.
+	Lenient bool
+	// Strict makes Open look through the whole tree, and so meet those errors at once.
 	Strict bool
 	// Partial serves shards of which only some arrays were downloaded.
 	Partial bool
@@ -139,7 +141,7 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 
 func (o Options) internal() *catalog.Options {
 	return &catalog.Options{
-		Store: omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Strict: o.Strict,
+		Store: omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Lenient: o.Lenient, Strict: o.Strict,
 		Tier: o.Tier, Only: nilIfEmpty(o.Only), With: o.With,
 		Query:     query.Query{Datasets: nilIfEmpty(o.Datasets), Where: nilIfEmpty(o.Where), Sample: o.Sample, Seed: uint64(o.Seed)},
 		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,

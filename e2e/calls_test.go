@@ -20,7 +20,7 @@ func textFile(t *testing.T, text string) string {
 func TestRepeatedSelectionsAllCount(t *testing.T) {
 	t.Parallel()
 	cmd := command(t, executable, "select", sample("store"), "--ids", "-", "--ids", textFile(t, "Li_0_2\nO2_0_3\n"), "--ids", "-",
-		"--exclude-ids", textFile(t, "O2_0_3"), "--where", `formula not in ["H2O", "HF"]`, "--where", `"O" in elements`)
+		"--exclude-ids", textFile(t, "O2_0_3"), "--where", `formula not in ["H2O", "FH"]`, "--where", `"O" in elements`)
 	cmd.Stdin = strings.NewReader("OH_0_2\nH2O_0_1\n")
 	if got := finish(t, cmd).succeeded(t); got != "p2/radicals/OH_0_2\n" {
 		t.Errorf("selected %q", got)

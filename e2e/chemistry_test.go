@@ -150,7 +150,7 @@ func TestNothingIsScrambled(t *testing.T) {
 	}
 }
 
-func TestVerifyTellsAnotherOrderFromDamage(t *testing.T) {
+func TestVerifyFailsEachCalculationInAnotherOrder(t *testing.T) {
 	sound, other := storetest.Solved(t, "sound", water, 10, basis.ORCA), storetest.Solved(t, "other", water, 10, basis.PySCF)
 	atom := storetest.Solved(t, "atom", []int16{1}, 2, basis.ORCA) // which says nothing of the order
 	virtual := storetest.Solved(t, "virtual", water, 10, basis.ORCA)
@@ -158,18 +158,17 @@ func TestVerifyTellsAnotherOrderFromDamage(t *testing.T) {
 	for name, c := range map[string]struct {
 		stores  []string
 		damaged string
-		warned  bool
 	}{
 		"the samples":          {stores: []string{sample("store")}},
-		"another order":        {stores: []string{writeStore(t, other, atom)}, warned: true},
-		"beside a sound store": {stores: []string{sample("store"), writeStore(t, other)}, warned: true},
+		"another order":        {stores: []string{writeStore(t, other, atom)}, damaged: "other"},
+		"beside a sound store": {stores: []string{sample("store"), writeStore(t, other)}, damaged: "other"},
 		"before a sound one":   {stores: []string{writeStore(t, other, sound)}, damaged: "other"},
 		"after a sound one":    {stores: []string{writeStore(t, sound, other)}, damaged: "other"},
 		"in a virtual orbital": {stores: []string{writeStore(t, virtual)}, damaged: "virtual"},
 	} {
 		r := shardfs(t, append([]string{"verify", "--physics"}, c.stores...)...)
 		isDamaged := strings.Contains(r.stdout, "damaged: p2/d/"+c.damaged+": ") && strings.Contains(r.stdout, " 1 damaged")
-		if want := c.damaged != ""; isDamaged != want || (r.status == 1) != want || strings.Contains(r.stderr, "another basis or order") != c.warned {
+		if want := c.damaged != ""; isDamaged != want || (r.status == 1) != want {
 			t.Errorf("%s: got status %d\n%s%s", name, r.status, r.stdout, r.stderr)
 		}
 	}

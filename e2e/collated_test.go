@@ -129,15 +129,3 @@ func TestAHeldBatchNeverChangesItsMembers(t *testing.T) {
 		t.Errorf("the first batch is now %v", got)
 	}
 }
-
-func TestAStoreThatLacksTheTierOfItsBatchesIsReported(t *testing.T) {
-	t.Parallel()
-	low, high := sample("store/p1"), sample("store/p2")
-	for name, wantWarning := range map[string]bool{"all": true, "other": false} {
-		listed := shardfs(t, "info", "--batch-size", "2", "all="+high, name+"="+low)
-		listed.succeeded(t)
-		if warned := strings.Contains(listed.stderr, "none of the batches") && strings.Contains(listed.stderr, low); warned != wantWarning {
-			t.Errorf("under the name %s, the log is %q", name, listed.stderr)
-		}
-	}
-}

@@ -85,7 +85,7 @@ func TestOnlyALogWithProblemsIsKept(t *testing.T) {
 		if halfWritten {
 			noError(t, os.Remove(filepath.Join(cache, "toy/sentiment/train/meta.json")))
 		}
-		cmd := command(t, executable, "mount", cache, point)
+		cmd := command(t, executable, "mount", "--lenient", cache, point)
 		cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
 		if r := finish(t, cmd); r.status != 0 || r.stdout != "" || strings.Contains(r.stderr, "sentiment/train") != halfWritten {
 			t.Errorf("half-written %v: %+v", halfWritten, r)

@@ -61,9 +61,9 @@ func checkDamage(t *testing.T, store, file string, want map[string]snapshot) {
 			got.mustEqual(t, sound)
 			continue
 		}
-		leftOut := errors.Is(failures["."], syscall.ENOENT)
+		wholeFails := errors.Is(failures["."], syscall.EIO)
 		for path, digest := range sound {
-			if got[path] != digest && !leftOut && !errors.Is(failures[path], syscall.EIO) {
+			if got[path] != digest && !wholeFails && !errors.Is(failures[path], syscall.EIO) {
 				t.Errorf("%s is neither right nor EIO: %v", path, failures[path])
 			}
 		}
@@ -81,7 +81,7 @@ func checkDamage(t *testing.T, store, file string, want map[string]snapshot) {
 
 func TestPhysicsFindsWhatDecodesWithoutError(t *testing.T) {
 	store := copySample(t, "store")
-	if out := shardfs(t, "verify", "--physics", store).succeeded(t); !strings.Contains(out, "9 checked, 0 flagged") {
+	if out := shardfs(t, "verify", "--physics", store).succeeded(t); !strings.Contains(out, "9 checked against their orbitals") {
 		t.Errorf("got %s", out)
 	}
 	if r := shardfs(t, "verify", "--physics", "--tolerance", "1e-9", store); r.status != 1 {

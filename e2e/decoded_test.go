@@ -35,7 +35,9 @@ func decodedFiles(t *testing.T, dir string) (paths []string) {
 
 func TestDecodedFormsEqualWhatXarrayAndAnnDataRead(t *testing.T) {
 	sources, expected := decodedSamples(t)
-	point := mount(t, "--with", "decoded", sources)
+	_, err := os.Stat(mount(t, "--with", "decoded", sources) + "/arrays/sources/calendars/noleap.decoded.npy")
+	wantEIO(t, "an unsupported form", err)
+	point := mount(t, "--lenient", "--with", "decoded", sources)
 	top, want := filepath.Join(point, "arrays/sources"), decodedFiles(t, expected)
 	if got := decodedFiles(t, top); len(want) == 0 || !slices.Equal(got, want) {
 		t.Fatalf("the decoded forms are %q, want %q", got, want)

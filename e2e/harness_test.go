@@ -71,10 +71,15 @@ func buildCommand() *exec.Cmd {
 		return exec.Command("install", *prebuilt, executable)
 	}
 	args := []string{"build", "-o", executable}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if isRaceBuild() {
 		args = append(args, "-race")
 	}
 	return exec.Command("go", append(args, "../cmd/shardfs")...)
+}
+
+func isRaceBuild() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 type result struct {

@@ -24,17 +24,20 @@ func TestAnHDF5FileAppearsUnderArrays(t *testing.T) {
 			t.Errorf("%s is not in %s", want, attributes)
 		}
 	}
-	if left, err := os.ReadDir(filepath.Join(top, "unsupported")); err != nil || len(left) != 0 {
-		t.Errorf("unsupported objects are listed as %v; error %v", left, err)
+	unsupported := []string{"compound.npy", "external.npy", "loop.npy", "outside.npy", "scaleoffset.npy", "virtual.npy"}
+	wantNames(t, top+"/unsupported", unsupported...)
+	for _, name := range unsupported {
+		_, err := os.ReadFile(top + "/unsupported/" + name)
+		wantEIO(t, name, err)
 	}
 	log := daemonLog(t, point)
-	for _, want := range []string{"/a/b/up", "scaleoffset", "virtual datasets", "a link to nothing", "external link"} {
+	for _, want := range []string{"scaleoffset", "virtual datasets", "external link"} {
 		if !strings.Contains(log, want) {
 			t.Errorf("%q is not in the log:\n%s", want, log)
 		}
 	}
 	// What is unsupported is no damage, but verify has not checked it.
-	if got := shardfs(t, "verify", sample("hdf5/structure_latest.h5")); got.status != 1 || !strings.Contains(got.stdout, "0 damaged, 9 left out") {
+	if got := shardfs(t, "verify", sample("hdf5/structure_latest.h5")); got.status != 1 || !strings.Contains(got.stdout, "0 damaged, 6 left out") {
 		t.Errorf("verify gives %+v", got)
 	}
 }

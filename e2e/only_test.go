@@ -53,5 +53,5 @@ func TestOnlyWithCalculationsAndOtherSources(t *testing.T) {
 	}
 	shardfs(t, "cat", "--only", "coords.npy", sample("store"), sample("acts"), "acts/toy/0.npy").succeeded(t)
 	shardfs(t, "ls", "--only", "99.npy", sample("acts")).failed(t, 2, "matches no file")
-	shardfs(t, "ls", "--only", "1.npy,99.npy", sample("acts")).failed(t, 0, "globs=99.npy")
+	shardfs(t, "ls", "--only", "1.npy,99.npy", sample("acts")).failed(t, 2, `"99.npy" in --only`)
 }

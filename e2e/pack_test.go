@@ -138,10 +138,10 @@ func TestUnknownAttributesSurvivePacking(t *testing.T) {
 		noError(t, os.Mkdir(shard+"/overlap", 0o755))
 	}
 	to := t.TempDir()
-	r := shardfs(t, "pack", "--where", `calc_id endsWith "_1"`, "--to", to, store)
-	if r.succeeded(t); strings.Count(r.stderr, "array=overlap") != 1 {
-		t.Errorf("want one warning of the unknown array in:\n%s", r.stderr)
-	}
+	call := []string{"pack", "--where", `calc_id endsWith "_1"`, "--to", to, store}
+	shardfs(t, call...).failed(t, 1, `"overlap"`, "--lenient")
+	wantNames(t, to)
+	shardfs(t, append(call, "--lenient")...).failed(t, 0, "overlap")
 	shards := shardsOf(t, to)
 	if len(shards) != 2 {
 		t.Fatalf("want a shard for each method: %q", shards)
@@ -185,7 +185,7 @@ func TestAKilledPackMountsAndResumes(t *testing.T) {
 			if _, err := os.Stat(to + "/p2"); err != nil {
 				continue
 			}
-			got, failures := takeSnapshot(mount(t, to))
+			got, failures := takeSnapshot(mount(t, "--lenient", to))
 			maps.DeleteFunc(got, func(path string, _ [32]byte) bool { return strings.HasPrefix(path, "tables/") })
 			if len(failures) > 0 || len(got) != len(want)/8*len(shardsOf(t, to)) {
 				t.Fatalf("%d shards have %d files, and these errors: %v", len(shardsOf(t, to)), len(got), failures)
@@ -207,7 +207,7 @@ func TestPartsWriteOneStore(t *testing.T) {
 	noError(t, other.Start())
 	shardfs(t, "pack", smallShards, "--part", "1/3", "--to", to, store).succeeded(t)
 	noError(t, other.Wait())
-	if r := shardfs(t, "verify", to); r.status != 1 || len(shardsOf(t, to)) != 6 || !strings.Contains(r.stdout, "shard_0002_00.zarr, shard_0005_00.zarr") {
+	if r := shardfs(t, "verify", to); r.status != 1 || len(shardsOf(t, to)) != 6 || !strings.Contains(r.stdout, "shard_0002_00.zarr") || !strings.Contains(r.stdout, "2 left out") {
 		t.Errorf("with the shards %q, verify exits with %d: %s", shardsOf(t, to), r.status, r.stdout)
 	}
 	moved := filepath.Join(t.TempDir(), "moved")
@@ -285,7 +285,7 @@ func TestAFullDiskStopsThePack(t *testing.T) {
 	}
 	t.Cleanup(func() { noError(t, unix.Unmount(to, 0)) })
 	shardfs(t, "pack", smallShards, "--to", to, store).failed(t, 1, "full", to)
-	if out := shardfs(t, "verify", to).stdout; len(shardsOf(t, to)) == 0 || !strings.Contains(out, " 0 damaged, 1 left out") {
+	if out := shardfs(t, "verify", to).stdout; len(shardsOf(t, to)) == 0 || !strings.Contains(out, fmt.Sprintf(" 0 damaged, %d left out", 8-len(shardsOf(t, to)))) {
 		t.Errorf("with the shards %q, verify says: %s", shardsOf(t, to), out)
 	}
 	noError(t, unix.Mount("", to, "", unix.MS_REMOUNT, "size=16m"))

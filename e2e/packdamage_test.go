@@ -64,22 +64,31 @@ func TestVerifyFindsAnyDamageToAPackedStore(t *testing.T) {
 	}
 }
 
-func TestVerifyMissesNoShardOfAPackedStore(t *testing.T) {
+func TestAPackedStoreIsHeldToItsManifest(t *testing.T) {
 	store := pack(t, "--shard-size=1KiB", sample("store"))
 	first, second := store+"/p2/radicals/shard_0000_00.zarr", store+"/p2/radicals/shard_0001_00.zarr"
-	noError(t, os.RemoveAll(first))
-	for _, source := range []string{store, store + "/p2", store + "/p2/radicals"} {
-		verifyNames(t, "lacks shard_0000_00.zarr", source)
+	refused := func(cause string, sources ...string) {
+		t.Helper()
+		for _, source := range sources {
+			verifyNames(t, cause, source)
+			shardfs(t, "select", source).failed(t, 1, cause, "--lenient")
+			shardfs(t, "select", "--lenient", source).failed(t, 0, cause)
+		}
 	}
-	shardfs(t, "ls", "--strict", store, "p2/radicals").failed(t, 1, "lacks shard_0000_00.zarr")
+	shardfs(t, "index", store).succeeded(t)
+	noError(t, os.RemoveAll(first))
+	refused("lacks "+first, store, store+"/p2", store+"/p2/radicals")
 	shardfs(t, "verify", store+"/p2/closed_shell", second).succeeded(t)
 
 	finish(t, command(t, "cp", "-a", second, first)).succeeded(t)
-	verifyNames(t, "not of the shard that the manifest lists", store)
-	noError(t, os.Rename(first, store+"/p2/radicals/extra.zarr"))
-	verifyNames(t, "extra.zarr: is not listed", store)
-	noError(t, os.RemoveAll(store+"/p2/radicals"))
-	verifyNames(t, "lacks radicals", store)
+	refused("is not the shard that the manifest lists", store)
+	noError(t, os.Rename(first, store+"/p2/closed_shell/extra.zarr"))
+	refused("extra.zarr: is not listed", store+"/p2/closed_shell")
+	noError(t, errors.Join(os.RemoveAll(store+"/p2/closed_shell/extra.zarr"), os.RemoveAll(store+"/p2/radicals")))
+	refused("lacks "+store+"/p2/radicals", store)
+	shardfs(t, "select", "--dataset", "closed_shell", store).succeeded(t)
+	noError(t, os.Remove(store+"/p2/shardfs-pack.json"))
+	refused("has no shardfs-pack.json", store)
 }
 
 func TestAMountChecksEachBlockOfAPackedStore(t *testing.T) {

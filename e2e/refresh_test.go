@@ -17,7 +17,7 @@ func TestRefreshTakesInNewShards(t *testing.T) {
 	store, aside := copySample(t, "store"), filepath.Join(t.TempDir(), "fock_b")
 	last := filepath.Join(store, "p2/radicals/shard_0000_00.zarr/fock_b")
 	noError(t, os.Rename(last, aside))
-	point := mount(t, store)
+	point := mount(t, "--lenient", store)
 	added := filepath.Join(point, "p2/radicals/OH_0_2/fock_b.npy")
 	if _, err := os.Stat(added); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(daemonLog(t, point), "level=WARN") {
 		t.Errorf("a half-written shard gives %v, and the log:\n%s", err, daemonLog(t, point))

@@ -44,7 +44,7 @@ func TestSelectFeedsRsync(t *testing.T) {
 
 func TestIDsFromStandardInputReachTheDaemon(t *testing.T) {
 	point := mountpoint(t)
-	cmd := command(t, executable, "mount", "--ids", "-", "--only", "coords.npy", "--tier", "p1", sample("store"), point)
+	cmd := command(t, executable, "mount", "--lenient", "--ids", "-", "--only", "coords.npy", "--tier", "p1", sample("store"), point)
 	cmd.Stdin = strings.NewReader("O2_0_3\r\nunobtainium\r\n")
 	finish(t, cmd).failed(t, 0, "unobtainium")
 	if got := snapshotOf(t, point+"/p1"); len(got) != 1 || got["radicals/O2_0_3/coords.npy"] == [32]byte{} {

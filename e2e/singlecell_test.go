@@ -119,12 +119,13 @@ func TestPrepareMakesAnExperimentMountable(t *testing.T) {
 	}
 }
 
-func TestAnEditedSplitIsPointedOut(t *testing.T) {
+func TestAnEditedSplitIsRefused(t *testing.T) {
 	experiment := copySample(t, "replogle")
 	if r := shardfs(t, "ls", experiment, "cells/replogle"); r.status != 0 || r.stderr != "" {
 		t.Fatalf("the sample gives %+v", r)
 	}
 	path := experiment + "/manifests/replogle_v1.json"
 	noError(t, os.WriteFile(path, []byte(strings.Replace(string(contentOf(t, path)), `"seed": `, `"seed": 1`, 1)), 0o644))
-	shardfs(t, "ls", experiment, "cells/replogle").failed(t, 0, "does not fit its sha256")
+	shardfs(t, "ls", experiment, "cells/replogle").failed(t, 1, "does not fit its sha256")
+	shardfs(t, "ls", "--lenient", experiment, "cells/replogle").failed(t, 0, "does not fit its sha256")
 }

@@ -43,7 +43,7 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	j, p, err := startPart(c, operands(c))
+	j, p, err := startPart(c, operands(c), false)
 	if err != nil {
 		return err
 	}

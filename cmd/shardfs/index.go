@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
 )
 
 func indexCommand() *cli.Command {
@@ -39,16 +38,22 @@ func index(c *cli.Context) error {
 	}
 	var shards, calculations int
 	for dataset, err := range j.Store.Datasets(j.Tiers...) {
-		if err == nil { // eachListing reports it
+		if err == nil { // its listing reports the error
 			shards += dataset.ShardCount()
 		}
 	}
 	bar := progress.New("indexing", int64(shards))
 	j.Store.OnShard = func() { bar.Add(1) }
-	err = j.eachListing(func(_ *omol.Dataset, listing *omol.Listing) error {
-		calculations += listing.Len()
-		return j.Store.SaveError()
-	})
+	for chosen, unlisted := range j.Store.Listings(j.Selection, j.Tiers) {
+		if unlisted != nil {
+			j.Log.Fail("cannot index /"+chosen.Dataset.TreePath(), unlisted)
+		} else {
+			calculations += chosen.Listing.Len()
+		}
+		if err = j.Store.SaveError(); err != nil {
+			break
+		}
+	}
 	bar.Finish()
 	if err == nil {
 		_, err = fmt.Printf("indexed %d calculations in %s\n", calculations, j.spec.options.Store.IndexDir)

@@ -23,7 +23,7 @@ var packFilters = []string{"where", "dataset", "ids", "exclude-ids"}
 
 func packCommand() *cli.Command {
 	// A store holds whole calculations, so the flags that choose or add files do not apply.
-	taken := slices.Concat(packFilters, []string{"sample", "seed", "tier", "strict", "cache-size", "disk-cache", "stall-timeout"})
+	taken := slices.Concat(packFilters, []string{"sample", "seed", "tier", "lenient", "strict", "cache-size", "disk-cache", "stall-timeout"})
 	return &cli.Command{
 		Name:      "pack",
 		Usage:     "write chosen calculations as a new store, with checksums",

@@ -23,6 +23,7 @@ type packInput struct {
 
 func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
 	in := &packInput{tier: spec.options.Tier, log: omission.NewLog(stderrLog())}
+	in.log.Lenient = spec.options.Lenient
 	if err := spec.connect(ctx, in.log.Logger); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
 		return nil, fmt.Errorf("%s holds %s, not calculations", opened.Sources[i].Path, opened.Sources[i].Kind)
 	}
 	in.tier, in.log = opened.Tiers[0], opened.Log
-	reader := &pack.StoreReader{Log: in.log.Logger}
+	reader := &pack.StoreReader{Log: in.log}
 	return in, opened.Store.EachListing(opened.Selection, opened.Tiers, func(d *omol.Dataset, listing *omol.Listing) error {
 		if outline != nil && d.Source() == outlineDir {
 			in.datasets = append(in.datasets, outline.Narrow(d, listing))
@@ -82,7 +83,7 @@ func (in *packInput) addExports(sources []catalog.Source) (others []catalog.Sour
 		if err != nil {
 			return nil, err
 		}
-		folder, isExport, err := exported.Open(unzipped.Root, in.log.Logger)
+		folder, isExport, err := exported.Open(unzipped.Root, in.log)
 		if err != nil {
 			return nil, err
 		}

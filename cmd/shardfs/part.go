@@ -64,12 +64,14 @@ func slurmPart() (plan.Part, error) {
 
 // startPart opens the sources and plans the work that --part asks for. With a
 // selection, that is what it chooses and nothing else.
-func startPart(c *cli.Context, sources []string) (*job, *plan.Plan, error) {
+func startPart(c *cli.Context, sources []string, alwaysLenient bool) (*job, *plan.Plan, error) {
 	part, err := parsePart(c)
 	if err != nil {
 		return nil, nil, err
 	}
-	j, err := startJob(c, sources, func(opts *catalog.Options) { opts.ChosenOnly = opts.Selects() })
+	j, err := startJob(c, sources, func(opts *catalog.Options) {
+		opts.ChosenOnly, opts.Lenient = opts.Selects(), opts.Lenient || alwaysLenient
+	})
 	if err != nil {
 		return nil, nil, err
 	}

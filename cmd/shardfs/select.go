@@ -69,7 +69,7 @@ func printPaths(j *job) error {
 	out := bufio.NewWriter(os.Stdout)
 	printFile := func(at string, node views.Node, err error) error {
 		if err != nil {
-			return j.Log.LeaveOut("a file", fmt.Errorf("%s: %w", at, err))
+			return j.Log.LeaveOut("this file", fmt.Errorf("%s: %w", at, err))
 		}
 		if _, ok := node.(views.File); ok {
 			_, err = fmt.Fprintln(out, at)

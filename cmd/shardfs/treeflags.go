@@ -37,7 +37,8 @@ func treeFlags() []cli.Flag {
 
 		&cli.StringFlag{Category: finding, Name: "kind", Usage: "take each source for a `KIND`: " + strings.Join(catalog.Kinds(), ", ")},
 		&cli.BoolFlag{Category: finding, Name: "partial", Usage: "serve shards of which only some arrays were downloaded"},
-		&cli.BoolFlag{Category: finding, Name: "strict", Usage: "fail rather than leave out anything that is incomplete, damaged or unsupported"},
+		&cli.BoolFlag{Category: finding, Name: "lenient", Usage: "warn and go on without what is incomplete, damaged, unsupported or unknown, rather than fail"},
+		&cli.BoolFlag{Category: finding, Name: "strict", Usage: "look through the whole tree before serving any of it, so that a job fails at its start"},
 
 		&cli.StringSliceFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements' (if repeated, all must hold)"},
 		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME` (repeatable, or comma-separated)"},
@@ -126,12 +127,13 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		return nil, err
 	}
 	spec := &treeSpec{scoped: scopedFlags(c), cache: cache.New(cacheSize), options: catalog.Options{
-		Store:  omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: c.Bool("partial")},
-		Kind:   c.String("kind"),
-		Strict: c.Bool("strict"),
-		Tier:   c.String("tier"),
-		Only:   commaList(c, "only"),
-		With:   commaList(c, "with"),
+		Store:   omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: c.Bool("partial")},
+		Kind:    c.String("kind"),
+		Lenient: c.Bool("lenient"),
+		Strict:  c.Bool("strict"),
+		Tier:    c.String("tier"),
+		Only:    commaList(c, "only"),
+		With:    commaList(c, "with"),
 
 		TargetStd: c.Float64("target-std"),
 		AllRoles:  c.Bool("all-roles"),

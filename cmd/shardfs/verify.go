@@ -15,6 +15,8 @@ import (
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/job/verify"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -33,7 +35,7 @@ Examples:
   shardfs verify /lustre/omol
   shardfs verify --physics --part slurm /lustre/omol`,
 		Flags: append(treeFlags(),
-			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, and that the orbitals are orthonormal"},
+			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, that the orbitals are orthonormal, and that a Fock matrix without them is in ORCA's order"},
 			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
 			partFlag()),
 		Action: verifyAll,
@@ -90,7 +92,8 @@ func verifyAll(c *cli.Context) error {
 }
 
 func (v *verification) readSources(c *cli.Context, sources []string) error {
-	j, p, err := startPart(c, sources)
+	// Leaving out what is faulty lets it read the rest. It fails for each such omission.
+	j, p, err := startPart(c, sources, true)
 	if err != nil {
 		return err
 	}
@@ -105,7 +108,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	}
 	var physics *verify.Physics
 	if c.Bool("physics") {
-		physics = &verify.Physics{Tolerance: c.Float64("tolerance"), Log: j.Log.Logger}
+		physics = &verify.Physics{Tolerance: c.Float64("tolerance")}
 	}
 	totals, err := verify.Run(p, physics, os.Stdout)
 	if err != nil {
@@ -113,17 +116,25 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	}
 	totals.Damaged += damagedFiles
 	// A shard that has lost its last file looks just like one that is being written.
-	v.add(totals, j.Log.Causes())
+	v.add(totals, slices.DeleteFunc(j.Log.Causes(), func(cause error) bool { return c.Bool("lenient") && errors.Is(cause, omission.ErrUnmet) }))
 	if physics != nil {
-		fmt.Printf("physics: %d checked, %d flagged not mo_ok, %d without a Fock matrix or orbitals\n",
-			physics.Checked.Load(), physics.NotOK.Load(), physics.Unchecked.Load())
-		fmt.Printf("overlap: %d with orthonormal orbitals\n", physics.Orthonormal.Load())
+		fmt.Printf("physics: %d checked against their orbitals, %d for their order alone, %d unchecked\n",
+			physics.ByOrbitals.Load(), physics.ByOrder.Load(), physics.Unchecked.Load())
 	}
-	if totals.Damaged > 0 || len(j.Log.Causes()) > 0 {
+	if v.Damaged > 0 || len(v.leftOut) > 0 {
 		return nil // the verification fails anyway, and with the better reason
 	}
-	return j.refuseNothing(totals.Files > 0)
+	if err := j.refuseNothing(totals.Files > 0); err != nil {
+		return err
+	}
+	// One part of many may get no calculation with matrices, and then passes.
+	if physics != nil && physics.ByOrbitals.Load()+physics.ByOrder.Load() == 0 && (p.Part.Count == 1 || !j.hasMatrices() || physics.HadMatrices.Load()) {
+		return errors.New("--physics could check no calculation: it needs orbitals, or the Fock matrix of several atoms")
+	}
+	return nil
 }
+
+func (j *job) hasMatrices() bool { return slices.Contains(j.Tiers, omol.Tiers[1]) }
 
 // hasExportedLayers tells an export of activations from a cache. It holds the
 // files of one, but reading those would check none of the layers beside them.

@@ -120,26 +120,27 @@ func TestPartialServesWhatWasDownloaded(t *testing.T) {
 		}
 		selecting := partial
 		selecting.Query = query.Query{Where: []string{"!is_uhf"}}
-		wantError(t, errors.Join(mustOpen(t, dir, selecting).Log.Causes()...), "flags: was not downloaded")
+		wantError(t, read(mustOpen(t, dir, selecting).Root).failures["p2/radicals"], "flags: was not downloaded")
 	}
 }
 
-func TestStrictRefusesEveryOmission(t *testing.T) {
+func TestAnOmissionIsAnErrorUnlessLenient(t *testing.T) {
 	for name, c := range map[string]struct{ remove, cause string }{
 		"store":                    {shard + "fock_b", "--partial"},
 		"acts":                     {"/toy/sentiment/train/meta.json", "meta.json"},
-		"training.zarr":            {"/y/zarr.json", "has no metadata"},
+		"training.zarr":            {"/y/zarr.json", "has no zarr.json"},
 		"hdf5/structure_latest.h5": {"", "unsupported"},
 	} {
 		dir := copyTo(t, name, t.TempDir()+"/"+name)
 		if c.remove != "" {
 			must(t, os.RemoveAll(dir+c.remove))
 		}
-		lenient := mustOpen(t, dir, Options{})
+		wantError(t, errors.Join(slices.Collect(maps.Values(read(mustOpen(t, dir, Options{}).Root).failures))...), "--lenient", c.cause)
+		lenient := mustOpen(t, dir, Options{Lenient: true})
 		if got := read(lenient.Root); len(got.failures) > 0 || len(lenient.Log.Causes()) == 0 || lenient.Log.Err() != nil {
 			t.Errorf("%s: got %v, and the omissions %v", name, got.failures, lenient.Log.Causes())
 		}
 		_, err := open(t, dir, Options{Strict: true})
-		wantError(t, err, "--strict", c.cause)
+		wantError(t, err, "--lenient", c.cause)
 	}
 }

@@ -37,9 +37,6 @@ func (c *Catalog) withBatches(whole *tree.View) (*tree.View, error) {
 		if name != store.Name {
 			c.Log.Warn("renamed the batches of a store, since their name is taken; NAME=PATH sets another", "source", store.Sources[0].String(), "name", name)
 		}
-		for _, top := range store.LeftOut(c.Store, c.Tiers) {
-			c.Log.Warn("a store is in none of the batches of its name, since it lacks their tier; NAME=PATH gives it its own", "source", top.String(), "name", name)
-		}
 		c.stores[i].Name, taken["batches/"+name] = name, true
 	}
 	cut, err := batches.OfCalculations(c.Store, c.calcOptions(), c.stores, c.opts.Batches)

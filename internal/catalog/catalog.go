@@ -11,6 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -23,7 +24,9 @@ type Options struct {
 	Store omol.Options
 	// Kind is the one kind that all sources are taken for, or empty.
 	Kind string
-	// Strict makes it an error for anything to be left out.
+	// Lenient leaves out, with a warning, what would otherwise be an error.
+	Lenient bool
+	// Strict looks through the whole tree before any of it is served.
 	Strict bool
 
 	// Tier is the one tier of calculations to serve. If it is empty, that is
@@ -79,7 +82,7 @@ func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error
 		return nil, err
 	}
 	log := omission.NewLog(logger)
-	log.Strict = opts.Strict
+	log.Lenient = opts.Lenient
 	c := &Catalog{Log: log, Store: omol.NewStore(log, opts.Store), opts: opts}
 	for _, s := range sources {
 		if err := c.add(s, allowed); err != nil {
@@ -107,6 +110,11 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 	}
 	if err := found.inZip.ReportSkipped(c.Log); err != nil {
 		return err
+	}
+	if found.passedOver != nil {
+		if err := c.Log.LeaveOut("the rest", omission.Unmet(found.passedOver)); err != nil {
+			return err
+		}
 	}
 	if s.Kind = found.kind.name; found.depth > 0 && !s.named {
 		s.Name = defaultName(found.top.String())
@@ -146,13 +154,41 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	default:
 		c.Tiers = all
 	}
-	if c.Selection, err = opts.Query.Select(c.Store, c.Tiers, c.Log); err != nil {
+	scope, err := c.scope()
+	if err != nil {
+		return nil, err
+	}
+	if c.Selection, err = opts.Query.Select(c.Store, scope, c.Log); err != nil {
 		return nil, err
 	}
 	if view, err = calcs.New(c.Log, c.Store, c.calcOptions()); err != nil || opts.Batches.Size == 0 {
 		return view, err
 	}
 	return c.withBatches(view)
+}
+
+// scope returns the tiers to select from. It refuses a source that would add
+// nothing to a command or to batches, because they use a tier that it lacks.
+func (c *Catalog) scope() (query.Scope, error) {
+	scope, highest := query.Scope{Tiers: c.Tiers}, c.Tiers[len(c.Tiers)-1]
+	isOneTier := c.opts.OneTier || c.opts.ChosenOnly
+	if c.opts.Tier != "" || !isOneTier && c.opts.Batches.Size == 0 {
+		return scope, nil
+	}
+	scope.Needed = highest
+	for _, store := range c.stores {
+		lower := slices.DeleteFunc(slices.Clone(store.Sources), func(top source.Path) bool { return c.Store.Tier(highest).HasFolderIn(top.Source()) })
+		if !isOneTier && len(lower) == len(store.Sources) { // its batches are of its own tier
+			scope.Needed = ""
+			continue
+		}
+		for _, top := range lower {
+			if err := c.Log.LeaveOut("it", query.OnlyInTier("all of "+top.String(), omol.Tiers[0], highest)); err != nil {
+				return scope, err
+			}
+		}
+	}
+	return scope, nil
 }
 
 func (c *Catalog) calcOptions() calcs.Options {

@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/source/survey"
@@ -11,7 +12,7 @@ import (
 // widen gives a folder more subfolders than a search looks at.
 func widen(t *testing.T, dir string) {
 	for i := range survey.MaxFolders + 100 {
-		must(t, os.MkdirAll(fmt.Sprintf("%s/t%04d", dir, i), 0o755))
+		writeFile(t, fmt.Sprintf("%s/t%04d/notes", dir, i), "")
 	}
 }
 
@@ -28,8 +29,35 @@ func TestThousandsOfFoldersDoNotHideWhatIsBelowThem(t *testing.T) {
 
 	must(t, os.Rename(dir+"/toy/t0001", dir+"/toy/z"))
 	copyTo(t, "training.zarr", dir+"/x.zarr")
-	_, err := open(t, dir, Options{Strict: true})
-	wantError(t, err, "runs/toy", "first 2000 folders")
+	deep := strings.Repeat("/d", 2*survey.MaxDepth)
+	copyTo(t, "training.zarr", dir+deep+"/x.zarr")
+	got := read(mustOpen(t, dir, Options{Strict: true}).Root)
+	for _, past := range []string{"/toy/z", deep} {
+		if got.contents["arrays/runs"+past+"/x.zarr/X.npy"] == "" {
+			t.Errorf("the array past the search, in %s, is not served: %v", past, got.failures)
+		}
+	}
+}
+
+func TestAFolderThatMayHoldASecondSourceIsRefused(t *testing.T) {
+	for cause, add := range map[string]func(dir string){
+		"cells.h5 (arrays)":   func(dir string) { copyTo(t, "columns.h5ad", dir+"/results/cells.h5") },
+		"scgpt.h5 (features)": func(dir string) { copyTo(t, "scgpt.h5", dir+"/scgpt.h5") },
+		"more.zip":            func(dir string) { zipTo(t, dir+"/more.zip", sample("acts"), "") },
+		"which is missing":    func(dir string) { must(t, os.Symlink("nowhere", dir+"/more")) },
+		"a search ends at":    func(dir string) { copyTo(t, "acts", dir+strings.Repeat("/d", survey.MaxDepth+1)) },
+	} {
+		dir := t.TempDir()
+		copyTo(t, "store", dir+"/store")
+		zipTo(t, dir+"/store.zip", sample("store/p1"), "") // what it was unpacked from is no second source
+		mustOpen(t, dir, Options{})
+		add(dir)
+		_, err := open(t, dir, Options{})
+		wantError(t, err, cause, "--lenient")
+		if c := mustOpen(t, dir, Options{Lenient: true}); c.Sources[0].Name != "store" || c.Log.Err() != nil {
+			t.Errorf("%s: under lenient, got %v and %v", cause, c.Sources, c.Log.Err())
+		}
+	}
 }
 
 func TestSnapshotsAndBlobsAloneAreNoHuggingFaceCache(t *testing.T) {

@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/calcs"
 )
@@ -16,7 +18,7 @@ type choice struct {
 }
 
 // choose decides which views are served. It refuses globs that leave nothing,
-// and warns of each that is idle, which means that it matches no file.
+// and each that is idle, which means that it matches no file.
 func (c *Catalog) choose() (choice, error) {
 	chosen := choice{calcs: c.calcs != nil, filtered: make(map[*tree.View]bool)}
 	only := c.opts.Only
@@ -48,8 +50,13 @@ func (c *Catalog) choose() (choice, error) {
 		case !c.opts.ChosenOnly && (only == nil || chosen.calcs):
 			// Globs that are all about calculations say nothing about this source.
 			chosen.filtered[view] = false
+		case only != nil:
+			c.Log.Warn("--only matches no file of a source", "source", c.Sources[i].Path)
 		default:
-			c.Log.Warn("the selection chooses nothing of a source, which is left out", "source", c.Sources[i].Path)
+			cause := fmt.Errorf("%s holds no calculations, so the selection chooses nothing of it. Pick its files with --only, or give it a command of its own", c.Sources[i].Path)
+			if err := c.Log.LeaveOut("it", omission.Unmet(cause)); err != nil {
+				return chosen, err
+			}
 		}
 	}
 	return chosen, c.reportIdle(idle, chosen)
@@ -64,10 +71,12 @@ func (c *Catalog) reportIdle(idle []string, chosen choice) error {
 		return query.Mistakef("--only %q matches no file of a calculation in /%s; globs look like fock_*.npy or atoms/*, and those such as density_*.npy or pyscf/* need --with",
 			strings.Join(c.opts.Only, ","), strings.Join(c.Tiers, " or /"))
 	default:
-		c.Log.Warn("a glob of --only matches no file", "globs", globs)
+		if err := c.Log.LeaveOut("it", omission.Unmet(query.Mistakef("%q in --only matches no file. Correct it, or add the --with that it needs", globs))); err != nil {
+			return err
+		}
 	}
 	if c.calcs != nil && !chosen.calcs {
-		c.Log.Warn("--only matches no file of a calculation, so calculations are left out")
+		c.Log.Warn("--only matches no file of a calculation")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/internal/source/zip"
 	"github.com/shardfs/shardfs/views/arrays"
 )
 
@@ -20,10 +22,13 @@ var ErrUnrecognised = errors.New("is no known source")
 
 // A finding is a source and its kind. Its top may be a file.
 type finding struct {
-	kind  *kind
-	top   *survey.Folder
-	depth int // below what the user has named
-	inZip Unzipped
+	kind    *kind
+	top     *survey.Folder
+	depth   int // below what the user has named
+	inZip   Unzipped
+	zipFile source.Path // that top lies in, if any
+	// passedOver says what else the folder that the user has named holds or may hold.
+	passedOver error
 }
 
 // recognise returns the one source of some kinds that root is or holds.
@@ -73,7 +78,7 @@ func recogniseZip(file source.Path, kinds []*kind) (finding, error) {
 		return finding{}, err
 	}
 	found, err := recognise(unzipped.Root, kinds)
-	found.inZip = unzipped
+	found.inZip, found.zipFile = unzipped, file
 	return found, err
 }
 
@@ -140,7 +145,11 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	case source.IsTemporary(unread):
 		return finding{}, fmt.Errorf("cannot tell what %s holds: %w", top, unread)
 	case len(found) == 1 && found[0].depth <= maxLevels:
-		return found[0], found[0].read()
+		one := found[0]
+		if one.passedOver == nil {
+			one.passedOver, err = passedOver(top, one, kinds, unread)
+		}
+		return one, cmp.Or(err, one.read())
 	case len(found) == 1:
 		return finding{}, unrecognised(top.Path, kinds, fmt.Sprintf("%s (%s), which is more than %d levels down; name that", found[0].top, found[0].kind.name, maxLevels))
 	case unread != nil:
@@ -149,11 +158,38 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
 }
 
+// passedOver returns why top may hold more than the one source that was found in
+// it, or nil. unread is why some of its folders could not be searched.
+func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
+	one.top.Claim()
+	others, err := findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
+	if err != nil {
+		return nil, err
+	}
+	zipped, err := findFiles(top, kinds, func(f *survey.Folder) []source.Path {
+		// People keep a download beside what they have unpacked from it.
+		return slices.DeleteFunc(zipFiles(f), func(file source.Path) bool {
+			return file == one.zipFile || f.Subfolder(zip.TrimExtension(file.Base())) != nil
+		})
+	}, recogniseZip)
+	if source.IsTemporary(err) {
+		return nil, err
+	}
+	others = slices.DeleteFunc(append(others, zipped...), func(f finding) bool { return f.top.Path == one.top.Path })
+	switch unread = cmp.Or(unread, err); {
+	case len(others) > 0:
+		return fmt.Errorf("%s holds %s (%s), but also %s (%s). Name the ones that you want", top, one.top, one.kind.name, others[0].top, others[0].kind.name), nil
+	case unread != nil:
+		return fmt.Errorf("%s holds %s, and perhaps more: %w. Name the source itself", top, one.top, unread), nil
+	case top.WasSkimmed():
+		return fmt.Errorf("%s holds %s, and perhaps more, since a search ends at %d folders or %d levels. Name the source itself", top, one.top, survey.MaxFolders, survey.MaxDepth), nil
+	}
+	return nil, nil //nolint:nilnil // there is nothing else
+}
+
 // isInFolderOfArrays reports whether a file makes the folder that the user has
 // named one of arrays. A file of any other kind is a source of its own.
-func (f finding) isInFolderOfArrays() bool {
-	return f.kind.name == "arrays" && f.depth <= arrays.MaxSearchDepth+1
-}
+func (f finding) isInFolderOfArrays() bool { return f.kind.name == "arrays" }
 
 // withoutRepeats drops the findings that are an earlier one by another name, as
 // a link called "latest" is.

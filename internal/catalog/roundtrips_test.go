@@ -20,7 +20,7 @@ import (
 
 func packed(t *testing.T, store string) string {
 	c, to := mustOpen(t, store, Options{}), t.TempDir()+"/packed"
-	reader := &pack.StoreReader{Log: c.Log.Logger}
+	reader := &pack.StoreReader{Log: c.Log}
 	var datasets []*pack.Dataset
 	must(t, c.Store.EachListing(nil, c.Tiers, func(d *omol.Dataset, listing *omol.Listing) error {
 		datasets = append(datasets, reader.Dataset(d, listing))

@@ -70,11 +70,11 @@ func TestAZipFileIsTheFolderThatItHolds(t *testing.T) {
 
 func TestEntriesThatLeadOutAreLeftOut(t *testing.T) {
 	path := zipTo(t, t.TempDir()+"/training.zip", sample("training.zarr"), "", "../X/zarr.json")
-	c := mustOpen(t, path, Options{})
+	c := mustOpen(t, path, Options{Lenient: true})
 	wantSame(t, read(c.Root), read(mustOpen(t, sample("training.zarr"), Options{}).Root))
 	wantError(t, errors.Join(c.Log.Causes()...), `"../X/zarr.json"`, "leads out")
-	_, err := open(t, path, Options{Strict: true})
-	wantError(t, err, "--strict", "leads out")
+	_, err := open(t, path, Options{})
+	wantError(t, err, "--lenient", "leads out")
 }
 
 func TestANewTreeTakesAChangedZipFileIn(t *testing.T) {

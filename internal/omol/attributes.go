@@ -24,6 +24,17 @@ type attributes struct {
 	schema
 	Count   int      `json:"n_calc"`
 	CalcIDs []string `json:"calc_id"`
+	// Mark takes the place of the schema's Pack, which lacks the shard's own id.
+	Mark *manifest.Mark `json:"shardfs"`
+}
+
+// readAttributesOf returns the attributes of the shard at dir.
+func readAttributesOf(dir source.Path) (*attributes, groupFile, error) {
+	attrs, file, err := readGroup[attributes](dir)
+	if err == nil && attrs.Mark != nil {
+		attrs.Pack = &packMark{attrs.Mark.Format}
+	}
+	return attrs, file, err
 }
 
 // A schema is the part of the attributes that many shards have in common.

@@ -138,9 +138,13 @@ func (s *Shard) arrayStore(a *packed) zarrv3.Store {
 	return zarrv3.StoreOf(func(key string) (*source.File, error) { return s.openFile(a, key) })
 }
 
-// verifyFiles reads every byte of a packed shard, and returns an error for each
-// file that is not as it was written. It spares arrays that were not downloaded.
-func (s *Shard) verifyFiles() (faults []error) {
+// VerifyFiles reads every byte of a packed shard, and returns an error for each
+// file that is not as it was written. It spares arrays that were not downloaded,
+// and reads nothing of a shard that was not packed.
+func (s *Shard) VerifyFiles() (faults []error) {
+	if !s.Layout.hasChecksums() {
+		return nil
+	}
 	list, err := s.checksums()
 	if err != nil {
 		return []error{err}

@@ -96,7 +96,24 @@ type Values struct {
 	Ints   []int64    // Int, and Flag as 0 or 1
 	Texts  []string   // Text
 	Lists  [][]string // Words
+
+	// absent is set if the shard lacks the column, and signed if -1 is a value of it.
+	absent, signed bool
 }
+
+// IsMissing reports whether calculation i has no value of an Int or Float column.
+func (v *Values) IsMissing(i int) bool {
+	switch v.Kind {
+	case Int:
+		return v.absent || !v.signed && v.Ints[i] == MissingInt
+	case Float:
+		return math.IsNaN(v.Floats[i])
+	}
+	return false
+}
+
+// IsSigned reports whether -1 is a value of an Int column, rather than [MissingInt].
+func (c *Column) IsSigned() bool { return c.Name == "charge" }
 
 // At returns value i, of the type that its Kind stands for.
 func (v *Values) At(i int) any {
@@ -118,7 +135,7 @@ func (v *Values) At(i int) any {
 
 // Missing returns count missing values of the column's kind.
 func (c *Column) Missing(count int) Values {
-	v := Values{Kind: c.Kind, Width: c.Width}
+	v := Values{Kind: c.Kind, Width: c.Width, absent: true}
 	switch c.Kind {
 	case Float, Vector:
 		v.Floats = repeated(math.NaN(), count*c.Width)
@@ -212,7 +229,7 @@ func (r *rowReader) read(stored *packed) error {
 
 // decode returns the values that a column's stored numbers stand for.
 func (c *Column) decode(raw []byte, dtype npy.DType) Values {
-	v := Values{Kind: c.Kind, Width: c.Width}
+	v := Values{Kind: c.Kind, Width: c.Width, signed: c.IsSigned()}
 	switch c.Kind {
 	case Int:
 		v.Ints = array.Convert[int64](raw, dtype)

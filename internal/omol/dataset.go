@@ -1,9 +1,12 @@
 package omol
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,10 +14,13 @@ import (
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 const (
 	shardSuffix = ".zarr"
+	// firstArray is the one that the writer writes first.
+	firstArray = "scalar_f8"
 	// maxDepth is how deep datasets may nest.
 	maxDepth = 32
 )
@@ -27,7 +33,9 @@ type Dataset struct {
 	store    *Store
 	folders  []folder
 	contents func() (*contents, error)
-	listing  func() (*Listing, error)
+	// available is the result of the first look at the shards, and whole that of
+	// the first which found no fault.
+	available, whole func() (*Listing, error)
 }
 
 // A folder is what one source adds to a Dataset.
@@ -38,6 +46,7 @@ type folder struct {
 	lineage []source.Info // of dir and the folders above it, to notice cycles of links
 
 	promised    *promise // by the manifest of a packed store
+	hasManifest bool     // its tier has one, which need not list this folder
 	mayBePacked bool     // it is worth looking for a manifest
 	inWholeTier bool     // the source has the whole tier, and so its manifest if there is one
 }
@@ -50,7 +59,7 @@ type contents struct {
 
 func newDataset(store *Store, tier, path string, folders []folder) *Dataset {
 	d := &Dataset{Tier: tier, Path: path, store: store, folders: folders}
-	d.contents, d.listing = parallel.Once(d.list), parallel.Once(d.index)
+	d.contents, d.available, d.whole = parallel.Once(d.list), parallel.Once(d.index), parallel.Once(d.indexWhole)
 	return d
 }
 
@@ -88,8 +97,13 @@ func (d *Dataset) ShardCount() int {
 	return len(c.shards)
 }
 
-// Listing returns all calculations of d. The first call indexes the dataset.
-func (d *Dataset) Listing() (*Listing, error) { return d.listing() }
+// Listing returns all calculations of d, or fails if some shard is incomplete or
+// damaged and may not be left out. The first call indexes the dataset.
+func (d *Dataset) Listing() (*Listing, error) { return d.whole() }
+
+// Available is Listing for those who look for a name or a column. Where that
+// fails because of some shards, this returns the others with a [Listing.Fault].
+func (d *Dataset) Available() (*Listing, error) { return d.available() }
 
 // Source returns the path of the source that the dataset's shards come from.
 func (d *Dataset) Source() string {
@@ -178,17 +192,21 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 		return []source.Path{f.dir}, nil
 	}
 	entries, err := f.dir.List()
+	if errors.Is(err, fs.ErrNotExist) && f.promised != nil {
+		return nil, d.store.log.LeaveOut("this dataset", lostPart(f.dir))
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := d.store.missPromised(f, entries); err != nil {
-		return nil, err
+	if cause := f.whyNoDataset(entries); cause != nil {
+		return nil, d.store.log.LeaveOut("this folder", cause)
 	}
+	entries = f.withPromised(entries)
 	var folders []source.Entry
 	for _, entry := range entries {
 		switch {
 		case source.IsLitter(entry.Name):
-		case strings.HasSuffix(entry.Name, shardSuffix): // if it is no folder, indexing says so
+		case strings.HasSuffix(entry.Name, shardSuffix), isArchivedShard(entry, entries): // if it is no folder, indexing says so
 			shards = append(shards, f.dir.Join(entry.Name))
 		case entry.IsDir || entry.Err != nil:
 			folders = append(folders, entry)
@@ -201,31 +219,54 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 		return err
 	})
 	for i := 0; i < len(folders) && err == nil; i++ {
-		err = d.addSubfolder(f, folders[i], nested)
+		d.addSubfolder(f, folders[i], nested)
 	}
 	return shards, err
 }
 
-func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[string][]folder) error {
-	log, dir := d.store.log, parent.dir.Join(entry.Name)
+// whyNoDataset returns what shows that a folder cannot be served as a dataset, or nil.
+func (f folder) whyNoDataset(entries []source.Entry) error {
 	switch {
-	case source.IsTemporary(entry.Err):
-		// A link that cannot be followed now may lead to a dataset. It is listed as
-		// one, and fails for as long as the link does, without harming the others.
-		entry.ModTime = d.ModTime()
-	case entry.Err != nil:
-		return log.LeaveOut("what may be a dataset", entry.Err)
-	case slices.ContainsFunc(parent.lineage, entry.SameFolder):
-		log.Warn("passed over a link to a folder above it", "path", dir.String())
-		return nil
+	case len(entries) == 0 && f.promised == nil: // a copy makes folders before it fills them
+		return fmt.Errorf("%s %w: it is empty. Let its copy finish, mount its filesystem, or remove it", f.dir, omission.ErrIncomplete)
+	case hasEntry(entries, metadataName) && hasEntry(entries, firstArray):
+		return fmt.Errorf("%s: a shard whose name does not end in %s is an %w; rename it", f.dir, shardSuffix, errors.ErrUnsupported)
+	case len(f.lineage) > maxDepth+1:
+		return fmt.Errorf("%s: is nested too deeply: the limit is %d folders", f.dir, maxDepth)
 	}
-	if len(parent.lineage) > maxDepth {
-		return log.LeaveOut("a folder", fmt.Errorf("%s: is nested too deeply: the limit is %d folders", dir, maxDepth))
+	return nil
+}
+
+func hasEntry(sorted []source.Entry, name string) bool {
+	_, found := slices.BinarySearchFunc(sorted, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) })
+	return found
+}
+
+var archivedShard = regexp.MustCompile(`^(.*\.zarr)\.(zip|tar|tar\.\w+|tgz)$`)
+
+// isArchivedShard reports whether an entry is an archive that holds a shard, and
+// has not been unpacked among its neighbours.
+func isArchivedShard(entry source.Entry, neighbours []source.Entry) bool {
+	match := archivedShard.FindStringSubmatch(entry.Name)
+	return match != nil && !hasEntry(neighbours, match[1])
+}
+
+func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[string][]folder) {
+	dir := parent.dir.Join(entry.Name)
+	switch {
+	case entry.Err != nil:
+		// What cannot be followed now may lead to a dataset. It is listed as one, and
+		// fails for as long as it cannot, without harming the others.
+		if d.store.log.LeaveOut("what may be a dataset", entry.Err) == nil {
+			return
+		}
+		entry.ModTime = d.ModTime()
+	case slices.ContainsFunc(parent.lineage, entry.SameFolder): // all that is in it is served above
+		return
 	}
 	name := filename.Of(entry.Name)
 	nested[name] = append(nested[name], folder{
 		dir: dir, lineage: append(slices.Clip(parent.lineage), entry.Info),
-		promised: parent.promised.at(entry.Name), inWholeTier: parent.inWholeTier,
+		promised: parent.promised.at(entry.Name), hasManifest: parent.hasManifest, inWholeTier: parent.inWholeTier,
 	})
-	return nil
 }

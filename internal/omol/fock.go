@@ -1,6 +1,8 @@
 package omol
 
 import (
+	"math"
+
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/omol/matrix"
 )
@@ -9,21 +11,40 @@ import (
 // dividing by 1e6 differ in the last bit, and the reference reader multiplies.
 const MicroHartree = 1e-6
 
-// Fock returns the symmetric Fock matrix of a spin, in Hartree.
-func (c Calc) Fock(spin *Spin) (Array, error) {
+// triangle returns where a spin's Fock matrix is stored.
+func (c Calc) triangle(spin *Spin) (square, error) {
 	q, err := c.square(spin.Fock)
 	if want := q.nbas * (q.nbas + 1) / 2; err == nil && q.count != want {
 		err = c.Shard.Damaged(spin.Fock.Name, "row %d has %d elements, but the triangle of nbas %d has %d", c.Row, q.count, q.nbas, want)
 	}
 	if err != nil {
-		return Array{}, c.Shard.UnlessRewritten(err)
+		return q, c.Shard.UnlessRewritten(err)
+	}
+	return q, nil
+}
+
+// readSymmetric fills parts of a matrix in one pass over its triangle.
+func (q square) readSymmetric(parts ...matrix.SymmetricPart) error {
+	first, end := math.MaxInt, 0
+	for i := range parts {
+		from, to := parts[i].Needs()
+		first, end = min(first, from), max(end, to)
+	}
+	return q.array.Visit(q.first+int64(first), int64(end-first), func(at int64, piece []byte) {
+		for i := range parts {
+			parts[i].Take(array.As[int32](piece), int(at-q.first))
+		}
+	})
+}
+
+// Fock returns the symmetric Fock matrix of a spin, in Hartree.
+func (c Calc) Fock(spin *Spin) (Array, error) {
+	q, err := c.triangle(spin)
+	if err != nil {
+		return Array{}, err
 	}
 	fock, err := c.checkedArray(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
-		part := matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), MicroHartree)
-		from, to := part.Needs()
-		return q.array.Visit(q.first+int64(from), int64(to-from), func(at int64, piece []byte) {
-			part.Take(array.As[int32](piece), int(at-q.first))
-		})
+		return q.readSymmetric(matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), MicroHartree))
 	})
 	fock.WorkingSet = 4 * q.count
 	fock.Prefetch = func(stop <-chan struct{}) error { return q.array.Prefetch(q.first, q.count, stop) }

@@ -3,12 +3,15 @@ package omol
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
@@ -37,6 +40,7 @@ func (f fixture) shard(i int) string {
 func (f fixture) open() (*Listing, *source.Source, *sourcetest.Log) {
 	f.t.Helper()
 	top, log := sourcetest.Survey(f.t, sourcetest.Open(f.t, f.root, 64<<20)), sourcetest.NewLog()
+	log.Lenient = true
 	store := NewStore(log.Log, Options{IndexDir: f.indexDir})
 	must(f.t, store.Add(top))
 	datasets, err := store.Tier("p2").Children()
@@ -116,6 +120,24 @@ func TestTheSavedIndexFollowsTheShards(t *testing.T) {
 
 	must(t, os.RemoveAll(f.shard(1)+"/fock_b"))
 	f.expect("e", 0)
+}
+
+func TestTheSavedIndexNoticesAnotherFileWithTheSameSizeAndTimes(t *testing.T) {
+	f := newFixture(t, named("a"))
+	f.expect("a", 1)
+	// As if this record had been made of another store's shard, written in the same tick.
+	info, err := os.Stat(f.shard(0) + "/zarr.json")
+	must(t, err)
+	stat := info.Sys().(*syscall.Stat_t)
+	listing, _, _ := f.open()
+	other := &Shard{record: listing.Calc(0).Shard.record}
+	other.names = packNames([]string{"b"})
+	for inode, want := range map[uint64]string{stat.Ino: "b", stat.Ino + 1: "a"} {
+		other.version = source.FileVersion(info.Size(), info.ModTime(), time.Unix(stat.Ctim.Unix()), inode)
+		var saved bytes.Buffer
+		must(t, errors.Join(writeRecords(&saved, []*Shard{other}), os.WriteFile(f.indexPath(), saved.Bytes(), 0o600)))
+		f.expect(want, -1)
+	}
 }
 
 func TestADamagedIndexCostsOnlyTime(t *testing.T) {

@@ -1,6 +1,7 @@
 package omol
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 )
@@ -11,7 +12,23 @@ type Listing struct {
 	*index
 	picked []int32 // positions in the index, unless all are
 	all    bool
+
+	fault    error
+	findings []finding // for each shard of the dataset; nil in a subset
 }
+
+// Fault returns why the listing may lack some calculations, or nil if it is whole.
+func (l *Listing) Fault() error { return l.fault }
+
+// WithFault returns the listing with a fault, unless it has one already.
+func (l *Listing) WithFault(fault error) *Listing {
+	faulty := *l
+	faulty.fault = cmp.Or(l.fault, fault)
+	return &faulty
+}
+
+// HasDuplicates reports whether some calculation of the dataset had to be renamed.
+func (l *Listing) HasDuplicates() bool { return len(l.renamed) > 0 }
 
 // Len returns the number of calculations.
 func (l *Listing) Len() int {
@@ -49,7 +66,7 @@ func (l *Listing) Subset(chosen []int) *Listing {
 	for k, i := range chosen {
 		picked[k] = int32(l.position(i))
 	}
-	return &Listing{index: l.index, picked: picked}
+	return &Listing{index: l.index, picked: picked, fault: l.fault}
 }
 
 // Layouts returns the distinct layouts of the dataset's shards.
@@ -105,17 +122,29 @@ func pick[T any](values []T, positions []int32, width int) []T {
 	return picked
 }
 
-// A Selection holds the chosen calculations of each dataset that has any. The
-// nil Selection chooses everything.
+// A Selection holds the chosen calculations of each dataset that has any, or may
+// have. The nil Selection chooses everything.
 type Selection map[*Dataset]*Listing
 
-// Listing returns the chosen calculations of d.
+// Listing returns all chosen calculations of d, or fails.
 func (s Selection) Listing(d *Dataset) (*Listing, error) {
 	if s == nil {
 		return d.Listing()
 	}
-	if listing := s[d]; listing != nil {
-		return listing, nil
+	listing, _ := s.Available(d) // only the nil Selection reads anything
+	if listing.fault != nil {
+		return nil, listing.fault
 	}
-	return &Listing{index: &index{}}, nil
+	return listing, nil
 }
+
+// Available is to Listing as [Dataset.Available] is to [Dataset.Listing].
+func (s Selection) Available(d *Dataset) (*Listing, error) {
+	if s == nil {
+		return d.Available()
+	}
+	return cmp.Or(s[d], NoCalculations), nil
+}
+
+// NoCalculations is an empty listing.
+var NoCalculations = &Listing{index: &index{}}

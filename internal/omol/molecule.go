@@ -56,10 +56,10 @@ type storedAtoms struct {
 	modTime   time.Time
 }
 
-// readAtoms reads the parts at once, as each may have to open files of a cold shard.
+// readAtoms reads the parts at once if the shard is cold, as each then opens files.
 func (c Calc) readAtoms() (a storedAtoms, err error) {
 	var times [3]time.Time
-	err = parallel.Do(
+	tasks := []func() error{
 		func() (err error) {
 			a.numbers, times[0], err = FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
 			return err
@@ -71,7 +71,13 @@ func (c Calc) readAtoms() (a storedAtoms, err error) {
 		func() (err error) {
 			a.repulsion, times[2], err = c.Float("e_nuc_rep")
 			return err
-		})
+		},
+	}
+	limit := len(tasks)
+	if c.Shard.isCached(offsetsPart + c.Shard.Layout.Coords.array.part) {
+		limit = 1
+	}
+	err = parallel.For(len(tasks), limit, func(i int) error { return tasks[i]() })
 	a.modTime = slices.MaxFunc(times[:], time.Time.Compare)
 	return a, err
 }
@@ -93,6 +99,25 @@ func (c Calc) Geometry() (*basis.Geometry, time.Time, error) {
 	}
 	g, err := c.geometry(atoms)
 	return g, atoms.modTime, err
+}
+
+// Positions returns the atoms with their coordinates, which are converted to Å if
+// e_nuc_rep shows that they are in bohr. Unlike [Calc.Geometry], it takes any others
+// as they are. It also returns the time of their source files.
+func (c Calc) Positions() (numbers []int16, coords []float64, modTime time.Time, err error) {
+	atoms, err := c.readAtoms()
+	if err != nil {
+		return nil, nil, modTime, err
+	}
+	if len(atoms.coords) != 3*len(atoms.numbers) {
+		return nil, nil, modTime, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
+	}
+	if basis.IsInBohr(atoms.numbers, atoms.coords, atoms.repulsion) {
+		for i := range atoms.coords {
+			atoms.coords[i] /= basis.BohrPerAngstrom
+		}
+	}
+	return atoms.numbers, atoms.coords, atoms.modTime, nil
 }
 
 // A Molecule is a calculation whose nbas is what the basis gives for its atoms.
@@ -140,9 +165,9 @@ func (c Calc) readMolecule() (*Molecule, error) {
 	return m, err
 }
 
-// CheckOrder makes a quick test that the stored orbitals, if there are any, are
-// orthonormal in ORCA's order. Only a pass is remembered, so a read that failed
-// is tried again.
+// CheckOrder makes a quick test that the stored orbitals are orthonormal in ORCA's
+// order, or for a spin without any, that its Fock matrix is in no other. Only a
+// pass is remembered, so a read that failed is tried again.
 func (m *Molecule) CheckOrder() error {
 	if m.checked.Load() {
 		return nil
@@ -152,22 +177,25 @@ func (m *Molecule) CheckOrder() error {
 	if m.checked.Load() {
 		return nil
 	}
-	err := m.checkSpins(m.QuickCheck)
+	err := m.checkSpins(m.QuickCheck, m.checkFockOrder)
 	m.checked.Store(err == nil)
 	return err
 }
 
 // CheckOrthonormal tests all stored orbitals.
-func (m *Molecule) CheckOrthonormal() error { return m.checkSpins(m.Check) }
+func (m *Molecule) CheckOrthonormal() error {
+	return m.checkSpins(m.Check, func(*Spin) error { return nil })
+}
 
-func (m *Molecule) checkSpins(check func(*basis.Orbitals) error) error {
+func (m *Molecule) checkSpins(check func(*basis.Orbitals) error, withoutOrbitals func(*Spin) error) error {
 	c := m.calc
-	if !c.Shard.Layout.HasOrbitals {
-		return nil
-	}
 	for _, spin := range c.Shard.Layout.Spins {
 		orbitals, err := c.checkableOrbitals(spin)
-		if err == nil {
+		switch {
+		case err != nil:
+		case orbitals.Occupied+len(orbitals.Virtual) == 0:
+			err = withoutOrbitals(spin)
+		default:
 			err = check(orbitals)
 		}
 		if _, ok := errors.AsType[*basis.NotOrthonormalError](err); ok {
@@ -183,6 +211,9 @@ func (m *Molecule) checkSpins(check func(*basis.Orbitals) error) error {
 // checkableOrbitals returns the stored orbitals that have to be orthonormal. Of
 // a shard that was downloaded in part, it returns those that are known to be such.
 func (c Calc) checkableOrbitals(spin *Spin) (*basis.Orbitals, error) {
+	if !c.Shard.Layout.HasOrbitals {
+		return &basis.Orbitals{}, nil
+	}
 	if rows, err := c.Rows(spin.Coefficients); errors.Is(err, ErrNotDownloaded) || rows == 0 && err == nil {
 		return &basis.Orbitals{}, nil
 	}

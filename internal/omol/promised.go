@@ -15,7 +15,7 @@ import (
 
 // A promise is what the manifest of a packed tier says is at one path: a shard,
 // or a folder of further promises. Only this shows that a whole shard is lost.
-// The nil promise belongs to a folder of which no manifest speaks.
+// A nil value means that the folder has no manifest.
 type promise struct {
 	shardID string
 	inside  map[string]*promise
@@ -59,7 +59,7 @@ func (s *Store) readManifest(f *folder) error {
 	if err == nil {
 		var m *manifest.Manifest
 		if m, err = manifest.Parse(text); err == nil {
-			f.promised = promisesOf(m).at(f.below...)
+			f.promised, f.hasManifest = promisesOf(m).at(f.below...), true
 			return nil
 		}
 		err = fmt.Errorf("%s: %w", file, err)
@@ -67,62 +67,57 @@ func (s *Store) readManifest(f *folder) error {
 	if errors.Is(err, manifest.ErrOtherFormat) {
 		return err
 	}
-	return s.log.LeaveOut("the manifest of a packed store", err)
+	f.inWholeTier = false // or each shard would report the manifest again
+	return s.log.LeaveOut("the manifest", err)
 }
 
-// missPromised reports what the manifest lists in a folder, but the folder lacks.
-func (s *Store) missPromised(f folder, entries []source.Entry) error {
+// withPromised adds to the entries of a folder those that only its manifest has.
+// They then fail as any shard or dataset does that cannot be opened.
+func (f folder) withPromised(entries []source.Entry) []source.Entry {
 	if f.promised == nil {
-		return nil
+		return entries
 	}
 	absent := maps.Clone(f.promised.inside)
 	for _, entry := range entries {
 		delete(absent, entry.Name)
 	}
-	if len(absent) == 0 {
-		return nil
+	for name := range absent {
+		entries = append(entries, source.Entry{Name: name, Err: lostPart(f.dir.Join(name))})
 	}
-	const maxNamed = 20
-	names := slices.Sorted(maps.Keys(absent))
-	if len(names) > maxNamed {
-		names = append(names[:maxNamed], fmt.Sprintf("%d more", len(names)-maxNamed))
-	}
-	return s.log.LeaveOut("part of a packed store", fmt.Errorf("%s %w: it lacks %s, which its manifest lists. Either pack or a copy has not finished, or they were lost",
-		f.dir, omission.ErrIncomplete, strings.Join(names, ", ")))
+	slices.SortFunc(entries, func(a, b source.Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries
 }
 
-// VerifyPacked returns all the ways in which a shard of d is not what `shardfs
-// pack` wrote. It reads every byte of a packed shard, and none of any other.
-func (d *Dataset) VerifyPacked(s *Shard) []error {
-	c, err := d.contents()
-	if err != nil {
-		return []error{err}
-	}
-	in := c.shardsIn
-	promised, isPacked := in.promised.at(s.name), s.Layout.hasChecksums()
-	var faults []error
-	if isPacked {
-		faults = s.verifyFiles()
-	}
-	switch {
-	case len(faults) > 0:
-	case promised != nil:
-		if err := s.checkID(promised.shardID); err != nil {
-			faults = append(faults, err)
-		}
-	case in.promised != nil || isPacked && in.inWholeTier:
-		faults = append(faults, fmt.Errorf("%s: is not listed in a %s in its tier's folder, so nothing shows whether the store is whole", s.dir, manifest.Name))
-	}
-	return faults
+func lostPart(dir source.Path) error {
+	return fmt.Errorf("the packed store %w: it lacks %s, which its manifest lists. Run pack or the copy again", omission.ErrIncomplete, dir)
 }
 
-func (s *Shard) checkID(want string) error {
-	type marked struct {
-		Mark manifest.Mark `json:"shardfs"`
+// explainAbsence replaces the reason why a shard of f did not open, if the
+// manifest lists that shard and it is not there at all.
+func (f folder) explainAbsence(shard source.Path, cause error) error {
+	if f.promised.at(shard.Base()) == nil || source.IsTemporary(cause) {
+		return cause
 	}
-	found, _, err := readGroup[marked](s.dir)
-	if err == nil && found.Mark.ID != want {
-		return s.Damaged(metadataName, "has been changed, or is not of the shard that the manifest lists here")
+	if _, err := shard.Stat(); errors.Is(err, fs.ErrNotExist) {
+		return lostPart(shard)
 	}
-	return err
+	return cause
+}
+
+// checkAgainstManifest returns why a shard of f is not known to belong there. A
+// stranger is one that is known not to.
+func (f folder) checkAgainstManifest(s *Shard) (isStranger bool, err error) {
+	switch promised := f.promised.at(s.name); {
+	case promised != nil && promised.shardID != s.packID:
+		return true, notAsPacked(s, "is not the shard that the manifest lists here, but one of another store")
+	case promised == nil && f.hasManifest:
+		return true, notAsPacked(s, "is not listed in the manifest, so it belongs to another store")
+	case promised == nil && f.inWholeTier && s.Layout.hasChecksums():
+		return false, notAsPacked(s, "its tier has no "+manifest.Name+", so nothing shows whether the store is whole")
+	}
+	return false, nil
+}
+
+func notAsPacked(s *Shard, reason string) error {
+	return fmt.Errorf("the packed store %w: %s: %s. Copy the store again", omission.ErrIncomplete, s.dir, reason)
 }

@@ -103,7 +103,7 @@ func shardFolders(f *survey.Folder) []*survey.Folder {
 
 // shardAttributes returns the attributes of a shard, or nil if f is none.
 func shardAttributes(f *survey.Folder) (*attributes, error) {
-	attrs, _, cause := readGroup[attributes](f.Path)
+	attrs, _, cause := readAttributesOf(f.Path)
 	switch {
 	case cause == nil && strings.HasPrefix(attrs.Schema, schemaFamily):
 		return attrs, nil
@@ -111,7 +111,7 @@ func shardAttributes(f *survey.Folder) (*attributes, error) {
 		return nil, cause
 	}
 	err := f.Read()
-	if err == nil && f.Subfolder("scalar_f8") != nil {
+	if err == nil && f.Subfolder(firstArray) != nil {
 		return nil, fmt.Errorf("cannot tell which dataset %s belongs to: %w", f, cause)
 	}
 	if !source.IsTemporary(err) {

@@ -22,15 +22,16 @@ import (
 // whatever does not fit is read from the shards again.
 //
 // After indexMagic come frames: a 32-bit length, a CRC-32C and that many bytes.
-// Each record has four: the version of its attributes with the shard's name,
-// its schema (empty if it is that of the record before), its names, and their ends.
+// Each record has five: the version of its attributes with the shard's name, its
+// id in a manifest, its schema (empty if it is that of the record before), its
+// names, and their ends.
 type indexFile struct {
 	path    string // empty if nothing is saved
 	layouts *layoutSet
 }
 
 // indexMagic changes with the format, and with the rules for names.
-const indexMagic = "shardfs index 3\n"
+const indexMagic = "shardfs index 4\n"
 
 // indexTurns bounds the index files in use, since each takes descriptors and
 // hundreds of datasets may be indexed at once.
@@ -112,6 +113,7 @@ func (f *frameReader) record() *record {
 		return nil
 	}
 	r.name = string(header[source.VersionSize:])
+	r.packID = string(f.next())
 	if text := f.next(); len(text) > 0 {
 		var s schema
 		if json.Unmarshal(text, &s) != nil {
@@ -159,7 +161,7 @@ func writeRecords(to io.Writer, shards []*Shard) error {
 		if s.Layout != layout {
 			layout, schemaText = s.Layout, []byte(s.Layout.text)
 		}
-		for _, frame := range [][]byte{append(header, s.name...), schemaText, []byte(s.names.text), array.Bytes(s.names.ends)} {
+		for _, frame := range [][]byte{append(header, s.name...), []byte(s.packID), schemaText, []byte(s.names.text), array.Bytes(s.names.ends)} {
 			_, _ = w.Write(array.Bytes([]uint32{uint32(len(frame)), crc32.Checksum(frame, castagnoli)}))
 			_, _ = w.Write(frame)
 		}

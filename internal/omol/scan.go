@@ -1,6 +1,7 @@
 package omol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,59 +21,158 @@ type record struct {
 	Layout  *Layout
 	name    string // of the shard
 	version source.Version
-	names   names // of its calculations, before duplicates are told apart
+	names   names  // of its calculations, before duplicates are told apart
+	packID  string // its id in the manifest, if it was packed
+}
+
+// A finding is the outcome of looking at one shard of a dataset.
+type finding struct {
+	// shard is nil if there are no calculations to name. Together with a fault, it
+	// only keeps their names from going to later calculations with the same ids.
+	shard *Shard
+	// fault is why the dataset cannot be listed.
+	fault error
 }
 
 // index reads the attributes of the shards that the saved index does not cover.
-// It leaves out shards that are incomplete or damaged, but fails if any cannot
-// be read, because the result is kept until the next refresh.
+// The listing has a fault if some are incomplete or damaged, but index fails if
+// any cannot be read, because its result is kept until the next refresh.
 func (d *Dataset) index() (*Listing, error) {
 	c, err := d.contents()
 	if err != nil {
 		return nil, err
 	}
-	log, file := d.store.log, d.store.indexFile(c)
+	file := d.store.indexFile(c)
 	saved := file.load()
-	shards, failures := make([]*Shard, len(c.shards)), make([]error, len(c.shards))
-	err = parallel.For(len(shards), parallel.IO, func(i int) error {
-		shards[i], failures[i] = d.store.openShard(c.shards[i], saved[c.shards[i].Base()], c.shardsIn.promised != nil)
+	found := make([]finding, len(c.shards))
+	err = parallel.For(len(found), parallel.IO, func(i int) (err error) {
+		found[i], err = d.examine(c.shardsIn, c.shards[i], saved[c.shards[i].Base()])
 		if d.store.OnShard != nil {
 			d.store.OnShard()
 		}
-		if source.IsTemporary(failures[i]) {
-			return failures[i]
-		}
-		return nil
+		return err
 	})
-	for i := 0; i < len(failures) && err == nil; i++ {
-		if failures[i] != nil {
-			err = log.LeaveOut("a shard", failures[i])
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
-	shards = slices.DeleteFunc(shards, func(s *Shard) bool { return s == nil })
+	listing, err := d.newListing(c, found)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.update(saved, shardsOf(found)); err != nil {
+		d.store.cannotSave(err)
+	}
+	return listing, nil
+}
+
+// indexWhole is index for a dataset that must have no fault. After one, it looks
+// at the folder again, since the writer or the copy may have finished meanwhile.
+func (d *Dataset) indexWhole() (*Listing, error) {
+	first, err := d.Available()
+	if err != nil || first.fault == nil {
+		return first, err
+	}
+	before, err := d.contents()
+	if err != nil {
+		return nil, err
+	}
+	now, err := d.list()
+	if err != nil {
+		return nil, err
+	}
+	sound := make(map[source.Path]finding)
+	for i, f := range first.findings {
+		if f.fault == nil {
+			sound[before.shards[i]] = f
+		}
+	}
+	found := make([]finding, len(now.shards))
+	err = parallel.For(len(found), parallel.IO, func(i int) (err error) {
+		found[i] = sound[now.shards[i]]
+		if found[i].shard == nil {
+			found[i], err = d.examine(now.shardsIn, now.shards[i], nil)
+		}
+		return err
+	})
+	if err := cmp.Or(err, faultOf(found)); err != nil {
+		return nil, err
+	}
+	if !slices.EqualFunc(before.children, now.children, func(a, b *Dataset) bool { return a.Path == b.Path }) {
+		return nil, source.Stale(before.shardsIn.dir.String())
+	}
+	return d.newListing(now, found)
+}
+
+// examine opens one shard. Its error is that of the storage.
+func (d *Dataset) examine(in folder, dir source.Path, saved *record) (finding, error) {
+	log := d.store.log
+	shard, cause := d.store.openShard(dir, saved, in.promised != nil)
+	if cause != nil {
+		cause = in.explainAbsence(dir, cause)
+		if source.IsTemporary(cause) {
+			return finding{}, cause
+		}
+		fault := log.LeaveOut("this shard", cause)
+		if fault == nil || shard == nil {
+			return finding{fault: fault}, nil
+		}
+		shard.fault = fault
+		return finding{shard, fault}, nil
+	}
+	isStranger, cause := in.checkAgainstManifest(shard)
+	if cause == nil {
+		return finding{shard: shard}, nil
+	}
+	fault := log.LeaveOut("this check", cause)
+	if isStranger {
+		shard.fault = fault
+	}
+	return finding{shard, fault}, nil
+}
+
+func (d *Dataset) newListing(c *contents, found []finding) (*Listing, error) {
 	reserved := make(map[string]bool)
 	for _, child := range c.children {
 		reserved[child.Name()] = true
 	}
-	x, err := newIndex(shards, reserved, log.Logger)
+	x, err := newIndex(shardsOf(found), reserved, d.store.log.Logger)
 	if err != nil {
 		return nil, err
 	}
-	if err := file.update(saved, shards); err != nil {
-		d.store.cannotSave(err)
+	return &Listing{index: x, all: true, findings: found, fault: faultOf(found)}, nil
+}
+
+func shardsOf(found []finding) (shards []*Shard) {
+	for _, f := range found {
+		if f.shard != nil {
+			shards = append(shards, f.shard)
+		}
 	}
-	return &Listing{index: x, all: true}, nil
+	return shards
+}
+
+// faultOf returns the first fault, and says how many more there are.
+func faultOf(found []finding) error {
+	faulty := slices.DeleteFunc(slices.Clone(found), func(f finding) bool { return f.fault == nil })
+	switch len(faulty) {
+	case 0:
+		return nil
+	case 1:
+		return faulty[0].fault
+	}
+	return fmt.Errorf("%w (`shardfs verify` names all %d such shards)", faulty[0].fault, len(faulty))
 }
 
 var errOutdated = errors.New("its attributes are changing")
 
-// openShard returns the shard at dir if it is complete.
+// openShard returns the shard at dir, or why it cannot be served. Of one that is
+// incomplete it returns both, if the names of its calculations are known.
 func (s *Store) openShard(dir source.Path, saved *record, likelyPacked bool) (*Shard, error) {
+	if archivedShard.MatchString(dir.Base()) {
+		return nil, fmt.Errorf("%s: a shard in an archive of its own is an %w; unpack it", dir, errors.ErrUnsupported)
+	}
 	if saved != nil {
-		if shard, err := s.newShard(dir, saved); !errors.Is(err, errOutdated) {
+		if shard, err := s.newShard(dir, saved, source.Version.Untouched); !errors.Is(err, errOutdated) {
 			return shard, err
 		}
 	}
@@ -80,12 +180,13 @@ func (s *Store) openShard(dir source.Path, saved *record, likelyPacked bool) (*S
 	if err != nil {
 		return nil, err
 	}
-	return s.newShard(dir, fresh)
+	// Some filesystems renumber a file at any time, which must not fail a shard.
+	return s.newShard(dir, fresh, func(read, found source.Version) bool { return read.Check(found) == nil })
 }
 
 // newShard trusts a record only for the very file that it was made from. It
 // looks at that file after the markers, so that all come from one run of the writer.
-func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
+func (s *Store) newShard(dir source.Path, r *record, isSame func(read, found source.Version) bool) (*Shard, error) {
 	shard := &Shard{record: *r, dir: dir, owner: cache.NewOwner()}
 	markerErr := shard.setMarkers()
 	if source.IsTemporary(markerErr) {
@@ -95,7 +196,7 @@ func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
 	switch {
 	case source.IsTemporary(err):
 		return nil, err
-	case err != nil || !r.version.Untouched(attributes.Version):
+	case err != nil || !isSame(r.version, attributes.Version):
 		return nil, fmt.Errorf("%s %w: %w", dir, omission.ErrIncomplete, errOutdated)
 	}
 	shard.modTime = attributes.ModTime
@@ -104,11 +205,11 @@ func (s *Store) newShard(dir source.Path, r *record) (*Shard, error) {
 		shard.written.file, shard.written.version, shard.writtenAt = dir.Join(metadataName), attributes.Version, attributes.ModTime
 		shard.orbitals.file = source.Path{}
 	case markerErr != nil:
-		return nil, markerErr
+		return shard, markerErr
 	case !complete && r.Layout.hasChecksums(): // pack shows a shard only once it is whole
-		return nil, shard.lost(r.Layout.last.name + "/" + metadataName)
+		return shard, shard.lost(r.Layout.last.name + "/" + metadataName)
 	case !complete:
-		return nil, fmt.Errorf("%s %w: its last array, %s, is not there. It is still being written, or else only some arrays were downloaded, which --partial serves",
+		return shard, fmt.Errorf("%s %w: its last array, %s, is not there. Let its writer or its copy finish, or give --partial if only some arrays were downloaded",
 			dir, omission.ErrIncomplete, r.Layout.last.name)
 	}
 	if s.Partial {
@@ -141,7 +242,7 @@ func (s *Store) readRecord(dir source.Path, likelyPacked bool) (*record, error) 
 		file  groupFile
 		list  checksum.List
 	)
-	tasks := []func() error{func() (err error) { attrs, file, err = readGroup[attributes](dir); return err }}
+	tasks := []func() error{func() (err error) { attrs, file, err = readAttributesOf(dir); return err }}
 	if likelyPacked {
 		tasks = append(tasks, func() error { list, _, _ = readChecksums(dir, dir.OpenAt); return nil })
 	}
@@ -162,6 +263,7 @@ func (s *Store) readRecord(dir source.Path, likelyPacked bool) (*record, error) 
 	if !r.Layout.hasChecksums() {
 		return r, nil
 	}
+	r.packID = attrs.Mark.ID
 	if list != nil && checkAttributes(list, dir, file.text) == nil {
 		return r, nil
 	}

@@ -31,6 +31,7 @@ type Shard struct {
 	// that adds orbitals does.
 	written, orbitals marker
 	absent            []bool // by array; nil unless some were not downloaded
+	fault             error  // see [Shard.Fault]
 	visited           atomic.Bool
 	// early has files by their keys that were opened before any array asked for them.
 	early sync.Map
@@ -47,6 +48,10 @@ const (
 
 // Len returns the number of calculations.
 func (s *Shard) Len() int { return len(s.names.ends) }
+
+// Fault returns why nothing of the shard may be read, or nil. Such a shard is
+// only in the listings of [Dataset.Available].
+func (s *Shard) Fault() error { return s.fault }
 
 // Dir returns the shard's path.
 func (s *Shard) Dir() string { return s.dir.String() }

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/source/omission"
@@ -113,30 +114,72 @@ func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
 	}
 }
 
+// Listings yields each dataset of the given tiers that has chosen calculations,
+// with those or with the reason why they cannot be listed.
+func (s *Store) Listings(selection Selection, tiers []string) iter.Seq2[Chosen, error] {
+	return func(yield func(Chosen, error) bool) {
+		for dataset, err := range s.Datasets(tiers...) {
+			if selection != nil && selection[dataset] == nil {
+				continue // the query has dealt with it, even if it cannot be listed
+			}
+			chosen := Chosen{Dataset: dataset}
+			if err == nil {
+				chosen.Listing, err = selection.Listing(dataset)
+			}
+			if !yield(chosen, err) {
+				return
+			}
+		}
+	}
+}
+
+// Chosen is a dataset with the calculations that a selection has of it.
+type Chosen struct {
+	Dataset *Dataset
+	Listing *Listing
+}
+
 // EachListing visits each dataset of the given tiers with its chosen
-// calculations. It stops at the first error, which may be a dataset's own.
+// calculations, until a visit fails. If any dataset cannot be listed it visits
+// none, so that a command prints no list that could pass for the whole.
 func (s *Store) EachListing(selection Selection, tiers []string, visit func(*Dataset, *Listing) error) error {
-	for dataset, err := range s.Datasets(tiers...) {
-		if selection != nil && selection[dataset] == nil {
-			continue // the query has dealt with it, even if it cannot be listed
-		}
-		var listing *Listing
-		if err == nil {
-			listing, err = selection.Listing(dataset)
-		}
-		if err == nil {
-			err = visit(dataset, listing)
-		}
+	var all []Chosen
+	for chosen, err := range s.Listings(selection, tiers) {
 		if err != nil {
+			return err
+		}
+		all = append(all, chosen)
+	}
+	for _, chosen := range all {
+		if err := visit(chosen.Dataset, chosen.Listing); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// Twin returns the dataset that has d's path in another tier, or nil.
+func (s *Store) Twin(d *Dataset, tier string) (*Dataset, error) {
+	twin := s.tiers[tier]
+	for name := range strings.FieldsFuncSeq(d.Path, func(r rune) bool { return r == '/' }) {
+		if twin == nil {
+			break
+		}
+		children, err := twin.Children()
+		if err != nil {
+			return nil, err
+		}
+		twin = nil
+		if i := slices.IndexFunc(children, func(child *Dataset) bool { return child.Name() == name }); i >= 0 {
+			twin = children[i]
+		}
+	}
+	return twin, nil
+}
+
 // Indexed yields the listings of the given tiers, indexing one dataset after
-// another for as long as the caller goes on. If some dataset cannot be read, it
-// yields that error last. So a caller who finds what it wants is not troubled,
+// another for as long as the caller goes on. If some dataset cannot be read whole,
+// it yields that error last. So a caller who finds what it wants is not troubled,
 // and one who does not cannot take the error for absence.
 func (s *Store) Indexed(tiers ...string) iter.Seq2[*Listing, error] {
 	return func(yield func(*Listing, error) bool) {
@@ -144,11 +187,14 @@ func (s *Store) Indexed(tiers ...string) iter.Seq2[*Listing, error] {
 		for dataset, err := range s.Datasets(tiers...) {
 			var listing *Listing
 			if err == nil {
-				listing, err = dataset.Listing()
+				listing, err = dataset.Available()
 			}
 			if err != nil {
 				unread = cmp.Or(unread, err)
-			} else if !yield(listing, nil) {
+				continue
+			}
+			unread = cmp.Or(unread, listing.fault)
+			if !yield(listing, nil) {
 				return
 			}
 		}

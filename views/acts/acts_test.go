@@ -3,6 +3,7 @@ package acts
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -48,8 +50,11 @@ func writeShard(t *testing.T, dir string, id int64, examples ...[]uint16) {
 	must(t, os.WriteFile(filepath.Join(dir, metaName), []byte(`{"pooling": "mean"}`), 0o644))
 }
 
-func open(t *testing.T, dir string) (fs.FS, *sourcetest.Log) {
+func open(t *testing.T, dir string) (fs.FS, *sourcetest.Log) { return openWith(t, dir, false) }
+
+func openWith(t *testing.T, dir string, lenient bool) (fs.FS, *sourcetest.Log) {
 	log := sourcetest.NewLog()
+	log.Lenient = lenient
 	view, err := Open(log.Log, survey.Start(sourcetest.Open(t, dir, 64<<20)))
 	must(t, err)
 	root := tree.NewFolder(time.Time{})
@@ -91,19 +96,62 @@ func TestWhatIsLeftOut(t *testing.T) {
 		"still being written": {func(shard string) { must(t, os.Remove(shard+"/meta.json")) }, false, true},
 		"is truncated":        {func(shard string) { must(t, os.Truncate(shard+"/acts.npy", 129)) }, false, false},
 		"ids.npy: no such":    {func(shard string) { must(t, os.Remove(shard+"/ids.npy")) }, false, false},
+		"no whole shard":      {func(shard string) { must(t, errors.Join(os.RemoveAll(shard), os.Mkdir(shard, 0o755))) }, false, true},
 		"width 2":             {func(shard string) { writeShard(t, shard, 2, []uint16{one, one}) }, true, false},
 	} {
 		dir := t.TempDir()
 		writeShard(t, dir+"/m/d/a", 1, []uint16{one})
 		writeShard(t, dir+"/m/d/b", 2, []uint16{two})
 		c.change(dir + "/m/d/b")
-		files, log := open(t, dir)
+		files, _ := open(t, dir)
+		expect[float32](t, files, "acts/m/d/a/1.npy", 1)
+		for _, name := range []string{"1.npy", labelsName, metaName} {
+			if _, err := fs.ReadFile(files, "acts/m/"+name); err == nil || !strings.Contains(err.Error(), cause) || errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("%s: %s gives %v", cause, name, err)
+			}
+		}
+
+		files, log := openWith(t, dir, true)
 		expect[float32](t, files, "acts/m/d/a/1.npy", 1)
 		_, shardErr := fs.Stat(files, "acts/m/d/b")
 		_, joinedErr := fs.Stat(files, "acts/m/1.npy")
 		if (shardErr == nil) != c.shard || (joinedErr == nil) != c.joined || !strings.Contains(log.String(), cause) {
 			t.Errorf("%s: got %v and %v, and the log %s", cause, shardErr, joinedErr, log)
 		}
+	}
+}
+
+func TestAModelWithoutASoundShardFails(t *testing.T) {
+	dir := t.TempDir()
+	writeShard(t, dir+"/m/d/a", 1, []uint16{one})
+	must(t, os.MkdirAll(dir+"/other/d/a", 0o755))
+	files, _ := open(t, dir)
+	expect[float32](t, files, "acts/m/1.npy", 1)
+	if _, err := fs.ReadFile(files, "acts/other/1.npy"); !errors.Is(err, omission.ErrIncomplete) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestKeysMayHoldSlashes(t *testing.T) {
+	dir := t.TempDir()
+	for i, k := range []keys{{"org/m", "imdb", "train"}, {"org/m", "nlp/sst2", "shift/a"}, {"org/m", "nlp/sst2", "train"}} {
+		shard := filepath.Join(dir, "cache", k.Model, k.Dataset, k.Distribution)
+		writeShard(t, shard, int64(i), []uint16{one})
+		must(t, os.WriteFile(shard+"/"+metaName, fmt.Appendf(nil, `{"model": %q, "dataset": %q, "distribution": %q}`, k.Model, k.Dataset, k.Distribution), 0o644))
+	}
+	for top, model := range map[string]string{"/cache": "org/m", "/cache/org/m": "m"} {
+		files, _ := open(t, dir+top)
+		expect[int64](t, files, "acts/"+model+"/ids.npy", 0, 1, 2)
+		expect[int64](t, files, "acts/"+model+"/nlp/sst2/shift/a/ids.npy", 1)
+	}
+	must(t, os.RemoveAll(dir+"/cache/org/m/imdb"))
+	if found, err := Find(survey.Start(sourcetest.Open(t, dir, 1<<20))); err != nil || len(found) != 1 || found[0].Name != "cache" {
+		t.Errorf("found the cache at %v, %v", found, err)
+	}
+	must(t, os.Remove(dir+"/cache/org/m/nlp/sst2/train/"+metaName))
+	files, _ := open(t, dir+"/cache")
+	if _, err := fs.ReadFile(files, "acts/org/m/ids.npy"); !errors.Is(err, omission.ErrIncomplete) {
+		t.Errorf("without a meta.json, got %v", err)
 	}
 }
 

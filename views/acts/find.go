@@ -1,17 +1,9 @@
 package acts
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
-	"strings"
 
-	"github.com/shardfs/shardfs/internal/format/pyjson"
-	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
@@ -25,6 +17,10 @@ const belowModel = 2
 type contents struct {
 	shards []*survey.Folder
 	unread []unreadFolder
+	// stubs have no folders in them, and nothing or only a part of a shard.
+	stubs []*survey.Folder
+	// tooDeep have folders in them that were not searched.
+	tooDeep []*survey.Folder
 }
 
 // An unreadFolder may hold shards.
@@ -36,6 +32,11 @@ type unreadFolder struct {
 // isShard reports whether a folder that has been read is a shard, complete or not.
 func isShard(f *survey.Folder) bool {
 	return f.Has(actsName) || f.Has(metaName) && f.Has(labelsName) && f.Has(idsName)
+}
+
+// isStub reports whether a folder may be all that a copy has made of some shards.
+func isStub(f *survey.Folder) bool {
+	return len(f.Entries()) == 0 || len(f.Subfolders()) == 0 && slices.ContainsFunc([]string{actsName, labelsName, idsName, metaName}, f.Has)
 }
 
 // search finds the shards at or below from, which lies in the cache top. Until
@@ -54,11 +55,16 @@ func search(top, from *survey.Folder, budget *survey.Budget) (c contents, err er
 			c.unread = append(c.unread, unreadFolder{f, unread})
 		case unread == nil && depth >= belowModel && isShard(f):
 			c.shards = append(c.shards, f)
+		case unread == nil && f != top && isStub(f) && !isShard(f.Parent) && !f.IsLinkToAncestor():
+			c.stubs = append(c.stubs, f)
 		}
-		if depth >= survey.MaxDepth {
-			return survey.Skip
+		if depth < survey.MaxDepth {
+			return survey.Descend
 		}
-		return survey.Descend
+		if unread == nil && len(f.Subfolders()) > 0 {
+			c.tooDeep = append(c.tooDeep, f)
+		}
+		return survey.Skip
 	})
 	return c, err
 }
@@ -93,21 +99,19 @@ func Find(top *survey.Folder) ([]*survey.Folder, error) {
 // Unless all shards are in the cache that it points to, top is taken as it is.
 func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error) {
 	for _, shard := range shards {
-		text, _, err := shard.Join(metaName).ReadFile(maxMetaSize)
-		if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
+		k, ok, err := readKeys(shard)
+		if err != nil {
 			return nil, err
 		}
-		var meta struct{ Model string }
-		if err != nil || json.Unmarshal(pyjson.Strict(text), &meta) != nil {
-			continue // opening the shard will report it
+		if !ok {
+			continue
 		}
-		root := shard.Parent.Parent
-		for _, name := range slices.Backward(strings.Split(meta.Model, "/")) {
-			if root == top || root.Name != name {
-				return top, nil
-			}
-			root = root.Parent
+		names := shard.Below(top)
+		above, ok := cutKey(names[:len(names)-k.depthInModel(names)], k.Model)
+		if !ok {
+			return top, nil
 		}
+		root := shard.Ancestor(top, len(above))
 		if slices.ContainsFunc(shards, func(f *survey.Folder) bool { return !f.IsBelow(root) }) {
 			return top, nil
 		}
@@ -116,18 +120,24 @@ func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error)
 	return top, nil
 }
 
-// A place is where a shard is, and where it belongs in the tree.
-type place struct {
-	dir                          source.Path
-	model, dataset, distribution string
-}
-
-// placeOf places a shard, given the names that lead to it from the cache.
-func placeOf(dir source.Path, names []string) place {
-	n := len(names)
-	return place{dir, path.Join(names[:n-belowModel]...), names[n-2], names[n-1]}
-}
-
-func (p place) compare(other place) int {
-	return cmp.Or(cmp.Compare(p.model, other.model), cmp.Compare(p.dataset, other.dataset), cmp.Compare(p.distribution, other.distribution))
+// isOneModel reports whether top is a model's folder, rather than a cache.
+func isOneModel(top *survey.Folder, shards []*survey.Folder) (bool, error) {
+	deepestKnown, deepestUnknown := belowModel, 0
+	for _, shard := range shards {
+		names := shard.Below(top)
+		if len(names) <= belowModel {
+			continue
+		}
+		switch k, ok, err := readKeys(shard); {
+		case err != nil:
+			return false, err
+		case !ok:
+			deepestUnknown = max(deepestUnknown, len(names))
+		case k.depthInModel(names) < len(names):
+			return false, nil
+		default:
+			deepestKnown = max(deepestKnown, len(names))
+		}
+	}
+	return deepestUnknown <= deepestKnown, nil
 }

@@ -1,6 +1,7 @@
 package acts
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -10,6 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
@@ -56,10 +58,17 @@ func concatenate(parts []part) (joined part) {
 	return joined
 }
 
-// whyNotJoined returns what keeps the model's shards from being concatenated, or "".
-func (m *model) whyNotJoined() string {
-	if m.damaged {
-		return "a shard is damaged, and they would lack its examples"
+// whyNotJoined returns what keeps the model's shards from being concatenated, or
+// nil. A dataset's key may hold slashes, so any hole below the model may be its own.
+func (m *model) whyNotJoined(holes []hole) error {
+	for _, h := range holes {
+		switch {
+		case !isWithin(h.path(), m.key):
+		case h.refusal != nil:
+			return h.refusal
+		case !errors.Is(h.cause, omission.ErrIncomplete) && !errors.Is(h.cause, errors.ErrUnsupported):
+			return m.unjoinable("a shard is damaged, and they would lack its examples")
+		}
 	}
 	describe := func(s *shard) string {
 		return fmt.Sprintf("%d layers of width %d, %s pooling, labels %v%v and ids %v%v",
@@ -67,10 +76,14 @@ func (m *model) whyNotJoined() string {
 	}
 	for _, s := range m.shards[1:] {
 		if first := m.shards[0]; describe(s) != describe(first) {
-			return fmt.Sprintf("%s has %s, but %s has %s", first.dir, describe(first), s.dir, describe(s))
+			return m.unjoinable(fmt.Sprintf("%s has %s, but %s has %s", first.dir, describe(first), s.dir, describe(s)))
 		}
 	}
-	return ""
+	return nil
+}
+
+func (m *model) unjoinable(reason string) error {
+	return fmt.Errorf("concatenating the shards of %s is an %w: %s", m.key, errors.ErrUnsupported, reason)
 }
 
 func (m *model) meta() []byte {

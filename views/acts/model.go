@@ -1,12 +1,11 @@
 package acts
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
@@ -15,36 +14,30 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A model is the shards of one model key, in (dataset, distribution) order.
+// A model is the sound shards of one model key, in (dataset, distribution) order.
 type model struct {
-	key     string
-	shards  []*shard
-	damaged bool // a shard is, or may be, missing from them
-	folder  *tree.Folder
+	key    string
+	shards []*shard
+	folder *tree.Folder
+	// refusal is the error of its concatenated files, if they would be wrong or short.
+	refusal error
 }
 
-// groupByModel is given the holes too: the names that lead to each lost folder.
-func groupByModel(shards []*shard, holes [][]string) []*model {
+func groupByModel(shards []*shard) []*model {
 	slices.SortFunc(shards, func(a, b *shard) int { return a.compare(b.place) })
 	var models []*model
 	for _, s := range shards {
 		if len(models) == 0 || models[len(models)-1].key != s.model {
-			key := strings.Split(s.model, "/")
-			models = append(models, &model{key: s.model, damaged: slices.ContainsFunc(holes, func(names []string) bool {
-				return len(names) > len(key) && len(names) <= len(key)+belowModel && slices.Equal(names[:len(key)], key)
-			})})
+			models = append(models, &model{key: s.model})
 		}
-		if m := models[len(models)-1]; s.err != nil {
-			m.damaged = true
-		} else {
-			m.shards = append(m.shards, s)
-		}
+		m := models[len(models)-1]
+		m.shards = append(m.shards, s)
 	}
-	return slices.DeleteFunc(models, func(m *model) bool { return len(m.shards) == 0 })
+	return models
 }
 
 // build makes the model's folder.
-func (m *model) build(log *omission.Log) error {
+func (m *model) build(log *omission.Log, holes []hole) error {
 	var modTime time.Time
 	for _, s := range m.shards {
 		modTime = source.Newest(modTime, s.modTime())
@@ -55,13 +48,31 @@ func (m *model) build(log *omission.Log) error {
 			return fmt.Errorf("%s: %w", s.dir, err)
 		}
 	}
-	if reason := m.whyNotJoined(); reason != "" {
-		return log.LeaveOut("a model's concatenated files", fmt.Errorf("concatenating the shards of %s is an %w: %s", m.key, errors.ErrUnsupported, reason))
+	cause := m.whyNotJoined(holes)
+	if cause == nil {
+		addArrays(m.folder, m.shards)
+		m.folder.Add(metaName, tree.BytesFile(m.meta(), modTime))
+		return nil
 	}
-	addArrays(m.folder, m.shards)
-	m.folder.Add(metaName, tree.BytesFile(m.meta(), modTime))
+	m.refusal = log.LeaveOut("the model's concatenated files", cause)
+	if m.refusal != nil {
+		for _, name := range m.joinedNames() {
+			m.folder.AddFile(name, func() (views.File, error) { return nil, m.refusal })
+		}
+	}
 	return nil
 }
+
+// joinedNames returns the names that the concatenated files would have.
+func (m *model) joinedNames() (names []string) {
+	deepest := slices.MaxFunc(m.shards, func(a, b *shard) int { return cmp.Compare(a.layers(), b.layers()) })
+	for layer := range deepest.layers() {
+		names = append(names, layerName(layer))
+	}
+	return append(names, labelsName, idsName, metaName)
+}
+
+func layerName(layer int64) string { return strconv.FormatInt(layer, 10) + ".npy" }
 
 func (m *model) summaries() (summaries []tree.Summary) {
 	for _, s := range m.shards {
@@ -82,7 +93,7 @@ func addArrays(folder *tree.Folder, shards []*shard) {
 		})
 	}
 	for layer := range shards[0].layers() {
-		add(strconv.FormatInt(layer, 10)+".npy", func(s *shard) part { return s.layer(layer) })
+		add(layerName(layer), func(s *shard) part { return s.layer(layer) })
 	}
 	add(labelsName, func(s *shard) part { return whole(s.labels) })
 	add(idsName, func(s *shard) part { return whole(s.ids) })

@@ -46,7 +46,7 @@ func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tr
 	h := opts.hierarchy(log)
 	view := &tree.View{
 		Summarise: func(tree.Progress) ([]tree.Summary, error) { return h.summarise(name, root) },
-		Scan:      func() error { return h.walkSource(name, root, readAttributes) },
+		Scan:      func() error { return h.walkSource(name, root, h.check) },
 	}
 	tops, err := h.tops(name, root)
 	if err != nil {
@@ -80,8 +80,11 @@ func (h hierarchy) tops(name string, root node) ([]member, error) {
 	return tops, err
 }
 
-// readAttributes brings to light the attributes that are left out.
-func readAttributes(_ string, n node) (err error) {
+// check returns the error that reading a node's metadata would give.
+func (h hierarchy) check(_ string, n node) (err error) {
+	if d, isDamaged := n.(damaged); isDamaged {
+		return h.LeaveOut(aMember, d.cause)
+	}
 	if n.hasAttributes() {
 		_, _, err = n.attributes()
 	}

@@ -142,20 +142,21 @@ func TestOneArray(t *testing.T) {
 	}
 }
 
-func TestLeavesOutWhatItCannotServe(t *testing.T) {
+func TestWhatCannotBeServedIsListedAndFails(t *testing.T) {
 	dir := writeFiles(t, t.TempDir(), ".zgroup", zgroup, "sound/.zarray", fourBytes, "sound/.zattrs", "{",
 		"exotic/.zarray", zarray("[4]", "[2]", `{"id": "lzma"}`), "torn/.zarray", fourBytes[:20], "bare/0", "ab",
-		"plain/deeper/a/.zarray", fourBytes)
+		"plain/deeper/a/.zarray", fourBytes, ".dot/.zarray", fourBytes, ".git/config", "")
 	if err := os.Symlink("../..", filepath.Join(dir, "plain/deeper/up")); err != nil {
 		t.Fatal(err)
 	}
 	s := serve(t, dir, 1<<20)
-	s.wantFiles("s/plain/deeper/a.npy", "s/sound.attrs.json", "s/sound.npy", "s/torn.npy")
-	s.wantWarning("exotic", "lzma")
-	s.wantWarning("bare", "no metadata")
-	s.wantWarning("deeper/up", "links to a group that it is in")
-	if _, err := tree.Resolve(s.root, "arrays/s/torn.npy"); err == nil || !strings.Contains(err.Error(), "torn/.zarray: is not valid JSON") {
-		t.Errorf("damaged metadata gives %v", err)
+	s.wantFiles("s/.dot.npy", "s/bare.npy", "s/exotic.npy", "s/plain/attrs.json", "s/plain/deeper/a.npy", "s/sound.attrs.json", "s/sound.npy", "s/torn.npy")
+	for name, cause := range map[string]string{
+		"exotic.npy": "lzma", "bare.npy": "has no zarr.json", "plain/attrs.json": "has no zarr.json", "torn.npy": "torn/.zarray: is not valid JSON",
+	} {
+		if _, err := tree.Resolve(s.root, "arrays/s/"+name); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s gives %v", name, err)
+		}
 	}
 	if _, err := tree.Resolve(s.root, "arrays/s/sound.attrs.json"); err == nil || !strings.Contains(err.Error(), "sound/.zattrs") {
 		t.Errorf("damaged attributes give %v", err)
@@ -164,6 +165,7 @@ func TestLeavesOutWhatItCannotServe(t *testing.T) {
 
 func TestNamesNeverClash(t *testing.T) {
 	s := serve(t, writeFiles(t, t.TempDir(), ".zgroup", zgroup, ".zattrs", `{"a": 1}`, "a/.zarray", fourBytes, "a.npy/b/.zarray", fourBytes,
+		"a.npy/.zgroup", zgroup, "attrs.json/.zgroup", zgroup,
 		"attrs.json/c/.zarray", fourBytes, "x\n/.zarray", fourBytes, "x%0A/.zarray", fourBytes), 1<<20)
 	s.wantFiles("s/a.npy", "s/a.npy~/b.npy", "s/attrs.json", "s/attrs.json~/c.npy", "s/x%0A.npy", "s/x%0A~.npy")
 	s.wantWarning("renamed", "a.npy~")

@@ -242,16 +242,13 @@ func (d *decoder) findBounded() (map[string]map[string]any, error) {
 	return bounded, err
 }
 
-// aForm is what the log says was left out.
-const aForm = "a decoded form"
-
-// formOf is [decoder.formOf], but leaves out a form that cannot be served.
+// formOf is [decoder.formOf], with a stand-in for a form that cannot be served.
 func (h hierarchy) formOf(d *decoder, name string, n node) (form node, err error) {
 	switch form, err = d.formOf(name, n); {
 	case err == nil, source.IsTemporary(err):
 		return form, err
 	case h.forms == servedForms:
-		return nil, h.LeaveOut(aForm, err)
+		return h.unlessLeftOut("this decoded form", n, err)
 	}
 	return form, nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -52,8 +53,8 @@ func TestStoredArraysKeepTheirNames(t *testing.T) {
 	if string(s.elementsAt("s/g/x.npy")) != "----" || len(s.elementsAt("s/g~/norm_mean.npy")) == 0 {
 		t.Error("the folder and the HDF5 file are mixed up")
 	}
-	if causes := s.log.Causes(); len(causes) != 1 || s.log.Err() == nil {
-		t.Errorf("a truncated file is left out with %v", causes)
+	if _, err := tree.Resolve(s.root, "arrays/s/cut.npy"); !omission.IsRefusal(err) {
+		t.Errorf("a truncated file gives %v", err)
 	}
 }
 

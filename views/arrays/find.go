@@ -9,9 +9,6 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// MaxSearchDepth is how far below a plain folder its arrays may lie.
-const MaxSearchDepth = 8
-
 // FirstZarr returns the nearest Zarr array or group at or below top, or nil. With
 // nil, the error says if some folder could not be read, and so may hold one.
 func FirstZarr(top *survey.Folder) (*survey.Folder, error) {
@@ -20,12 +17,9 @@ func FirstZarr(top *survey.Folder) (*survey.Folder, error) {
 
 func firstWith(top *survey.Folder, hasArrays func(*survey.Folder) bool) (found *survey.Folder, err error) {
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
-		switch {
-		case hasArrays(f):
+		if hasArrays(f) {
 			found = f
 			return survey.Stop, nil
-		case f.Depth-top.Depth >= MaxSearchDepth:
-			return survey.Skip, nil
 		}
 		return survey.Descend, nil
 	})

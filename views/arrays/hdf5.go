@@ -64,7 +64,7 @@ func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.obje
 // checkUnchanged has nothing to do, since every read checks the version of the file.
 func (*hdf5Node) checkUnchanged() error { return nil }
 
-// attributes leaves out those of an unsupported type, but fails on damage.
+// attributes asks to leave out those of an unsupported type, and fails on damage.
 func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 	attributes, err := n.object.Attributes()
 	if err != nil {
@@ -79,7 +79,7 @@ func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 		}
 		switch {
 		case errors.Is(a.Err, errors.ErrUnsupported):
-			if err := n.file.log.LeaveOut("an attribute", a.Err); err != nil {
+			if err := n.file.log.LeaveOut("this attribute", a.Err); err != nil {
 				return nil, time.Time{}, err
 			}
 		case a.Err != nil:
@@ -153,17 +153,21 @@ func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 	return f.repeated[group.String()]
 }
 
+//nolint:nilnil // nil stands for what holds no data
 func (g *hdf5Group) member(l link) (node, error) {
 	object, err := g.object.Get(l.name)
 	switch {
 	case errors.Is(err, hdf5.ErrNotFound): // HDF5 allows a soft link to dangle
-		return nil, fmt.Errorf("%w: a link to nothing: %w", err, errors.ErrUnsupported)
+		return nil, nil
 	case err != nil || object.Kind == hdf5.NamedType:
 		return nil, err
 	case object.Kind == hdf5.Group:
 		return &hdf5Group{hdf5Node{g.file, object}}, nil
 	}
 	data, err := object.Dataset()
+	if errors.Is(err, hdf5.ErrNoArray) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func openRoot(log *omission.Log, top *survey.Folder) (node, error) {
 	if !info.IsDir {
 		return openHDF5(log, top.Path)
 	}
-	root, err := openZarr(log, top, info)
+	root, err := openZarr(log, top, info, false)
 	if root == nil && err == nil {
 		err = fmt.Errorf("%s holds no Zarr array, Zarr group or HDF5 file", top)
 	}
@@ -97,8 +97,8 @@ type member struct {
 	load func() (node, error)
 }
 
-// aMember is what the log says was left out.
-const aMember = "an array or a group"
+// aMember is what a message says is left out.
+const aMember = "this array or group"
 
 // A hierarchy says how the groups of a source are read.
 type hierarchy struct {
@@ -111,12 +111,12 @@ type forms int
 
 const (
 	noForms     forms = iota
-	servedForms       // one that cannot be served is left out
+	servedForms       // one that cannot be served is an omission
 	knownForms        // they are only described, so none is missed
 )
 
-// members returns what can be served of the last group in a line of ancestors,
-// and leaves out the rest. Decoded forms come last.
+// members returns the members of the last group in a line of ancestors. Decoded
+// forms come last.
 func (h hierarchy) members(line []group) ([]member, error) {
 	parent := line[len(line)-1]
 	links, err := parent.links()
@@ -152,38 +152,39 @@ func settle(members []member) ([]member, error) {
 	return kept, err
 }
 
-// loadMember returns nil for what is left out, or is neither a group nor an array.
+// loadMember returns nil for what holds no data, and for what may be left out.
 func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
 	parent := line[len(line)-1]
 	n, err = parent.member(l)
 	if g, isGroup := n.(group); isGroup && err == nil {
-		err = checkNesting(g, line)
+		if slices.ContainsFunc(line, g.isSame) { // all that is in it is served above
+			return nil, nil //nolint:nilnil // it holds no data of its own
+		}
+		if len(line) >= maxDepth {
+			err = fmt.Errorf("%s: is nested past the limit of %d groups: %w", g.origin(), maxDepth, errors.ErrUnsupported)
+		}
 	}
 	switch {
 	case err == nil:
 		return n, nil
-	case source.IsTemporary(err):
-		return nil, err
-	case l.extension != "":
-		return nil, h.LeaveOut("a file", err)
-	case errors.Is(err, errors.ErrUnsupported):
-		return nil, h.LeaveOut(aMember, err)
+	case l.extension != "", errors.Is(err, errors.ErrUnsupported), errors.Is(err, omission.ErrIncomplete), source.IsTemporary(err):
+		return h.unlessLeftOut(aMember, parent, err)
 	}
 	return damaged{parent, err}, nil
 }
 
-func checkNesting(g group, line []group) error {
-	if slices.ContainsFunc(line, g.isSame) {
-		return fmt.Errorf("%s: links to a group that it is in: %w", g.origin(), errors.ErrUnsupported)
+// unlessLeftOut returns the stand-in for something that cannot be served, or nil
+// if that may be left out. near lends it an origin and a time.
+func (h hierarchy) unlessLeftOut(what string, near node, cause error) (standIn node, err error) {
+	err = h.LeaveOut(what, cause)
+	if omission.IsRefusal(err) {
+		return damaged{near, err}, nil
 	}
-	if len(line) >= maxDepth {
-		return fmt.Errorf("%s: is nested past the limit of %d groups: %w", g.origin(), maxDepth, errors.ErrUnsupported)
-	}
-	return nil
+	return nil, err
 }
 
-// damaged stands in for a member whose metadata is damaged, so that it
-// fails rather than goes missing. Its origin and time are its group's.
+// damaged stands in for a member that is unsupported or whose metadata is damaged,
+// so that it fails rather than goes missing. Its origin and time are its group's.
 type damaged struct {
 	node
 	cause error

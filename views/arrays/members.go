@@ -38,6 +38,9 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 		}
 	} else if len(paths) == 0 {
 		found, err = opts.hierarchy(log).members([]group{g})
+		if err == nil && !opts.Decoded {
+			err = missEncodedGroups(log, found)
+		}
 	} else {
 		found = make([]member, len(paths))
 		for i := 0; i < len(paths) && err == nil; i++ {
@@ -49,6 +52,27 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 		return nil, err
 	}
 	return arraysAmong(found, len(paths) == 0)
+}
+
+// missEncodedGroups asks to leave out each group that stands for an array, such as
+// a sparse matrix. Its neighbours' batches would look whole without it.
+func missEncodedGroups(log *omission.Log, members []member) error {
+	for _, m := range members {
+		g, isGroup := m.node.(group)
+		if !isGroup {
+			continue
+		}
+		form, err := formOfGroup(g)
+		if form != nil {
+			err = omission.Unmet(fmt.Errorf("%s: is an encoded array. Add --with %s, or name the arrays with --batch-arrays", g.origin(), Decoded))
+		}
+		if err != nil {
+			if err := log.LeaveOut("it", err); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // among returns the member for each of names that there is, or all without names.

@@ -22,9 +22,6 @@ func (h hierarchy) walkSource(name string, root node, visit visitor) error {
 
 // walk visits n and all that is below it.
 func (h hierarchy) walk(path string, n node, line []group, visit visitor) error {
-	if d, ok := n.(damaged); ok {
-		return h.LeaveOut(aMember, d.cause)
-	}
 	g, isGroup := n.(group)
 	if err := visit(path, n); err != nil || !isGroup {
 		return err
@@ -46,6 +43,10 @@ func (h hierarchy) summarise(name string, root node) (summaries []tree.Summary, 
 		h.forms = knownForms
 	}
 	err = h.walkSource(name, root, func(path string, n node) error {
+		if d, isDamaged := n.(damaged); isDamaged {
+			h.Fail("cannot describe /"+path, d.cause)
+			return nil
+		}
 		d, isArray := n.(dataset)
 		if !isArray {
 			return nil

@@ -2,6 +2,7 @@ package arrays
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,16 +41,12 @@ type (
 	zarrArray struct{ zarrNode }
 )
 
-// openZarr returns the node in a folder, or nil if there are no arrays in or below it.
-func openZarr(log *omission.Log, top *survey.Folder, folder source.Info) (_ node, err error) {
+// openZarr returns the node in a folder, or nil if there are no arrays in or below
+// it. inGroup says that the folder above it is a Zarr group.
+func openZarr(log *omission.Log, top *survey.Folder, folder source.Info, inGroup bool) (_ node, err error) {
 	n, store := zarrNode{log: log, dir: top.Path, folder: folder}, zarrv3.StoreOf(top.OpenAt)
 	if n.metadata, err = zarrv3.Describe(store, ""); errors.Is(err, fs.ErrNotExist) {
-		first, err := firstWith(top, func(f *survey.Folder) bool { return f.IsZarr() || len(HDF5Files(f)) > 0 })
-		if first == nil {
-			return nil, err
-		}
-		n.plain, n.metadata.ModTime = true, folder.ModTime
-		return &zarrGroup{n}, nil
+		return n.asPlainFolder(top, inGroup)
 	} else if err != nil {
 		return nil, err
 	}
@@ -61,6 +58,35 @@ func openZarr(log *omission.Log, top *survey.Folder, folder source.Info) (_ node
 		return &zarrArray{n}, nil
 	}
 	return &zarrGroup{n}, nil
+}
+
+// asPlainFolder is openZarr for a folder without metadata. One that is too large
+// to be searched is served, so that its arrays are found when it is entered.
+func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) {
+	if err := top.Read(); err != nil {
+		return nil, err
+	}
+	var lost error
+	if inGroup || looksLikeZarr(top) {
+		lost = fmt.Errorf("%s %w: it belongs to a Zarr hierarchy, but has no zarr.json, .zarray or .zgroup", top, omission.ErrIncomplete)
+	}
+	first, err := firstWith(top, func(f *survey.Folder) bool {
+		return f.IsZarr() || len(HDF5Files(f)) > 0 || f != top && looksLikeZarr(f)
+	})
+	if first == nil && (err != nil || !top.WasSkimmed()) {
+		return nil, cmp.Or(err, lost)
+	}
+	if lost != nil {
+		n.attributeErr = n.log.LeaveOut("its attributes", lost)
+	}
+	n.plain, n.metadata.ModTime = true, n.folder.ModTime
+	return &zarrGroup{n}, nil
+}
+
+// looksLikeZarr reports whether a folder has the name, the attributes or the
+// chunks of a Zarr node.
+func looksLikeZarr(f *survey.Folder) bool {
+	return strings.HasSuffix(f.Name, ".zarr") || f.Has(".zattrs") || len(f.Entries()) == 1 && f.Subfolder("c") != nil
 }
 
 func (n *zarrNode) origin() string      { return n.dir.String() }
@@ -114,16 +140,29 @@ func (g *zarrGroup) isSame(other group) bool {
 // links lists the folder. Consolidated metadata is only a copy, which may be old.
 func (g *zarrGroup) links() ([]link, error) {
 	entries, err := g.dir.List()
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) == 0 && !g.dir.Cache().Remote() { // it had metadata or arrays
+		return nil, fmt.Errorf("%s shows as empty, so %w; is its filesystem still mounted?", g.dir, source.ErrUnavailable)
+	}
 	var links []link
 	for _, entry := range entries {
 		switch extension := path.Ext(entry.Name); {
 		case entry.Err == nil && isHDF5File(entry):
 			links = append(links, link{strings.TrimSuffix(entry.Name, extension), extension})
-		case (entry.IsDir || entry.Err != nil) && !source.IsLitter(entry.Name):
+		case !entry.IsDir && entry.Err == nil:
+		case !source.IsLitter(entry.Name), !g.plain && mayBeHiddenMember(entry.Name):
 			links = append(links, link{name: entry.Name})
 		}
 	}
-	return links, err
+	return links, nil
+}
+
+// mayBeHiddenMember reports whether a hidden folder of a group counts if it has
+// metadata. Zarr allows such names, but some tools keep copies under them.
+func mayBeHiddenMember(name string) bool {
+	return strings.HasPrefix(name, ".") && !slices.Contains([]string{".~tmp~", ".rsync-partial", ".ipynb_checkpoints"}, name)
 }
 
 func (g *zarrGroup) member(l link) (n node, err error) {
@@ -131,18 +170,24 @@ func (g *zarrGroup) member(l link) (n node, err error) {
 		return openHDF5(g.log, g.dir.Join(l.name+l.extension))
 	}
 	dir := survey.Start(g.dir.Join(l.name))
+	if source.IsLitter(l.name) {
+		if err := dir.Read(); err != nil || !dir.IsZarr() {
+			return nil, onlyIfStorageFailed(err)
+		}
+	}
 	info, err := dir.Info()
 	if err != nil || !info.IsDir {
 		return nil, err
 	}
-	switch n, err = openZarr(g.log, dir, info); {
-	case n != nil || err != nil:
-	case dir.WasSkimmed():
-		err = fmt.Errorf("%s: has no Zarr array in its first %d folders, and a longer search is an %w", dir, survey.MaxFolders, errors.ErrUnsupported)
-	case !g.plain:
-		err = fmt.Errorf("%s: is in a Zarr group, but has no metadata: %w", dir, errors.ErrUnsupported)
+	return openZarr(g.log, dir, info, !g.plain)
+}
+
+// onlyIfStorageFailed drops the errors that say nothing of a hidden folder but that it is private.
+func onlyIfStorageFailed(err error) error {
+	if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
+		return err
 	}
-	return n, err
+	return nil
 }
 
 func (a *zarrArray) cache() *cache.Cache { return a.dir.Cache() }

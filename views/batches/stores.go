@@ -88,13 +88,6 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 	return view, nil
 }
 
-// LeftOut returns the sources that add nothing to the store's batches, because
-// those are cut from a tier that only its other sources have.
-func (s Store) LeftOut(all *omol.Store, served []string) []source.Path {
-	tier, ok := s.highestTier(all, served)
-	return slices.DeleteFunc(slices.Clone(s.Sources), func(top source.Path) bool { return !ok || all.Tier(tier).HasFolderIn(top.Source()) })
-}
-
 func (s Store) sources() []*source.Source {
 	sources := make([]*source.Source, len(s.Sources))
 	for i, top := range s.Sources {

@@ -26,7 +26,11 @@ type calculations struct {
 func (v *view) calculations(d *omol.Dataset, listing *omol.Listing) views.Dir {
 	all := &calculations{view: v, listing: listing}
 	all.Series = tree.Series{
-		Time: d.ModTime(), Count: listing.Len(), OfDirs: true, Name: listing.Name, Position: listing.Find,
+		Time: d.ModTime(), Count: listing.Len(), OfDirs: true, Name: listing.Name,
+		Position: func(name string) (int, bool) {
+			i, found := listing.Find(name)
+			return i, found && (listing.Fault() == nil || listing.Calc(i).Shard.Fault() == nil)
+		},
 		Node: func(i int) (views.Node, error) { return all.calcDir(i), nil },
 	}
 	return all
@@ -181,7 +185,7 @@ func (d *calcDir) prefetchNext(path string) error {
 	}
 	next := d.all.calcDir(d.position + 1)
 	e := next.folder.at(path)
-	if e == nil {
+	if e == nil || next.calc.Shard.Fault() != nil {
 		return nil
 	}
 	a, err := e.open(next.calc)

@@ -177,7 +177,9 @@ func geometrySizes(run omol.Run) ([]int64, error) {
 	}
 	const fits = 999_999 // with a sign and 8 decimals
 	wide := false
+	_, unitErr := run.Values(&omol.Column{Name: "e_nuc_rep", Kind: omol.Float, Width: 1})
 	err := errors.Join(
+		unitErr,
 		omol.EachValue(run, layout.AtomicNumbers, func([]int16) {}), // the file fails if they are damaged
 		omol.EachValue(run, layout.Coords, func(coords []float64) {
 			wide = wide || slices.ContainsFunc(coords, func(x float64) bool { return math.Abs(x) > fits })

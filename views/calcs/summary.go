@@ -15,13 +15,24 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
+// summarise describes the datasets that it can, and reports the others to the log.
 func (v *view) summarise(progress tree.Progress) (summaries []tree.Summary, err error) {
-	err = v.store.EachListing(v.Selection, v.Tiers, func(dataset *omol.Dataset, listing *omol.Listing) error {
-		facts, err := v.describe(listing, func(done, total int64) { progress(dataset.TreePath(), done, total) })
-		summaries = append(summaries, tree.Summary{Path: dataset.TreePath(), Source: dataset.Source(), Facts: facts})
-		return err
-	})
-	return summaries, err
+	for chosen, err := range v.store.Listings(v.Selection, v.Tiers) {
+		path := chosen.Dataset.TreePath()
+		var facts []tree.Fact
+		if err == nil {
+			facts, err = v.describe(chosen.Listing, func(done, total int64) { progress(path, done, total) })
+		}
+		switch {
+		case source.IsTemporary(err):
+			return nil, err
+		case err != nil:
+			v.log.Fail("cannot describe /"+path, err)
+		default:
+			summaries = append(summaries, tree.Summary{Path: path, Source: chosen.Dataset.Source(), Facts: facts})
+		}
+	}
+	return summaries, nil
 }
 
 // A tally sums up calculations.
@@ -57,7 +68,7 @@ func (v *view) describe(listing *omol.Listing, progress func(done, total int64))
 		done++
 		progress(done, int64(len(runs)))
 		if err != nil {
-			return v.log.LeaveOut("the figures of a shard", err)
+			return v.log.LeaveOut("the figures of this shard", err)
 		}
 		total.add(t)
 		return nil
@@ -110,16 +121,16 @@ func (t *tally) addHistograms(run omol.Run) error {
 	for _, count := range atoms {
 		t.atoms[count]++
 	}
-	nbas, err := eachOf(run, func(r omol.Run) ([]int64, error) { return r.Ints("nbas") }, func(c omol.Calc) (int64, error) {
-		if n, _, err := c.Int("nbas"); err == nil || source.IsTemporary(err) {
-			return n, err
-		}
-		return omol.MissingInt, nil
-	})
-	for _, n := range nbas {
-		t.nbas[n]++
+	column := run.Shard.Layout.Column("nbas")
+	if column == nil || column.Kind != omol.Int || run.Shard.Lacks(column) {
+		return nil
 	}
-	delete(t.nbas, omol.MissingInt)
+	nbas, err := run.Values(column)
+	for i, n := range nbas.Ints {
+		if !nbas.IsMissing(i) {
+			t.nbas[n]++
+		}
+	}
 	return err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/source"
 )
 
 func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
@@ -39,24 +38,17 @@ func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
 	return pyjson.Document(top), modTime, nil
 }
 
-// geometryXYZ writes the extended XYZ format.
+// geometryXYZ writes the extended XYZ format, whose unit is Å.
 func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
-	numbers, numbersTime, err := omol.FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
+	numbers, coords, modTime, err := c.Positions()
 	if err != nil {
-		return nil, time.Time{}, err
-	}
-	coords, coordsTime, err := omol.FieldValues[float64](c, c.Shard.Layout.Coords)
-	if err != nil {
-		return nil, time.Time{}, err
-	}
-	if len(coords) != 3*len(numbers) {
-		return nil, time.Time{}, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
+		return nil, modTime, err
 	}
 	text := fmt.Appendf(nil, "%d%s", len(numbers), xyzComment)
 	for i, number := range numbers {
 		text = appendAtom(text, number, coords[3*i:])
 	}
-	return text, source.Newest(numbersTime, coordsTime), nil
+	return text, modTime, nil
 }
 
 const xyzComment = "\nProperties=species:S:1:pos:R:3 pbc=\"F F F\"\n"

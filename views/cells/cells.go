@@ -7,6 +7,7 @@
 package cells
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -54,19 +55,23 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	}, nil
 }
 
-// Is reports whether a folder that has been read is an experiment. It goes by
-// the config's name alone. An experiment whose config is a broken link must be
-// refused, and not be served as arrays, which would reveal its sealed roles.
+// Is reports whether a folder that has been read is an experiment. It goes by the
+// name of the config or of the manifest alone. An experiment whose config is lost
+// must be refused, and not be served as arrays, which would reveal its sealed roles.
 func Is(f *survey.Folder) (bool, error) {
-	folder, name := path.Split(configFile)
-	configs := f.Subfolder(path.Clean(folder))
-	if configs == nil {
-		return false, nil
+	for _, file := range []string{configFile, manifestFile} {
+		folder := f.Subfolder(path.Dir(file))
+		if folder == nil {
+			continue
+		}
+		if err := folder.Read(); err != nil {
+			return false, &survey.UnreadError{Cause: err}
+		}
+		if slices.ContainsFunc(folder.Entries(), func(e source.Entry) bool { return e.Name == path.Base(file) }) {
+			return true, nil
+		}
 	}
-	if err := configs.Read(); err != nil {
-		return false, &survey.UnreadError{Cause: err}
-	}
-	return slices.ContainsFunc(configs.Entries(), func(e source.Entry) bool { return e.Name == name }), nil
+	return false, nil
 }
 
 func (e *experiment) load(path source.Path) error {
@@ -88,7 +93,10 @@ func (e *experiment) load(path source.Path) error {
 		return err
 	}
 	if m.edited(split) {
-		e.log.Warn("the split does not fit its sha256, so cells that were sealed may be admitted now", "manifest", m.path)
+		cause := fmt.Errorf("%s: the split does not fit its sha256, so cells that were sealed may be admitted now. Restore it, or run `shardfs prepare --force`", m.path)
+		if err := e.log.LeaveOut("this check", omission.Unmet(cause)); err != nil {
+			return err
+		}
 	}
 	screens, err := openScreens(c)
 	if err != nil {

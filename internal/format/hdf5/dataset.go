@@ -197,7 +197,7 @@ func (d *Dataset) load() error {
 		return err
 	}
 	if s.space.null {
-		return unsupportedf("a null dataspace, which holds no array")
+		return ErrNoArray
 	}
 	element, itemShape := s.datatype.items()
 	d.element, d.shape = element, append(slices.Clone(s.space.shape), itemShape...)

@@ -10,6 +10,8 @@ var (
 	ErrNotHDF5 = errors.New("not an HDF5 file")
 	// ErrNotFound means that a path leads to no object.
 	ErrNotFound = errors.New("no such object")
+	// ErrNoArray means that a dataset has a type, but neither a shape nor values.
+	ErrNoArray = unsupportedf("a null dataspace, which holds no array")
 )
 
 // An unsupportedError names a feature that this reader lacks.

@@ -17,6 +17,7 @@ import (
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol/manifest"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
@@ -131,9 +132,10 @@ func (p *packer) place(s *shard) error {
 	written, err := p.to.build(s.Path, func(f *folder) error { return p.write(s, f) })
 	p.written.Add(written)
 	switch _, damaged := errors.AsType[sourceError](err); {
-	case damaged:
+	case damaged && !source.IsTemporary(err): // the manifest shows that the store lacks it
 		p.failed.Add(1)
-		return p.Log.LeaveOut("the shard "+s.Path, err)
+		p.Log.Fail("cannot write the shard "+s.Path, err)
+		return nil
 	case errors.Is(err, errTaken): // by another pack with the same plan
 		p.kept.Add(1)
 		return nil

@@ -1,7 +1,8 @@
 package pack
 
 import (
-	"log/slog"
+	"errors"
+	"fmt"
 	"slices"
 	"sort"
 	"strconv"
@@ -12,14 +13,15 @@ import (
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/manifest"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // A StoreReader makes datasets to pack of those of a store.
 type StoreReader struct {
-	Log *slog.Logger
+	Log *omission.Log
 
 	templates Templates
-	warned    sync.Map // names of arrays that are not packed
+	leftOut   sync.Map // names of arrays that are not packed
 }
 
 // A sourceShard is a shard that calculations are taken from.
@@ -57,9 +59,14 @@ func (r *StoreReader) open(s *omol.Shard) (shard *sourceShard, size int, err err
 		return nil, 0, err
 	}
 	for _, name := range stored.Others {
-		if _, warned := r.warned.LoadOrStore(name, true); !warned {
-			r.Log.Warn("arrays of this name are not packed, since nothing says which calculation their rows belong to", "array", name, "first", s.Dir())
+		if _, known := r.leftOut.Load(name); known {
+			continue
 		}
+		cause := fmt.Errorf("%s: packing the array %q is an %w, since nothing says which calculation its rows belong to", s.Dir(), name, errors.ErrUnsupported)
+		if err := r.Log.LeaveOut("such arrays", cause); err != nil {
+			return nil, 0, err
+		}
+		r.leftOut.Store(name, true)
 	}
 	t, lists := Template{Arrays: stored.Arrays}, make(map[string][]pyjson.Raw)
 	for _, m := range stored.Attributes {

@@ -40,7 +40,7 @@ type Table struct {
 	log     *omission.Log
 }
 
-// NewTable starts a table. It leaves out a shard that is damaged.
+// NewTable starts a table. It asks log before it leaves out a damaged shard.
 func NewTable(w io.Writer, format string, columns []*omol.Column, log *omission.Log) *Table {
 	out := bufio.NewWriter(w)
 	return &Table{out: out, encoder: formats[format](out, columns), columns: columns, log: log}
@@ -52,7 +52,7 @@ func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
 		values := make([][]omol.Values, len(runs))
 		err := parallel.For(len(runs), len(runs), func(i int) (err error) {
 			if values[i], err = t.read(dataset, runs[i]); err != nil {
-				return t.log.LeaveOut("a shard from the table", err)
+				return t.log.LeaveOut("the rows of this shard", err)
 			}
 			return nil
 		})

@@ -13,16 +13,16 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// Packed checks the shards that hold chosen calculations against their checksums
-// and their manifest, where they have any. That covers the stored bytes which no
-// file of the tree needs. It writes a line to out for each fault, and counts them.
+// Packed checks the shards that hold chosen calculations against their checksums,
+// where they have any. That covers the stored bytes which no file of the tree
+// needs. It writes a line to out for each fault, and counts them.
 func Packed(store *omol.Store, selection omol.Selection, tiers []string, part plan.Part, out io.Writer) (damaged int64, err error) {
 	var checks []func() []error
 	count := 0
-	err = store.EachListing(selection, tiers, func(d *omol.Dataset, listing *omol.Listing) error {
+	err = store.EachListing(selection, tiers, func(_ *omol.Dataset, listing *omol.Listing) error {
 		for _, run := range listing.Runs(0, listing.Len()) {
 			if count++; count%part.Count == part.Index {
-				checks = append(checks, func() []error { return d.VerifyPacked(run.Shard) })
+				checks = append(checks, run.Shard.VerifyFiles)
 			}
 		}
 		return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"sync/atomic"
 
@@ -13,25 +12,24 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/basis"
 	"github.com/shardfs/shardfs/npy"
 )
 
 // Physics checks that C_occᵀ F C_occ is the diagonal matrix of the orbital
-// energies, and that CᵀSC is the identity. This catches damage that still
-// decompresses.
+// energies, and that CᵀSC is the identity. A Fock matrix without orbitals has to
+// fit its geometry in ORCA's order. This catches damage that still decompresses.
 type Physics struct {
 	// Tolerance is in Hartree. If it is 0, each element gets the largest error
 	// that convergence and rounding to the stored precision can cause.
 	Tolerance float64
-	// Log is told of stores that are wholly in another basis or order.
-	Log *slog.Logger
 
-	Checked     atomic.Int64
-	NotOK       atomic.Int64 // flagged as not mo_ok, and so not checked
-	Unchecked   atomic.Int64 // without a Fock matrix or orbitals
-	Orthonormal atomic.Int64 // passed CᵀSC = I
-
-	fits fits
+	// Each calculation counts in one of these, whether it passes or fails.
+	ByOrbitals atomic.Int64
+	ByOrder    atomic.Int64 // it has no orbitals that are flagged mo_ok
+	Unchecked  atomic.Int64 // it has no Fock matrix either, or one that cannot show its order
+	// HadMatrices is set once a calculation of the tier with matrices has come up.
+	HadMatrices atomic.Bool
 }
 
 // memoryBudget bounds the matrices of the checks in flight, which lie outside the cache.
@@ -46,53 +44,104 @@ func reserve(size int64) (release func()) {
 	return func() { memory.Release(size) }
 }
 
-// Check returns how the calculation at a path of the tree fails, if it does.
-func (p *Physics) Check(calc omol.Calc, path string) error {
-	layout := calc.Shard.Layout
-	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil && !calc.Shard.Lacks(column) {
-		ok, err := calc.Shard.Values(column, calc.Row, 1)
-		if err != nil {
-			return err
-		}
-		if ok.Ints[0] == 0 {
-			p.NotOK.Add(1)
-			return nil
-		}
+// Check returns how a calculation fails, if it does.
+func (p *Physics) Check(calc omol.Calc) error {
+	counter := &p.Unchecked
+	defer func() { counter.Add(1) }()
+	if len(calc.Shard.Layout.Spins) > 0 {
+		p.HadMatrices.Store(true)
 	}
-	if err := p.checkEnergies(calc); err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
+	trusted, err := hasTrustedOrbitals(calc)
+	if err != nil {
 		return err
 	}
-	return p.checkOrthonormal(calc, path)
-}
-
-func (p *Physics) checkEnergies(calc omol.Calc) error {
-	layout, counter := calc.Shard.Layout, &p.Unchecked
-	defer func() { counter.Add(1) }()
-	for i := 0; i < len(layout.Spins) && layout.HasOrbitals; i++ {
-		spin := layout.Spins[i]
-		if complete, err := canCheck(calc, spin); err != nil {
+	if trusted {
+		counter = &p.ByOrbitals
+		if err := checkOrthonormal(calc); err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
 			return err
-		} else if !complete {
-			continue
 		}
-		counter = &p.Checked
-		if err := p.checkSpin(calc, spin); err != nil {
-			return fmt.Errorf("%s, row %d, spin %s: %w", calc.Shard.Dir(), calc.Row, spin.Name, err)
+	}
+	for _, spin := range calc.Shard.Layout.Spins {
+		checked, err := p.checkFock(calc, spin, trusted)
+		if checked && !trusted {
+			counter = &p.ByOrder
+		}
+		if err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
+			return err
 		}
 	}
 	return nil
 }
 
-func canCheck(calc omol.Calc, spin *omol.Spin) (bool, error) {
-	for _, field := range []omol.Field{spin.Fock, spin.Coefficients, spin.Energies} {
-		if rows, err := calc.Rows(field); rows == 0 || err != nil {
+// hasTrustedOrbitals reports whether any coefficients are stored, and not flagged as wrong.
+func hasTrustedOrbitals(calc omol.Calc) (bool, error) {
+	layout := calc.Shard.Layout
+	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil && !calc.Shard.Lacks(column) {
+		if ok, err := calc.Shard.Values(column, calc.Row, 1); err != nil || ok.Ints[0] == 0 {
+			return false, err
+		}
+	}
+	for i := 0; i < len(layout.Spins) && layout.HasOrbitals; i++ {
+		if has, err := hasAll(calc, layout.Spins[i].Coefficients); has || err != nil {
+			return has, err
+		}
+	}
+	return false, nil
+}
+
+func checkOrthonormal(calc omol.Calc) error {
+	m, err := calc.Molecule()
+	if err != nil {
+		return err
+	}
+	// A ninth of the orbitals are occupied, and each takes 16 bytes a function.
+	defer reserve(2 * int64(m.Len()) * int64(m.Len()))()
+	return m.CheckOrthonormal()
+}
+
+// checkFock tests a spin's Fock matrix against its orbitals if it can, and else
+// against the geometry. It reports whether either was possible.
+func (p *Physics) checkFock(calc omol.Calc, spin *omol.Spin, useOrbitals bool) (checked bool, err error) {
+	if has, err := hasAll(calc, spin.Fock); !has || err != nil {
+		return false, err
+	}
+	if useOrbitals {
+		if useOrbitals, err = hasAll(calc, spin.Coefficients, spin.Energies); err != nil {
+			return false, err
+		}
+	}
+	if useOrbitals {
+		if err := p.checkEnergies(calc, spin); err != nil {
+			return true, fmt.Errorf("%s, row %d, spin %s: %w", calc.Shard.Dir(), calc.Row, spin.Name, err)
+		}
+		return true, nil
+	}
+	m, err := calc.Molecule()
+	if err != nil {
+		return !errors.Is(err, omol.ErrNotDownloaded), err
+	}
+	fit, err := m.FockFit(spin)
+	if fit.Telling && !fit.Fits(basis.ORCA) {
+		err = m.Misfit(spin, fit)
+	}
+	return fit.Telling, err
+}
+
+// hasAll reports whether each of the fields is stored, and was downloaded.
+func hasAll(calc omol.Calc, fields ...omol.Field) (bool, error) {
+	for _, field := range fields {
+		rows, err := calc.Rows(field)
+		if errors.Is(err, omol.ErrNotDownloaded) {
+			return false, nil
+		}
+		if rows == 0 || err != nil {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (p *Physics) checkSpin(calc omol.Calc, spin *omol.Spin) error {
+func (p *Physics) checkEnergies(calc omol.Calc, spin *omol.Spin) error {
 	fock, err := calc.Fock(spin)
 	if err != nil {
 		return err

@@ -41,18 +41,13 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 			err = tree.Walk(item.Path, item.Node, found.read)
 		}
 		if dir, ok := item.Node.(interface{ Calc() omol.Calc }); ok && err == nil && physics != nil && found.lines == nil {
-			err = physics.Check(dir.Calc(), item.Path)
+			err = physics.Check(dir.Calc())
 		}
 		if err != nil {
 			found.add(item.Path, err)
 		}
 		return v.report(&found)
 	})
-	if physics != nil && err == nil {
-		lines, damaged := physics.finish()
-		v.totals.Damaged += damaged
-		err = v.print(lines)
-	}
 	return v.totals, err
 }
 

@@ -62,6 +62,19 @@ func NewGeometry(numbers []int16, coords []float64, repulsion float64) (*Geometr
 	return g, nil
 }
 
+// IsInBohr reports whether the nuclear repulsion shows that coordinates are in bohr.
+func IsInBohr(numbers []int16, coords []float64, repulsion float64) bool {
+	if len(numbers) > MaxAtoms {
+		return false
+	}
+	positions := make([][3]float64, len(numbers))
+	for i := range positions {
+		positions[i] = [3]float64(coords[3*i:])
+	}
+	inBohr, _ := isInBohr(numbers, positions, repulsion) // it is false for a damaged geometry
+	return inBohr
+}
+
 func isInBohr(numbers []int16, positions [][3]float64, repulsion float64) (bool, error) {
 	if math.IsNaN(repulsion) {
 		return false, nil

@@ -1,10 +1,10 @@
 package query
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,19 +12,36 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/shardfs/shardfs/internal/omol"
 )
 
 // maxIDListSize holds every path of a store of ten million calculations.
 const maxIDListSize = 2 << 30
 
-// An IDList is the calculations that a user has listed.
+// An IDList is the calculations that a user has listed. It keeps only the text,
+// which takes far less memory than its items would.
 type IDList struct {
-	file  string
-	items []idItem
+	file string
+	text string
 }
+
+// A role says what follows if an item names no calculation, or names one.
+type role int
+
+const (
+	// A required item must name one.
+	required role = iota
+	// An optional item, such as a title or a comment, counts if it names one.
+	optional
+	// A quoted item is a line within a quoted field. If it names one, it is probably
+	// a row that a stray quote has swallowed.
+	quoted
+)
 
 type idItem struct {
 	line int
+	role role
 	// spellings are what the item may mean; the first is how it was written.
 	spellings []string
 }
@@ -32,104 +49,86 @@ type idItem struct {
 // ReadIDs reads a list of calc ids, rel_paths or paths in the tree: one on
 // each line, or a table that has a calc_id or rel_path column.
 func ReadIDs(file string, r io.Reader) (*IDList, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxIDListSize+1))
+	text, err := readText(r)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	if len(data) > maxIDListSize {
-		return nil, fmt.Errorf("%s: is over the limit of 2 GiB", file)
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 	if before, _, found := strings.Cut(text, "\x00"); found {
 		return nil, fmt.Errorf("%s: is not text, since line %d has a NUL byte; save the list as plain text or CSV in UTF-8", file, strings.Count(before, "\n")+1)
 	}
-	list := &IDList{file: file}
-	if err := list.parse(text); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+	return &IDList{file, text}, nil
+}
+
+var errListTooLarge = errors.New("is over the limit of 2 GiB")
+
+// readText refuses a file by its size, and a stream once it has passed the limit.
+func readText(r io.Reader) (string, error) {
+	var text strings.Builder
+	if file, ok := r.(fs.File); ok {
+		info, err := file.Stat()
+		if err != nil {
+			return "", err
+		}
+		if info.Size() > maxIDListSize {
+			return "", errListTooLarge
+		}
+		text.Grow(int(info.Size()))
 	}
-	return list, nil
+	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	n, err := io.Copy(&text, io.LimitReader(decoded, maxIDListSize+1))
+	if n > maxIDListSize {
+		return "", errListTooLarge
+	}
+	return text.String(), err
 }
 
 // maxTitleLines is how many lines may stand above a table's header.
 const maxTitleLines = 10
 
-func (l *IDList) parse(text string) error {
-	number, rest := 0, text
-	for line := range strings.Lines(text) {
-		number, rest = number+1, rest[len(line):]
-		if number <= maxTitleLines+1 {
-			if separator, columns := findHeader(line); columns != nil {
-				return l.parseTable(rest, number, separator, columns)
+// items yields the list's lines or rows, without the blank ones.
+func (l *IDList) items(yield func(idItem) bool) {
+	t, headerLine := findTable(l.text)
+	for number, rest := 1, l.text; rest != ""; {
+		line, after, _ := strings.Cut(rest, "\n")
+		var items []idItem
+		switch {
+		case number == headerLine:
+		case number < headerLine: // so that no id is dropped as a title
+			items = []idItem{newItem(number, optional, line)}
+		case t == nil:
+			items = []idItem{newItem(number, roleOf(line), line)}
+		default:
+			items, after = t.row(number, rest)
+		}
+		for _, item := range items {
+			if item.spellings != nil && !yield(item) {
+				return
 			}
 		}
-		l.add(number, strings.TrimSuffix(line, "\n"))
-	}
-	return nil
-}
-
-// findHeader returns the id columns, most precise first, if line is the header of a table.
-func findHeader(line string) (separator rune, columns []int) {
-	for _, separator := range ",;\t" {
-		fields, _ := newCSVReader(line, separator).Read() // what cannot be parsed is no header
-		if len(fields) == 1 && strings.ContainsAny(line, ",;\t") {
-			continue
-		}
-		for _, name := range []string{"path", "rel_path", "calc_id"} {
-			for column, field := range fields {
-				if strings.ReplaceAll(strings.ToLower(strings.TrimSpace(field)), " ", "_") == name {
-					columns = append(columns, column)
-				}
-			}
-		}
-		if columns != nil {
-			return separator, columns
-		}
-	}
-	return 0, nil
-}
-
-func newCSVReader(text string, separator rune) *csv.Reader {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
-	return r
-}
-
-// parseTable keeps the lines above the header as items: a title is then
-// reported as an unknown id, but no id is dropped as a title.
-func (l *IDList) parseTable(text string, linesAbove int, separator rune, columns []int) error {
-	r := newCSVReader(text, separator)
-	r.LazyQuotes = true
-	for {
-		fields, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		var texts []string
-		for _, column := range columns {
-			if column < len(fields) {
-				texts = append(texts, fields[column])
-			}
-		}
-		if texts == nil {
-			texts = []string{strings.Join(fields, string(separator))}
-		}
-		line, _ := r.FieldPos(0)
-		l.add(linesAbove+line, texts...)
+		number, rest = number+strings.Count(rest[:len(rest)-len(after)], "\n"), after
 	}
 }
 
-// add notes an item that any of the texts may name.
-func (l *IDList) add(line int, texts ...string) {
-	item := idItem{line: line}
+// notAnID matches the start of a comment, of a Markdown fence, of a rule and of
+// a spreadsheet's last row.
+var notAnID = regexp.MustCompile("^\\s*(#|```|[-=_*]{3,}\\s*$|(?i:(grand )?totals?|sum):?\\s*$)")
+
+// roleOf returns the role of a line, given its first field.
+func roleOf(first string) role {
+	if notAnID.MatchString(first) {
+		return optional
+	}
+	return required
+}
+
+// newItem returns the item that any of the texts may name.
+func newItem(line int, role role, texts ...string) idItem {
+	item := idItem{line: line, role: role}
 	for _, text := range texts {
 		item.spellings = append(item.spellings, unwrap(text)...)
 	}
-	if item.spellings != nil {
-		l.items = append(l.items, item)
-	}
+	return item
 }
 
 // invisible matches the colours of grep and ls, and the byte order mark that cat
@@ -155,5 +154,11 @@ func unwrap(text string) []string {
 	// A leading apostrophe keeps a spreadsheet from taking an id for a formula.
 	plain := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(bare, "'"), "./"), "/")
 	// macOS writes an accent as a character of its own, and other systems do not.
-	return slices.Compact([]string{text, strings.TrimSpace(text), bare, plain, norm.NFC.String(plain), norm.NFD.String(plain)})
+	spellings := []string{text, strings.TrimSpace(text), bare, plain, norm.NFC.String(plain), norm.NFD.String(plain)}
+	for _, tier := range omol.Tiers { // a path inside a mount or an export
+		if i := strings.LastIndex(plain, "/"+tier+"/"); i >= 0 {
+			spellings = append(spellings, plain[i+1:])
+		}
+	}
+	return slices.Compact(spellings)
 }

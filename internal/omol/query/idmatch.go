@@ -1,149 +1,206 @@
 package query
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"log/slog"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// narrowByIDs applies IDs and ExcludeIDs. An item of a list means the first of
-// its spellings that any calculation has. The first pass takes every spelling to
+// What is known of a spelling.
+const (
+	// The lists of --ids and of --exclude-ids may mean it.
+	toKeep uint32 = 1 << iota
+	toDrop
+	// They do mean it.
+	meantToKeep
+	meantToDrop
+	// Some calculation has it.
+	found
+	// That is in the needed tier, or in another tier and in a dataset that --dataset takes.
+	foundInNeeded
+	foundInOther
+)
+
+// An idMatch finds the calculations that the lists of a query name. An item of a
+// list means the first of its spellings that any calculation has.
+type idMatch struct {
+	query *Query
+	scope Scope
+	// positions are in flags, which keeps pointers out of a map of millions.
+	positions map[string]int32
+	flags     []atomic.Uint32
+}
+
+// narrowByIDs applies IDs and ExcludeIDs. The first pass takes every spelling to
 // be meant, so a second is needed only if two spellings of one item were found.
-func (q *Query) narrowByIDs(selection omol.Selection, log *omission.Log) error {
-	before := maps.Clone(selection)
-	possible := idFilter{keep: allSpellings(q.IDs), drop: allSpellings(q.ExcludeIDs)}
-	if err := narrow(selection, possible.filter, log); err != nil {
+func (q *Query) narrowByIDs(store *omol.Store, scope Scope, selection omol.Selection, log *omission.Log) error {
+	m, before := newIDMatch(q, scope), maps.Clone(selection)
+	if err := narrow(selection, m.filter(toKeep, toDrop), log); err != nil {
 		return err
 	}
-	keep, fruitless := possible.keep.meantBy(q.IDs, log.Logger)
-	if q.IDs != nil && len(keep) == 0 {
-		return errors.Join(fruitless...)
+	unread := firstFault(selection)
+	if m.hasUnknown() { // they may be in what the other flags leave out
+		others, err := allOf(store, store.TierNames(), func(d *omol.Dataset, _ bool) bool { return before[d] == nil })
+		if err == nil {
+			err = narrow(others, m.filter(toKeep, toDrop), log)
+		}
+		if err != nil {
+			return err
+		}
+		unread = cmp.Or(unread, firstFault(others))
 	}
-	drop, alsoFruitless := possible.drop.meantBy(q.ExcludeIDs, log.Logger)
-	for _, cause := range slices.Concat(fruitless, alsoFruitless) {
-		log.Warn("a list of ids has no effect", "cause", cause.Error())
+	if err := m.judge(before, unread, log); err != nil {
+		return err
 	}
-	if len(keep) == possible.keep.countFound() && len(drop) == possible.drop.countFound() {
+	if m.meansAllThatWasFound() {
 		return nil
 	}
 	maps.Copy(selection, before)
-	return narrow(selection, idFilter{keep, drop}.filter, log)
+	return narrow(selection, m.filter(meantToKeep, meantToDrop), log)
 }
 
-// An idFilter passes the calculations that are in keep, or all if it is nil,
-// unless they are in drop.
-type idFilter struct{ keep, drop spellings }
-
-func (f idFilter) filter(dataset *omol.Dataset, run omol.Run, passed []bool) error {
-	ids, err := run.Values(omol.CalcID)
-	if err != nil {
-		return err
+func newIDMatch(q *Query, scope Scope) *idMatch {
+	lines := 0
+	for _, list := range slices.Concat(q.IDs, q.ExcludeIDs) {
+		lines += strings.Count(list.text, "\n")
 	}
-	relPaths, err := run.Values(omol.RelPath)
-	if err != nil {
-		return err
-	}
-	for i := range passed {
-		texts := []string{ids.Texts[i], relPaths.Texts[i], run.Name(i)}
-		for _, tier := range omol.Tiers {
-			texts = append(texts, path.Join(tier, dataset.Path, run.Name(i)))
+	m := &idMatch{query: q, scope: scope, positions: make(map[string]int32, lines)}
+	m.eachList(func(list *IDList, wish, _ uint32) {
+		for item := range list.items {
+			for _, text := range item.spellings {
+				if _, known := m.positions[text]; !known {
+					m.positions[text], m.flags = int32(len(m.flags)), append(m.flags, atomic.Uint32{})
+				}
+				if item.role != quoted {
+					m.of(text).Or(wish)
+				}
+			}
 		}
-		kept, dropped := f.keep.mark(texts), f.drop.mark(texts)
-		passed[i] = (kept || f.keep == nil) && !dropped
+	})
+	return m
+}
+
+func (m *idMatch) eachList(visit func(list *IDList, wish, meant uint32)) {
+	for _, list := range m.query.IDs {
+		visit(list, toKeep, meantToKeep)
+	}
+	for _, list := range m.query.ExcludeIDs {
+		visit(list, toDrop, meantToDrop)
+	}
+}
+
+// of returns the flags of a spelling that some item has.
+func (m *idMatch) of(text string) *atomic.Uint32 { return &m.flags[m.positions[text]] }
+
+// filter passes the calculations that have a spelling with the flag keep, or all
+// without --ids, unless they have one with the flag drop. It notes what it finds.
+func (m *idMatch) filter(keep, drop uint32) filter {
+	return func(dataset *omol.Dataset, run omol.Run, passed []bool) error {
+		ids, err := run.Values(omol.CalcID)
+		if err != nil {
+			return err
+		}
+		relPaths, err := run.Values(omol.RelPath)
+		if err != nil {
+			return err
+		}
+		where := found
+		if dataset.Tier == m.scope.Needed {
+			where |= foundInNeeded
+		} else if m.scope.Needed != "" && m.query.takes(dataset, false) {
+			where |= foundInOther
+		}
+		for i := range passed {
+			texts := []string{ids.Texts[i], relPaths.Texts[i], run.Name(i)}
+			for _, tier := range omol.Tiers {
+				texts = append(texts, path.Join(tier, dataset.Path, run.Name(i)))
+			}
+			var flags uint32
+			for _, text := range texts {
+				if position, listed := m.positions[text]; listed {
+					flags |= m.flags[position].Or(where)
+				}
+			}
+			passed[i] = (flags&keep != 0 || m.query.IDs == nil) && flags&drop == 0
+		}
+		return nil
+	}
+}
+
+// meaning returns the flags of the spelling that an item means, or nil.
+func (m *idMatch) meaning(item idItem) *atomic.Uint32 {
+	for _, text := range item.spellings {
+		if flags := m.of(text); flags.Load()&found != 0 {
+			return flags
+		}
 	}
 	return nil
 }
 
-// spellings are texts to look for, each with whether a calculation has it.
-type spellings map[string]*atomic.Bool
+func (m *idMatch) hasUnknown() (unknown bool) {
+	m.eachList(func(list *IDList, _, _ uint32) {
+		for item := range list.items {
+			unknown = unknown || item.role == required && m.meaning(item) == nil
+			if unknown {
+				return
+			}
+		}
+	})
+	return unknown
+}
 
-// allSpellings returns all that the items of the lists may mean, or nil for no lists.
-func allSpellings(lists []*IDList) spellings {
-	if lists == nil {
-		return nil
+func (m *idMatch) meansAllThatWasFound() bool {
+	for i := range m.flags {
+		flags := m.flags[i].Load()
+		if flags&found != 0 && (flags&(toKeep|meantToKeep) == toKeep || flags&(toDrop|meantToDrop) == toDrop) {
+			return false
+		}
 	}
-	all := make(spellings, len(lists[0].items))
-	for _, list := range lists {
-		for _, item := range list.items {
-			for _, text := range item.spellings {
-				all[text] = new(atomic.Bool)
+	return true
+}
+
+// judge marks what each item means, and refuses the lists if some items mean
+// nothing. If some calculations could not be searched, unread is the reason.
+func (m *idMatch) judge(searched omol.Selection, unread error, log *omission.Log) (err error) {
+	keepsAny := m.query.IDs == nil
+	m.eachList(func(list *IDList, wish, meant uint32) {
+		if err != nil {
+			return
+		}
+		r := m.review(list, wish, meant)
+		keepsAny = keepsAny || wish == toKeep && r.known > 0
+		err = r.outcome(searched, unread, m.scope, log)
+	})
+	if err == nil && !keepsAny {
+		return fmt.Errorf("%s: names no known calculation; %s", m.query.IDs[0].file, listForm)
+	}
+	return err
+}
+
+func (m *idMatch) review(list *IDList, wish, meant uint32) *listReview {
+	r := &listReview{file: list.file}
+	for item := range list.items {
+		switch flags := m.meaning(item); {
+		case flags == nil && item.role == required:
+			r.unknown.add(item)
+		case flags == nil:
+		case item.role == quoted:
+			if flags.Load()&wish == 0 {
+				r.swallowed.add(item)
+			}
+		default:
+			r.known++
+			if flags.Or(meant)&(foundInNeeded|foundInOther) == foundInOther && wish == toKeep {
+				r.inOtherTier.add(item)
 			}
 		}
 	}
-	return all
-}
-
-// mark notes that a calculation has the texts, and reports whether any is looked for.
-func (s spellings) mark(texts []string) (wanted bool) {
-	for _, text := range texts {
-		if found := s[text]; found != nil {
-			found.Store(true)
-			wanted = true
-		}
-	}
-	return wanted
-}
-
-func (s spellings) found(text string) bool { return s[text].Load() }
-
-func (s spellings) countFound() (n int) {
-	for _, found := range s {
-		if found.Load() {
-			n++
-		}
-	}
-	return n
-}
-
-// meantBy returns the spelling that each item of the lists means, and an error
-// for each list that names no calculation. It warns of the items that are unknown.
-func (s spellings) meantBy(lists []*IDList, log *slog.Logger) (meant spellings, fruitless []error) {
-	if lists == nil {
-		return nil, nil
-	}
-	meant = make(spellings)
-	for _, list := range lists {
-		var unknown []idItem
-		known := 0
-		for _, item := range list.items {
-			if i := slices.IndexFunc(item.spellings, s.found); i >= 0 {
-				meant[item.spellings[i]] = s[item.spellings[i]]
-				known++
-			} else if !strings.HasPrefix(strings.TrimSpace(item.spellings[0]), "#") {
-				unknown = append(unknown, item)
-			}
-		}
-		list.warn(unknown, log)
-		if known == 0 && unknown == nil {
-			fruitless = append(fruitless, fmt.Errorf("%s: lists no ids", list.file))
-		} else if known == 0 {
-			fruitless = append(fruitless, fmt.Errorf("%s: names no known calculation; it should have a calc id or rel_path on each line, or a header with a calc_id column", list.file))
-		}
-	}
-	return meant, fruitless
-}
-
-// maxReported is how many unknown ids of a list are named.
-const maxReported = 20
-
-func (l *IDList) warn(unknown []idItem, log *slog.Logger) {
-	for _, item := range unknown[:min(len(unknown), maxReported)] {
-		message := "unknown id: no chosen dataset has it"
-		if strings.ContainsRune(item.spellings[0], utf8.RuneError) {
-			message = "unknown id: it is not in UTF-8; save the list in that encoding"
-		}
-		log.Warn(message, "id", item.spellings[0], "file", l.file, "line", item.line)
-	}
-	if len(unknown) > maxReported {
-		log.Warn("more ids are unknown", "count", len(unknown)-maxReported, "file", l.file)
-	}
+	return r
 }

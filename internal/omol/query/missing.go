@@ -1,91 +1,128 @@
 package query
 
 import (
-	"maps"
+	"cmp"
+	"math"
+	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/vm/runtime"
 
 	"github.com/shardfs/shardfs/internal/omol"
 )
 
-// missingValues rewrites an expression so that nothing computed from a missing
-// number satisfies an ordering comparison, and so that `== nil` finds one.
-type missingValues struct {
-	columns map[string]*omol.Column
-	bound   map[string]ast.Node // by `let`
+// While an expression runs, every missing number is NaN, whatever the type of its
+// column. So it stays missing through variables, lists and arithmetic, and fails
+// ordering comparisons and ==. This file mends the operations that would lose it.
+
+// These are not identifiers, so no user's name can clash with them.
+const (
+	orNilFunction   = "nil if missing"
+	differsFunction = "differs from"
+	strictFunction  = "unless missing"
+)
+
+// missingFunctions are the functions that [keepMissing] calls.
+var missingFunctions = []expr.Option{
+	expr.Function(orNilFunction, func(args ...any) (any, error) {
+		if isNaN(args[0]) {
+			return nil, nil //nolint:nilnil // nil is the result
+		}
+		return args[0], nil
+	}),
+	expr.Function(differsFunction, func(args ...any) (any, error) {
+		return !isNaN(args[0]) && !isNaN(args[1]) && !runtime.Equal(args[0], args[1]), nil
+	}),
+	expr.Function(strictFunction, func(args ...any) (any, error) {
+		if holdsNaN(args[1:]) {
+			return math.NaN(), nil
+		}
+		return strictOperations[args[0].(string)](args[1:]...)
+	}),
 }
 
-func (m missingValues) Visit(node *ast.Node) {
-	comparison, ok := (*node).(*ast.BinaryNode)
-	if !ok {
-		return
+// strictOperations would make a number of NaN, or refuse it as no integer.
+var strictOperations = func() map[string]func(args ...any) (any, error) {
+	operations := map[string]func(...any) (any, error){
+		"%":   func(args ...any) (any, error) { return runtime.Modulo(args[0], args[1]), nil },
+		"int": func(args ...any) (any, error) { return builtin.Int(args[0]), nil },
 	}
-	switch op := comparison.Operator; op {
-	case "<", "<=", ">", ">=":
-		names := make(map[string]bool)
-		m.operands(comparison, names)
-		var guarded ast.Node = comparison
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			if present := m.nilTest(identifier(name), "!=", &ast.NilNode{}); present != nil {
-				guarded = infix(present, "&&", guarded)
+	for _, f := range builtin.Builtins {
+		if f.Name == "max" || f.Name == "min" || f.Name == "median" || strings.HasPrefix(f.Name, "bit") {
+			operations[f.Name] = f.Func
+		}
+	}
+	return operations
+}()
+
+func isNaN(value any) bool {
+	number, isFloat := value.(float64)
+	return isFloat && math.IsNaN(number)
+}
+
+func holdsNaN(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, holdsNaN)
+	case []float64:
+		return slices.ContainsFunc(value, math.IsNaN)
+	}
+	return isNaN(value)
+}
+
+// minusOneAsNil rewrites `naux == -1`, which is how files show a missing integer.
+func minusOneAsNil(root *ast.Node, columns map[string]*omol.Column) {
+	rewrite := func(name ast.Node, number *ast.Node) {
+		column := columns[nameOf(name)]
+		if column != nil && column.Kind == omol.Int && !column.IsSigned() && (*number).String() == strconv.Itoa(omol.MissingInt) {
+			ast.Patch(number, &ast.NilNode{})
+		}
+	}
+	walk(root, func(node *ast.Node) {
+		if test := cmp.Or(asInfix(*node, "=="), asInfix(*node, "!=")); test != nil {
+			rewrite(test.Left, &test.Right)
+			rewrite(test.Right, &test.Left)
+		}
+	})
+}
+
+// keepMissing rewrites a tree whose types have been checked.
+func keepMissing(root *ast.Node) {
+	walk(root, func(node *ast.Node) {
+		switch n := (*node).(type) {
+		case *ast.BinaryNode:
+			keepMissingIn(node, n)
+		case *ast.BuiltinNode:
+			if strictOperations[n.Name] != nil {
+				patchCall(node, strictFunction, slices.Insert(n.Arguments, 0, ast.Node(&ast.StringNode{Value: n.Name}))...)
 			}
 		}
-		ast.Patch(node, guarded)
-	case "==", "!=":
-		for _, test := range []ast.Node{m.nilTest(comparison.Left, op, comparison.Right), m.nilTest(comparison.Right, op, comparison.Left)} {
-			if test != nil {
-				ast.Patch(node, test)
-			}
+		// Expr has instructions of its own for what it knows to be an integer.
+		if _, isLiteral := (*node).(*ast.IntegerNode); !isLiteral && (*node).Type().Kind() == reflect.Int {
+			(*node).SetType(reflect.TypeFor[any]())
 		}
+	})
+}
+
+func keepMissingIn(node *ast.Node, n *ast.BinaryNode) {
+	isNil := func(operand ast.Node) bool { _, ok := operand.(*ast.NilNode); return ok }
+	switch comparesEqual := n.Operator == "==" || n.Operator == "!="; {
+	case n.Operator == "??", comparesEqual && isNil(n.Right):
+		patchCall(&n.Left, orNilFunction, n.Left)
+	case comparesEqual && isNil(n.Left):
+		patchCall(&n.Right, orNilFunction, n.Right)
+	case n.Operator == "!=" && n.Left.Type().Kind() != reflect.String:
+		patchCall(node, differsFunction, n.Left, n.Right)
+	case n.Operator == "%":
+		patchCall(node, strictFunction, &ast.StringNode{Value: n.Operator}, n.Left, n.Right)
 	}
 }
 
-func mayBeMissingInt(column *omol.Column) bool {
-	return column != nil && column.Kind == omol.Int && column.Name != "charge"
-}
-
-// operands adds the names that node computes its value from. It stays out of
-// conditionals, where the user has dealt with missing values.
-func (m missingValues) operands(node ast.Node, names map[string]bool) {
-	switch node := node.(type) {
-	case *ast.IdentifierNode:
-		if !names[node.Value] {
-			names[node.Value] = true
-			m.operands(m.bound[node.Value], names)
-		}
-	case *ast.UnaryNode:
-		m.operands(node.Node, names)
-	case *ast.BinaryNode:
-		m.operands(node.Left, names)
-		m.operands(node.Right, names)
-	case *ast.VariableDeclaratorNode:
-		m.operands(node.Expr, names)
-	case *ast.ArrayNode:
-		for _, item := range node.Nodes {
-			m.operands(item, names)
-		}
-	case *ast.BuiltinNode:
-		for _, argument := range node.Arguments {
-			m.operands(argument, names)
-		}
-	}
-}
-
-// nilTest returns what `column op nil` stands for, or nil for other comparisons.
-func (m missingValues) nilTest(left ast.Node, op string, right ast.Node) ast.Node {
-	name, isName := left.(*ast.IdentifierNode)
-	if _, isNil := right.(*ast.NilNode); !isName || !isNil {
-		return nil
-	}
-	switch column := m.columns[name.Value]; {
-	case mayBeMissingInt(column):
-		return infix(name, op, &ast.IntegerNode{Value: omol.MissingInt})
-	case column == nil || column.Kind != omol.Float:
-		return nil
-	case op == "==": // only NaN differs from itself
-		return infix(name, "!=", identifier(name.Value))
-	default:
-		return infix(name, "==", identifier(name.Value))
-	}
+func patchCall(node *ast.Node, function string, arguments ...ast.Node) {
+	ast.Patch(node, &ast.CallNode{Callee: identifier(function), Arguments: arguments})
 }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
@@ -40,38 +41,38 @@ func (q *Query) IsZero() bool {
 	return q.Datasets == nil && q.IDs == nil && q.ExcludeIDs == nil && q.Where == nil && q.Sample == 0
 }
 
-// A filter sets passed for each calculation of a run that passes it.
-type filter func(dataset *omol.Dataset, run omol.Run, passed []bool) error
+// A Scope says which tiers a query chooses from.
+type Scope struct {
+	Tiers []string
+	// Needed is the tier that must have each dataset and id that the query names,
+	// because a command or the batches use no other. It is empty if any tier will
+	// do, or if the user has chosen one.
+	Needed string
+}
 
-// Select runs the query. It leaves out a shard that is damaged, and fails if
-// one cannot be read.
-func (q *Query) Select(store *omol.Store, tiers []string, log *omission.Log) (omol.Selection, error) {
+// Select runs the query. A dataset with a shard that is incomplete or damaged
+// gets a listing with a fault. Select fails if the storage does, or if the choice
+// in other datasets would depend on such a shard.
+func (q *Query) Select(store *omol.Store, scope Scope, log *omission.Log) (omol.Selection, error) {
 	if q.IsZero() {
 		return nil, nil //nolint:nilnil // the nil Selection is everything
 	}
-	datasets, err := q.datasets(store, tiers)
-	if err != nil {
+	if err := q.checkDatasets(store, scope, log); err != nil {
 		return nil, err
 	}
 	conditions := make([]*condition, len(q.Where))
 	for i, code := range q.Where {
-		if conditions[i], err = compile(code, NewSchema(store, tiers), log.Logger); err != nil {
+		var err error
+		if conditions[i], err = compile(code, store, scope.Tiers, log); err != nil {
 			return nil, err
 		}
 	}
-	selection, listings := make(omol.Selection), make([]*omol.Listing, len(datasets))
-	err = parallel.For(len(datasets), store.AtOnce(), func(i int) (err error) {
-		listings[i], err = datasets[i].Listing()
-		return err
-	})
+	selection, err := allOf(store, scope.Tiers, q.takes)
 	if err != nil {
 		return nil, err
 	}
-	for i, dataset := range datasets {
-		selection[dataset] = listings[i]
-	}
 	if q.IDs != nil || q.ExcludeIDs != nil {
-		if err := q.narrowByIDs(selection, log); err != nil {
+		if err := q.narrowByIDs(store, scope, selection, log); err != nil {
 			return nil, err
 		}
 	}
@@ -80,47 +81,57 @@ func (q *Query) Select(store *omol.Store, tiers []string, log *omission.Log) (om
 			return nil, err
 		}
 	}
-	maps.DeleteFunc(selection, func(_ *omol.Dataset, listing *omol.Listing) bool { return listing.Len() == 0 })
-	if len(selection) == 0 {
+	maps.DeleteFunc(selection, func(_ *omol.Dataset, listing *omol.Listing) bool { return listing.Len() == 0 && listing.Fault() == nil })
+	switch {
+	case len(selection) == 0:
 		log.Warn("no calculation matches the selection")
-	} else if q.Sample > 0 {
-		for _, tier := range tiers {
+	case q.Sample > 0:
+		if err := firstFault(selection); err != nil {
+			return nil, err
+		}
+		for _, tier := range scope.Tiers {
 			sample(selection, tier, q.Sample, q.Seed, log.Logger)
 		}
 	}
 	return selection, nil
 }
 
-func (q *Query) datasets(store *omol.Store, tiers []string) ([]*omol.Dataset, error) {
-	var (
-		chosen []*omol.Dataset
-		known  []string
-		found  = make(map[string]bool)
-	)
+// allOf selects all that is available of the wanted datasets.
+func allOf(store *omol.Store, tiers []string, wanted func(d *omol.Dataset, unlisted bool) bool) (omol.Selection, error) {
+	var datasets []*omol.Dataset
 	for dataset, err := range store.Datasets(tiers...) {
-		known = append(known, dataset.Path)
-		keep := q.Datasets == nil
-		for _, name := range q.Datasets {
-			if strings.HasPrefix(dataset.Path+"/", strings.Trim(name, "/")+"/") {
-				found[name], keep = true, true
-			} else if err != nil && strings.HasPrefix("/"+strings.Trim(name, "/"), strings.TrimSuffix("/"+dataset.Path, "/")+"/") {
-				return nil, err // the dataset may be nested in this one
-			}
-		}
-		if keep && err != nil {
-			return nil, err
-		}
-		if keep {
-			chosen = append(chosen, dataset)
+		if wanted(dataset, err != nil) {
+			datasets = append(datasets, dataset)
 		}
 	}
-	for _, name := range q.Datasets {
-		if !found[name] {
-			return nil, Mistakef("there is no dataset %q%s", name, nearest.Hint(name, known))
+	listings := make([]*omol.Listing, len(datasets))
+	err := parallel.For(len(datasets), store.AtOnce(), func(i int) (err error) {
+		listings[i], err = datasets[i].Available()
+		if omission.IsRefusal(err) {
+			listings[i], err = omol.NoCalculations.WithFault(err), nil
 		}
+		return err
+	})
+	selection := make(omol.Selection)
+	for i, dataset := range datasets {
+		selection[dataset] = listings[i]
 	}
-	return chosen, nil
+	return selection, err
 }
+
+// firstFault returns the fault of the first dataset that has one, or nil.
+func firstFault(selection omol.Selection) error {
+	byPath := func(a, b *omol.Dataset) int { return strings.Compare(a.TreePath(), b.TreePath()) }
+	for _, dataset := range slices.SortedFunc(maps.Keys(selection), byPath) {
+		if fault := selection[dataset].Fault(); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+// A filter sets passed for each calculation of a run that passes it.
+type filter func(dataset *omol.Dataset, run omol.Run, passed []bool) error
 
 // narrow drops from selection what fails the filter.
 func narrow(selection omol.Selection, keep filter, log *omission.Log) error {
@@ -128,25 +139,34 @@ func narrow(selection omol.Selection, keep filter, log *omission.Log) error {
 	type task struct {
 		dataset *omol.Dataset
 		run     omol.Run
+		fault   error
 	}
 	var tasks []task
 	passed := make(map[*omol.Dataset][]bool)
 	for dataset, listing := range selection {
 		passed[dataset] = make([]bool, listing.Len())
 		for _, run := range listing.Runs(0, listing.Len()) {
-			tasks = append(tasks, task{dataset, run})
+			if run.Shard.Fault() == nil {
+				tasks = append(tasks, task{dataset: dataset, run: run})
+			}
 		}
 	}
 	err := parallel.For(len(tasks), parallel.IO, func(i int) error {
-		dataset, run := tasks[i].dataset, tasks[i].run
-		err := keep(dataset, run, passed[dataset][run.From:run.To])
-		if err != nil && !isMistake(err) {
-			return log.LeaveOut("a shard from the selection", err)
+		t := &tasks[i]
+		err := keep(t.dataset, t.run, passed[t.dataset][t.run.From:t.run.To])
+		if err == nil || isMistake(err) || source.IsTemporary(err) {
+			return err
 		}
-		return err
+		t.fault = log.LeaveOut("this shard", err)
+		return nil
 	})
 	if err != nil {
 		return err
+	}
+	for _, t := range tasks {
+		if t.fault != nil {
+			selection[t.dataset] = selection[t.dataset].WithFault(t.fault)
+		}
 	}
 	for dataset, listing := range selection {
 		var chosen []int

@@ -1,13 +1,12 @@
 package query
 
 import (
+	"cmp"
 	"math"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
@@ -33,22 +32,29 @@ type outcome struct {
 	log   string
 }
 
-func run(t *testing.T, root string, q Query) (o outcome) {
+func run(t *testing.T, root string, q Query) outcome {
+	return runIn(t, root, q, Scope{Tiers: omol.Tiers}, false)
+}
+
+// runIn gives a fault of any dataset as the outcome's error, beside the names of the others.
+func runIn(t *testing.T, root string, q Query, scope Scope, lenient bool) (o outcome) {
 	top, log := sourcetest.Survey(t, sourcetest.Open(t, root, 64<<20)), sourcetest.NewLog()
+	log.Lenient = lenient
 	store := omol.NewStore(log.Log, omol.Options{})
 	if err := store.Add(top); err != nil {
 		t.Fatal(err)
 	}
-	selection, err := q.Select(store, omol.Tiers, log.Log)
-	for dataset, err := range store.Datasets(omol.Tiers...) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		for i := 0; selection[dataset] != nil && i < selection[dataset].Len(); i++ {
-			o.names = append(o.names, selection[dataset].Name(i))
+	selection, err := q.Select(store, scope, log.Log)
+	o.err, o.files = err, top.Source()
+	if err == nil {
+		for chosen, err := range store.Listings(selection, scope.Tiers) {
+			o.err = cmp.Or(o.err, err)
+			for i := 0; err == nil && i < chosen.Listing.Len(); i++ {
+				o.names = append(o.names, chosen.Listing.Name(i))
+			}
 		}
 	}
-	o.err, o.files, o.log = err, top.Source(), log.String()
+	o.log = log.String()
 	return o
 }
 
@@ -127,99 +133,4 @@ func TestSamplesAreRepeatableAndNested(t *testing.T) {
 		slices.ContainsFunc(five, func(name string) bool { return !slices.Contains(ten, name) }) {
 		t.Errorf("drew %q and %q", five, ten)
 	}
-}
-
-func TestIDListsAsPeopleSaveThem(t *testing.T) {
-	root := writeStore(t)
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("water\r\n=Fe,/ü\r\n")
-	for _, text := range []string{
-		"water\n=Fe,/ü",
-		"\ufeff water \r\n\r\n# a note\r\nraw/=Fe,/ü\r\nwater\r\n",
-		"water\r=Fe,/ü\r",
-		"water\n=Fe,/u\u0308\n",
-		utf16,
-		"\x1b[01;31m\x1b[Kwat\x1b[m\x1b[Ker\n\ufeff=Fe,/ü\n",
-		"p2/few/water/\n./p1/few/" + iron + "\n",
-		"\"water\",\n\"=Fe,/ü\",\n",
-		"calc_id\nwater\n\"'=Fe,/ü\"\n",
-		"# My picks\n\nnbas;Calc ID\n4;water\n;\nanion;=Fe,/ü\n",
-		",rel_path,nbas\n0,raw/water,4\n1,\"raw/=Fe,/ü\",6\n",
-		"calc_id,path\nwater,/home/me/1\n\"=Fe,/ü\",/home/me/2\n",
-		"note\tcalc_id\n\twater\nx, y\t=Fe,/ü\n",
-	} {
-		ids, err := ReadIDs("list", strings.NewReader(text))
-		if err != nil {
-			t.Fatalf("%q: %v", text, err)
-		}
-		if got := run(t, root, Query{IDs: []*IDList{ids}}); !slices.Equal(got.names, []string{"water", iron}) || got.log != "" {
-			t.Errorf("%q: got %q, %v %s", text, got.names, got.err, got.log)
-		}
-	}
-}
-
-func TestAnIDAsWrittenComesFirst(t *testing.T) {
-	root := t.TempDir()
-	storetest.Shard{Calcs: []storetest.Calc{{ID: "a"}, {ID: "a,"}}}.Write(t, filepath.Join(root, "p2/d/s.zarr"))
-	ids, err := ReadIDs("list", strings.NewReader("a,\n"))
-	if got := run(t, root, Query{IDs: []*IDList{ids}}); err != nil || !slices.Equal(got.names, []string{"a,"}) {
-		t.Errorf("got %q, %v", got.names, err)
-	}
-	if got := run(t, root, Query{ExcludeIDs: []*IDList{ids}}); !slices.Equal(got.names, []string{"a"}) {
-		t.Errorf("excluding leaves %q", got.names)
-	}
-}
-
-func TestUnknownIDsAreReported(t *testing.T) {
-	ids, err := ReadIDs("list", strings.NewReader("water\nwine\n"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got := run(t, writeStore(t), Query{IDs: []*IDList{ids}}); len(got.names) != 1 || !strings.Contains(got.log, "id=wine file=list line=2") {
-		t.Errorf("got %q, %v, %s", got.names, got.err, got.log)
-	}
-}
-
-func idLists(t *testing.T, texts ...string) (lists []*IDList) {
-	for _, text := range texts {
-		list, err := ReadIDs("list", strings.NewReader(text))
-		if err != nil {
-			t.Fatal(err)
-		}
-		lists = append(lists, list)
-	}
-	return lists
-}
-
-func TestListsAddUpAndExclude(t *testing.T) {
-	root := writeStore(t)
-	for _, test := range []struct {
-		keep, drop    []string
-		want, warning string
-	}{
-		{keep: []string{"water", "calc_id\nanion\nwater"}, want: "water anion"},
-		{keep: []string{"", "water"}, want: "water", warning: "lists no ids"},
-		{keep: []string{"water\n=Fe,/\xfc"}, want: "water", warning: "not in UTF-8"},
-		{drop: []string{"water", "p2/few/anion"}, want: iron},
-		{drop: []string{""}, want: "water anion " + iron, warning: "lists no ids"},
-		{drop: []string{"wine"}, want: "water anion " + iron, warning: "names no known calculation"},
-		{keep: []string{"water\nanion"}, drop: []string{"anion\n" + iron}, want: "water"},
-		{keep: []string{"water"}, drop: []string{"water"}, warning: "no calculation matches"},
-	} {
-		got := run(t, root, Query{Datasets: []string{"few"}, IDs: idLists(t, test.keep...), ExcludeIDs: idLists(t, test.drop...)})
-		if got.err != nil || !slices.Equal(got.names, strings.Fields(test.want)) || !strings.Contains(got.log, test.warning) || test.warning == "" && got.log != "" {
-			t.Errorf("%q: got %q, %v %s", test, got.names, got.err, got.log)
-		}
-	}
-	if err := run(t, root, Query{IDs: idLists(t, "", "wine")}).err; err == nil || !strings.Contains(err.Error(), "lists no ids") {
-		t.Errorf("lists that name nothing give %v", err)
-	}
-}
-
-func FuzzReadIDs(f *testing.F) {
-	f.Add("title\nnbas;calc_id\r\n4;\"a\"\"b\"\n'=x'\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		if list, err := ReadIDs("list", strings.NewReader(text)); err == nil && len(list.items) > len(text) {
-			t.Errorf("got %d items", len(list.items))
-		}
-	})
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -21,24 +22,32 @@ func NewSchema(store *omol.Store, tiers []string) Schema { return Schema{store, 
 
 // Column returns the column of that name, or a [Mistake] that offers the nearest.
 func (s Schema) Column(name string) (*omol.Column, error) {
+	column, _, err := s.find(name)
+	return column, err
+}
+
+// find also returns the first tier that has the column.
+func (s Schema) find(name string) (column *omol.Column, tier string, err error) {
 	var known []string
-	for listing, err := range s.store.Indexed(s.tiers...) {
-		if err != nil {
-			return nil, err
-		}
-		for _, layout := range listing.Layouts() {
-			if column := layout.Column(name); column != nil {
-				return column, nil
+	for _, tier := range s.tiers {
+		for listing, err := range s.store.Indexed(tier) {
+			if err != nil {
+				return nil, "", fmt.Errorf("no shard that can be read has the column %q: %w", name, err)
 			}
-			for _, column := range slices.Concat(layout.Columns, omol.DerivedColumns) {
-				known = append(known, column.Name)
+			for _, layout := range listing.Layouts() {
+				if column := layout.Column(name); column != nil {
+					return column, tier, nil
+				}
+				for _, column := range slices.Concat(layout.Columns, omol.DerivedColumns) {
+					known = append(known, column.Name)
+				}
 			}
 		}
 	}
 	if known == nil {
-		return nil, errors.New("there is no readable shard to select from")
+		return nil, "", errors.New("there is no readable shard to select from")
 	}
-	return nil, unknownColumn(name, known)
+	return nil, "", unknownColumn(name, known)
 }
 
 func unknownColumn(name string, known []string) error {

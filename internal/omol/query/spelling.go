@@ -1,46 +1,46 @@
 package query
 
 import (
-	"log/slog"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // spellers know how the values of a column are written. Each returns a right text
 // as it is, and "" if it cannot tell what a wrong one means.
 var spellers = []struct {
-	column, complaint string
-	spell             func(string) string
+	column, values string
+	spell          func(string) string
 }{
-	{"elements", "--where compares elements with a text that is no element symbol", omol.SpellSymbol},
-	{"formula", "--where compares formula with a text that is no formula in Hill order", omol.SpellFormula},
+	{"elements", "element symbol", omol.SpellSymbol},
+	{"formula", "formula in Hill order", omol.SpellFormula},
+	{"hftyp", "type in capitals", strings.ToUpper},
 }
 
-// warnOfSpellings warns of each text that is compared with a column which never
-// has it. bound holds the value of each variable.
-func warnOfSpellings(root *ast.Node, bound map[string]ast.Node, log *slog.Logger) {
+// checkSpellings refuses each text that is compared with a column which never has
+// it, since the comparison would hold for all calculations or for none. bound
+// holds the value of each variable.
+func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log) (err error) {
 	flow := dataFlow{bound: bound, lists: findLists(root)}
-	warned := make(map[[2]string]bool)
 	check := func(one, other origins) {
 		for _, speller := range spellers {
-			if !slices.Contains(one.columns, speller.column) {
-				continue
-			}
 			for _, text := range other.texts {
-				key := [2]string{speller.column, text}
-				if warned[key] {
+				if err != nil || !slices.Contains(one.columns, speller.column) {
+					break
+				}
+				right, advice := speller.spell(text), ""
+				if right == text || text == "" {
 					continue
 				}
-				warned[key] = true
-				if right := speller.spell(text); right == "" && text != "" {
-					log.Warn(speller.complaint, "text", text)
-				} else if right != text {
-					log.Warn(speller.complaint, "text", text, "write", right)
+				if right != "" {
+					advice = fmt.Sprintf(". Write %q", right)
 				}
+				err = log.LeaveOut("this check", omission.Unmet(Mistakef("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)))
 			}
 		}
 	}
@@ -51,6 +51,7 @@ func warnOfSpellings(root *ast.Node, bound map[string]ast.Node, log *slog.Logger
 			check(right, left)
 		}
 	})
+	return err
 }
 
 // findLists returns the list whose items each `#` stands for.

@@ -3,11 +3,10 @@ package query
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"log/slog"
+	"math"
 	"regexp"
 
 	"github.com/expr-lang/expr"
-	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/checker"
 	"github.com/expr-lang/expr/compiler"
 	"github.com/expr-lang/expr/conf"
@@ -16,6 +15,7 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // maxExpression is the length of the longest expression, in bytes.
@@ -24,7 +24,7 @@ const maxExpression = 64 << 10
 // A condition is a compiled --where expression.
 type condition struct {
 	program *vm.Program
-	columns []*omol.Column // those that it names
+	columns []*lentColumn // those that it names
 }
 
 // CheckSyntax returns a [Mistake] if an expression cannot be parsed.
@@ -55,8 +55,8 @@ func operatorHint(code string) string {
 	return "\nCompare with ==, and join conditions with && or ||."
 }
 
-// compile also warns of texts that can never equal what they are compared with.
-func compile(code string, schema Schema, log *slog.Logger) (*condition, error) {
+// compile also refuses texts that can never equal what they are compared with.
+func compile(code string, store *omol.Store, tiers []string, log *omission.Log) (*condition, error) {
 	parsed, err := parse(code)
 	if err != nil {
 		return nil, err
@@ -72,15 +72,16 @@ func compile(code string, schema Schema, log *slog.Logger) (*condition, error) {
 		if columns[name] != nil {
 			continue
 		}
-		column, err := schema.Column(name)
+		column, err := findColumn(store, tiers, name)
 		if err != nil {
 			return nil, err
 		}
-		example := column.Missing(1)
-		c.columns, columns[name], env[name] = append(c.columns, column), column, operand(&example, 0)
+		c.columns, columns[name], env[name] = append(c.columns, column), column.Column, example(column.Column)
 	}
-	warnOfSpellings(root, bound, log)
-	ast.Walk(root, missingValues{columns, bound})
+	if err := checkSpellings(root, bound, log); err != nil {
+		return nil, err
+	}
+	minusOneAsNil(root, columns)
 	if c.program, err = assemble(parsed, env); err != nil {
 		return nil, Mistakef("--where: %v", err)
 	}
@@ -88,16 +89,20 @@ func compile(code string, schema Schema, log *slog.Logger) (*condition, error) {
 }
 
 // assemble does what [expr.Compile] does, but for a tree that is parsed already,
-// and it adds the counting of steps once the types are known.
+// and it adds the rules on steps and on missing values once the types are known.
 func assemble(parsed *parser.Tree, env map[string]any) (*vm.Program, error) {
 	config := conf.New(env)
 	expr.AsBool()(config)
 	expr.Function(hashFunction, hash, new(func(string) float64))(config)
 	expr.Function(chargeFunction, charge)(config)
+	for _, add := range missingFunctions {
+		add(config)
+	}
 	if _, err := checker.Check(parsed, config); err != nil {
 		return nil, err
 	}
 	countSteps(&parsed.Node, env)
+	keepMissing(&parsed.Node)
 	if err := optimizer.Optimize(&parsed.Node, config); err != nil {
 		return nil, err
 	}
@@ -110,18 +115,30 @@ func hash(args ...any) (any, error) {
 	return float64(binary.BigEndian.Uint64(digest[:])>>11) / (1 << 53), nil
 }
 
+// example returns a value of the type that a column has in an expression.
+func example(column *omol.Column) any {
+	if column.Kind == omol.Int {
+		return 0
+	}
+	values := column.Missing(1)
+	return values.At(0)
+}
+
 // operand returns a value in the type that expr's literals have.
 func operand(values *omol.Values, i int) any {
-	if values.Kind == omol.Int {
+	switch {
+	case values.IsMissing(i):
+		return math.NaN()
+	case values.Kind == omol.Int:
 		return int(values.Ints[i])
 	}
 	return values.At(i)
 }
 
-func (c *condition) filter(_ *omol.Dataset, run omol.Run, passed []bool) (err error) {
-	values := make([]omol.Values, len(c.columns))
+func (c *condition) filter(dataset *omol.Dataset, run omol.Run, passed []bool) (err error) {
+	operands := make([]func(i int) any, len(c.columns))
 	for k, column := range c.columns {
-		if values[k], err = run.Values(column); err != nil {
+		if operands[k], err = column.operands(dataset, run); err != nil {
 			return err
 		}
 	}
@@ -130,7 +147,7 @@ func (c *condition) filter(_ *omol.Dataset, run omol.Run, passed []bool) (err er
 	env := map[string]any{budgetVariable: &steps}
 	for i := range passed {
 		for k, column := range c.columns {
-			env[column.Name] = operand(&values[k], i)
+			env[column.Name] = operands[k](i)
 		}
 		steps = maxSteps
 		result, err := machine.Run(c.program, env)

@@ -2,7 +2,6 @@ package query
 
 import (
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,6 +51,32 @@ func TestRangesHoldFloats(t *testing.T) {
 	}
 }
 
+func TestAMissingNumberSatisfiesNoComparison(t *testing.T) {
+	root := writeStore(t)
+	// The anion has neither, and the datasets other than few lack mo.nocc_a.
+	for _, column := range []string{"naux", "e_total", "dipole[0]", `[naux][0]`, "({a: naux}.a)", "(is_uhf ? naux : naux)", "first([naux])"} {
+		for _, form := range []string{
+			"%s < 1e9", "%s > -1e9", "%s != 12345", "%s in -1e9..1e9", "all([%s], # < 1e9)", "any([0], %s + # < 1e9)", "let x = %s; x * 0 == 0",
+			"max(%s, 1) < 1e9", "min([1, %s]) < 1e9", "median([%s, 1, 2]) < 1e9", "sum([%s]) < 1e9", "int(%s) %% 2 < 2", "bitand(int(%s), 1) < 2",
+			"%s != nil", "(%s ?? 1e10) < 1e9",
+		} {
+			where := fmt.Sprintf(form, column)
+			if got := runOnFew(t, root, where); got.err != nil || !slices.Equal(got.names, []string{"water", iron}) {
+				t.Errorf("%s: got %q, %v", where, got.names, got.err)
+			}
+		}
+	}
+	for _, where := range []string{"mo?.nocc_a < 100", `mo["nocc_a"] in [0, 1, 3, -1]`, "mo.nocc_a != -1"} {
+		if got := run(t, root, Query{Where: []string{where}}); len(got.names) != 3 {
+			t.Errorf("%s: got %q, %v", where, got.names, got.err)
+		}
+	}
+	storetest.Shard{Calcs: storetest.Calcs("m", 1, 2), Attributes: map[string]any{"scalar_i_cols": []string{"naux", "nbas", "other"}}}.Write(t, root+"/p2/more/nested/s.zarr")
+	if got := run(t, root, Query{Where: []string{"charge == -1"}}); !slices.Equal(got.names, []string{"anion"}) {
+		t.Errorf("a shard without charges gives %q, %v", got.names, got.err)
+	}
+}
+
 func TestHashIsTheStartOfSHA256(t *testing.T) {
 	root := writeStore(t)
 	// The SHA-256 of "abc" starts with ba7816bf8f01cfea, and that of "water" with 0f4168490e38b844.
@@ -71,24 +96,25 @@ func TestHashIsTheStartOfSHA256(t *testing.T) {
 	}
 }
 
-func TestMisspeltTextsGetAWarning(t *testing.T) {
+func TestMisspeltTextsAreRefused(t *testing.T) {
 	root := writeStore(t)
 	for want, expressions := range map[string][]string{
-		"text=FE write=Fe": {
+		`Write "Fe"`: {
 			`"FE" in elements`, `"FE" not in elements`, `any(elements, # == "FE")`, `all(elements, "FE" != #)`,
 			`any(elements, # in ["C", "FE"])`, `any(["FE"], # in elements)`, `elements[0] == "FE"`, `elements == ["C", "FE"]`,
 			`let m = "FE"; let e = elements; m in e`, `let metals = ["FE"]; any(elements, let e = #; any(metals, # == e))`,
 			`"FE" in filter(elements, # != "C")`, `(is_uhf ? "FE" : "C") in elements`, `elements | map(#) | any(# == "FE")`,
 			`any(split("C FE", " "), # in elements)`, `let t = {metal: "FE"}; t.metal in elements`,
 		},
-		"text=NH3 write=H3N": {
+		`Write "H3N"`: {
 			`formula == "NH3"`, `"NH3" != formula`, `formula in ["H2O", "NH3"]`, `formula not in ["NH3"]`,
 			`let f = formula; let wanted = ["NH3"]; any(wanted, f == #)`, `formula in {"NH3": 1}`,
 		},
-		"Hill order\" text=water\n": {`formula == "water"`},
+		`"water", which is no formula`: {`formula == "water"`},
+		`Write "UHF"`:                  {`hftyp != "uhf"`},
 	} {
 		for _, where := range expressions {
-			if got := runOnFew(t, root, where); got.err != nil || strings.Count(got.log, want) != 1 || strings.Count(got.log, "--where") != 1 {
+			if got := runOnFew(t, root, where); !isMistake(got.err) || !strings.Contains(got.err.Error(), want) {
 				t.Errorf("%s: got %v %s", where, got.err, got.log)
 			}
 		}
@@ -153,7 +179,7 @@ func openStore(t testing.TB, root string) *omol.Store {
 
 func TestOrdinaryExpressionsPayNothingForTheBudget(t *testing.T) {
 	const where = `nbas in 2..600 && "Fe" in elements && abs(dipole[1]) > 1 && formula in ["H2O"] && hash(calc_id) < 0.8 && rel_path matches "^r"`
-	c, err := compile(where, NewSchema(openStore(t, writeStore(t)), omol.Tiers), slog.New(slog.DiscardHandler))
+	c, err := compile(where, openStore(t, writeStore(t)), omol.Tiers, sourcetest.NewLog().Log)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -168,7 +194,7 @@ func FuzzWhere(f *testing.F) {
 	store := openStore(f, writeStore(f))
 	f.Fuzz(func(t *testing.T, where string) {
 		q := Query{Where: []string{where}, Datasets: []string{"few"}}
-		if _, err := q.Select(store, omol.Tiers, sourcetest.NewLog().Log); err != nil && !isMistake(err) {
+		if _, err := q.Select(store, Scope{Tiers: omol.Tiers}, sourcetest.NewLog().Log); err != nil && !isMistake(err) {
 			t.Error(err)
 		}
 	})
@@ -181,7 +207,7 @@ func BenchmarkWhere(b *testing.B) {
 	for name, where := range map[string]string{"plain": `nbas in 1..600 && e_total < 0`, "loop": `all(dipole, abs(#) >= 0)`} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := (&Query{Where: []string{where}}).Select(store, omol.Tiers, sourcetest.NewLog().Log); err != nil {
+				if _, err := (&Query{Where: []string{where}}).Select(store, Scope{Tiers: omol.Tiers}, sourcetest.NewLog().Log); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -25,6 +25,8 @@ type Calc struct {
 	UHF    bool
 	// Orbitals is how many are stored for spin a. Half of them, rounded up, are occupied.
 	Orbitals int
+	// Scale multiplies the random Fock elements, which are otherwise up to a milli-Hartree.
+	Scale int32
 
 	solution *solution // set by [Solved]
 }
@@ -46,7 +48,7 @@ func (c Calc) Triangle(spin uint64) []int32 {
 	rng := rand.New(rand.NewPCG(c.Seed, spin))
 	values := make([]int32, c.NBas*(c.NBas+1)/2)
 	for i := range values {
-		values[i] = rng.Int32N(2001) - 1000
+		values[i] = (rng.Int32N(2001) - 1000) * max(c.Scale, 1)
 	}
 	return values
 }

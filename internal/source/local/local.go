@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -21,6 +22,8 @@ import (
 type Backend struct {
 	root string
 	pool *pool
+	// hadEntries is set once the root has been seen as a folder with something in it.
+	hadEntries atomic.Bool
 }
 
 // New returns the backend of an absolute path. It holds at most the given
@@ -88,6 +91,11 @@ func (b *Backend) List(ctx context.Context, name string, limit int) ([]source.En
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, errors.Unwrap(err)
 	}
+	if name == "." && len(found) > 0 {
+		b.hadEntries.Store(true)
+	} else if name == "." && b.hadEntries.Load() {
+		return nil, errRootGone
+	}
 	entries := make([]source.Entry, len(found))
 	for i, entry := range found {
 		entries[i] = source.Entry{Name: entry.Name(), Info: source.Info{IsDir: entry.IsDir()}, IsLink: entry.Type() == fs.ModeSymlink}
@@ -95,7 +103,7 @@ func (b *Backend) List(ctx context.Context, name string, limit int) ([]source.En
 	return entries, nil
 }
 
-var errRootGone = errors.New("the source itself is gone; is its filesystem still mounted?")
+var errRootGone = errors.New("the source itself is gone or shows as empty; is its filesystem still mounted?")
 
 // explain tells a file that is absent from one that only seems to be, because a
 // link on the way to it dangles or because the whole source has disappeared.
@@ -108,6 +116,8 @@ func (b *Backend) explain(path string, cause error) error {
 		var target [unix.PathMax]byte
 		n, err := retry(func() (int, error) { return unix.Readlink(at, target[:]) })
 		switch {
+		case at == b.root && b.isAway():
+			return errRootGone
 		case errors.Is(err, unix.EINVAL): // it exists, and is no link
 			return unix.ENOENT
 		case err == nil:
@@ -120,6 +130,21 @@ func (b *Backend) explain(path string, cause error) error {
 			return unix.ENOENT
 		}
 	}
+}
+
+// isAway reports whether the root had entries and now has none. While a
+// filesystem is unmounted, the empty folder below it shows in its place.
+func (b *Backend) isAway() bool {
+	if !b.hadEntries.Load() {
+		return false
+	}
+	dir, err := os.OpenFile(b.root, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return isAbsence(err)
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // explainLink is explain where the nearest name that exists, link, is a link.

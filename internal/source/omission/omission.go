@@ -1,5 +1,5 @@
-// Package omission decides what may be left out of a tree or a command's
-// output, and keeps the list of what was.
+// Package omission is the one way to go on without something that the user has
+// asked for. By default that is refused, so an answer is whole or an error.
 package omission
 
 import (
@@ -12,81 +12,121 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// ErrIncomplete means that a shard is still being written, or lacks the file
-// that is written last.
+// ErrIncomplete means that something is still being written or copied, or that
+// the writer has stopped before its end.
 var ErrIncomplete = errors.New("is incomplete")
 
-// ErrDamaged means that something was left out because it is damaged. The log
-// has the details.
-var ErrDamaged = errors.New("damaged data was left out")
+// ErrUnmet matches the errors that [Unmet] returns.
+var ErrUnmet = errors.New("the request does not fit the sources")
+
+// Unmet marks a cause that lies in the request, such as an unknown id. The data
+// itself is sound.
+func Unmet(cause error) error { return unmetError{cause} }
+
+type unmetError struct{ error }
+
+func (e unmetError) Is(target error) bool { return target == ErrUnmet }
+func (e unmetError) Unwrap() error        { return e.error }
+
+// isDamage reports whether a cause gives status 1 even if it may be left out.
+func isDamage(cause error) bool {
+	return !errors.Is(cause, ErrIncomplete) && !errors.Is(cause, errors.ErrUnsupported) && !errors.Is(cause, ErrUnmet)
+}
+
+// A Refusal is the error for an omission that was not allowed.
+type Refusal struct {
+	what  string
+	cause error
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%v; --lenient goes on without %s", r.cause, r.what)
+}
+
+func (r *Refusal) Unwrap() error { return r.cause }
+
+// IsRefusal reports whether err is or wraps a [Refusal].
+func IsRefusal(err error) bool {
+	_, ok := errors.AsType[*Refusal](err)
+	return ok
+}
+
+// ErrNotWhole is the outcome of a command that has done the rest of its work
+// after a failure. The log has the details.
+var ErrNotWhole = errors.New("the result lacks what the errors above name")
 
 // A Log takes the warnings and the omissions of one tree. It is safe for
 // concurrent use.
 type Log struct {
 	*slog.Logger
-	// Strict forbids every omission.
-	Strict bool
+	// Lenient allows omissions, each with a warning. It is set before the first use.
+	Lenient bool
 
-	mu      sync.Mutex // guards all below
-	causes  []error
-	seen    map[string]bool
-	damaged bool
+	mu     sync.Mutex // guards all below
+	causes []error
+	seen   map[string]bool
+	failed bool
 }
 
-// NewLog returns a Log that writes to logger.
+// NewLog returns a Log that writes to logger, and allows no omission.
 func NewLog(logger *slog.Logger) *Log { return &Log{Logger: logger} }
 
-// LeaveOut asks to go on without something, such as "a shard", that cannot be
-// served because of cause. It returns nil if the caller may, and then logs the
-// omission. Otherwise it returns the error that the caller must fail with: when
-// the storage did not answer, nothing is known to be wrong with the data.
+// LeaveOut asks to go on without something, such as "this shard", because of
+// cause. It returns nil if the caller may, and then logs the omission. Otherwise
+// it returns the error for all that would be short without it. That is so for
+// every failure of the storage, since nothing is known to be wrong with the data.
 func (l *Log) LeaveOut(what string, cause error) error {
 	switch {
-	case source.IsTemporary(cause):
+	case source.IsTemporary(cause), IsRefusal(cause):
 		return cause
-	case l.Strict:
-		return fmt.Errorf("--strict forbids leaving out %s: %w", what, cause)
+	case !l.Lenient:
+		return &Refusal{what, cause}
 	}
-	damaged := !errors.Is(cause, ErrIncomplete) && !errors.Is(cause, errors.ErrUnsupported)
-	if !l.record(cause, damaged) {
-		return nil
+	level := slog.LevelWarn
+	if isDamage(cause) {
+		level = slog.LevelError
 	}
-	if damaged {
-		l.Error("left out "+what, "err", cause)
-	} else {
-		l.Warn("left out "+what, "err", cause)
-	}
+	l.record(level, "going on without "+what, cause)
 	return nil
 }
 
-// record reports whether the cause is new.
-func (l *Log) record(cause error, damaged bool) bool {
+// Fail logs an error after which a command does the rest of its work, and makes
+// [Log.Err] fail.
+func (l *Log) Fail(message string, err error) { l.record(slog.LevelError, message, err) }
+
+// record logs each cause once.
+func (l *Log) record(level slog.Level, message string, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.failed = l.failed || level == slog.LevelError
 	if l.seen[cause.Error()] {
-		return false
+		return
 	}
 	if l.seen == nil {
 		l.seen = make(map[string]bool)
 	}
-	l.seen[cause.Error()], l.causes, l.damaged = true, append(l.causes, cause), l.damaged || damaged
-	return true
+	l.seen[cause.Error()], l.causes = true, append(l.causes, cause)
+	if level == slog.LevelError {
+		l.Error(message, "err", cause)
+	} else {
+		l.Warn(message, "err", cause)
+	}
 }
 
-// Causes returns the causes of all omissions so far.
+// Causes returns the causes of all omissions and failures so far.
 func (l *Log) Causes() []error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.causes)
 }
 
-// Err returns [ErrDamaged] if anything was left out that is neither incomplete
-// nor unsupported.
+// Err returns [ErrNotWhole] after a call of [Log.Fail], or if anything damaged
+// was left out.
 func (l *Log) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.damaged {
-		return ErrDamaged
+	if l.failed {
+		return ErrNotWhole
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ type listing struct {
 	entries    []source.Entry
 	subfolders []*Folder
 	isZarr     bool
+	repeats    bool    // see IsLinkToAncestor
 	checkout   *Folder // of a Hub cache
 }
 
@@ -85,6 +86,10 @@ func (f *Folder) Entries() []source.Entry { return f.listed().entries }
 
 // IsZarr reports whether the folder is a Zarr array or group.
 func (f *Folder) IsZarr() bool { return f.listed().isZarr }
+
+// IsLinkToAncestor reports whether the folder counts as empty, because it is one
+// of those above it.
+func (f *Folder) IsLinkToAncestor() bool { return f.listed().repeats }
 
 // Has reports whether the folder has an entry of that name that is no folder.
 func (f *Folder) Has(name string) bool {
@@ -136,7 +141,7 @@ func (f *Folder) Ancestor(top *Folder, depth int) *Folder {
 
 func (f *Folder) list() (*listing, error) {
 	if repeats, err := f.repeatsAncestor(); repeats || err != nil {
-		return &listing{}, err
+		return &listing{repeats: repeats}, err
 	}
 	entries, more, err := f.ListSome(maxGlance)
 	if err != nil {

@@ -99,8 +99,11 @@ func (f *Folder) next() []*Folder {
 // be read. It returns the first error from visit. Otherwise it returns the
 // reason why some folder could not be read, as an [*UnreadError], if there was one.
 func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
-	var budget Budget
-	defer func() { f.skimmed = budget.Exceeded }()
+	var (
+		budget  Budget
+		tooDeep bool
+	)
+	defer func() { f.skimmed = budget.Exceeded || tooDeep }()
 	f.Walk(func(folder *Folder, unread error) Step {
 		if !budget.Allows(folder) {
 			return SkipLevel
@@ -115,6 +118,7 @@ func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
 			return Stop
 		}
 		if step == Descend && folder.Depth-f.Depth >= MaxDepth {
+			tooDeep = tooDeep || len(folder.next()) > 0
 			return Skip
 		}
 		return step
@@ -123,7 +127,7 @@ func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
 }
 
 // WasSkimmed reports whether the last [Folder.Search] of f passed over some
-// folders because there were too many.
+// folders because there were too many, or they lay too deep.
 func (f *Folder) WasSkimmed() bool { return f.skimmed }
 
 // An UnreadError means that a search has passed over something that it could not

@@ -2,6 +2,7 @@ package exported
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -55,9 +56,14 @@ func (f *Folder) open(at location) (*pack.Calculation, error) {
 		if _, used := c.headers[m.name]; used || m.name == scalarsName || strings.HasPrefix(m.name, "density_") {
 			continue
 		}
-		if _, warned := f.warned.LoadOrStore(m.name, true); !warned {
-			f.log.Warn("files of this name are not packed, since the store has no array for them", "first", c.files.locate(m.name))
+		if _, known := f.leftOut.Load(m.name); known {
+			continue
 		}
+		cause := fmt.Errorf("%s: packing it is an %w, since a store has no array for it", c.files.locate(m.name), errors.ErrUnsupported)
+		if err := f.log.LeaveOut("such files", cause); err != nil {
+			return nil, err
+		}
+		f.leftOut.Store(m.name, true)
 	}
 	version := string(array.Bytes(c.files.stamp))
 	c.files.stamp = nil

@@ -7,7 +7,6 @@ package exported
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"maps"
 	"path"
 	"slices"
@@ -19,12 +18,13 @@ import (
 	"github.com/shardfs/shardfs/internal/job/pack"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // A Folder is an export, or a tier, dataset or calculation of one.
 type Folder struct {
 	root source.Path
-	log  *slog.Logger
+	log  *omission.Log
 	// tiers are the folders of the tiers. Without any, loose has all calculations.
 	tiers map[string]source.Path
 	loose []location
@@ -32,11 +32,11 @@ type Folder struct {
 
 	layouts   sync.Map // of *layout, by attributes and types
 	templates pack.Templates
-	warned    sync.Map // names of files that are not packed
+	leftOut   sync.Map // names of files that are not packed
 }
 
 // Open returns the export at root, or false if root looks like anything else.
-func Open(root source.Path, log *slog.Logger) (*Folder, bool, error) {
+func Open(root source.Path, log *omission.Log) (*Folder, bool, error) {
 	f := &Folder{root: root, log: log, tiers: make(map[string]source.Path)}
 	info, err := root.Stat()
 	if err != nil {

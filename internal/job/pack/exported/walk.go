@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 const (
@@ -139,7 +140,7 @@ func (f *Folder) walk(dir source.Path, at string, depth int) ([]location, error)
 	case hasFile(entries, isNPY):
 		err = lacks(dir.String(), scalarsName)
 	case len(entries) == 0:
-		f.log.Warn("a folder is empty; was the export interrupted?", "path", dir.String())
+		err = f.log.LeaveOut("this folder", fmt.Errorf("%s %w: it is empty. Run the export again", dir, omission.ErrIncomplete))
 	}
 	return all, err
 }

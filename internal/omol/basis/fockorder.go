@@ -1,0 +1,117 @@
+package basis
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A Fock matrix shows the order of its basis functions even without orbitals. An
+// atom's tightest s function c is nearly an orbital, so F[c, j] ≈ F[c, c] S[c, j].
+// Over the functions j with l > 0 on other atoms, the cosine between those two
+// sides is 0.68 to 1 in the right order, and at most 0.46 in another. It sees the
+// order of shells and of p functions, and hardly that of d or the signs of f.
+
+const (
+	// maxProbedAtoms bounds the rows that are compared. More add no certainty.
+	maxProbedAtoms = 32
+	// leastFit is the cosine below which a matrix is not in an order.
+	leastFit = 0.5
+	// clearFit and clearLead are the cosine, and its lead over another, that leave no doubt.
+	clearFit, clearLead = 0.6, 0.2
+	// leastSignal is the norm in Hartree below which the expected elements are lost in rounding.
+	leastSignal = 1e-2
+)
+
+// FockOrders are the orders that a Fock matrix is tried in.
+var FockOrders = []Order{ORCA, PySCF, E3NN}
+
+// A FockFit says how well a Fock matrix fits each of [FockOrders].
+type FockFit struct {
+	// Cosines are by Order. They are zero unless Telling is set.
+	Cosines [orderCount]float64
+	// Telling is false if the atoms are too few or too far apart to show any order.
+	Telling  bool
+	compared int // elements
+}
+
+// Fits reports whether the matrix may be in an order.
+func (f FockFit) Fits(order Order) bool {
+	_, other := f.ClearlyOther(order)
+	return f.Cosines[order] >= leastFit && !other
+}
+
+// ClearlyOther returns the order that the matrix is in beyond doubt, if that is
+// not the claimed one. A matrix that fits nothing is in no other order.
+func (f FockFit) ClearlyOther(claimed Order) (Order, bool) {
+	best := slices.MaxFunc(FockOrders, func(a, b Order) int { return cmp.Compare(f.Cosines[a], f.Cosines[b]) })
+	// The cosine of n random numbers scatters by 1/√n, which matters for a tiny molecule.
+	needed := min(max(3.5/math.Sqrt(float64(f.compared)), clearFit), 0.9)
+	return best, f.Cosines[best] >= needed && f.Cosines[best]-f.Cosines[claimed] >= clearLead
+}
+
+// TightestS returns, for each of the first atoms, the s function with the lowest
+// diagonal element. It looks among those that have one place in every order.
+func (m Molecule) TightestS(diagonal func(function int) (float64, error)) ([]int, error) {
+	rows := make([]int, min(len(m.Elements), maxProbedAtoms))
+	for atom := range rows {
+		lowest := math.Inf(1)
+		rows[atom] = m.Offsets[atom]
+		for i, f := range m.Elements[atom].Functions(ORCA) {
+			if f.L > 0 {
+				break
+			}
+			value, err := diagonal(m.Offsets[atom] + i)
+			if err != nil {
+				return nil, err
+			}
+			if value < lowest {
+				lowest, rows[atom] = value, m.Offsets[atom]+i
+			}
+		}
+	}
+	return rows, nil
+}
+
+// FitFock compares the rows of a Fock matrix that [Molecule.TightestS] has named
+// with those of the overlap. fock has one slice for each.
+func (m Molecule) FitFock(rows []int, fock [][]float64) (fit FockFit, err error) {
+	var products, fockSquares [orderCount]float64
+	var expectedSquares float64
+	overlap := make([]float64, m.Len())
+	for atom, row := range rows {
+		if err := m.Overlap(overlap, row*m.Len(), ORCA); err != nil {
+			return fit, err
+		}
+		for other, element := range m.Elements {
+			if other == atom {
+				continue
+			}
+			first := m.Offsets[other]
+			for _, order := range FockOrders {
+				for i, f := range element.Functions(order) {
+					if f.L == 0 {
+						continue
+					}
+					found, expected := fock[atom][first+i], fock[atom][row]*overlap[first+f.Stored]
+					if f.Negated {
+						expected = -expected
+					}
+					products[order] += found * expected
+					fockSquares[order] += found * found
+					if order == ORCA { // they are the same in every order
+						expectedSquares += expected * expected
+						fit.compared++
+					}
+				}
+			}
+		}
+	}
+	fit.Telling = expectedSquares >= leastSignal*leastSignal
+	for _, order := range FockOrders {
+		if fit.Telling && fockSquares[order] > 0 {
+			fit.Cosines[order] = products[order] / math.Sqrt(fockSquares[order]*expectedSquares)
+		}
+	}
+	return fit, nil
+}

@@ -1,0 +1,93 @@
+package query
+
+import (
+	"encoding/csv"
+	"strings"
+)
+
+// An idTable is the form of a list that has a header.
+type idTable struct {
+	separator rune
+	columns   []int // those that name a calculation, the most precise first
+}
+
+// findTable returns the table that text is and the number of its header's line,
+// or nil and 0.
+func findTable(text string) (*idTable, int) {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		if t := parseHeader(line); t != nil {
+			return t, number
+		}
+		if number > maxTitleLines {
+			break
+		}
+	}
+	return nil, 0
+}
+
+func parseHeader(line string) *idTable {
+	for _, separator := range ",;\t" {
+		t := &idTable{separator: separator}
+		fields, _ := t.reader(line).Read() // what cannot be parsed is no header
+		if len(fields) == 1 && strings.ContainsAny(line, ",;\t") {
+			continue
+		}
+		// Beside the others, a column called id is more likely to number the rows.
+		for _, names := range [][]string{{"path", "rel_path", "calc_id"}, {"id"}} {
+			for _, name := range names {
+				for column, field := range fields {
+					if strings.ReplaceAll(strings.ToLower(strings.TrimSpace(field)), " ", "_") == name {
+						t.columns = append(t.columns, column)
+					}
+				}
+			}
+			if t.columns != nil {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
+func (t *idTable) reader(text string) *csv.Reader {
+	r := csv.NewReader(strings.NewReader(text))
+	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
+	return r
+}
+
+// row returns the items of the row at the start of text, and the rest of text. A
+// row goes on past its line only if its quotes are as CSV has them.
+func (t *idTable) row(number int, text string) (items []idItem, rest string) {
+	line, rest, _ := strings.Cut(text, "\n")
+	fields := t.fieldsOf(line)
+	if strings.Contains(line, `"`) {
+		r := t.reader(text)
+		if record, err := r.Read(); err == nil {
+			fields, rest = record, text[r.InputOffset():]
+		}
+	}
+	items = append(items, t.item(number, roleOf(fields[0]), fields))
+	for _, inside := range strings.Split(strings.TrimSuffix(text[:len(text)-len(rest)], "\n"), "\n")[1:] {
+		number++
+		items = append(items, t.item(number, quoted, t.fieldsOf(inside)))
+	}
+	return items, rest
+}
+
+// fieldsOf splits a line at every separator, whatever its quotes.
+func (t *idTable) fieldsOf(line string) []string { return strings.Split(line, string(t.separator)) }
+
+func (t *idTable) item(number int, role role, fields []string) idItem {
+	var texts []string
+	for _, column := range t.columns {
+		if column < len(fields) {
+			texts = append(texts, fields[column])
+		}
+	}
+	if texts == nil {
+		texts = []string{strings.Join(fields, string(t.separator))}
+	}
+	return newItem(number, role, texts...)
+}

@@ -1,0 +1,216 @@
+package acts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A branch is one folder at the top of /acts: a model, or the models whose keys
+// start with one name. While the storage fails for a part of it, none of it is served.
+type branch struct {
+	log    *omission.Log
+	top    *survey.Folder // the source
+	folder *survey.Folder // top itself, if the source is one model's folder
+	load   func() (*state, error)
+}
+
+// A state is what a branch was found to hold.
+type state struct {
+	models []*model
+	holes  []hole
+}
+
+// A hole is a folder that has or may have examples, but cannot be served.
+type hole struct {
+	place
+	cause error
+	// refusal is the error of all that needs the folder, or nil if it is left out.
+	refusal error
+}
+
+func findBranches(log *omission.Log, top *survey.Folder) ([]*branch, error) {
+	c, err := search(top, top, nil)
+	if err != nil {
+		return nil, err
+	}
+	newBranch := func(folder *survey.Folder) *branch {
+		b := &branch{log: log, top: top, folder: folder}
+		b.load = parallel.Once(b.read)
+		return b
+	}
+	if one, err := isOneModel(top, c.shards); one || err != nil {
+		return []*branch{newBranch(top)}, err
+	}
+	folders := slices.Concat(c.shards, c.stubs, c.tooDeep)
+	for _, f := range c.unread {
+		folders = append(folders, f.Folder)
+	}
+	byName := make(map[string]*branch)
+	for _, f := range folders {
+		if name := f.Below(top)[0]; byName[name] == nil {
+			byName[name] = newBranch(f.Ancestor(top, 1))
+		}
+	}
+	var branches []*branch
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		branches = append(branches, byName[name])
+	}
+	return branches, nil
+}
+
+// grafts returns the branch's models. If the user may not read all of it, the
+// rest of the cache is served, and the branch is tried again at each use.
+func (b *branch) grafts() ([]tree.Graft, error) {
+	info, err := b.top.Info()
+	if err != nil {
+		return nil, err
+	}
+	s, err := b.load()
+	if errors.Is(err, fs.ErrPermission) {
+		return []tree.Graft{{Path: "acts/" + b.folder.Name, Node: tree.Lazy(info.ModTime, func() (views.Dir, error) { return b.retry(info.ModTime) })}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.grafts(info.ModTime), nil
+}
+
+func (b *branch) retry(modTime time.Time) (views.Dir, error) {
+	s, err := b.load()
+	if err != nil {
+		return nil, err
+	}
+	root, grafts := tree.NewFolder(time.Time{}), s.grafts(modTime)
+	for i := 0; i < len(grafts) && err == nil; i++ {
+		err = root.Graft(grafts[i])
+	}
+	if err != nil || len(grafts) == 0 {
+		return root, err
+	}
+	node, err := tree.Resolve(root, "acts/"+b.folder.Name)
+	dir, _ := node.(views.Dir)
+	return dir, err
+}
+
+// isWithin reports whether a path is outer, or lies below it.
+func isWithin(path, outer string) bool { return strings.HasPrefix(path+"/", outer+"/") }
+
+// grafts returns the models, and a folder that fails for each hole. That is the
+// hole's whole model if nothing of it can be served.
+func (s *state) grafts(modTime time.Time) (grafts []tree.Graft) {
+	var served, failing []string
+	for _, m := range s.models {
+		grafts = append(grafts, tree.Graft{Path: "acts/" + m.key, Node: m.folder})
+		for _, shard := range m.shards {
+			served = append(served, shard.path())
+		}
+	}
+	overlapsAny := func(paths []string, at string) bool {
+		return slices.ContainsFunc(paths, func(other string) bool { return isWithin(other, at) || isWithin(at, other) })
+	}
+	for _, h := range s.holes {
+		at := h.model
+		if at == "" || overlapsAny(served, at) {
+			at = h.path()
+		}
+		if h.refusal != nil && !overlapsAny(served, at) && !overlapsAny(failing, at) {
+			failing = append(failing, at)
+			grafts = append(grafts, tree.Graft{Path: "acts/" + at, Node: tree.Lazy(modTime, func() (views.Dir, error) { return nil, h.refusal })})
+		}
+	}
+	return grafts
+}
+
+func (s *state) firstRefusal() (err error) {
+	for _, h := range s.holes {
+		err = cmp.Or(err, h.refusal)
+	}
+	for _, m := range s.models {
+		err = cmp.Or(err, m.refusal)
+	}
+	return err
+}
+
+// names returns the names that lead to a folder from the top of /acts.
+func (b *branch) names(f *survey.Folder) []string {
+	return append([]string{b.folder.Name}, f.Below(b.folder)...)
+}
+
+func (b *branch) read() (*state, error) {
+	c, err := search(b.top, b.folder, nil)
+	if err != nil {
+		return nil, err
+	}
+	shards, err := b.openShards(c.shards)
+	if err != nil {
+		return nil, err
+	}
+	s := &state{}
+	addHole := func(f *survey.Folder, cause error) {
+		s.holes = append(s.holes, hole{place: keys{}.placeOf(f.Path, b.names(f)), cause: cause})
+	}
+	for _, f := range c.unread {
+		addHole(f.Folder, f.err)
+	}
+	for _, f := range c.tooDeep {
+		addHole(f, fmt.Errorf("%s: a search for shards more than %d folders down is an %w", f, survey.MaxDepth, errors.ErrUnsupported))
+	}
+	for _, shard := range shards {
+		if shard.err != nil {
+			s.holes = append(s.holes, hole{place: shard.place, cause: shard.err})
+		}
+	}
+	s.models = groupByModel(slices.DeleteFunc(shards, func(s *shard) bool { return s.err != nil }))
+	for _, f := range c.stubs {
+		names := b.names(f)
+		inModel := slices.ContainsFunc(s.models, func(m *model) bool { return isWithin(path.Join(names...), m.key) })
+		if inModel || len(names) > belowModel || f.Has(actsName) {
+			addHole(f, fmt.Errorf("%s %w: it holds no whole shard. Let its writer or its copy finish, or remove it", f, omission.ErrIncomplete))
+		}
+	}
+	for i := range s.holes {
+		h := &s.holes[i]
+		h.refusal = b.log.LeaveOut("this folder", h.cause)
+		if source.IsTemporary(h.refusal) {
+			return nil, h.refusal
+		}
+	}
+	for _, m := range s.models {
+		if err := m.build(b.log, s.holes); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// openShards gives each shard that cannot be served its error.
+func (b *branch) openShards(folders []*survey.Folder) ([]*shard, error) {
+	shards := make([]*shard, len(folders))
+	return shards, parallel.For(len(shards), parallel.IO, func(i int) error {
+		s := &shard{place: place{dir: folders[i].Path}}
+		shards[i], s.err = s, parallel.Safely(s.open)
+		if source.IsTemporary(s.err) {
+			return s.err
+		}
+		k, _ := parseKeys(s.metaText)
+		s.place = k.placeOf(s.dir, b.names(folders[i]))
+		if s.model == "" {
+			s.err = fmt.Errorf("%s: lies in no model's folder: %w", s.dir, errors.ErrUnsupported)
+		}
+		return nil
+	})
+}

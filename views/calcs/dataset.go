@@ -1,0 +1,167 @@
+package calcs
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A datasetDir is the directory of a dataset, among the calculations or among the
+// tables. Its positions fall into three ranges, of which only the first can be
+// known without the dataset's index:
+//
+//   - the datasets that are nested in it
+//   - the calculations that were found by name while some shard had a fault, which
+//     is empty as a rule. They are never listed
+//   - its own content, once the dataset is whole
+type datasetDir struct {
+	modTime time.Time
+	parts   [3]func() (views.Dir, error)
+	isWhole atomic.Bool // the third range has been loaded
+}
+
+const (
+	nestedPart = iota
+	byNamePart
+	wholePart
+)
+
+// datasetDir returns the directory of d. With byName, the content of sound shards
+// can be found by its names even if the dataset cannot be listed.
+func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Listing) views.Dir, byName bool) *datasetDir {
+	dir := &datasetDir{modTime: d.ModTime()}
+	dir.parts[nestedPart] = parallel.Once(func() (views.Dir, error) {
+		children, err := d.Children()
+		folder := tree.NewFolder(d.ModTime())
+		for _, child := range children {
+			if v.Selection == nil || v.shown[child.TreePath()] {
+				folder.Add(child.Name(), v.datasetDir(child, content, byName))
+			}
+		}
+		return folder, err
+	})
+	dir.parts[byNamePart] = parallel.Once(func() (views.Dir, error) {
+		listing, err := v.Selection.Available(d)
+		if err != nil || listing.Fault() == nil || !byName {
+			return tree.NewFolder(d.ModTime()), err
+		}
+		return content(d, listing), nil
+	})
+	dir.parts[wholePart] = parallel.Once(func() (views.Dir, error) {
+		listing, err := v.Selection.Listing(d)
+		if err != nil {
+			return nil, err
+		}
+		dir.isWhole.Store(true)
+		return content(d, listing), nil
+	})
+	return dir
+}
+
+func (d *datasetDir) ModTime() time.Time { return d.modTime }
+
+// A positions is one range of a datasetDir.
+type positions struct {
+	part       int
+	dir        views.Dir
+	first, end int
+}
+
+// firstPart returns the first range that is wanted, or else the last. It loads
+// none after that one.
+func (d *datasetDir) firstPart(wanted func(positions) bool) (p positions, err error) {
+	for part, load := range d.parts {
+		p.part, p.first = part, p.end
+		if p.dir, err = load(); err != nil {
+			return p, err
+		}
+		n, err := p.dir.Len()
+		p.end += n
+		if err != nil || wanted(p) {
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+func (d *datasetDir) whole() (positions, error) {
+	return d.firstPart(func(positions) bool { return false })
+}
+
+func (d *datasetDir) Len() (int, error) {
+	p, err := d.whole()
+	return p.end, err
+}
+
+func (d *datasetDir) Entry(i int) (views.Entry, bool) {
+	p, err := d.firstPart(func(p positions) bool { return i < p.end })
+	if err != nil {
+		return views.Entry{}, false
+	}
+	entry, ok := p.dir.Entry(i - p.first)
+	return entry, ok && p.part != byNamePart
+}
+
+// Find fails for a name that no sound shard has, since a faulty one may have it.
+func (d *datasetDir) Find(name string) (int, error) {
+	i, notFound := 0, views.ErrNotFound
+	p, err := d.firstPart(func(p positions) bool {
+		if p.part == byNamePart && d.isWhole.Load() {
+			return false
+		}
+		i, notFound = p.dir.Find(name)
+		return notFound == nil
+	})
+	return p.first + i, cmp.Or(err, notFound)
+}
+
+func (d *datasetDir) Child(i int) (views.Node, error) {
+	p, err := d.firstPart(func(p positions) bool { return i < p.end })
+	if err != nil {
+		return nil, err
+	}
+	return p.dir.Child(i - p.first)
+}
+
+// Groups implements [tree.Grouped]: a shard's calculations belong together.
+func (d *datasetDir) Groups() ([]tree.Group, error) {
+	p, err := d.whole()
+	calcs, ok := p.dir.(*calculations)
+	if !ok || err != nil {
+		return nil, err
+	}
+	var groups []tree.Group
+	for _, run := range calcs.listing.Runs(0, calcs.listing.Len()) {
+		start := p.first + run.From
+		groups = append(groups, tree.Group{
+			From: start, To: start + run.Len(),
+			Sizes: func() ([]int64, error) { return roughSizes(run) },
+			Measure: func(from, to int) ([]tree.Measured, error) {
+				return calcs.view.files(run.Shard.Layout).measure(run.Part(from-start, to-start), "", func(*entry) bool { return true })
+			},
+		})
+	}
+	return groups, nil
+}
+
+// roughSizes estimates the bytes of each calculation by one matrix.
+func roughSizes(run omol.Run) ([]int64, error) {
+	layout := run.Shard.Layout
+	nbas := layout.Column("nbas")
+	if len(layout.Spins) == 0 || nbas == nil || nbas.Kind != omol.Int || run.Shard.Lacks(nbas) {
+		return make([]int64, run.To-run.From), nil
+	}
+	values, err := run.Values(nbas)
+	sizes := slices.Clone(values.Ints)
+	for i, n := range sizes {
+		n = min(max(n, 0), omol.MaxBasis)
+		sizes[i] = 8 * n * n
+	}
+	return sizes, err
+}
