@@ -51,23 +51,19 @@ func TestVerifyFindsEveryHarmToAnExport(t *testing.T) {
 			noError(t, os.WriteFile(to+victim, make([]byte, info.Size()), 0o644))
 			return os.Chtimes(to+victim, info.ModTime(), info.ModTime())
 		},
-		"on no checksum list":   func(to string) error { return os.Truncate(to+"/SHA256SUMS.1-of-2", 0) },
-		"1-of-2: is missing":    func(to string) error { return os.Remove(to + "/SHA256SUMS.1-of-2") },
-		"line 1 is not a SHA-2": func(to string) error { return os.Truncate(to+"/SHA256SUMS.0-of-2", 20) },
+		"on no checksum list":     func(to string) error { return os.Truncate(to+"/SHA256SUMS.1-of-2", 0) },
+		"lacks SHA256SUMS.1-of-2": func(to string) error { return os.Remove(to + "/SHA256SUMS.1-of-2") },
+		"line 1 is not a SHA-2":   func(to string) error { return os.Truncate(to+"/SHA256SUMS.0-of-2", 20) },
 	} {
 		to := t.TempDir()
-		run := func() {
-			for _, part := range []string{"0/2", "1/2"} {
-				export(t, to, sample("store"), "--only", "fock_a.npy", "--checksums", "--part", part)
-			}
-			mustVerify(t, to)
+		for _, part := range []string{"0/2", "1/2"} {
+			export(t, to, sample("store"), "--only", "fock_a.npy", "--checksums", "--part", part)
 		}
-		run()
+		mustVerify(t, to)
 		noError(t, harm(to))
 		if got := shardfs(t, "verify", to); got.status != 1 || !strings.Contains(got.stdout, want) {
 			t.Errorf("want %q, got %+v", want, got)
 		}
-		run() // which repairs it
 	}
 }
 

@@ -38,8 +38,8 @@ var calculationBatches = lossCase{
 	options: library.Options{BatchSize: 3, Epochs: 1}, flags: []string{"--batch-size", "3", "--epochs", "1"}, calculations: true,
 }
 
-func (c lossCase) of(make func(t *testing.T) string) lossCase {
-	c.make = make
+func (c lossCase) of(sample func(t *testing.T) string) lossCase {
+	c.make = sample
 	return c
 }
 

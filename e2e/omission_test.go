@@ -103,7 +103,14 @@ func TestAnUnfinishedShardFailsTheCommandsOverIt(t *testing.T) {
 func TestWhatStandsForShardsInADatasetIsNotPassedOver(t *testing.T) {
 	const shard = "/p2/radicals/shard_0000_00.zarr"
 	for cause, harm := range map[string]func(store string) error{
-		"it is empty":           func(store string) error { return os.RemoveAll(store + shard) },
+		"it is empty": func(store string) error { return os.RemoveAll(store + shard) },
+		"it is empty.": func(store string) error {
+			return errors.Join(os.RemoveAll(store+shard), os.WriteFile(store+"/p2/radicals/.DS_Store", nil, 0o644))
+		},
+		"more.tar.gz: an archive": func(store string) error { return os.WriteFile(store+"/p2/more.tar.gz", nil, 0o644) },
+		"p2.zip: an archive": func(store string) error {
+			return errors.Join(os.RemoveAll(store+"/p2"), os.WriteFile(store+"/p2.zip", nil, 0o644))
+		},
 		"does not end in .zarr": func(store string) error { return os.Rename(store+shard, store+shard+".partial") },
 		"unpack it":             func(store string) error { return os.WriteFile(store+"/p2/radicals/shard_0001_00.zarr.zip", nil, 0o644) },
 		"which is missing":      func(store string) error { return os.Symlink("/nowhere", store+"/p2/more") },

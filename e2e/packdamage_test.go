@@ -77,7 +77,11 @@ func TestAPackedStoreIsHeldToItsManifest(t *testing.T) {
 	}
 	shardfs(t, "index", store).succeeded(t)
 	noError(t, os.RemoveAll(first))
-	refused("lacks "+first, store, store+"/p2", store+"/p2/radicals")
+	links := t.TempDir()
+	noError(t, errors.Join(os.Mkdir(links+"/p2", 0o755), os.Symlink(store+"/p2/closed_shell", links+"/p2/closed_shell")))
+	shardfs(t, "verify", links).succeeded(t)
+	noError(t, os.Symlink(store+"/p2/radicals", links+"/p2/radicals"))
+	refused("radicals/shard_0000_00.zarr, which its manifest lists", store, store+"/p2", store+"/p2/radicals", links)
 	shardfs(t, "verify", store+"/p2/closed_shell", second).succeeded(t)
 
 	finish(t, command(t, "cp", "-a", second, first)).succeeded(t)
@@ -88,7 +92,7 @@ func TestAPackedStoreIsHeldToItsManifest(t *testing.T) {
 	refused("lacks "+store+"/p2/radicals", store)
 	shardfs(t, "select", "--dataset", "closed_shell", store).succeeded(t)
 	noError(t, os.Remove(store+"/p2/shardfs-pack.json"))
-	refused("has no shardfs-pack.json", store)
+	refused("has no shardfs-pack.json", store, store+"/p2/closed_shell")
 }
 
 func TestAMountChecksEachBlockOfAPackedStore(t *testing.T) {

@@ -1,8 +1,8 @@
 package e2e
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
+	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -10,48 +10,23 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
 )
 
-// stampedDir returns a new folder, or skips the test if files in it can have no stamp.
-func stampedDir(t *testing.T) string {
-	dir := t.TempDir()
-	if err := unix.Setxattr(dir, "user.probe", nil, 0); err != nil {
-		t.Skipf("no extended attributes: %v", err)
-	}
-	return dir
-}
-
-// stampAsVersion1 gives every file of an export the stamp of the first release:
-// digests of its path and the sources, and two that no later export can match.
-func stampAsVersion1(t *testing.T, dir string, sources ...string) {
-	for path := range snapshotOf(t, dir) {
-		var stamp []byte
-		for _, value := range []any{path, sources, "an origin with an inode number", "the rest"} {
-			sum := sha256.Sum256(fmt.Appendf(nil, "%#v", []any{value}))
-			stamp = binary.LittleEndian.AppendUint64(stamp, binary.LittleEndian.Uint64(sum[:]))
-		}
-		noError(t, unix.Setxattr(filepath.Join(dir, path), "user.shardfs", stamp, 0))
-	}
-}
-
 func TestARestagedStoreDeletesNothing(t *testing.T) {
 	t.Parallel()
-	for _, call := range []string{"-R same 1 files", "-R same 2 files", "-a same 1 files", "-a other 2 files", "-R other 1 files", "-R same 1 npz", "-R same 2 npz"} {
+	for _, call := range []string{"-R same files", "-a same files", "-a other files", "-R other files", "-a same npz"} {
 		how := strings.Fields(call)
-		store, to := copySample(t, "store"), stampedDir(t)
-		export(t, to, store, "--density", "--only", "fock_a.npy,density_a.npy,pairs", "--format", how[3])
-		if how[2] == "1" {
-			stampAsVersion1(t, to, store)
-		}
+		store, to := copySample(t, "store"), t.TempDir()
+		finish(t, command(t, "find", store, "-exec", "touch", "-d", "2020-01-01", "{}", "+")).succeeded(t)
+		export(t, to, store, "--density", "--only", "fock_a.npy,density_a.npy,pairs", "--format", how[2])
 		want := snapshotOf(t, to)
 		noError(t, os.Rename(store, store+".old"))
 		staged := map[string]string{"same": store, "other": store + ".new"}[how[1]]
 		finish(t, command(t, "cp", how[0], store+".old", staged)).succeeded(t)
 
-		again := shardfs(t, "export", "--to", to, staged, "--dataset", "closed_shell", "--only", "occ_b.npy", "--format", how[3])
+		again := shardfs(t, "export", "--to", to, staged, "--dataset", "closed_shell", "--only", "occ_b.npy", "--format", how[2])
 		if again.succeeded(t); again.stderr != "" {
 			t.Errorf("%s: %s", call, again.stderr)
 		}
@@ -59,36 +34,163 @@ func TestARestagedStoreDeletesNothing(t *testing.T) {
 	}
 }
 
+// recompute writes the one calculation of a store again, as a later run would.
+func recompute(t *testing.T, store string, calc storetest.Calc, when string) {
+	storetest.Shard{Calcs: []storetest.Calc{calc}}.Write(t, store+"/p2/d/s.zarr")
+	finish(t, command(t, "find", store, "-exec", "touch", "-d", when, "{}", "+")).succeeded(t)
+}
+
 func TestARecomputedCalculationLeavesNoMix(t *testing.T) {
 	t.Parallel()
-	for _, version := range []int{1, 2} {
-		store, to, fresh := t.TempDir(), stampedDir(t), t.TempDir()
-		calc := storetest.Calc{ID: "c", NBas: 4, Atoms: []int16{1}, UHF: true, Orbitals: 2}
-		storetest.Shard{Calcs: []storetest.Calc{calc}}.Write(t, store+"/p2/d/s.zarr")
-		export(t, to, store, "--density", "--only", "fock_?.npy,density_a.npy")
-		if version == 1 {
-			stampAsVersion1(t, to, store)
-		}
-		calc.UHF, calc.Seed = false, 7
-		storetest.Shard{Calcs: []storetest.Calc{calc}}.Write(t, store+"/p2/d/s.zarr")
+	store, to, fresh := t.TempDir(), t.TempDir(), t.TempDir()
+	calc := storetest.Calc{ID: "c", NBas: 4, Atoms: []int16{1}, UHF: true, Orbitals: 2}
+	recompute(t, store, calc, "2020-01-01")
+	export(t, to, store, "--density", "--only", "fock_?.npy,density_a.npy")
+	noError(t, os.WriteFile(to+"/p2/d/c/notes.txt", []byte("mine"), 0o644))
+	calc.UHF, calc.Seed = false, 7
+	recompute(t, store, calc, "2020-01-02")
 
-		shardfs(t, "export", "--to", to, store, "--only", "coords.npy").failed(t, 0, "replacing", "fock_a.npy", "removing", "fock_b.npy", "density_a.npy")
-		export(t, fresh, store, "--only", "coords.npy,fock_?.npy")
-		snapshotOf(t, to).mustEqual(t, snapshotOf(t, fresh))
+	if out := export(t, to, store, "--only", "coords.npy"); !strings.Contains(out, "1 outdated ones were removed") {
+		t.Errorf("export says %s", out)
+	}
+	export(t, fresh, store, "--density", "--only", "coords.npy,fock_?.npy,density_a.npy")
+	noError(t, os.WriteFile(fresh+"/p2/d/c/notes.txt", []byte("mine"), 0o644))
+	snapshotOf(t, to).mustEqual(t, snapshotOf(t, fresh))
+}
+
+func TestAnEditedFileIsInTheWayOnlyWhereItMatters(t *testing.T) {
+	t.Parallel()
+	store, to := t.TempDir(), t.TempDir()
+	calc, edited := storetest.Calc{ID: "c", NBas: 4, Atoms: []int16{1}}, to+"/p2/d/c/fock_a.npy"
+	recompute(t, store, calc, "2020-01-01")
+	export(t, to, store, "--only", "fock_a.npy")
+	info, err := os.Stat(edited)
+	noError(t, err)
+	edit(t, edited, flipping(-1))
+	noError(t, os.Chtimes(edited, info.ModTime(), info.ModTime()))
+	want := string(contentOf(t, edited))
+
+	export(t, to, store, "--only", "coords.npy")
+	shardfs(t, "export", "--to", to, store, "--only", "fock_a.npy").failed(t, 1, edited+" is in the way")
+	recompute(t, store, calc, "2020-01-02")
+	shardfs(t, "export", "--to", to, store, "--only", "coords.npy").failed(t, 1, edited+" is in the way")
+	if string(contentOf(t, edited)) != want {
+		t.Error("the edit is lost")
 	}
 }
 
-func TestWhatAnExportCannotSettleGetsAWarning(t *testing.T) {
+func TestFilesOfTheUserAreNeverReplaced(t *testing.T) {
 	t.Parallel()
-	store, other, to := t.TempDir(), t.TempDir(), stampedDir(t)
-	calc := storetest.Calc{ID: "c", NBas: 4, Atoms: []int16{1}, Orbitals: 2}
-	storetest.Shard{Calcs: []storetest.Calc{calc}}.Write(t, store+"/p2/d/s.zarr")
-	calc.Seed = 7
-	storetest.Shard{Calcs: []storetest.Calc{calc}}.Write(t, other+"/p2/d/s.zarr")
-	export(t, to, store, "--density", "--only", "coords.npy,density_a.npy")
-	want := snapshotOf(t, to)
-	shardfs(t, "export", "--to", to, other, "--only", "fock_b.npy").failed(t, 0, "another source", "coords.npy", "cannot compare", "density_a.npy")
+	store, to := sample("store"), t.TempDir()
+	export(t, to, store, "--dataset", "radicals", "--only", "coords.npy")
+	finish(t, command(t, "sh", "-c", `cd "$0" && find p2 -type f | LC_ALL=C sort | xargs sha256sum > SHA256SUMS`, to)).succeeded(t)
+	own := string(contentOf(t, to+"/SHA256SUMS"))
+	export(t, to, store, "--only", "forces.npy")
+	shardfs(t, "export", "--to", to, store, "--checksums").failed(t, 1, "SHA256SUMS is in the way")
+	if string(contentOf(t, to+"/SHA256SUMS")) != own {
+		t.Error("the user's list has changed")
+	}
+
+	to = t.TempDir()
+	list := to + "/batches/store/ordered/000000/paths.txt"
+	export(t, to, store, "--batch-size", "4", "--only", "coords.npy")
+	ids := string(contentOf(t, list))
+	shardfs(t, "export", "--to", to, store, "--batch-size", "2", "--only", "coords.npy", "--ids", list).failed(t, 1, list+" is in the way")
+	if string(contentOf(t, list)) != ids {
+		t.Error("the list of ids has changed")
+	}
+
+	archive := []string{"export", "--format", "tar", "--to", to + "/all.tar.gz", store}
+	shardfs(t, archive...).succeeded(t)
+	shardfs(t, archive...).succeeded(t)
+	shardfs(t, append(archive, "--tier", "p1")...).failed(t, 1, "all.tar.gz is in the way")
+	shardfs(t, "export", "--format", "tar", "--to", to+"/all.tar.xz", store).failed(t, 2, "cannot write .xz")
+}
+
+func TestBatchesOfAnotherSizeAreNotLeft(t *testing.T) {
+	t.Parallel()
+	for _, source := range []string{sample("store"), sample("training.zarr")} {
+		to, fresh := t.TempDir(), t.TempDir()
+		only := map[bool]string{true: "coords.npy", false: "y.npy"}[source == sample("store")]
+		export(t, to, source, "--only", only, "--batch-size", "2", "--epochs", "2")
+		for _, part := range []string{"1/2", "0/2"} {
+			export(t, to, source, "--only", only, "--batch-size", "5", "--epochs", "1", "--part", part)
+		}
+		export(t, to, source, "--only", only, "--batch-size", "5", "--epochs", "1", "--seed", "1") // adds up
+		export(t, fresh, source, "--only", only, "--batch-size", "5", "--epochs", "2")
+		finish(t, command(t, "diff", "-r", "-x", record.Folder, to, fresh)).succeeded(t)
+
+		noError(t, os.RemoveAll(filepath.Join(to, record.Folder)))
+		shardfs(t, "export", "--to", to, source, "--only", only, "--batch-size", "7").failed(t, 1, "is in the way")
+	}
+}
+
+// After a power failure, a file may have its name and its time but not its data.
+func TestAFileThatWasNotSyncedIsNotTakenOnTrust(t *testing.T) {
+	t.Parallel()
+	to := t.TempDir()
+	args := []string{sample("store"), "--only", "fock_a.npy"}
+	export(t, to, args...)
+	want, victim := snapshotOf(t, to), to+"/p2/radicals/OH_0_2/fock_a.npy"
+	logs, err := filepath.Glob(filepath.Join(to, record.Folder, "*"))
+	noError(t, err)
+	edit(t, logs[0], func(text []byte) []byte { return text[:bytes.Index(text, []byte("\nsync "))+9] })
+	info, err := os.Stat(victim)
+	noError(t, errors.Join(err, os.WriteFile(victim, make([]byte, info.Size()), 0o644), os.Chtimes(victim, info.ModTime(), info.ModTime())))
+
+	shardfs(t, "pack", "--dry-run", to).failed(t, 1, "was stopped")
+	export(t, to, args...)
 	snapshotOf(t, to).mustEqual(t, want)
+}
+
+func TestAnExportSaysWhetherItIsWhole(t *testing.T) {
+	t.Parallel()
+	store, to := copySample(t, "store"), t.TempDir()
+	part := func(part string) { export(t, to, store, "--tier", "p2", "--checksums", "--part", part) }
+	refused := func(cause string) {
+		t.Helper()
+		verifyNames(t, cause, to)
+		for _, source := range []string{to, to + "/p2"} {
+			shardfs(t, "pack", "--dry-run", source).failed(t, 1, cause)
+		}
+	}
+	noError(t, os.Rename(store+"/p2/radicals", store+"/late"))
+	part("0/2")
+	refused("part 1/2 of an export into it has not finished")
+	noError(t, os.Rename(store+"/late", store+"/p2/radicals"))
+	part("1/2")
+	refused("different plans")
+	part("0/2")
+	mustVerify(t, to)
+	shardfs(t, "pack", "--dry-run", to).succeeded(t)
+	if logs, err := os.ReadDir(filepath.Join(to, record.Folder)); err != nil || len(logs) != 2 {
+		t.Errorf("the record keeps the logs %v, %v", logs, err)
+	}
+	noError(t, os.RemoveAll(to+"/p2/radicals/OH_0_2"))
+	refused("p2/radicals/OH_0_2/")
+
+	acts := t.TempDir()
+	export(t, acts, sample("acts"), "--part", "0/2")
+	shardfs(t, "ls", acts+"/acts", "acts").failed(t, 1, "part 1/2")
+}
+
+func TestExportWritesIntoNoStore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	other, zarr, acts := copySample(t, "store"), copySample(t, "training.zarr"), copySample(t, "acts")
+	// A source whose model lies elsewhere, and a destination whose tier does.
+	noError(t, errors.Join(os.MkdirAll(dir+"/cache", 0o755), os.Symlink(acts+"/toy", dir+"/cache/toy"),
+		os.MkdirAll(dir+"/linked", 0o755), os.Symlink(other+"/p2/radicals", dir+"/linked/p2")))
+	for _, call := range [][]string{
+		{sample("store"), other}, {sample("training.zarr"), other}, {sample("store"), other + "/p2/new"}, {sample("store"), dir + "/linked"},
+		{sample("store"), zarr + "/new"}, {dir + "/cache", acts + "/toy/sentiment/new"}, {sample("acts"), filepath.Dir(acts)},
+	} {
+		list := func() string { return finish(t, command(t, "find", filepath.Dir(dir))).succeeded(t) }
+		before := list()
+		if r := shardfs(t, "export", call[0], "--to", call[1]); r.status != 1 || list() != before {
+			t.Errorf("%q: got %+v", call, r)
+		}
+	}
 }
 
 func TestAChunkThatComesLateIsExported(t *testing.T) {

@@ -7,15 +7,21 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/shardfs/shardfs/internal/format/record"
 )
 
 // A snapshot has a digest of each file below a folder, by its path.
 type snapshot map[string][sha256.Size]byte
 
-// takeSnapshot also returns the errors of what it cannot read.
+// takeSnapshot also returns the errors of what it cannot read. It leaves out the
+// record of an export, which differs from run to run.
 func takeSnapshot(root string) (snapshot, map[string]error) {
 	files, failures := make(snapshot), make(map[string]error)
 	_ = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if path == record.Folder {
+			return fs.SkipDir
+		}
 		if err == nil && !entry.IsDir() {
 			var data []byte
 			if data, err = os.ReadFile(filepath.Join(root, path)); err == nil {

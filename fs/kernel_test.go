@@ -10,6 +10,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -109,7 +110,9 @@ func (k *kernel) readDir(handle, offset uint64, size int, plus bool) (entries []
 
 var someTime = time.Unix(1_700_000_000, 123)
 
-func text(content string) views.File { return tree.BytesFile([]byte(content), someTime) }
+func text(content string) views.File {
+	return tree.BytesFile([]byte(content), source.TimeOnly(someTime))
+}
 
 // folder takes names and nodes in turn.
 func folder(entries ...any) *tree.Folder {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -20,8 +19,8 @@ import (
 // A method that is given a range or a row outside the array returns an error
 // that wraps [io/fs.ErrInvalid].
 type Array struct {
-	dtype   npy.DType // of the grid's elements
-	modTime time.Time // of the metadata
+	dtype   npy.DType     // of the grid's elements
+	inputs  source.Inputs // of the metadata
 	locator *locator
 	grid    *grid.Grid
 	// bigEndian is set if the grid's elements are swapped only once they are
@@ -55,7 +54,7 @@ func Open(store Store, path string, c *cache.Cache) (*Array, error) {
 		return nil, err
 	}
 	l := &locator{store: store, path: path, keys: p.keys, layout: p.layout, pipeline: p.pipeline, objects: cache.NewOwner()}
-	a := &Array{dtype: p.dtype, modTime: doc.modTime, locator: l}
+	a := &Array{dtype: p.dtype, inputs: doc.inputs, locator: l}
 	if isVariable(p.dtype) {
 		a.dtype, a.grid, err = openText(l, servedKind(p.dtype), p.fillText, doc.name)
 		return a, err
@@ -224,20 +223,14 @@ func (a *Array) Stream(closed <-chan struct{}) npy.Array {
 	return &streaming
 }
 
-// ModTime is [Array.LastWrite] without its error.
-func (a *Array) ModTime(first, count int64) time.Time {
-	newest, _ := a.LastWrite(first, count)
-	return newest
-}
-
-// LastWrite returns the newest time among the metadata and the objects that a
-// flat range falls in. It decodes nothing, and a read that follows finds the
-// objects open. If some fail to open, it returns the time of the others too.
-func (a *Array) LastWrite(first, count int64) (newest time.Time, err error) {
+// Inputs returns the metadata and the objects that a flat range falls in. It
+// decodes nothing, and a read that follows finds the objects open. If some fail
+// to open, it returns the others too.
+func (a *Array) Inputs(first, count int64) (inputs source.Inputs, err error) {
 	if err := a.checkRange(first, count); err != nil {
-		return a.modTime, err
+		return a.inputs, err
 	}
-	newest = a.modTime
+	inputs = a.inputs
 	a.grid.Touched(first, count, func(position []int64) {
 		if source.IsTemporary(err) {
 			return
@@ -245,10 +238,10 @@ func (a *Array) LastWrite(first, count int64) (newest time.Time, err error) {
 		if object, failure := a.locator.object(a.locator.corner(position)); failure != nil {
 			err = failure
 		} else if object != nil {
-			newest = source.Newest(newest, object.modTime)
+			inputs = inputs.And(object.inputs)
 		}
 	})
-	return newest, err
+	return inputs, err
 }
 
 // LoadIndex reads the index of the chunk pack that holds the element at a flat

@@ -84,8 +84,8 @@ func TestReadsNoMoreThanItMust(t *testing.T) {
 		s := newStore("zarr.json", v3(c.length, c.length, `"uint8"`, "0", codecs), "c/0", packOf(c.chunk, c.chunk))
 		a, got := mustOpen(t, s, ""), make([]byte, 10)
 		s.cost()
-		if modTime := a.ModTime(5, 10); modTime.Unix() != int64(len(s.objects["c/0"])) || s.reads.Load() > 0 {
-			t.Errorf("%s: the time is %v after %d reads", name, modTime, s.reads.Load())
+		if inputs, _ := a.Inputs(5, 10); inputs.ModTime().Unix() != int64(len(s.objects["c/0"])) || s.reads.Load() > 0 {
+			t.Errorf("%s: the time is %v after %d reads", name, inputs.ModTime(), s.reads.Load())
 		}
 		for _, want := range []string{c.first, c.again} {
 			if err := a.Read(got, 5); err != nil || string(got) != data[5:15] {

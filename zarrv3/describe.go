@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
 
 // A Node is what the metadata says about an array or a group.
 type Node struct {
 	IsArray bool
-	ModTime time.Time // of the metadata
+	Inputs  source.Inputs // of the metadata
 
 	// Only an array has the rest.
 	Shape []int64
@@ -41,16 +41,16 @@ func Describe(store Store, path string) (Node, error) {
 		return Node{}, err
 	}
 	if doc.key == v2GroupName {
-		return Node{ModTime: doc.modTime}, nil
+		return Node{Inputs: doc.inputs}, nil
 	}
 	p, err := doc.plan(nil)
 	if errors.Is(err, errGroup) {
-		return Node{ModTime: doc.modTime}, nil
+		return Node{Inputs: doc.inputs}, nil
 	}
 	if err != nil {
 		return Node{}, err
 	}
-	node := Node{IsArray: true, ModTime: doc.modTime, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
+	node := Node{IsArray: true, Inputs: doc.inputs, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
 	node.Encoded = len(p.pipeline.innermost().stages) > 0
 	if node.Format, node.FillValue = 3, p.fill; doc.key != v3Name {
 		node.Format = 2
@@ -64,15 +64,15 @@ func Describe(store Store, path string) (Node, error) {
 }
 
 // Attributes returns the attributes of the array or group at path as a strict
-// JSON object, or nil if it has none, and the time of the file that holds them.
+// JSON object, or nil if it has none, and the file that holds them as their inputs.
 // Python's bare NaN and infinities become null.
-func Attributes(store Store, path string) ([]byte, time.Time, error) {
+func Attributes(store Store, path string) ([]byte, source.Inputs, error) {
 	doc, err := readDocument(store, path, v3Name, v2AttributesName)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, time.Time{}, nil
+		return nil, source.Inputs{}, nil
 	}
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	var members map[string]json.RawMessage
 	text := pyjson.Strict(doc.text)
@@ -83,11 +83,11 @@ func Attributes(store Store, path string) ([]byte, time.Time, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, time.Time{}, fmt.Errorf("%s: the attributes are no JSON object: %w", doc.name, err)
+		return nil, source.Inputs{}, fmt.Errorf("%s: the attributes are no JSON object: %w", doc.name, err)
 	case !utf8.Valid(text):
-		return nil, time.Time{}, fmt.Errorf("%s: is not UTF-8", doc.name)
+		return nil, source.Inputs{}, fmt.Errorf("%s: is not UTF-8", doc.name)
 	case len(members) == 0:
 		text = nil
 	}
-	return text, doc.modTime, nil
+	return text, doc.inputs, nil
 }

@@ -91,3 +91,11 @@ func versionOf(object Object) source.Version {
 	}
 	return source.TagVersion(fmt.Sprint(object.Size(), object.ModTime().UnixNano()))
 }
+
+// inputsOf returns those of what is read from an object.
+func inputsOf(object Object) source.Inputs {
+	if file, ok := object.(interface{ Inputs() source.Inputs }); ok {
+		return file.Inputs()
+	}
+	return source.Info{Size: object.Size(), ModTime: object.ModTime(), Version: versionOf(object)}.Inputs()
+}

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // maxDocumentSize leaves room for the consolidated metadata of 50,000 arrays.
@@ -25,10 +25,10 @@ const (
 
 // A document is a metadata file.
 type document struct {
-	key     string // one of the names above
-	name    string // of its object
-	modTime time.Time
-	text    []byte
+	key    string // one of the names above
+	name   string // of its object
+	inputs source.Inputs
+	text   []byte
 }
 
 // readDocument reads the first of the named documents that exists at path.
@@ -52,7 +52,7 @@ func readDocument(store Store, path string, keys ...string) (*document, error) {
 		if _, err := sectionOf(object).ReadAt(text, 0); err != nil {
 			return nil, err
 		}
-		return &document{key, object.Name(), object.ModTime(), bytes.TrimPrefix(text, []byte("\uFEFF"))}, nil
+		return &document{key, object.Name(), inputsOf(object), bytes.TrimPrefix(text, []byte("\uFEFF"))}, nil
 	}
 	return nil, missing
 }

@@ -3,7 +3,6 @@ package zarrv3
 import (
 	"errors"
 	"io/fs"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/grid"
@@ -27,7 +26,7 @@ type locator struct {
 // A storedObject holds a chunk or a chunk pack. A nil one is absent.
 type storedObject struct {
 	section
-	modTime time.Time
+	inputs source.Inputs
 }
 
 // objectFootprint is an object, its name and what a store keeps for it.
@@ -67,7 +66,7 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 		if p.packing != nil && len(p.stages) == 0 {
 			s = s.held(p.cache)
 		}
-		return &storedObject{s, object.ModTime()}, objectFootprint, nil
+		return &storedObject{s, inputsOf(object)}, objectFootprint, nil
 	})
 }
 

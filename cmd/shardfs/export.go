@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/export"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 func exportCommand() *cli.Command {
@@ -22,7 +23,8 @@ func exportCommand() *cli.Command {
 		ArgsUsage: "--to DEST SOURCE...",
 		Description: `With a selection or --only, the chosen calculations of one tier and the chosen
 files are written, and otherwise the whole tree. Each file appears whole or not at
-all, and running the same command again goes on where it stopped.
+all, and running the same command again goes on where it stopped. A file that you
+have written or edited is never replaced.
 
 Examples:
   shardfs export --where 'nbas < 600' --only 'fock_*.npy,scalars.json' --to subset /lustre/omol
@@ -47,9 +49,11 @@ func exportTree(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts.Log, opts.Version, opts.Remote = j.Log.Logger, version, j.spec.isRemote()
-	for _, s := range j.Sources {
-		opts.Sources = append(opts.Sources, s.Path)
+	opts.Log, opts.Version, opts.Remote = j.Log, version, j.spec.isRemote()
+	opts.Shape, opts.Sources = source.Shape(j.spec.options), j.spec.places()
+	opts.Spared = slices.Concat(c.StringSlice("ids"), c.StringSlice("exclude-ids"))
+	if i := slices.Index(opts.Spared, "-"); i >= 0 {
+		opts.Spared[i] = os.Stdin.Name()
 	}
 	totals, err := export.Run(p, opts)
 	var incomplete error
@@ -62,7 +66,11 @@ func exportTree(c *cli.Context) error {
 		_, err = fmt.Printf("needs %d bytes (%s) and %d inodes (%d files, %d folders)\n",
 			totals.Bytes, size, totals.Files+totals.Folders, totals.Files, totals.Folders)
 	case opts.Stream == nil:
-		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already\n", totals.Files, size, opts.To, totals.Kept)
+		removed := ""
+		if totals.Removed > 0 {
+			removed = fmt.Sprintf(", and %d outdated ones were removed", totals.Removed)
+		}
+		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already%s\n", totals.Files, size, opts.To, totals.Kept, removed)
 	}
 	return j.outcome(cmp.Or(err, incomplete))
 }
@@ -85,6 +93,9 @@ func parseExportFlags(c *cli.Context) (export.Options, error) {
 		return opts, usagef(c, "a tar archive is binary; pipe it or redirect it to a file")
 	case opts.To == "-":
 		opts.Stream = os.Stdout
+	}
+	if err := export.CheckName(opts.To, opts.Format); err != nil {
+		return opts, usagef(c, "%v", err)
 	}
 	return opts, nil
 }

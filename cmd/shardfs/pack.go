@@ -62,7 +62,7 @@ func packSources(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	opts.Tier, opts.Log = in.tier, in.log
+	opts.Tier, opts.Log, opts.Sources = in.tier, in.log, in.places
 	limitHeap(spec.cache)
 	totals, err := pack.Run(in.datasets, opts)
 	if err != nil {
@@ -74,7 +74,7 @@ func packSources(c *cli.Context) error {
 		_, err = fmt.Printf("would pack %s: %d bytes (%s) before compression, and at most %d inodes\n",
 			what, totals.RawBytes, humanize.IBytes(uint64(totals.RawBytes)), totals.MaxInodes)
 	case totals.Failed > 0:
-		return fmt.Errorf("%s lacks %d of %d shards, because their sources are damaged. Mend those and run the same command again, or pack into a new folder with --exclude-ids",
+		return fmt.Errorf("%s lacks %d of %d shards or cannot vouch for them, for the causes above. Mend those and run the same command again, or pack into a new folder with --exclude-ids",
 			opts.To, totals.Failed, totals.Shards)
 	default:
 		_, err = fmt.Printf("packed %s in %s (%s written); %d were there already\n", what, opts.To, humanize.IBytes(uint64(totals.Written)), totals.Kept)

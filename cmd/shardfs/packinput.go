@@ -19,6 +19,7 @@ type packInput struct {
 	tier     string
 	datasets []*pack.Dataset
 	log      *omission.Log
+	places   []string // of the sources
 }
 
 func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
@@ -27,6 +28,8 @@ func openPackInput(ctx context.Context, spec *treeSpec) (*packInput, error) {
 	if err := spec.connect(ctx, in.log.Logger); err != nil {
 		return nil, err
 	}
+	named := *spec
+	defer func() { in.places = named.places() }() // once their links have been seen
 	stores, err := in.addExports(spec.sources)
 	if err != nil {
 		return nil, err

@@ -94,6 +94,14 @@ func (s *treeSpec) renew() {
 	}
 }
 
+// places returns where the sources are, as far as they have been read.
+func (s *treeSpec) places() (places []string) {
+	for _, source := range s.sources {
+		places = append(places, source.Files.Places()...)
+	}
+	return places
+}
+
 func (s *treeSpec) isRemote() bool { return slices.ContainsFunc(s.sources, catalog.Source.IsRemote) }
 
 // workers returns how many files a command works on at once. Half of them wait

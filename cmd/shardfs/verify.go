@@ -6,16 +6,21 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/job/verify"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -67,11 +72,15 @@ func verifyAll(c *cli.Context) error {
 	var v verification
 	var sources []string
 	for _, arg := range operands(c) {
+		root := catalog.Local(c.Context, catalog.ParseSource(arg).Path, cache.New(minCacheSize)).Files.Root()
 		if !sumlist.IsExport(arg) {
+			if err := refuseUnlistedExport(arg, root); err != nil {
+				return err
+			}
 			sources = append(sources, arg)
 			continue
 		}
-		totals, leftOut, err := verify.Export(arg, part, os.Stdout)
+		totals, leftOut, err := verify.Export(root, part, os.Stdout)
 		if err != nil {
 			return err
 		}
@@ -89,6 +98,17 @@ func verifyAll(c *cli.Context) error {
 		return exitCode(1)
 	}
 	return err
+}
+
+// refuseUnlistedExport fails for a folder with the record of an export, but no lists.
+func refuseUnlistedExport(arg string, root source.Path) error {
+	if _, err := os.Stat(filepath.Join(arg, record.Folder)); err != nil {
+		return nil //nolint:nilerr // it is a source, whose errors come up when it is opened
+	}
+	if _, err := record.Check(root, func(string) bool { return true }); err != nil {
+		return err
+	}
+	return fmt.Errorf("nothing to check in %s: an export can be checked only if it was made with --checksums", arg)
 }
 
 func (v *verification) readSources(c *cli.Context, sources []string) error {

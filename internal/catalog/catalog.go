@@ -19,7 +19,7 @@ import (
 	"github.com/shardfs/shardfs/views/calcs"
 )
 
-// Options shape the tree.
+// Options shape the tree. The parts of an export must agree on all without the tag.
 type Options struct {
 	Store omol.Options
 	// Kind is the one kind that all sources are taken for, or empty.
@@ -27,7 +27,7 @@ type Options struct {
 	// Lenient leaves out, with a warning, what would otherwise be an error.
 	Lenient bool
 	// Strict looks through the whole tree before any of it is served.
-	Strict bool
+	Strict bool `shapes:"no"`
 
 	// Tier is the one tier of calculations to serve. If it is empty, that is
 	// the highest there is under OneTier or ChosenOnly, and otherwise all are served.
@@ -36,7 +36,7 @@ type Options struct {
 	OneTier bool
 	// ChosenOnly leaves out the tables, and the sources of which Only picks nothing.
 	ChosenOnly bool
-	Query      query.Query
+	Query      query.Query `shapes:"no"` // the calculations that it has chosen count instead
 	Only       []string
 	// With names the files on request to add, from [Extras].
 	With []string

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/format/hdf5"
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
@@ -42,7 +43,7 @@ var kinds = []*kind{
 		name:  "activations",
 		signs: "an activation cache: a folder with <model>/<dataset>/<distribution>/acts.npy, or one model's folder",
 		find:  acts.Find,
-		open:  func(c *Catalog, _ string, top *survey.Folder) (*tree.View, error) { return acts.Open(c.Log, top) },
+		open:  (*Catalog).openActivations,
 	},
 	{
 		name:   "features",
@@ -124,4 +125,20 @@ func (c *Catalog) openArrays(name string, top *survey.Folder) (*tree.View, error
 		return nil, err
 	}
 	return tree.Join(whole, cut), nil
+}
+
+// openActivations refuses an unfinished export, which has the files of a cache too.
+func (c *Catalog) openActivations(_ string, top *survey.Folder) (*tree.View, error) {
+	dir := top.Path
+	if top.Parent != nil && top.Parent.HasFolder(record.Folder) {
+		dir = top.Parent.Path
+	}
+	if !top.Cache().Remote() || dir != top.Path {
+		if cause := record.CheckAround(dir, "acts"); cause != nil {
+			if err := c.Log.LeaveOut("this check", cause); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return acts.Open(c.Log, top)
 }

@@ -44,6 +44,7 @@ func TestAFolderThatMayHoldASecondSourceIsRefused(t *testing.T) {
 		"cells.h5 (arrays)":   func(dir string) { copyTo(t, "columns.h5ad", dir+"/results/cells.h5") },
 		"scgpt.h5 (features)": func(dir string) { copyTo(t, "scgpt.h5", dir+"/scgpt.h5") },
 		"more.zip":            func(dir string) { zipTo(t, dir+"/more.zip", sample("acts"), "") },
+		"is truncated":        func(dir string) { must(t, os.Truncate(copyTo(t, "scgpt.h5", dir+"/cut.h5"), 500)) },
 		"which is missing":    func(dir string) { must(t, os.Symlink("nowhere", dir+"/more")) },
 		"a search ends at":    func(dir string) { copyTo(t, "acts", dir+strings.Repeat("/d", survey.MaxDepth+1)) },
 	} {

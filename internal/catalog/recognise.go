@@ -162,21 +162,19 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 // it, or nil. unread is why some of its folders could not be searched.
 func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
 	one.top.Claim()
-	others, err := findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
-	if err != nil {
-		return nil, err
-	}
+	others, damaged := findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
 	zipped, err := findFiles(top, kinds, func(f *survey.Folder) []source.Path {
 		// People keep a download beside what they have unpacked from it.
 		return slices.DeleteFunc(zipFiles(f), func(file source.Path) bool {
 			return file == one.zipFile || f.Subfolder(zip.TrimExtension(file.Base())) != nil
 		})
 	}, recogniseZip)
-	if source.IsTemporary(err) {
-		return nil, err
+	if failure := survey.Worse(damaged, err); source.IsTemporary(failure) {
+		return nil, failure
 	}
 	others = slices.DeleteFunc(append(others, zipped...), func(f finding) bool { return f.top.Path == one.top.Path })
-	switch unread = cmp.Or(unread, err); {
+	unread = cmp.Or(damaged, err, unread)
+	switch {
 	case len(others) > 0:
 		return fmt.Errorf("%s holds %s (%s), but also %s (%s). Name the ones that you want", top, one.top, one.kind.name, others[0].top, others[0].kind.name), nil
 	case unread != nil:
@@ -184,7 +182,7 @@ func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (c
 	case top.WasSkimmed():
 		return fmt.Errorf("%s holds %s, and perhaps more, since a search ends at %d folders or %d levels. Name the source itself", top, one.top, survey.MaxFolders, survey.MaxDepth), nil
 	}
-	return nil, nil //nolint:nilnil // there is nothing else
+	return nil, nil
 }
 
 // isInFolderOfArrays reports whether a file makes the folder that the user has

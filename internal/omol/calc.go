@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -21,8 +20,7 @@ type Calc struct {
 // An Array is one quantity of a calculation.
 type Array struct {
 	npy.Array
-	// ModTime is that of the newest source file behind it.
-	ModTime time.Time
+	Inputs source.Inputs
 	// WorkingSet is how many bytes of the cache a sequential read keeps going
 	// back to, or 0.
 	WorkingSet int64
@@ -38,10 +36,17 @@ type Array struct {
 	Check func() error
 }
 
-// Origin identifies the calculation and the version of its shard.
+// Version identifies the calculation and its shard, whose attributes each run of
+// the writer replaces.
+func (c Calc) Version() source.Inputs {
+	s := c.Shard
+	return s.inputs.And(source.Shape(s.name, c.Row, s.names.at(c.Row)))
+}
+
+// Origin identifies the calculation within one mount, across refreshes.
 func (c Calc) Origin() string {
 	s := c.Shard
-	return fmt.Sprintf("%s\x00%d\x00%s\x00%d", s.dir, c.Row, s.names.at(c.Row), s.writtenAt.UnixNano())
+	return fmt.Sprintf("%s\x00%d\x00%s\x00%d", s.dir, c.Row, s.names.at(c.Row), s.writtenAs.SourceTime().UnixNano())
 }
 
 // A span is a calculation's rows of an array.
@@ -60,9 +65,9 @@ func (c Calc) span(f Field) (span, error) {
 
 func (s span) rowWidth() int64 { return array.Count(s.array.Shape()[1:]) }
 
-func (s span) newest() (time.Time, error) {
-	written, err := s.array.lastWrite(s.first*s.rowWidth(), s.count*s.rowWidth())
-	return source.Newest(s.modTime, written), err
+func (s span) files() (source.Inputs, error) {
+	written, err := s.array.inputsOf(s.first*s.rowWidth(), s.count*s.rowWidth())
+	return s.inputs.And(written), err
 }
 
 // Rows returns how many rows of a field the calculation has.
@@ -92,11 +97,11 @@ func (c Calc) Array(f Field) (Array, error) {
 		}
 		read = func(dst []byte, first int64) error { return c.readColumns(dst, first, s, f.columns) }
 	}
-	modTime, err := s.newest()
+	inputs, err := s.files()
 	if err != nil {
 		return Array{}, err
 	}
-	return c.checkedArray(s.array.DType(), shape, modTime, read)
+	return c.checkedArray(s.array.DType(), shape, inputs, read)
 }
 
 // readColumns reads from the array that some columns of a span make.
@@ -114,8 +119,8 @@ func (c Calc) readColumns(dst []byte, first int64, s span, columns []int) error 
 }
 
 // checkedArray makes an Array whose reads fail once the shard has been rewritten.
-func (c Calc) checkedArray(dtype npy.DType, shape []int64, modTime time.Time, read func([]byte, int64) error) (Array, error) {
-	return Array{ModTime: modTime, Array: array.New(dtype, shape, func(dst []byte, first int64) error {
+func (c Calc) checkedArray(dtype npy.DType, shape []int64, inputs source.Inputs, read func([]byte, int64) error) (Array, error) {
+	return Array{Inputs: inputs, Array: array.New(dtype, shape, func(dst []byte, first int64) error {
 		if len(dst) == 0 {
 			return nil
 		}
@@ -123,44 +128,45 @@ func (c Calc) checkedArray(dtype npy.DType, shape []int64, modTime time.Time, re
 	})}, c.Shard.UnlessRewritten(nil)
 }
 
-// Int returns the value of an integer column, and the time of its source files.
-func (c Calc) Int(name string) (int64, time.Time, error) {
+// Int returns the value of an integer column, and its inputs.
+func (c Calc) Int(name string) (int64, source.Inputs, error) {
 	column := c.Shard.Layout.columns[name]
 	if column == nil || column.Kind != Int {
-		return 0, time.Time{}, c.Shard.Damaged(metadataName, "has no integer column %s", name)
+		return 0, source.Inputs{}, c.Shard.Damaged(metadataName, "has no integer column %s", name)
 	}
 	v, err := c.Shard.readNumbers(column, c.Row, 1)
 	if err != nil {
-		return 0, time.Time{}, c.Shard.UnlessRewritten(err)
+		return 0, source.Inputs{}, c.Shard.UnlessRewritten(err)
 	}
-	modTime, err := c.Shard.ColumnTime(column)
-	return v.Ints[0], modTime, err
+	inputs, err := c.Shard.ColumnInputs(column)
+	return v.Ints[0], inputs, err
 }
 
-// Scalars returns the value of each of the layout's Columns, and the time of
-// their source files. The value of a column that was not downloaded is nil.
-func (c Calc) Scalars() ([]any, time.Time, error) {
+// Scalars returns the value of each of the layout's Columns, and their
+// inputs. The value of a column that was not downloaded is nil.
+func (c Calc) Scalars() ([]any, source.Inputs, error) {
 	s := c.Shard
 	c.warmColumns()
-	values, modTime := make([]any, len(s.Layout.Columns)), s.ModTime()
+	values, inputs := make([]any, len(s.Layout.Columns)), s.Inputs()
 	row := rowReader{Calc: c}
 	for i, column := range s.Layout.Columns {
 		if s.lacks(column.array) {
+			inputs = inputs.And(source.Shape("without", column.Name))
 			continue
 		}
 		var err error
 		if values[i], err = row.value(column); err != nil {
-			return nil, modTime, err
+			return nil, inputs, err
 		}
 		if i == 0 || column.array != s.Layout.Columns[i-1].array {
-			columnTime, err := s.ColumnTime(column)
+			columnInputs, err := s.ColumnInputs(column)
 			if err != nil {
-				return nil, modTime, err
+				return nil, inputs, err
 			}
-			modTime = source.Newest(modTime, columnTime)
+			inputs = inputs.And(columnInputs)
 		}
 	}
-	return values, modTime, nil
+	return values, inputs, nil
 }
 
 // warmColumns reads from all arrays of a cold shard's columns at once. Their
@@ -181,9 +187,9 @@ func (c Calc) warmColumns() {
 	})
 }
 
-// ColumnTime returns the time of the source files behind a column. It passes
+// ColumnInputs returns the source files behind a column. It passes
 // over those that are damaged, which a read of the column will report.
-func (s *Shard) ColumnTime(like *Column) (time.Time, error) {
+func (s *Shard) ColumnInputs(like *Column) (source.Inputs, error) {
 	column := s.Layout.columns[like.Name]
 	var stored *packed
 	if slices.Contains(DerivedColumns, column) {
@@ -192,17 +198,17 @@ func (s *Shard) ColumnTime(like *Column) (time.Time, error) {
 		stored = column.array
 	}
 	if stored == nil {
-		return s.ModTime(), nil
+		return s.Inputs(), nil
 	}
-	var written time.Time
+	var written source.Inputs
 	a, err := s.open(stored)
 	if err == nil {
-		written, err = a.lastWrite(0, array.Count(a.Shape()))
+		written, err = a.inputsOf(0, array.Count(a.Shape()))
 	}
 	if !source.IsTemporary(err) {
 		err = nil
 	}
-	return source.Newest(s.ModTime(), written), err
+	return s.Inputs().And(written), err
 }
 
 // MaxBasis is a hundred times the largest real basis.
@@ -211,8 +217,8 @@ const MaxBasis = 1 << 20
 // A square is a span that holds a matrix over the calculation's basis.
 type square struct {
 	span
-	nbas    int64
-	modTime time.Time
+	nbas   int64
+	inputs source.Inputs
 }
 
 // square reads a field's offsets and the size of the basis, together if the
@@ -221,7 +227,7 @@ func (c Calc) square(f Field) (square, error) {
 	var q square
 	tasks := []func() error{
 		func() (err error) { q.span, err = c.span(f); return err },
-		func() (err error) { q.nbas, q.modTime, err = c.Int("nbas"); return err },
+		func() (err error) { q.nbas, q.inputs, err = c.Int("nbas"); return err },
 	}
 	limit := 1
 	if !c.Shard.isCached(offsetsPart + f.array.part) {
@@ -240,7 +246,7 @@ func (c Calc) square(f Field) (square, error) {
 	if !isBasisSize(q.nbas) {
 		return q, c.Shard.Damaged("scalar_i", "row %d has nbas %d, want 1 to %d", c.Row, q.nbas, MaxBasis)
 	}
-	spanTime, err := q.newest()
-	q.modTime = source.Newest(q.modTime, spanTime)
+	spanInputs, err := q.files()
+	q.inputs = q.inputs.And(spanInputs)
 	return q, err
 }

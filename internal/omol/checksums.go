@@ -97,6 +97,8 @@ func (f checkedFile) Size() int64        { return f.file.Size() }
 func (f checkedFile) Name() string       { return f.file.Name() }
 func (f checkedFile) ModTime() time.Time { return f.file.ModTime() }
 
+func (f checkedFile) Inputs() source.Inputs { return f.file.Inputs() }
+
 func (f checkedFile) Announce(offset, length int64) { f.file.Announce(offset, length) }
 
 func (s *Shard) openChecked(key string) (checkedFile, error) {

@@ -79,7 +79,7 @@ func (c Calc) warmMatrix(f Field) {
 			func() (err error) { rows, err = c.span(f); return err },
 			func() error { _, err := s.readNumbers(nbas, c.Row, 1); return err })
 		if err == nil && rows.count > 0 {
-			_, _ = rows.newest() // opens its files, which must come before the marker
+			_, _ = rows.files() // opens its files, which must come before the marker
 			_ = parallel.Do(
 				func() error { return rows.array.LoadIndex(rows.first) },
 				func() error { return s.UnlessRewritten(nil) })

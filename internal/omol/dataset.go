@@ -48,7 +48,7 @@ type folder struct {
 	promised    *promise // by the manifest of a packed store
 	hasManifest bool     // its tier has one, which need not list this folder
 	mayBePacked bool     // it is worth looking for a manifest
-	inWholeTier bool     // the source has the whole tier, and so its manifest if there is one
+	inWholeTier bool     // the folder of its tier is there, and so is the manifest if there is one
 }
 
 type contents struct {
@@ -198,7 +198,7 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 	if err != nil {
 		return nil, err
 	}
-	if cause := f.whyNoDataset(entries); cause != nil {
+	if cause := f.whyNoDataset(entries, d.Path == ""); cause != nil {
 		return nil, d.store.log.LeaveOut("this folder", cause)
 	}
 	entries = f.withPromised(entries)
@@ -206,7 +206,7 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 	for _, entry := range entries {
 		switch {
 		case source.IsLitter(entry.Name):
-		case strings.HasSuffix(entry.Name, shardSuffix), isArchivedShard(entry, entries): // if it is no folder, indexing says so
+		case mayHoldShards(entry, entries): // if it is no folder, indexing says so
 			shards = append(shards, f.dir.Join(entry.Name))
 		case entry.IsDir || entry.Err != nil:
 			folders = append(folders, entry)
@@ -219,18 +219,23 @@ func (d *Dataset) listFolder(f folder, nested map[string][]folder) (shards []sou
 		return err
 	})
 	for i := 0; i < len(folders) && err == nil; i++ {
-		d.addSubfolder(f, folders[i], nested)
+		err = d.addSubfolder(f, folders[i], nested)
 	}
 	return shards, err
 }
 
 // whyNoDataset returns what shows that a folder cannot be served as a dataset, or nil.
-func (f folder) whyNoDataset(entries []source.Entry) error {
+func (f folder) whyNoDataset(entries []source.Entry, isTier bool) error {
+	onlyFiles := !slices.ContainsFunc(entries, func(e source.Entry) bool {
+		return (e.IsDir || e.Err != nil || mayHoldShards(e, entries)) && !source.IsLitter(e.Name)
+	})
 	switch {
-	case len(entries) == 0 && f.promised == nil: // a copy makes folders before it fills them
+	case f.promised == nil && (source.OnlyLitter(entries) || isTier && onlyFiles): // a copy makes folders before it fills them
 		return fmt.Errorf("%s %w: it is empty. Let its copy finish, mount its filesystem, or remove it", f.dir, omission.ErrIncomplete)
 	case hasEntry(entries, metadataName) && hasEntry(entries, firstArray):
 		return fmt.Errorf("%s: a shard whose name does not end in %s is an %w; rename it", f.dir, shardSuffix, errors.ErrUnsupported)
+	case onlyFiles && slices.ContainsFunc(entries, func(e source.Entry) bool { return path.Ext(e.Name) == ".npz" }), hasEntry(entries, "scalars.json"):
+		return fmt.Errorf("%s: reading exported calculations as a store is an %w; `shardfs pack` makes a store of an export", f.dir, errors.ErrUnsupported)
 	case len(f.lineage) > maxDepth+1:
 		return fmt.Errorf("%s: is nested too deeply: the limit is %d folders", f.dir, maxDepth)
 	}
@@ -242,31 +247,45 @@ func hasEntry(sorted []source.Entry, name string) bool {
 	return found
 }
 
-var archivedShard = regexp.MustCompile(`^(.*\.zarr)\.(zip|tar|tar\.\w+|tgz)$`)
+var archiveName = regexp.MustCompile(`^(.+?)\.(zip|tar|tar\.\w+|tgz|7z)$`)
 
-// isArchivedShard reports whether an entry is an archive that holds a shard, and
-// has not been unpacked among its neighbours.
-func isArchivedShard(entry source.Entry, neighbours []source.Entry) bool {
-	match := archivedShard.FindStringSubmatch(entry.Name)
-	return match != nil && !hasEntry(neighbours, match[1])
+// mayHoldShards reports whether an entry is a shard, or an archive that has not
+// been unpacked among its neighbours.
+func mayHoldShards(entry source.Entry, neighbours []source.Entry) bool {
+	if strings.HasSuffix(entry.Name, shardSuffix) {
+		return true
+	}
+	match := archiveName.FindStringSubmatch(entry.Name)
+	return match != nil && !entry.IsDir && !hasEntry(neighbours, match[1])
 }
 
-func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[string][]folder) {
+func errArchive(at source.Path) error {
+	return fmt.Errorf("%s: an archive inside a store is an %w; unpack it, or move it out", at, errors.ErrUnsupported)
+}
+
+func (d *Dataset) addSubfolder(parent folder, entry source.Entry, nested map[string][]folder) error {
 	dir := parent.dir.Join(entry.Name)
 	switch {
 	case entry.Err != nil:
 		// What cannot be followed now may lead to a dataset. It is listed as one, and
 		// fails for as long as it cannot, without harming the others.
 		if d.store.log.LeaveOut("what may be a dataset", entry.Err) == nil {
-			return
+			return nil
 		}
 		entry.ModTime = d.ModTime()
 	case slices.ContainsFunc(parent.lineage, entry.SameFolder): // all that is in it is served above
-		return
+		return nil
 	}
 	name := filename.Of(entry.Name)
-	nested[name] = append(nested[name], folder{
+	f := folder{
 		dir: dir, lineage: append(slices.Clip(parent.lineage), entry.Info),
 		promised: parent.promised.at(entry.Name), hasManifest: parent.hasManifest, inWholeTier: parent.inWholeTier,
-	})
+	}
+	if entry.IsLink && entry.Err == nil && !f.hasManifest { // it may lead into a packed store
+		if err := d.store.readManifest(&f, strings.Split(path.Join(d.Path, name), "/")); err != nil {
+			return err
+		}
+	}
+	nested[name] = append(nested[name], f)
+	return nil
 }

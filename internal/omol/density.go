@@ -5,7 +5,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/source"
 )
 
 // densityBlockSize is about how many bytes of a density matrix are computed at
@@ -35,7 +34,7 @@ func (c Calc) Density(spin *Spin) (Array, error) {
 	if d.occupations, err = array.Values[float64](occupations); err != nil {
 		return Array{}, err
 	}
-	return c.checkedArray(array.Float64, []int64{o.nbas, o.nbas}, source.Newest(o.modTime, occupations.ModTime), d.read)
+	return c.checkedArray(array.Float64, []int64{o.nbas, o.nbas}, o.inputs.And(occupations.Inputs), d.read)
 }
 
 func (d *density) read(dst []byte, first int64) error {

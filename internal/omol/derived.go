@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/omol/basis"
@@ -21,7 +20,7 @@ func Roundoff(t npy.DType) float64 {
 // guard makes a's reads wait for [Molecule.CheckOrder].
 func (m *Molecule) guard(a Array) Array {
 	unguarded := a.Array
-	a.ModTime, a.Check = source.Newest(a.ModTime, m.ModTime), m.CheckOrder
+	a.Inputs, a.Check = a.Inputs.And(m.Inputs), m.CheckOrder
 	a.Array = array.New(a.DType(), a.Shape(), func(dst []byte, first int64) error {
 		if err := m.CheckOrder(); err != nil {
 			return err
@@ -122,21 +121,21 @@ type SpinOrbitals struct {
 	Level func(orbital int) (energy, occupation float64, err error)
 }
 
-// AllSpins returns the orbitals of each spin that has any, and the time of their
-// source files. It reads only their offsets.
-func (c Calc) AllSpins() (all []SpinOrbitals, modTime time.Time, err error) {
+// AllSpins returns the orbitals of each spin that has any, and their
+// inputs. It reads only their offsets.
+func (c Calc) AllSpins() (all []SpinOrbitals, inputs source.Inputs, err error) {
 	for i, spin := range c.Shard.Layout.Spins {
-		orbitals, spinTime, err := c.spinOrbitals(spin)
+		orbitals, spinInputs, err := c.spinOrbitals(spin)
 		if i > 0 && errors.Is(err, ErrNotDownloaded) {
 			err = c.unlessRestricted(err)
 		}
 		if err != nil {
-			return nil, modTime, c.Shard.UnlessRewritten(err)
+			return nil, inputs, c.Shard.UnlessRewritten(err)
 		}
 		orbitals.Beta = i > 0
-		all, modTime = append(all, orbitals), source.Newest(modTime, spinTime)
+		all, inputs = append(all, orbitals), inputs.And(spinInputs)
 	}
-	return slices.DeleteFunc(all, func(o SpinOrbitals) bool { return o.Count == 0 }), modTime, nil
+	return slices.DeleteFunc(all, func(o SpinOrbitals) bool { return o.Count == 0 }), inputs, nil
 }
 
 // unlessRestricted returns an error about the beta spin, unless the calculation
@@ -149,18 +148,18 @@ func (c Calc) unlessRestricted(cause error) error {
 	return cause
 }
 
-func (c Calc) spinOrbitals(spin *Spin) (SpinOrbitals, time.Time, error) {
+func (c Calc) spinOrbitals(spin *Spin) (SpinOrbitals, source.Inputs, error) {
 	stored, err := c.storedOrbitals(spin)
 	if err != nil || stored.orbitals == 0 {
-		return SpinOrbitals{}, time.Time{}, err
+		return SpinOrbitals{}, source.Inputs{}, err
 	}
 	var levels [2]Array
 	for i, f := range []Field{spin.GBWEnergies, spin.GBWOccupations} {
 		if levels[i], err = c.Array(f); err != nil {
-			return SpinOrbitals{}, time.Time{}, err
+			return SpinOrbitals{}, source.Inputs{}, err
 		}
 		if count := levels[i].Shape()[0]; count < stored.orbitals {
-			return SpinOrbitals{}, time.Time{}, c.Shard.Damaged(f.Name, "row %d has %d values for %d orbitals", c.Row, count, stored.orbitals)
+			return SpinOrbitals{}, source.Inputs{}, c.Shard.Damaged(f.Name, "row %d has %d values for %d orbitals", c.Row, count, stored.orbitals)
 		}
 	}
 	dtype, cache := stored.array.DType(), c.Shard.Cache()
@@ -180,5 +179,5 @@ func (c Calc) spinOrbitals(spin *Spin) (SpinOrbitals, time.Time, error) {
 			}
 			return values[0], values[1], err
 		},
-	}, source.Newest(stored.modTime, source.Newest(levels[0].ModTime, levels[1].ModTime)), nil
+	}, stored.inputs.And(levels[0].Inputs, levels[1].Inputs), nil
 }

@@ -43,7 +43,7 @@ func (c Calc) Fock(spin *Spin) (Array, error) {
 	if err != nil {
 		return Array{}, err
 	}
-	fock, err := c.checkedArray(array.Float64, []int64{q.nbas, q.nbas}, q.modTime, func(dst []byte, first int64) error {
+	fock, err := c.checkedArray(array.Float64, []int64{q.nbas, q.nbas}, q.inputs, func(dst []byte, first int64) error {
 		return q.readSymmetric(matrix.NewSymmetricPart(array.As[float64](dst), int(first), int(q.nbas), MicroHartree))
 	})
 	fock.WorkingSet = 4 * q.count

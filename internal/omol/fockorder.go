@@ -51,7 +51,7 @@ func (m *Molecule) checkFockOrder(spin *Spin) error {
 // Misfit returns the error for a Fock matrix that does not fit ORCA's order.
 func (m *Molecule) Misfit(spin *Spin, fit basis.FockFit) error {
 	if other, isOther := fit.ClearlyOther(basis.ORCA); isOther {
-		return m.calc.refusal(fmt.Errorf("has a Fock matrix of spin %s in %s's order of basis functions, where a store has orca's (they fit with cosines of %.2f and %.2f)",
+		return m.calc.refusal(fmt.Errorf("has a Fock matrix of spin %s in %s's order of basis functions, where a store has orca's (they fit with cosines of %.2f and %.2f). Read the plain file, or store the matrix in ORCA's order",
 			spin.Name, other, fit.Cosines[other], fit.Cosines[basis.ORCA]))
 	}
 	return m.calc.refusal(fmt.Errorf("has a Fock matrix of spin %s that fits its geometry in no known order of basis functions (in orca's the cosine is %.2f)",

@@ -35,6 +35,8 @@ type index struct {
 	count   int
 	layouts []*Layout
 	renamed map[int]string // the few whose own name was taken
+	// contested has the positions of all calculations whose id is not theirs alone.
+	contested map[int]bool
 
 	// slots is an open-addressed hash table. A slot holds the top half of a
 	// name's hash above its position plus one, or 0.
@@ -44,7 +46,7 @@ type index struct {
 
 // newIndex names the calculations. Names in reserved are taken already.
 func newIndex(shards []*Shard, reserved map[string]bool, log *slog.Logger) (*index, error) {
-	x := &index{renamed: make(map[int]string), seed: maphash.MakeSeed()}
+	x := &index{renamed: make(map[int]string), contested: make(map[int]bool), seed: maphash.MakeSeed()}
 	for _, s := range shards {
 		if s.Len() == 0 {
 			continue
@@ -78,6 +80,10 @@ func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *sl
 		if !reserved[name] && x.claim(name, start+row) {
 			continue
 		}
+		if first, found := x.find(name); found {
+			x.contested[first] = true
+		}
+		x.contested[start+row] = true
 		name = filename.Free(fmt.Sprintf("%s~%s.%d", name, strings.TrimSuffix(s.name, shardSuffix), row), isTaken)
 		x.claim(name, start+row)
 		x.renamed[start+row] = name

@@ -133,7 +133,8 @@ func TestTheSavedIndexNoticesAnotherFileWithTheSameSizeAndTimes(t *testing.T) {
 	other := &Shard{record: listing.Calc(0).Shard.record}
 	other.names = packNames([]string{"b"})
 	for inode, want := range map[uint64]string{stat.Ino: "b", stat.Ino + 1: "a"} {
-		other.version = source.FileVersion(info.Size(), info.ModTime(), time.Unix(stat.Ctim.Unix()), inode)
+		version := source.FileVersion(info.Size(), info.ModTime(), time.Unix(stat.Ctim.Unix()), inode)
+		other.version = source.Info{Size: info.Size(), ModTime: info.ModTime(), Version: version}.Inputs().Exact()
 		var saved bytes.Buffer
 		must(t, errors.Join(writeRecords(&saved, []*Shard{other}), os.WriteFile(f.indexPath(), saved.Bytes(), 0o600)))
 		f.expect(want, -1)

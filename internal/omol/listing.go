@@ -2,8 +2,12 @@ package omol
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sort"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A Listing is the calculations of a dataset, or some of them, in (shard name,
@@ -51,6 +55,19 @@ func (l *Listing) Calc(i int) Calc { return l.calc(l.position(i)) }
 // Name returns the directory name of calculation i.
 func (l *Listing) Name(i int) string { return l.name(l.position(i)) }
 
+// IsContested reports whether another calculation has the id of calculation i.
+// Which of them a name stands for then depends on which shards there are.
+func (l *Listing) IsContested(i int) bool { return l.contested[l.position(i)] }
+
+// Inputs returns what decides which calculations the listing has, in which order.
+func (l *Listing) Inputs() source.Inputs {
+	inputs := source.Shape(l.Len())
+	for _, run := range l.Runs(0, l.Len()) {
+		inputs = inputs.And(run.Inputs())
+	}
+	return inputs.And(source.Shape(slices.Sorted(maps.Values(l.renamed))))
+}
+
 // Find returns the calculation that has a directory name.
 func (l *Listing) Find(name string) (int, bool) {
 	position, ok := l.find(name)
@@ -91,6 +108,18 @@ func (l *Listing) Runs(from, to int) []Run {
 		from += count
 	}
 	return runs
+}
+
+// Inputs returns what decides which calculations the run has.
+func (r Run) Inputs() source.Inputs {
+	s := r.Shard
+	var rows []int32 // nil for all
+	if r.Len() < s.Len() {
+		for i := range r.Len() {
+			rows = append(rows, int32(r.Calc(i).Row))
+		}
+	}
+	return s.inputs.And(source.Shape(s.name, s.names.text, array.Bytes(rows)))
 }
 
 // Name returns the directory name of the run's calculation i.

@@ -46,7 +46,7 @@ func (s *Shard) isLost(a *packed, key string) (bool, error) {
 	// Zarr makes a folder only to put a file in it.
 	entries, err := s.dir.Join(path.Dir(key)).List()
 	switch {
-	case err == nil && !slices.ContainsFunc(entries, func(e source.Entry) bool { return !source.IsLitter(e.Name) }):
+	case err == nil && source.OnlyLitter(entries):
 		return true, nil
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return false, err

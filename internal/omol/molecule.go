@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -20,26 +18,26 @@ import (
 var ErrOtherBasis = errors.New("is not in " + basis.Name)
 
 // Float returns the value of a floating-point column, or NaN if the shard has no
-// such column, and the time of its source files.
-func (c Calc) Float(name string) (float64, time.Time, error) {
+// such column, and its inputs.
+func (c Calc) Float(name string) (float64, source.Inputs, error) {
 	column := &Column{Name: name, Kind: Float, Width: 1}
 	v, err := c.Shard.Values(column, c.Row, 1)
 	if err != nil {
-		return math.NaN(), time.Time{}, err
+		return math.NaN(), source.Inputs{}, err
 	}
-	modTime, err := c.Shard.ColumnTime(column)
-	return v.Floats[0], modTime, err
+	inputs, err := c.Shard.ColumnInputs(column)
+	return v.Floats[0], inputs, err
 }
 
-// FieldValues returns all of a calculation's values of a field, and the time of
-// their source files.
-func FieldValues[T array.Number](c Calc, f Field) ([]T, time.Time, error) {
+// FieldValues returns all of a calculation's values of a field, and their
+// inputs.
+func FieldValues[T array.Number](c Calc, f Field) ([]T, source.Inputs, error) {
 	a, err := c.Array(f)
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	values, err := array.Values[T](a)
-	return values, a.ModTime, err
+	return values, a.Inputs, err
 }
 
 // refusal returns an error that names the calculation and then says what is
@@ -53,23 +51,23 @@ type storedAtoms struct {
 	numbers   []int16
 	coords    []float64
 	repulsion float64
-	modTime   time.Time
+	inputs    source.Inputs
 }
 
 // readAtoms reads the parts at once if the shard is cold, as each then opens files.
 func (c Calc) readAtoms() (a storedAtoms, err error) {
-	var times [3]time.Time
+	var parts [3]source.Inputs
 	tasks := []func() error{
 		func() (err error) {
-			a.numbers, times[0], err = FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
+			a.numbers, parts[0], err = FieldValues[int16](c, c.Shard.Layout.AtomicNumbers)
 			return err
 		},
 		func() (err error) {
-			a.coords, times[1], err = FieldValues[float64](c, c.Shard.Layout.Coords)
+			a.coords, parts[1], err = FieldValues[float64](c, c.Shard.Layout.Coords)
 			return err
 		},
 		func() (err error) {
-			a.repulsion, times[2], err = c.Float("e_nuc_rep")
+			a.repulsion, parts[2], err = c.Float("e_nuc_rep")
 			return err
 		},
 	}
@@ -78,7 +76,7 @@ func (c Calc) readAtoms() (a storedAtoms, err error) {
 		limit = 1
 	}
 	err = parallel.For(len(tasks), limit, func(i int) error { return tasks[i]() })
-	a.modTime = slices.MaxFunc(times[:], time.Time.Compare)
+	a.inputs = source.Inputs{}.And(parts[:]...)
 	return a, err
 }
 
@@ -90,42 +88,42 @@ func (c Calc) geometry(a storedAtoms) (*basis.Geometry, error) {
 	return g, nil
 }
 
-// Geometry returns the atoms in known units, and the time of their source files.
+// Geometry returns the atoms in known units, and their inputs.
 // It holds in any basis with the ECPs of OMol25.
-func (c Calc) Geometry() (*basis.Geometry, time.Time, error) {
+func (c Calc) Geometry() (*basis.Geometry, source.Inputs, error) {
 	atoms, err := c.readAtoms()
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	g, err := c.geometry(atoms)
-	return g, atoms.modTime, err
+	return g, atoms.inputs, err
 }
 
 // Positions returns the atoms with their coordinates, which are converted to Å if
 // e_nuc_rep shows that they are in bohr. Unlike [Calc.Geometry], it takes any others
-// as they are. It also returns the time of their source files.
-func (c Calc) Positions() (numbers []int16, coords []float64, modTime time.Time, err error) {
+// as they are. It also returns their inputs.
+func (c Calc) Positions() (numbers []int16, coords []float64, inputs source.Inputs, err error) {
 	atoms, err := c.readAtoms()
 	if err != nil {
-		return nil, nil, modTime, err
+		return nil, nil, inputs, err
 	}
 	if len(atoms.coords) != 3*len(atoms.numbers) {
-		return nil, nil, modTime, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
+		return nil, nil, inputs, c.Shard.Damaged("atom_offsets", "changed while row %d was read", c.Row)
 	}
 	if basis.IsInBohr(atoms.numbers, atoms.coords, atoms.repulsion) {
 		for i := range atoms.coords {
 			atoms.coords[i] /= basis.BohrPerAngstrom
 		}
+		atoms.inputs = atoms.inputs.And(source.Shape("converted from bohr"))
 	}
-	return atoms.numbers, atoms.coords, atoms.modTime, nil
+	return atoms.numbers, atoms.coords, atoms.inputs, nil
 }
 
 // A Molecule is a calculation whose nbas is what the basis gives for its atoms.
 // Nothing derived from it may be served before [Molecule.CheckOrder] has passed.
 type Molecule struct {
 	basis.Molecule
-	// ModTime is that of the newest source file behind it.
-	ModTime time.Time
+	Inputs source.Inputs
 
 	calc     Calc
 	checking sync.Mutex // keeps concurrent readers from each running the check
@@ -150,11 +148,11 @@ func (c Calc) readMolecule() (*Molecule, error) {
 	if err != nil {
 		return nil, err
 	}
-	nbas, nbasTime, err := c.Int("nbas")
+	nbas, nbasInputs, err := c.Int("nbas")
 	if err != nil {
 		return nil, err
 	}
-	m := &Molecule{calc: c, ModTime: source.Newest(atoms.modTime, nbasTime)}
+	m := &Molecule{calc: c, Inputs: atoms.inputs.And(nbasInputs)}
 	if m.Set, err = basis.NewSet(atoms.numbers); err != nil {
 		return nil, c.refusal(fmt.Errorf("%w: %w", ErrOtherBasis, err))
 	}

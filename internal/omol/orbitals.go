@@ -2,7 +2,6 @@ package omol
 
 import (
 	"errors"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -38,7 +37,7 @@ func (c Calc) OccupiedOrbitals(spin *Spin) (Array, error) {
 
 // OccupiedOccupations returns the occupations of the occupied orbitals.
 func (c Calc) OccupiedOccupations(spin *Spin) (Array, error) {
-	nocc, modTime, err := c.nocc(spin)
+	nocc, inputs, err := c.nocc(spin)
 	if err != nil {
 		return Array{}, err
 	}
@@ -47,7 +46,7 @@ func (c Calc) OccupiedOccupations(spin *Spin) (Array, error) {
 		return Array{}, err
 	}
 	occupied := array.New(all.DType(), []int64{occupiedAmong(all.Shape()[0], nocc)}, all.Read)
-	return Array{Array: occupied, ModTime: source.Newest(modTime, all.ModTime)}, nil
+	return Array{Array: occupied, Inputs: inputs.And(all.Inputs)}, nil
 }
 
 // occupiedAmong returns the length of the Python slice [:nocc] of so many orbitals.
@@ -58,7 +57,7 @@ func occupiedAmong(orbitals, nocc int64) int64 {
 	return min(nocc, orbitals)
 }
 
-func (c Calc) nocc(spin *Spin) (int64, time.Time, error) {
+func (c Calc) nocc(spin *Spin) (int64, source.Inputs, error) {
 	return c.Int(OrbitalPrefix + "nocc_" + spin.Name)
 }
 
@@ -84,11 +83,11 @@ func (c Calc) occupiedOrbitals(spin *Spin) (coefficients, error) {
 	if err != nil || o.orbitals == 0 {
 		return o, err
 	}
-	nocc, modTime, err := c.nocc(spin)
+	nocc, inputs, err := c.nocc(spin)
 	if err == nil && (nocc < 0 || nocc > o.orbitals) {
 		err = c.Shard.Damaged(spin.Coefficients.Name, "row %d has %d orbitals, but nocc_%s is %d", c.Row, o.orbitals, spin.Name, nocc)
 	}
-	o.orbitals, o.modTime = nocc, source.Newest(o.modTime, modTime)
+	o.orbitals, o.inputs = nocc, o.inputs.And(inputs)
 	return o, err
 }
 
@@ -97,7 +96,7 @@ func (c Calc) transposed(o coefficients, err error) (Array, error) {
 		return Array{}, c.Shard.UnlessRewritten(err)
 	}
 	dtype := o.array.DType()
-	a, err := c.checkedArray(dtype, []int64{o.nbas, o.orbitals}, o.modTime, func(dst []byte, first int64) error {
+	a, err := c.checkedArray(dtype, []int64{o.nbas, o.orbitals}, o.inputs, func(dst []byte, first int64) error {
 		part := matrix.NewTransposedPart(dst, int(first), int(o.nbas), int(o.orbitals), dtype.Size)
 		from, to := part.Needs()
 		return o.visit(c.Shard.Cache(), int64(from), int64(to), func(orbital int64, rows []byte) error {

@@ -46,10 +46,10 @@ func promisesOf(m *manifest.Manifest) *promise {
 	return tier
 }
 
-// readManifest sets what is promised of the folder that a source adds to a tier.
-func (s *Store) readManifest(f *folder) error {
-	file, err := f.dir.Follow(strings.Repeat("../", len(f.below)) + manifest.Name)
-	if err != nil || !f.mayBePacked {
+// readManifest sets what is promised of a folder that lies at some names below its tier.
+func (s *Store) readManifest(f *folder, below []string) error {
+	file, err := f.dir.Follow(strings.Repeat("../", len(below)) + manifest.Name)
+	if err != nil {
 		return nil //nolint:nilerr // a remote source ends at its root
 	}
 	text, _, err := file.ReadFile(manifest.MaxSize)
@@ -59,7 +59,7 @@ func (s *Store) readManifest(f *folder) error {
 	if err == nil {
 		var m *manifest.Manifest
 		if m, err = manifest.Parse(text); err == nil {
-			f.promised, f.hasManifest = promisesOf(m).at(f.below...), true
+			f.promised, f.hasManifest = promisesOf(m).at(below...), true
 			return nil
 		}
 		err = fmt.Errorf("%s: %w", file, err)
@@ -119,5 +119,5 @@ func (f folder) checkAgainstManifest(s *Shard) (isStranger bool, err error) {
 }
 
 func notAsPacked(s *Shard, reason string) error {
-	return fmt.Errorf("the packed store %w: %s: %s. Copy the store again", omission.ErrIncomplete, s.dir, reason)
+	return fmt.Errorf("the packed store %w: %s: %s. Copy the store again, and keep other shards out of it", omission.ErrIncomplete, s.dir, reason)
 }

@@ -22,7 +22,7 @@ import (
 // whatever does not fit is read from the shards again.
 //
 // After indexMagic come frames: a 32-bit length, a CRC-32C and that many bytes.
-// Each record has five: the version of its attributes with the shard's name, its
+// Each record has five: the digest of its attributes with the shard's name, its
 // id in a manifest, its schema (empty if it is that of the record before), its
 // names, and their ends.
 type indexFile struct {
@@ -31,7 +31,7 @@ type indexFile struct {
 }
 
 // indexMagic changes with the format, and with the rules for names.
-const indexMagic = "shardfs index 4\n"
+const indexMagic = "shardfs index 5\n"
 
 // indexTurns bounds the index files in use, since each takes descriptors and
 // hundreds of datasets may be indexed at once.
@@ -109,10 +109,11 @@ func (f *frameReader) next() []byte {
 func (f *frameReader) record() *record {
 	var r record
 	header := f.next()
-	if r.version.UnmarshalBinary(header) != nil {
+	const digestSize = 8
+	if len(header) < digestSize {
 		return nil
 	}
-	r.name = string(header[source.VersionSize:])
+	r.version, r.name = source.Digest(binary.LittleEndian.Uint64(header)), string(header[digestSize:])
 	r.packID = string(f.next())
 	if text := f.next(); len(text) > 0 {
 		var s schema
@@ -135,7 +136,7 @@ func (f *frameReader) record() *record {
 // Any number of processes may do so at once.
 func (f indexFile) update(loaded map[string]*record, shards []*Shard) error {
 	changed := len(loaded) != len(shards) || slices.ContainsFunc(shards, func(s *Shard) bool {
-		return loaded[s.name] == nil || !loaded[s.name].version.Untouched(s.version)
+		return loaded[s.name] == nil || loaded[s.name].version != s.version
 	})
 	if f.path == "" || !changed {
 		return nil
@@ -153,10 +154,7 @@ func writeRecords(to io.Writer, shards []*Shard) error {
 	_, _ = w.WriteString(indexMagic)
 	var layout *Layout
 	for _, s := range shards {
-		header, err := s.version.AppendBinary(nil)
-		if err != nil {
-			return err
-		}
+		header := binary.LittleEndian.AppendUint64(nil, uint64(s.version))
 		var schemaText []byte
 		if s.Layout != layout {
 			layout, schemaText = s.Layout, []byte(s.Layout.text)

@@ -19,10 +19,10 @@ import (
 // A record is what one version of a shard's attributes says.
 type record struct {
 	Layout  *Layout
-	name    string // of the shard
-	version source.Version
-	names   names  // of its calculations, before duplicates are told apart
-	packID  string // its id in the manifest, if it was packed
+	name    string        // of the shard
+	version source.Digest // of the attributes
+	names   names         // of its calculations, before duplicates are told apart
+	packID  string        // its id in the manifest, if it was packed
 }
 
 // A finding is the outcome of looking at one shard of a dataset.
@@ -168,25 +168,26 @@ var errOutdated = errors.New("its attributes are changing")
 // openShard returns the shard at dir, or why it cannot be served. Of one that is
 // incomplete it returns both, if the names of its calculations are known.
 func (s *Store) openShard(dir source.Path, saved *record, likelyPacked bool) (*Shard, error) {
-	if archivedShard.MatchString(dir.Base()) {
-		return nil, fmt.Errorf("%s: a shard in an archive of its own is an %w; unpack it", dir, errors.ErrUnsupported)
+	if archiveName.MatchString(dir.Base()) {
+		return nil, errArchive(dir)
 	}
 	if saved != nil {
-		if shard, err := s.newShard(dir, saved, source.Version.Untouched); !errors.Is(err, errOutdated) {
+		isSaved := func(found source.Info) bool { return found.Inputs().Exact() == saved.version }
+		if shard, err := s.newShard(dir, saved, isSaved); !errors.Is(err, errOutdated) {
 			return shard, err
 		}
 	}
-	fresh, err := s.readRecord(dir, likelyPacked)
+	fresh, read, err := s.readRecord(dir, likelyPacked)
 	if err != nil {
 		return nil, err
 	}
 	// Some filesystems renumber a file at any time, which must not fail a shard.
-	return s.newShard(dir, fresh, func(read, found source.Version) bool { return read.Check(found) == nil })
+	return s.newShard(dir, fresh, func(found source.Info) bool { return read.Check(found.Version) == nil })
 }
 
 // newShard trusts a record only for the very file that it was made from. It
 // looks at that file after the markers, so that all come from one run of the writer.
-func (s *Store) newShard(dir source.Path, r *record, isSame func(read, found source.Version) bool) (*Shard, error) {
+func (s *Store) newShard(dir source.Path, r *record, isSame func(attributes source.Info) bool) (*Shard, error) {
 	shard := &Shard{record: *r, dir: dir, owner: cache.NewOwner()}
 	markerErr := shard.setMarkers()
 	if source.IsTemporary(markerErr) {
@@ -196,13 +197,13 @@ func (s *Store) newShard(dir source.Path, r *record, isSame func(read, found sou
 	switch {
 	case source.IsTemporary(err):
 		return nil, err
-	case err != nil || !isSame(r.version, attributes.Version):
+	case err != nil || !isSame(attributes):
 		return nil, fmt.Errorf("%s %w: %w", dir, omission.ErrIncomplete, errOutdated)
 	}
-	shard.modTime = attributes.ModTime
+	shard.inputs = attributes.Inputs()
 	switch complete := markerErr == nil && !shard.written.version.IsZero(); {
 	case s.Partial && !complete: // a rerun of the writer replaces the attributes too
-		shard.written.file, shard.written.version, shard.writtenAt = dir.Join(metadataName), attributes.Version, attributes.ModTime
+		shard.written.file, shard.written.version, shard.writtenAs = dir.Join(metadataName), attributes.Version, shard.inputs
 		shard.orbitals.file = source.Path{}
 	case markerErr != nil:
 		return shard, markerErr
@@ -223,7 +224,7 @@ func (s *Store) newShard(dir source.Path, r *record, isSame func(read, found sou
 func (s *Shard) setMarkers() error {
 	tasks := []func() error{func() error {
 		written, err := s.written.set(s.dir.Join(s.Layout.last.name).Join(metadataName))
-		s.writtenAt = written.ModTime
+		s.writtenAs = written.Inputs()
 		return err
 	}}
 	if s.Layout.HasOrbitals {
@@ -236,7 +237,7 @@ func (s *Shard) setMarkers() error {
 }
 
 // readRecord reads the checksums beside the attributes if there are likely to be any.
-func (s *Store) readRecord(dir source.Path, likelyPacked bool) (*record, error) {
+func (s *Store) readRecord(dir source.Path, likelyPacked bool) (r *record, read source.Version, err error) {
 	var (
 		attrs *attributes
 		file  groupFile
@@ -246,31 +247,31 @@ func (s *Store) readRecord(dir source.Path, likelyPacked bool) (*record, error) 
 	if likelyPacked {
 		tasks = append(tasks, func() error { list, _, _ = readChecksums(dir, dir.OpenAt); return nil })
 	}
-	err := parallel.Do(tasks...)
+	err = parallel.Do(tasks...)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, source.ErrStale) || err == nil && attrs.Schema == "" && attrs.CalcIDs == nil {
-		return nil, fmt.Errorf("%s %w: %s has no attributes yet", dir, omission.ErrIncomplete, metadataName)
+		return nil, read, fmt.Errorf("%s %w: %s has no attributes yet", dir, omission.ErrIncomplete, metadataName)
 	}
 	if err != nil {
-		return nil, err
+		return nil, read, err
 	}
-	r := &record{name: dir.Base(), version: file.Version, names: packNames(attrs.CalcIDs)}
+	r = &record{name: dir.Base(), version: file.Inputs().Exact(), names: packNames(attrs.CalcIDs)}
 	if r.Layout, err = s.layouts.get(&attrs.schema); err == nil && attrs.Count != len(attrs.CalcIDs) {
 		err = fmt.Errorf("has n_calc %d but %d ids", attrs.Count, len(attrs.CalcIDs))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir.Join(metadataName), err)
+		return nil, read, fmt.Errorf("%s: %w", dir.Join(metadataName), err)
 	}
 	if !r.Layout.hasChecksums() {
-		return r, nil
+		return r, file.Version, nil
 	}
 	r.packID = attrs.Mark.ID
 	if list != nil && checkAttributes(list, dir, file.text) == nil {
-		return r, nil
+		return r, file.Version, nil
 	}
 	if list, _, err = readChecksums(dir, dir.OpenAt); err != nil {
-		return nil, err
+		return nil, read, err
 	}
-	return r, checkAttributes(list, dir, file.text)
+	return r, file.Version, checkAttributes(list, dir, file.text)
 }
 
 func packNames(ids []string) names {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -25,8 +24,8 @@ type Shard struct {
 	record
 	dir   source.Path
 	owner cache.Owner
-	// modTime is the time of the attributes, and writtenAt that of the marker.
-	modTime, writtenAt time.Time
+	// inputs are the attributes, and writtenAs is the file of the first marker.
+	inputs, writtenAs source.Inputs
 	// written changes when the writer runs again, and orbitals when the pass
 	// that adds orbitals does.
 	written, orbitals marker
@@ -59,8 +58,8 @@ func (s *Shard) Dir() string { return s.dir.String() }
 // Cache returns the cache of the shard's source.
 func (s *Shard) Cache() *cache.Cache { return s.dir.Cache() }
 
-// ModTime returns the time of the shard's attributes.
-func (s *Shard) ModTime() time.Time { return s.modTime }
+// Inputs returns the shard's attributes, which are behind all of its files.
+func (s *Shard) Inputs() source.Inputs { return s.inputs }
 
 // PackedSize returns the size of the shard's files.
 func (s *Shard) PackedSize() (int64, error) {
@@ -104,13 +103,13 @@ func (a opened) chunksIn(count int64) int64 {
 	return chunks
 }
 
-// lastWrite returns the time of the files behind a flat range. It passes over
+// inputsOf returns the files behind a flat range. It passes over
 // those that are damaged, so that a file is listed and fails only when it is read.
-func (a opened) lastWrite(first, count int64) (time.Time, error) {
+func (a opened) inputsOf(first, count int64) (source.Inputs, error) {
 	if chunks := a.chunksIn(count); chunks > maxChunks {
-		return time.Time{}, fmt.Errorf("%s: one file would take %d chunks, over the limit of %d", a.dir, chunks, maxChunks)
+		return source.Inputs{}, fmt.Errorf("%s: one file would take %d chunks, over the limit of %d", a.dir, chunks, maxChunks)
 	}
-	written, err := a.LastWrite(first, count)
+	written, err := a.Inputs(first, count)
 	if !source.IsTemporary(err) {
 		err = nil
 	}
@@ -165,7 +164,7 @@ func (s *Shard) openEarly(want *packed) (opened, error) {
 		return a, err
 	}
 	if count := array.Count(a.Shape()); count*int64(a.DType().Size) <= oneFileSize && a.chunksIn(count) <= maxChunks {
-		_, err = a.lastWrite(0, count)
+		_, err = a.inputsOf(0, count)
 	}
 	return a, err
 }
@@ -195,9 +194,9 @@ func (s *Shard) offsets(of *packed) (*cuts, error) {
 
 // cuts are the offsets into one opened array, which they keep together with it.
 type cuts struct {
-	array   opened
-	at      []int64
-	modTime time.Time
+	array  opened
+	at     []int64
+	inputs source.Inputs
 }
 
 func (s *Shard) readOffsets(c *cuts, offsets *packed) error {
@@ -215,7 +214,7 @@ func (s *Shard) readOffsets(c *cuts, offsets *packed) error {
 	if c.at[0] != 0 || !slices.IsSorted(c.at) {
 		return s.Damaged(offsets.name, "offsets do not rise from 0")
 	}
-	written, err := a.lastWrite(0, count)
-	c.modTime = source.Newest(s.ModTime(), written)
+	written, err := a.inputsOf(0, count)
+	c.inputs = s.Inputs().And(written)
 	return err
 }

@@ -51,7 +51,7 @@ func (r Run) Ints(name string) ([]int64, error) {
 	}
 	values, err := r.Values(column)
 	if err == nil {
-		_, err = r.Shard.ColumnTime(column)
+		_, err = r.Shard.ColumnInputs(column)
 	}
 	return values.Ints, err
 }
@@ -94,7 +94,7 @@ func (r Run) openRows(f Field) (rows []int64, rowSize int64, err error) {
 		return nil, 0, err
 	}
 	for s := range r.spans(cuts) {
-		if _, err := s.newest(); err != nil {
+		if _, err := s.files(); err != nil {
 			return nil, 0, err
 		}
 	}

@@ -124,3 +124,18 @@ func splitSymbols(letters string) []string {
 	}
 	return nil
 }
+
+// InHillOrder returns distinct symbols as the column elements lists them.
+func InHillOrder(symbols []string) []string {
+	var parts []component
+	for _, symbol := range slices.Compact(slices.Sorted(slices.Values(symbols))) {
+		parts = append(parts, component{symbol, 1})
+	}
+	return elementsOf(hillOrder(parts))
+}
+
+// A piece of a formula may begin and end in the middle of a symbol.
+var formulaPiece = regexp.MustCompile(`^[a-z]?\d*((` + strings.Join(symbols, "|") + `)\d*)*[A-Z]?$`)
+
+// MayBeInFormula reports whether text is spelt as a piece of a formula.
+func MayBeInFormula(text string) bool { return formulaPiece.MatchString(text) }

@@ -23,7 +23,7 @@ var Tiers = []string{"p1", "p2"}
 // Options adjust a [Store].
 type Options struct {
 	// IndexDir is where indexes are saved, or empty for nowhere.
-	IndexDir string
+	IndexDir string `shapes:"no"`
 	// Partial serves shards of which only some arrays were downloaded.
 	Partial bool
 }
@@ -53,9 +53,19 @@ func (s *Store) Add(top *survey.Folder) error {
 	if err != nil {
 		return err
 	}
+	for _, entry := range top.Entries() {
+		match := archiveName.FindStringSubmatch(entry.Name)
+		if match != nil && slices.Contains(Tiers, match[1]) && mayHoldShards(entry, top.Entries()) {
+			if err := s.log.LeaveOut("this tier", errArchive(top.Join(entry.Name))); err != nil {
+				return err
+			}
+		}
+	}
 	for tier, f := range places {
-		if err := s.readManifest(&f); err != nil {
-			return err
+		if f.mayBePacked {
+			if err := s.readManifest(&f, f.below); err != nil {
+				return err
+			}
 		}
 		var all []folder
 		if present := s.tiers[tier]; present != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -51,22 +52,22 @@ func (a *packed) describe() StoredArray {
 	return stored
 }
 
-// StoredArrays returns the arrays that a shard with these attributes must have.
-// The DType is zero where the schema allows several.
-func StoredArrays(attributes []byte) ([]StoredArray, error) {
+// ParseLayout returns the layout of a shard with these attributes.
+func ParseLayout(attributes []byte) (*Layout, error) {
 	var s schema
 	if err := json.Unmarshal(attributes, &s); err != nil {
 		return nil, err
 	}
-	l, err := newLayout(&s, "")
-	if err != nil {
-		return nil, err
-	}
-	var arrays []StoredArray
+	return newLayout(&s, "")
+}
+
+// StoredArrays returns the arrays that a shard of the layout must have. The DType
+// is zero where the schema allows several.
+func (l *Layout) StoredArrays() (arrays []StoredArray) {
 	for _, a := range l.storedArrays() {
 		arrays = append(arrays, a.describe())
 	}
-	return arrays, nil
+	return arrays
 }
 
 // A StoredShard gives access to a shard's arrays by their position in Arrays.
@@ -74,7 +75,7 @@ type StoredShard struct {
 	Arrays []StoredArray
 	// Attributes are all of the shard's, known or not.
 	Attributes []pyjson.RawMember
-	// Others name the folders in the shard that are not arrays of its layout.
+	// Others name the folders and files in the shard that are no part of its layout.
 	Others []string
 	// Version changes when the shard is written again, and not when it is moved
 	// or is copied with its times, even by a tool that keeps only whole seconds.
@@ -86,7 +87,7 @@ type StoredShard struct {
 
 // Stored opens all of the shard's arrays.
 func (s *Shard) Stored() (*StoredShard, error) {
-	stored := &StoredShard{shard: s, arrays: s.Layout.storedArrays(), Version: fmt.Sprint(s.name, " ", s.writtenAt.Unix(), " ", s.modTime.Unix())}
+	stored := &StoredShard{shard: s, arrays: s.Layout.storedArrays(), Version: fmt.Sprint(s.name, " ", s.writtenAs.SourceTime().Unix(), " ", s.inputs.SourceTime().Unix())}
 	stored.Arrays = make([]StoredArray, len(stored.arrays))
 	err := parallel.Do(stored.readAttributes, stored.findOthers, func() error {
 		return parallel.For(len(stored.arrays), parallel.IO, stored.openArray)
@@ -133,11 +134,41 @@ func (s *StoredShard) readAttributes() error {
 func (s *StoredShard) findOthers() error {
 	entries, err := s.shard.dir.List()
 	for _, e := range entries {
-		if e.IsDir && !source.IsLitter(e.Name) && !slices.ContainsFunc(s.shard.Layout.arrays, func(a *packed) bool { return a.name == e.Name }) {
+		isKnown := e.Name == metadataName || e.Name == manifest.ChecksumsName ||
+			slices.ContainsFunc(s.shard.Layout.arrays, func(a *packed) bool { return a.name == e.Name })
+		if !isKnown && (!source.IsLitter(e.Name) || e.IsDir && source.MayBeZarrMember(e.Name)) {
 			s.Others = append(s.Others, e.Name)
 		}
 	}
 	return err
+}
+
+// Inputs returns all source files behind a calculation.
+func (s *StoredShard) Inputs(row int) (source.Inputs, error) {
+	c, inputs := Calc{s.shard, row}, s.shard.inputs
+	for _, a := range s.arrays {
+		files, err := c.storedInputs(a)
+		if err != nil {
+			return inputs, s.shard.UnlessRewritten(err)
+		}
+		inputs = inputs.And(files)
+	}
+	return inputs, nil
+}
+
+func (c Calc) storedInputs(a *packed) (source.Inputs, error) {
+	if a.offsets == nil {
+		table, err := c.Shard.open(a)
+		if err != nil {
+			return source.Inputs{}, err
+		}
+		return table.inputsOf(int64(c.Row*a.width), int64(a.width))
+	}
+	s, err := c.span(Field{array: a})
+	if err != nil {
+		return source.Inputs{}, err
+	}
+	return s.files()
 }
 
 // Rows returns how many rows a calculation has in each array. It refuses one

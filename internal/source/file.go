@@ -108,6 +108,9 @@ func (f *File) Info() Info { return f.info }
 // Size returns the file's length in bytes.
 func (f *File) Size() int64 { return f.info.Size }
 
+// Inputs returns those of something that is made from this file alone.
+func (f *File) Inputs() Inputs { return f.info.Inputs() }
+
 // ModTime returns the time of the last write.
 func (f *File) ModTime() time.Time { return f.info.ModTime }
 

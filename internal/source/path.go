@@ -112,6 +112,9 @@ func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
 		link := links[i]
 		link.Info, link.Err = p.Join(link.Name).Stat()
 		link.HasInfo = link.Err == nil
+		if link.IsDir {
+			p.source.folderLinks.Store(p.Join(link.Name).String(), true)
+		}
 		return nil
 	})
 }
@@ -129,4 +132,15 @@ func (p Path) StatEntry(e Entry) (Info, error) {
 // or a file server leaves in folders. Such a name is never data.
 func IsLitter(name string) bool {
 	return strings.HasPrefix(name, ".") || name == "lost+found" || name == "__MACOSX" || name == "@eaDir"
+}
+
+// MayBeZarrMember reports whether a folder of a Zarr group may be a member in spite
+// of [IsLitter]. Zarr allows hidden names, but some tools keep copies under them.
+func MayBeZarrMember(name string) bool {
+	return strings.HasPrefix(name, ".") && !slices.Contains([]string{".~tmp~", ".rsync-partial", ".ipynb_checkpoints"}, name)
+}
+
+// OnlyLitter reports whether a listing is empty but for litter.
+func OnlyLitter(entries []Entry) bool {
+	return !slices.ContainsFunc(entries, func(e Entry) bool { return !IsLitter(e.Name) })
 }

@@ -50,8 +50,8 @@ const maxSnapshotDepth = 33
 
 // A FolderSnapshot is a Snapshot of all files below a folder at one moment.
 type FolderSnapshot struct {
-	// Newest includes the folders, whose times move when a file is removed.
-	Newest time.Time
+	// Inputs include the folders, whose times move when a file is removed.
+	Inputs Inputs
 	Size   int64
 	// Partial means that the folder has more files than the limit. A file that
 	// was not recorded counts as changed if it was touched after that moment.
@@ -87,6 +87,9 @@ func TakeSnapshot(dir Path, limit int) (*FolderSnapshot, error) {
 			return nil, err
 		}
 	}
+	if s.Partial {
+		s.Inputs = s.Inputs.Unsure()
+	}
 	return s, nil
 }
 
@@ -116,7 +119,7 @@ func (s *FolderSnapshot) record(entries []Entry) (folders []string, err error) {
 			s.Size += e.Size
 			_, _ = s.files.Check(e.Name, e.Version, MaxSnapshotFiles) // each key is new
 		}
-		s.Newest = Newest(s.Newest, e.ModTime)
+		s.Inputs = s.Inputs.And(e.Inputs())
 	}
 	return folders, nil
 }

@@ -35,6 +35,8 @@ type Source struct {
 
 // figures are the counts of a source and its operations in progress.
 type figures struct {
+	folderLinks sync.Map // the locations of links to folders
+
 	mu      sync.Mutex // guards all below
 	counts  Counts
 	pending list.List // of *Operation, oldest first
@@ -68,6 +70,16 @@ func (s *Source) Root() Path { return Path{s, "."} }
 func (p Path) Nest(backend Backend, name string) Path {
 	s := p.source
 	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name, figures: new(figures)}, "."}
+}
+
+// Places returns the location of the source, and of each link to a folder that a
+// listing has shown in it so far. What lies behind those belongs to it too.
+func (s *Source) Places() []string {
+	places := []string{s.Root().String()}
+	for link := range s.folderLinks.Range {
+		places = append(places, link.(string))
+	}
+	return places
 }
 
 // Backend returns the storage.

@@ -51,11 +51,6 @@ func (v Version) Check(found Version) error {
 	return nil
 }
 
-// Untouched is a stricter test than Check, for when a false alarm only costs
-// reading the file again. It also notices a write whose time was set back, and
-// another file that was written in the same tick of the clock.
-func (v Version) Untouched(found Version) bool { return v == found }
-
 // changedAfter reports whether the storage is known to have changed the file
 // after t, whatever time the file was given.
 func (v Version) changedAfter(t time.Time) bool { return v.changed > t.UnixNano() }

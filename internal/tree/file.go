@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
@@ -22,7 +23,7 @@ type Content interface {
 // reader.
 type File struct {
 	Content
-	Time time.Time
+	From source.Inputs
 	// Cache is that of the file's source, and lends the buffers of its reads. It
 	// is nil for content that is in memory, and the fields below then do not apply.
 	Cache *cache.Cache
@@ -37,13 +38,13 @@ type File struct {
 }
 
 // ArrayFile returns a as a .npy file.
-func ArrayFile(c *cache.Cache, a npy.Array, modTime time.Time) *File {
-	return &File{Content: npy.NewFile(a), Time: modTime, Cache: c}
+func ArrayFile(c *cache.Cache, a npy.Array, from source.Inputs) *File {
+	return &File{Content: npy.NewFile(a), From: from, Cache: c}
 }
 
 // BytesFile returns the file that holds data.
-func BytesFile(data []byte, modTime time.Time) *File {
-	return &File{Content: bytes.NewReader(data), Time: modTime}
+func BytesFile(data []byte, from source.Inputs) *File {
+	return &File{Content: bytes.NewReader(data), From: from}
 }
 
 // UseFewBands makes the bands as large as readahead allows, which is two at a
@@ -52,7 +53,10 @@ func BytesFile(data []byte, modTime time.Time) *File {
 func (f *File) UseFewBands() { f.BandSize = int(max(f.Cache.Capacity()/10, 1<<20)) }
 
 // ModTime implements [views.File].
-func (f *File) ModTime() time.Time { return f.Time }
+func (f *File) ModTime() time.Time { return f.From.ModTime() }
+
+// Inputs implements [Made].
+func (f *File) Inputs() source.Inputs { return f.From }
 
 // Open implements [views.File].
 func (f *File) Open() (views.Handle, error) {

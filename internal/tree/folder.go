@@ -13,6 +13,9 @@ import (
 // A Folder is a directory whose entries are listed in the order they were
 // added. It must be complete before it is shared.
 type Folder struct {
+	// Version is that of [SetVersion].
+	Version source.Digest
+
 	modTime   time.Time
 	items     []item
 	positions map[string]int
@@ -93,6 +96,9 @@ func (f *Folder) graft(path string, node views.Node) bool {
 
 // ModTime implements [views.Dir].
 func (f *Folder) ModTime() time.Time { return f.modTime }
+
+// SetVersion is for the function of that name.
+func (f *Folder) SetVersion() source.Digest { return f.Version }
 
 // Len implements [views.Dir].
 func (f *Folder) Len() (int, error) { return len(f.items), nil }

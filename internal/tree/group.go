@@ -1,6 +1,9 @@
 package tree
 
-import "github.com/shardfs/shardfs/views"
+import (
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views"
+)
 
 // A Grouped directory has runs of entries that are stored together, and so are
 // best read by one worker.
@@ -14,6 +17,8 @@ type Grouped interface {
 // A Group is the positions From to To of a directory.
 type Group struct {
 	From, To int
+	// Inputs returns what decides which records those are.
+	Inputs func() source.Inputs
 	// Sizes estimates the bytes below each position.
 	Sizes func() ([]int64, error)
 	// Measure returns what a walk would find below some of the positions, up to

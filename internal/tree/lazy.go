@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -18,6 +19,14 @@ type lazyDir struct {
 }
 
 func (d *lazyDir) ModTime() time.Time { return d.modTime }
+
+func (d *lazyDir) SetVersion() source.Digest {
+	dir, err := d.load()
+	if err != nil {
+		return 0
+	}
+	return SetVersion(dir)
+}
 
 func (d *lazyDir) Len() (int, error) {
 	dir, err := d.load()
@@ -55,6 +64,7 @@ func (d *lazyDir) Child(i int) (views.Node, error) {
 // their positions rather than stored.
 type Series struct {
 	Time     time.Time
+	Version  source.Digest // that of [SetVersion]
 	Count    int
 	OfDirs   bool
 	Name     func(i int) string
@@ -64,6 +74,9 @@ type Series struct {
 
 // ModTime implements [views.Dir].
 func (s *Series) ModTime() time.Time { return s.Time }
+
+// SetVersion is for the function of that name.
+func (s *Series) SetVersion() source.Digest { return s.Version }
 
 // Len implements [views.Dir].
 func (s *Series) Len() (int, error) { return s.Count, nil }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -116,6 +117,9 @@ type filteredDir struct {
 	globs Globs
 	path  string
 }
+
+func (d *filteredDir) SetVersion() source.Digest { return SetVersion(d.Dir) }
+func (d *filteredDir) Unfiltered() views.Dir     { return d.Dir }
 
 func (d *filteredDir) Entry(i int) (views.Entry, bool) {
 	entry, ok := d.Dir.Entry(i)

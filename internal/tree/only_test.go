@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -14,7 +15,7 @@ import (
 func folderOf(t *testing.T, paths string) *Folder {
 	root := NewFolder(time.Time{})
 	for path := range strings.FieldsSeq(paths) {
-		if err := root.Graft(Graft{path, BytesFile(nil, time.Time{})}); err != nil {
+		if err := root.Graft(Graft{path, BytesFile(nil, source.Inputs{})}); err != nil {
 			t.Fatal(err)
 		}
 	}

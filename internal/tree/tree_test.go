@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -12,7 +13,7 @@ func TestGraftsMergeButDoNotOverlap(t *testing.T) {
 	root, now := NewFolder(time.Time{}), time.Now()
 	for _, path := range []string{"acts/org/model", "acts/org", "acts/other"} {
 		folder := NewFolder(now)
-		folder.Add("file", BytesFile(nil, now))
+		folder.Add("file", BytesFile(nil, source.TimeOnly(now)))
 		if err := root.Graft(Graft{path, folder}); err != nil {
 			t.Fatal(err)
 		}

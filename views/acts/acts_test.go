@@ -97,7 +97,10 @@ func TestWhatIsLeftOut(t *testing.T) {
 		"is truncated":        {func(shard string) { must(t, os.Truncate(shard+"/acts.npy", 129)) }, false, false},
 		"ids.npy: no such":    {func(shard string) { must(t, os.Remove(shard+"/ids.npy")) }, false, false},
 		"no whole shard":      {func(shard string) { must(t, errors.Join(os.RemoveAll(shard), os.Mkdir(shard, 0o755))) }, false, true},
-		"width 2":             {func(shard string) { writeShard(t, shard, 2, []uint16{one, one}) }, true, false},
+		"holds no whole": {func(shard string) {
+			must(t, errors.Join(os.RemoveAll(shard), os.Mkdir(shard, 0o755), os.WriteFile(shard+"/.acts.npy.Xa12bc", nil, 0o644)))
+		}, false, true},
+		"width 2": {func(shard string) { writeShard(t, shard, 2, []uint16{one, one}) }, true, false},
 	} {
 		dir := t.TempDir()
 		writeShard(t, dir+"/m/d/a", 1, []uint16{one})
@@ -144,7 +147,12 @@ func TestKeysMayHoldSlashes(t *testing.T) {
 		expect[int64](t, files, "acts/"+model+"/ids.npy", 0, 1, 2)
 		expect[int64](t, files, "acts/"+model+"/nlp/sst2/shift/a/ids.npy", 1)
 	}
-	must(t, os.RemoveAll(dir+"/cache/org/m/imdb"))
+	must(t, os.Rename(dir+"/cache/org/m/nlp/sst2", dir+"/cache/org/m/nlp/old"))
+	for top, model := range map[string]string{"/cache": "org/m", "/cache/org/m": "m"} {
+		files, _ := open(t, dir+top)
+		expect[int64](t, files, "acts/"+model+"/ids.npy", 0, 1, 2)
+	}
+	must(t, errors.Join(os.Rename(dir+"/cache/org/m/nlp/old", dir+"/cache/org/m/nlp/sst2"), os.RemoveAll(dir+"/cache/org/m/imdb")))
 	if found, err := Find(survey.Start(sourcetest.Open(t, dir, 1<<20))); err != nil || len(found) != 1 || found[0].Name != "cache" {
 		t.Errorf("found the cache at %v, %v", found, err)
 	}

@@ -2,8 +2,11 @@ package acts
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
@@ -35,8 +38,12 @@ func isShard(f *survey.Folder) bool {
 }
 
 // isStub reports whether a folder may be all that a copy has made of some shards.
+// A file on its way has a hidden name, or one with a further suffix.
 func isStub(f *survey.Folder) bool {
-	return len(f.Entries()) == 0 || len(f.Subfolders()) == 0 && slices.ContainsFunc([]string{actsName, labelsName, idsName, metaName}, f.Has)
+	isOfShard := func(e source.Entry) bool {
+		return slices.ContainsFunc([]string{actsName, labelsName, idsName, metaName}, func(name string) bool { return strings.HasPrefix(e.Name, name) })
+	}
+	return len(f.Subfolders()) == 0 && (source.OnlyLitter(f.Entries()) || slices.ContainsFunc(f.Entries(), isOfShard))
 }
 
 // search finds the shards at or below from, which lies in the cache top. Until
@@ -120,24 +127,21 @@ func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error)
 	return top, nil
 }
 
-// isOneModel reports whether top is a model's folder, rather than a cache.
+// isOneModel reports whether top is a model's folder, rather than a cache. That is
+// so unless some shard leaves room for a model's key above its other two.
 func isOneModel(top *survey.Folder, shards []*survey.Folder) (bool, error) {
-	deepestKnown, deepestUnknown := belowModel, 0
+	anyKnown, anyDeep := false, false
 	for _, shard := range shards {
 		names := shard.Below(top)
-		if len(names) <= belowModel {
-			continue
-		}
-		switch k, ok, err := readKeys(shard); {
-		case err != nil:
+		k, ok, err := readKeys(shard)
+		if err != nil {
 			return false, err
-		case !ok:
-			deepestUnknown = max(deepestUnknown, len(names))
-		case k.depthInModel(names) < len(names):
-			return false, nil
-		default:
-			deepestKnown = max(deepestKnown, len(names))
 		}
+		isNamedAfterIt := path.Base(k.Model) == top.Name && names[0] != top.Name
+		if ok && k.depthInModel(names) < len(names) && !isNamedAfterIt {
+			return false, nil
+		}
+		anyKnown, anyDeep = anyKnown || ok, anyDeep || len(names) > belowModel
 	}
-	return deepestUnknown <= deepestKnown, nil
+	return anyKnown || !anyDeep, nil
 }

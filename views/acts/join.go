@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -20,13 +19,13 @@ import (
 // A part is one shard's share of a concatenated array.
 type part struct {
 	npy.Array
-	modTime time.Time
+	inputs source.Inputs
 	// scattered is set if any range of rows takes one read for each column.
 	scattered bool
 }
 
 func (p part) file(c *cache.Cache) views.File {
-	file := tree.ArrayFile(c, p.Array, p.modTime)
+	file := tree.ArrayFile(c, p.Array, p.inputs)
 	if p.scattered {
 		file.UseFewBands()
 	}
@@ -41,7 +40,7 @@ func concatenate(parts []part) (joined part) {
 	for i, p := range parts {
 		shape[0] += p.Shape()[0]
 		ends[i] = array.Count(shape)
-		joined.modTime, joined.scattered = source.Newest(joined.modTime, p.modTime), joined.scattered || p.scattered
+		joined.inputs, joined.scattered = joined.inputs.And(p.inputs), joined.scattered || p.scattered
 	}
 	joined.Array = array.New(dtype, shape, func(dst []byte, first int64) error {
 		for len(dst) > 0 {

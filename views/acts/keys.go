@@ -44,7 +44,8 @@ func cutKey(names []string, key string) (before []string, found bool) {
 }
 
 // starts returns where the dataset and the distribution start among the names that
-// lead to a shard. A folder that was renamed counts as one name.
+// lead to a shard. If a folder was renamed, the model's key decides, or else each
+// counts as one name.
 func (k keys) starts(names []string) (dataset, distribution int) {
 	start := func(names []string, key string) int {
 		if before, found := cutKey(names, key); found {
@@ -53,6 +54,12 @@ func (k keys) starts(names []string) (dataset, distribution int) {
 		return max(len(names)-1, 0)
 	}
 	distribution = start(names, k.Distribution)
+	// The source may be the model's folder, so that only the end of its key is there.
+	for model := strings.Split(k.Model, "/"); len(model) > 0; model = model[1:] {
+		if _, isWhole := cutKey(names[:distribution], k.Dataset); !isWhole && len(model) < distribution && slices.Equal(names[:len(model)], model) {
+			return len(model), distribution
+		}
+	}
 	return start(names[:distribution], k.Dataset), distribution
 }
 

@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
@@ -38,11 +37,13 @@ func groupByModel(shards []*shard) []*model {
 
 // build makes the model's folder.
 func (m *model) build(log *omission.Log, holes []hole) error {
-	var modTime time.Time
+	var members, all source.Inputs
 	for _, s := range m.shards {
-		modTime = source.Newest(modTime, s.modTime())
+		members, all = members.And(source.Shape(s.dataset, s.distribution)), all.And(s.inputs())
 	}
-	m.folder = tree.NewFolder(modTime)
+	all = all.And(members)
+	m.folder = tree.NewFolder(all.SourceTime())
+	m.folder.Version = all.Portable()
 	for _, s := range m.shards {
 		if err := m.folder.Graft(tree.Graft{Path: path.Join(s.dataset, s.distribution), Node: s.folder()}); err != nil {
 			return fmt.Errorf("%s: %w", s.dir, err)
@@ -50,8 +51,8 @@ func (m *model) build(log *omission.Log, holes []hole) error {
 	}
 	cause := m.whyNotJoined(holes)
 	if cause == nil {
-		addArrays(m.folder, m.shards)
-		m.folder.Add(metaName, tree.BytesFile(m.meta(), modTime))
+		addArrays(m.folder, m.shards, members)
+		m.folder.Add(metaName, tree.BytesFile(m.meta(), all))
 		return nil
 	}
 	m.refusal = log.LeaveOut("the model's concatenated files", cause)
@@ -81,15 +82,18 @@ func (m *model) summaries() (summaries []tree.Summary) {
 	return summaries
 }
 
-// addArrays adds the layers, labels and ids of shards, each concatenated.
-func addArrays(folder *tree.Folder, shards []*shard) {
+// addArrays adds the layers, labels and ids of shards, each concatenated. members
+// says which shards those are, where that is no given.
+func addArrays(folder *tree.Folder, shards []*shard, members source.Inputs) {
 	add := func(name string, partOf func(*shard) part) {
 		folder.AddFile(name, func() (views.File, error) {
 			parts := make([]part, len(shards))
 			for i, s := range shards {
 				parts[i] = partOf(s)
 			}
-			return concatenate(parts).file(shards[0].dir.Cache()), nil
+			joined := concatenate(parts)
+			joined.inputs = joined.inputs.And(members)
+			return joined.file(shards[0].dir.Cache()), nil
 		})
 	}
 	for layer := range shards[0].layers() {

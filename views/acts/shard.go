@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"math"
 	"path"
-	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/simd"
@@ -89,19 +87,20 @@ func (s *shard) examples() int64 { return s.acts.Shape[0] }
 func (s *shard) layers() int64   { return s.acts.Shape[1] }
 func (s *shard) width() int64    { return s.acts.Shape[2] }
 
-func (s *shard) modTime() time.Time {
-	return slices.MaxFunc([]time.Time{s.meta.ModTime, s.acts.ModTime(), s.labels.ModTime(), s.ids.ModTime()}, time.Time.Compare)
+func (s *shard) inputs() source.Inputs {
+	return s.meta.Inputs().And(s.acts.Inputs(), s.labels.Inputs(), s.ids.Inputs())
 }
 
 func (s *shard) folder() views.Dir {
-	folder := tree.NewFolder(s.modTime())
-	addArrays(folder, []*shard{s})
+	folder := tree.NewFolder(s.inputs().SourceTime())
+	folder.Version = s.inputs().Portable()
+	addArrays(folder, []*shard{s}, source.Inputs{})
 	folder.Add(actsName, whole(s.acts).file(s.dir.Cache()))
-	folder.Add(metaName, tree.BytesFile(s.metaText, s.meta.ModTime))
+	folder.Add(metaName, tree.BytesFile(s.metaText, s.meta.Inputs()))
 	return folder
 }
 
-func whole(f *npyfile.File) part { return part{f.Array(), f.ModTime(), f.Fortran} }
+func whole(f *npyfile.File) part { return part{f.Array(), f.Inputs(), f.Fortran} }
 
 // maxHalf is the largest float16, which the users' reader puts in place of infinity.
 const maxHalf = 65504
@@ -127,7 +126,7 @@ func (s *shard) layer(layer int64) part {
 		}
 		return err
 	}
-	return part{array.New(array.Float32, stored.Shape(), read), s.acts.ModTime(), s.acts.Fortran}
+	return part{array.New(array.Float32, stored.Shape(), read), s.acts.Inputs(), s.acts.Fortran}
 }
 
 func (s *shard) summary() tree.Summary {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -38,10 +37,10 @@ func (*decodedForm) packedSize() (int64, error) { return 0, nil }
 func (f *decodedForm) describe() description    { return f.about }
 func (f *decodedForm) cache() *cache.Cache      { return f.parts[0].cache() }
 
-func (f *decodedForm) open() (npy.Array, time.Time, error) {
-	opened, times := make([]npy.Array, len(f.parts)), make([]time.Time, len(f.parts))
+func (f *decodedForm) open() (npy.Array, source.Inputs, error) {
+	opened, parts := make([]npy.Array, len(f.parts)), make([]source.Inputs, len(f.parts))
 	err := parallel.For(len(f.parts), len(f.parts), func(i int) (err error) {
-		opened[i], times[i], err = f.parts[i].open()
+		opened[i], parts[i], err = f.parts[i].open()
 		return err
 	})
 	if err == nil {
@@ -49,10 +48,10 @@ func (f *decodedForm) open() (npy.Array, time.Time, error) {
 		err = f.checkUnchanged()
 	}
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	a, err := f.combine(opened)
-	return a, slices.MaxFunc(append(times, f.modTime()), time.Time.Compare), err
+	return a, f.inputs().And(parts...), err
 }
 
 // A decoder finds the decoded forms of the members of one group.
@@ -153,7 +152,8 @@ func (d *decoder) formOfArray(name string, stored dataset) (form node, err error
 		return categorical(stored, []dataset{stored, categories}), nil
 	}
 	about := stored.describe()
-	if err := d.inheritUnits(name, about.shape, attributes); err != nil {
+	inherited, err := d.inheritUnits(name, about.shape, attributes)
+	if err != nil {
 		return nil, err
 	}
 	conversion, err := cf.Decoding(about.dtype, attributes)
@@ -176,7 +176,7 @@ func (d *decoder) formOfArray(name string, stored dataset) (form node, err error
 		}
 		return nil
 	}
-	return &decodedForm{stored, encoding, about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
+	return &decodedForm{heir{stored, inherited}, encoding, about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
 		return &array.Converted{Stored: opened[0], Conversion: conversion, Cache: stored.cache()}, nil
 	}}, nil
 }
@@ -201,19 +201,28 @@ func (d *decoder) oldCategories(codes dataset, link any) (categories dataset, er
 	return categories, nil
 }
 
+// An heir is an array that may take some attributes from another.
+type heir struct {
+	node
+	inherited source.Inputs
+}
+
+func (h heir) inputs() source.Inputs { return h.node.inputs().And(h.inherited) }
+
 // inheritUnits completes the attributes of an array such as time_bnds, which has
-// the two ends of each cell of a coordinate, and so shares its units.
-func (d *decoder) inheritUnits(name string, shape []int64, attributes map[string]any) error {
+// the two ends of each cell of a coordinate, and so shares its units. It returns
+// the values that it took.
+func (d *decoder) inheritUnits(name string, shape []int64, attributes map[string]any) (inherited source.Inputs, err error) {
 	if d.parent == nil || len(shape) == 0 || shape[len(shape)-1] != 2 {
-		return nil
+		return inherited, nil
 	}
 	bounded, err := d.bounded()
-	for _, inherited := range []string{cf.Units, cf.Calendar} {
-		if value := bounded[name][inherited]; value != nil && attributes[inherited] == nil {
-			attributes[inherited] = value
+	for _, key := range []string{cf.Units, cf.Calendar} {
+		if value := bounded[name][key]; value != nil && attributes[key] == nil {
+			attributes[key], inherited = value, inherited.And(source.Shape(key, fmt.Sprint(value)))
 		}
 	}
-	return err
+	return inherited, err
 }
 
 func (d *decoder) findBounded() (map[string]map[string]any, error) {

@@ -22,11 +22,11 @@ const bandSize = 1 << 20
 
 // arrayFile opens an array, and suits the file's readahead to its chunks.
 func arrayFile(log *omission.Log, d dataset) (views.File, error) {
-	a, modTime, err := d.open()
+	a, inputs, err := d.open()
 	if err != nil {
 		return nil, err
 	}
-	file, chunkShape := tree.ArrayFile(d.cache(), a, modTime), d.describe().chunkShape
+	file, chunkShape := tree.ArrayFile(d.cache(), a, inputs), d.describe().chunkShape
 	if chunkShape == nil || array.Count(a.Shape()) == 0 {
 		return file, nil
 	}

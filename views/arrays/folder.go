@@ -15,12 +15,12 @@ import (
 // groupFolder returns the directory of the last group in a line of ancestors.
 func (h hierarchy) groupFolder(line []group) views.Dir {
 	g := line[len(line)-1]
-	return tree.Lazy(g.modTime(), func() (views.Dir, error) {
+	return tree.Lazy(g.inputs().SourceTime(), func() (views.Dir, error) {
 		found, err := h.namedMembers(line)
 		if err != nil {
 			return nil, err
 		}
-		dir := &groupDir{time: g.modTime(), positions: make(map[string]int)}
+		dir := &groupDir{time: g.inputs().SourceTime(), positions: make(map[string]int)}
 		if g.hasAttributes() {
 			attributes := map[string]loader{groupAttributes: parallel.Once(attributesFile(g))}
 			dir.add("", groupAttributes, func() (map[string]loader, error) { return attributes, nil })
@@ -59,11 +59,11 @@ func (h hierarchy) entriesOf(line []group, n node) map[string]loader {
 
 func attributesFile(n node) loader {
 	return func() (views.Node, error) {
-		document, modTime, err := n.attributes()
+		document, inputs, err := n.attributes()
 		if err != nil {
 			return nil, err
 		}
-		return tree.BytesFile(document, modTime), nil
+		return tree.BytesFile(document, inputs), nil
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
@@ -20,9 +19,9 @@ const maxRepeats = 1 << 17
 
 // An hdf5File is what the nodes of one file share.
 type hdf5File struct {
-	log   *omission.Log
-	cache *cache.Cache
-	time  time.Time
+	log    *omission.Log
+	cache  *cache.Cache
+	inputs source.Inputs
 
 	mu       sync.Mutex // guards all below
 	origins  map[hdf5.Reference]string
@@ -51,13 +50,13 @@ func openHDF5(log *omission.Log, path source.Path) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := &hdf5File{log: log, cache: path.Cache(), time: info.ModTime, origins: make(map[hdf5.Reference]string), repeated: make(map[string]bool)}
+	file := &hdf5File{log: log, cache: path.Cache(), inputs: info.Inputs(), origins: make(map[hdf5.Reference]string), repeated: make(map[string]bool)}
 	return &hdf5Group{hdf5Node{file, root}}, nil
 }
 
-func (n *hdf5Node) origin() string      { return n.object.String() }
-func (n *hdf5Node) modTime() time.Time  { return n.file.time }
-func (n *hdf5Node) hasAttributes() bool { return n.object.HasAttributes }
+func (n *hdf5Node) origin() string        { return n.object.String() }
+func (n *hdf5Node) inputs() source.Inputs { return n.file.inputs }
+func (n *hdf5Node) hasAttributes() bool   { return n.object.HasAttributes }
 
 func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.object.Pick(names...) }
 
@@ -65,10 +64,10 @@ func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.obje
 func (*hdf5Node) checkUnchanged() error { return nil }
 
 // attributes asks to leave out those of an unsupported type, and fails on damage.
-func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
+func (n *hdf5Node) attributes() ([]byte, source.Inputs, error) {
 	attributes, err := n.object.Attributes()
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	var document pyjson.Object
 	paths := sync.OnceValues(n.object.Paths) // for this call only, so no error is remembered
@@ -80,15 +79,15 @@ func (n *hdf5Node) attributes() ([]byte, time.Time, error) {
 		switch {
 		case errors.Is(a.Err, errors.ErrUnsupported):
 			if err := n.file.log.LeaveOut("this attribute", a.Err); err != nil {
-				return nil, time.Time{}, err
+				return nil, source.Inputs{}, err
 			}
 		case a.Err != nil:
-			return nil, time.Time{}, a.Err
+			return nil, source.Inputs{}, a.Err
 		default:
 			document = append(document, pyjson.Member{Key: a.Name, Value: value})
 		}
 	}
-	return pyjson.Document(document), n.file.time, nil
+	return pyjson.Document(document), n.file.inputs, nil
 }
 
 // jsonValue gives a reference as its object's path, or null if that has none.
@@ -197,7 +196,7 @@ func (d *hdf5Dataset) cache() *cache.Cache { return d.file.cache }
 
 func (d *hdf5Dataset) packedSize() (int64, error) { return d.data.ContiguousSize(), nil }
 
-func (d *hdf5Dataset) open() (npy.Array, time.Time, error) {
+func (d *hdf5Dataset) open() (npy.Array, source.Inputs, error) {
 	a, err := d.data.Array()
-	return a, d.file.time, err
+	return a, d.file.inputs, err
 }

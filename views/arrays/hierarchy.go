@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -20,10 +19,11 @@ import (
 type node interface {
 	// origin names the node in messages.
 	origin() string
-	modTime() time.Time
+	// inputs returns the files that hold the node's metadata and attributes.
+	inputs() source.Inputs
 	hasAttributes() bool
-	// attributes returns the content of the node's .json file, and its time.
-	attributes() ([]byte, time.Time, error)
+	// attributes returns the content of the node's .json file, and its inputs.
+	attributes() ([]byte, source.Inputs, error)
 	// pick returns the values of those of the named attributes that the node has.
 	pick(names ...string) (map[string]any, error)
 	// checkUnchanged fails if the metadata is no longer what the node was made from.
@@ -51,9 +51,9 @@ type dataset interface {
 	// packedSize returns how many bytes the array takes in the source, or 0 if
 	// the format does not tell.
 	packedSize() (int64, error)
-	// open returns the array and the newest time of the files behind it. The
-	// array may also be an [array.Prefetcher] and an [array.Streamer].
-	open() (npy.Array, time.Time, error)
+	// open returns the array and the files behind it. The array
+	// may also be an [array.Prefetcher] and an [array.Streamer].
+	open() (npy.Array, source.Inputs, error)
 }
 
 // A description is what the metadata says about an array.
@@ -192,8 +192,8 @@ type damaged struct {
 
 var _ dataset = damaged{}
 
-func (damaged) hasAttributes() bool                   { return false }
-func (damaged) cache() *cache.Cache                   { return nil }
-func (damaged) describe() description                 { return description{} }
-func (d damaged) packedSize() (int64, error)          { return 0, d.cause }
-func (d damaged) open() (npy.Array, time.Time, error) { return nil, time.Time{}, d.cause }
+func (damaged) hasAttributes() bool                       { return false }
+func (damaged) cache() *cache.Cache                       { return nil }
+func (damaged) describe() description                     { return description{} }
+func (d damaged) packedSize() (int64, error)              { return 0, d.cause }
+func (d damaged) open() (npy.Array, source.Inputs, error) { return nil, source.Inputs{}, d.cause }

@@ -5,8 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/npy"
@@ -14,11 +14,10 @@ import (
 
 // A Member is an array of a source, for a view that presents it another way.
 type Member struct {
-	Name    string
-	Shape   []int64
-	ModTime time.Time // of the metadata
-	// Open returns the array and the newest time of the files behind it.
-	Open func() (npy.Array, time.Time, error)
+	Name  string
+	Shape []int64
+	// Open returns the array and the files behind it.
+	Open func() (npy.Array, source.Inputs, error)
 }
 
 // Members returns the arrays at the given paths in a source that [Open] accepts.
@@ -105,7 +104,7 @@ func arraysAmong(found []member, rename bool) (result []Member, err error) {
 			}
 		}
 		if d, isArray := m.node.(dataset); isArray {
-			result = append(result, Member{Name: m.name, Shape: d.describe().shape, ModTime: d.modTime(), Open: d.open})
+			result = append(result, Member{Name: m.name, Shape: d.describe().shape, Open: d.open})
 		}
 	}
 	return result, nil

@@ -11,7 +11,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/format/cf"
@@ -31,9 +30,9 @@ type zarrNode struct {
 	metadata zarrv3.Node
 	plain    bool // it has no metadata
 
-	attributeText []byte
-	attributeTime time.Time
-	attributeErr  error // spoils only the attribute file
+	attributeText   []byte
+	attributeInputs source.Inputs
+	attributeErr    error // spoils only the attribute file
 }
 
 type (
@@ -50,7 +49,7 @@ func openZarr(log *omission.Log, top *survey.Folder, folder source.Info, inGroup
 	} else if err != nil {
 		return nil, err
 	}
-	n.attributeText, n.attributeTime, n.attributeErr = zarrv3.Attributes(store, "")
+	n.attributeText, n.attributeInputs, n.attributeErr = zarrv3.Attributes(store, "")
 	switch {
 	case source.IsTemporary(n.attributeErr):
 		return nil, n.attributeErr
@@ -79,7 +78,7 @@ func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) 
 	if lost != nil {
 		n.attributeErr = n.log.LeaveOut("its attributes", lost)
 	}
-	n.plain, n.metadata.ModTime = true, n.folder.ModTime
+	n.plain, n.metadata.Inputs = true, n.folder.Inputs()
 	return &zarrGroup{n}, nil
 }
 
@@ -89,15 +88,15 @@ func looksLikeZarr(f *survey.Folder) bool {
 	return strings.HasSuffix(f.Name, ".zarr") || f.Has(".zattrs") || len(f.Entries()) == 1 && f.Subfolder("c") != nil
 }
 
-func (n *zarrNode) origin() string      { return n.dir.String() }
-func (n *zarrNode) modTime() time.Time  { return n.metadata.ModTime }
-func (n *zarrNode) hasAttributes() bool { return n.attributeText != nil || n.attributeErr != nil }
+func (n *zarrNode) origin() string        { return n.dir.String() }
+func (n *zarrNode) inputs() source.Inputs { return n.metadata.Inputs.And(n.attributeInputs) }
+func (n *zarrNode) hasAttributes() bool   { return n.attributeText != nil || n.attributeErr != nil }
 
-func (n *zarrNode) attributes() ([]byte, time.Time, error) {
+func (n *zarrNode) attributes() ([]byte, source.Inputs, error) {
 	if n.attributeErr != nil {
-		return nil, time.Time{}, n.attributeErr
+		return nil, source.Inputs{}, n.attributeErr
 	}
-	return pyjson.Indent(n.attributeText), n.attributeTime, nil
+	return pyjson.Indent(n.attributeText), n.attributeInputs, nil
 }
 
 func (n *zarrNode) pick(names ...string) (map[string]any, error) {
@@ -126,7 +125,7 @@ func (n *zarrNode) checkUnchanged() error {
 	if err == nil {
 		attributes, _, err = zarrv3.Attributes(store, "")
 	}
-	if !source.IsTemporary(err) && (err != nil || !metadata.ModTime.Equal(n.metadata.ModTime) || !bytes.Equal(attributes, n.attributeText)) {
+	if !source.IsTemporary(err) && (err != nil || !metadata.Inputs.SourceTime().Equal(n.metadata.Inputs.SourceTime()) || !bytes.Equal(attributes, n.attributeText)) {
 		return source.Stale(n.origin())
 	}
 	return err
@@ -152,17 +151,11 @@ func (g *zarrGroup) links() ([]link, error) {
 		case entry.Err == nil && isHDF5File(entry):
 			links = append(links, link{strings.TrimSuffix(entry.Name, extension), extension})
 		case !entry.IsDir && entry.Err == nil:
-		case !source.IsLitter(entry.Name), !g.plain && mayBeHiddenMember(entry.Name):
+		case !source.IsLitter(entry.Name), !g.plain && source.MayBeZarrMember(entry.Name):
 			links = append(links, link{name: entry.Name})
 		}
 	}
 	return links, nil
-}
-
-// mayBeHiddenMember reports whether a hidden folder of a group counts if it has
-// metadata. Zarr allows such names, but some tools keep copies under them.
-func mayBeHiddenMember(name string) bool {
-	return strings.HasPrefix(name, ".") && !slices.Contains([]string{".~tmp~", ".rsync-partial", ".ipynb_checkpoints"}, name)
 }
 
 func (g *zarrGroup) member(l link) (n node, err error) {
@@ -208,17 +201,17 @@ func (a *zarrArray) packedSize() (int64, error) {
 	return s.Size, nil
 }
 
-func (a *zarrArray) open() (npy.Array, time.Time, error) {
+func (a *zarrArray) open() (npy.Array, source.Inputs, error) {
 	s, err := source.TakeSnapshot(a.dir, source.MaxSnapshotFiles)
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
 	opened, err := zarrv3.Open(zarrv3.StoreOfSnapshot(s), "", a.cache())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !a.describe().fits(opened) {
 		err = source.Stale(a.origin())
 	}
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, source.Inputs{}, err
 	}
-	return opened, s.Newest, nil
+	return opened, s.Inputs, nil
 }

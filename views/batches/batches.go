@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
@@ -18,15 +17,17 @@ import (
 	"github.com/shardfs/shardfs/views/arrays"
 )
 
-// Options say how a source is cut.
+// Options say how a source is cut. Those with the tag choose which files there
+// are, and change none. Any other goes into the inputs of every file.
 type Options struct {
 	Size int64 // rows in a batch
 	// Arrays are paths in the source. Without any, the arrays directly in it are cut.
-	Arrays []string
-	// Epochs is the number of shuffled epochs, whose seeds count up from Seed.
-	Epochs, Seed int64
+	Arrays []string `shapes:"no"`
+	// Epochs is the number of shuffled epochs, whose seeds count up from Seed. An
+	// epoch has its seed in its path.
+	Epochs, Seed int64 `shapes:"no"`
 	// DropRemainder leaves out a last batch that would be short.
-	DropRemainder bool
+	DropRemainder bool `shapes:"no"`
 }
 
 // Check refuses options that are out of range.
@@ -56,13 +57,14 @@ func Open(log *omission.Log, name string, top *survey.Folder, opts Options, serv
 	if err := s.choose(members, opts); err != nil {
 		return nil, fmt.Errorf("%s: %w", top, err)
 	}
-	var modTime time.Time
-	for _, m := range s.members {
-		modTime = source.Newest(modTime, m.ModTime)
+	info, err := top.Info()
+	if err != nil {
+		return nil, err
 	}
+	s.cuts = info.Inputs().And(source.Shape(s.opts, s.rows))
 	place := "batches/" + name
 	return &tree.View{
-		Grafts: []tree.Graft{{Path: place, Node: tree.Lazy(modTime, s.load)}},
+		Grafts: []tree.Graft{{Path: place, Node: tree.Lazy(info.ModTime, s.load)}},
 		Summarise: func(tree.Progress) ([]tree.Summary, error) {
 			return []tree.Summary{{Path: place, Facts: s.facts()}}, nil
 		},
@@ -76,6 +78,7 @@ type set struct {
 	cache   *cache.Cache
 	path    string
 	members []arrays.Member
+	cuts    source.Inputs // what decides which rows each batch has
 }
 
 func (s *set) choose(members []arrays.Member, opts Options) (err error) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -36,7 +35,7 @@ func (c *collator) addFiles() {
 }
 
 func indexFile(b batch) (views.File, error) {
-	return tree.ArrayFile(nil, b.index(b.epoch, b.number), b.members.ModTime), nil
+	return tree.ArrayFile(nil, b.index(b.epoch, b.number), b.inputs), nil
 }
 
 func pathsFile(b batch) (views.File, error) {
@@ -45,7 +44,7 @@ func pathsFile(b batch) (views.File, error) {
 	for _, member := range members {
 		lines = append(append(lines, member.Path()...), '\n')
 	}
-	return tree.BytesFile(lines, b.members.ModTime), err
+	return tree.BytesFile(lines, b.inputs), err
 }
 
 // A collated is a file that is made of one file of each member of a batch. Making
@@ -104,40 +103,38 @@ func (s *series) offsetsFile(b batch) (views.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(made.offsets))}, made.offsets), made.file.Time), nil
+	return tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(made.offsets))}, made.offsets), made.file.From), nil
 }
 
-// A dated is a value and the time of its source files.
-type dated[T any] struct {
-	value   T
-	modTime time.Time
-}
-
-// datedValues returns a value for each member, and the newest time behind the batch.
-func datedValues[T any](b batch, get func(calcs.Member) (T, time.Time, error)) ([]T, time.Time, error) {
-	results, err := fromEach(b, func(m calcs.Member) (d dated[T], err error) {
-		d.value, d.modTime, err = get(m)
-		return d, err
-	})
-	values, modTime := make([]T, len(results)), b.members.ModTime
-	for i, d := range results {
-		values[i], modTime = d.value, source.Newest(modTime, d.modTime)
+// valuesOf returns a value for each member, and the inputs of them all.
+func valuesOf[T any](b batch, get func(calcs.Member) (T, source.Inputs, error)) ([]T, source.Inputs, error) {
+	type result struct {
+		value  T
+		inputs source.Inputs
 	}
-	return values, modTime, err
+	results, err := fromEach(b, func(m calcs.Member) (r result, err error) {
+		r.value, r.inputs, err = get(m)
+		return r, err
+	})
+	values, inputs := make([]T, len(results)), b.inputs
+	for i, r := range results {
+		values[i], inputs = r.value, inputs.And(r.inputs)
+	}
+	return values, inputs, err
 }
 
 func collateNBas(b batch) (*collated, error) {
-	values, modTime, err := datedValues(b, calcs.Member.NBas)
-	return inMemory(b, tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(values))}, values), modTime)), err
+	values, inputs, err := valuesOf(b, calcs.Member.NBas)
+	return inMemory(b, tree.ArrayFile(nil, array.Of(array.Int64, []int64{int64(len(values))}, values), inputs)), err
 }
 
 func collateScalars(b batch) (*collated, error) {
-	documents, modTime, err := datedValues(b, calcs.Member.Scalars)
+	documents, inputs, err := valuesOf(b, calcs.Member.Scalars)
 	for i := range documents {
 		documents[i] = bytes.TrimSpace(documents[i])
 	}
 	list := slices.Concat([]byte("[\n"), bytes.Join(documents, []byte(",\n")), []byte("\n]\n"))
-	return inMemory(b, tree.BytesFile(list, modTime)), err
+	return inMemory(b, tree.BytesFile(list, inputs)), err
 }
 
 // inMemory returns a file that is complete once it is collated.

@@ -1,10 +1,9 @@
 package batches
 
 import (
-	"time"
-
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/format/anndata"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
@@ -16,16 +15,16 @@ type column struct {
 	name    string
 	array   npy.Array
 	sparse  *anndata.Matrix // the array, if it is one whose windows leave out the zeros
-	modTime time.Time
+	inputs  source.Inputs
 	width   int64 // of a row, in elements
 	rowSize int64 // in bytes
 	windows windows
 }
 
-func newColumn(l *loader, a npy.Array, modTime time.Time) *column {
+func newColumn(l *loader, a npy.Array, inputs source.Inputs) *column {
 	width := array.Count(a.Shape()[1:])
 	sparse, _ := a.(*anndata.Matrix)
-	return &column{loader: l, array: a, sparse: sparse, modTime: modTime, width: width, rowSize: width * int64(a.DType().Size)}
+	return &column{loader: l, array: a, sparse: sparse, inputs: inputs, width: width, rowSize: width * int64(a.DType().Size)}
 }
 
 // windowRowSize returns how much of a window one row takes.
@@ -43,7 +42,7 @@ func (c *column) file(e epoch, b int64) *tree.File {
 	dtype, shape := c.array.DType(), withRows(c.array.Shape(), to-from)
 	stream := func(dst []byte, first int64) error { return c.stream(dst, e, from*c.width+first) }
 	if l.maxWindow == 0 {
-		return tree.ArrayFile(l.cache, array.New(dtype, shape, stream), c.modTime)
+		return tree.ArrayFile(l.cache, array.New(dtype, shape, stream), c.inputs)
 	}
 	file := tree.ArrayFile(l.cache, array.New(dtype, shape, func(dst []byte, first int64) error {
 		// A window that failed may still be sound where this read wants it.
@@ -51,7 +50,7 @@ func (c *column) file(e epoch, b int64) *tree.File {
 			return stream(dst, first)
 		}
 		return nil
-	}), c.modTime)
+	}), c.inputs)
 	file.BandSize = readahead.NoBands // the windows read ahead
 	file.OnOpen = func(<-chan struct{}) { c.readAhead(e, b) }
 	return file

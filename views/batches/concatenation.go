@@ -10,7 +10,6 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
@@ -49,13 +48,13 @@ func collateArray(b batch, path string) (*collated, error) {
 		return nil, err
 	}
 	c, made := &concatenation{cache: b.cache}, &collated{offsets: []int64{0}, heapSize: len(parts) * partHeapSize}
-	modTime, rows := b.members.ModTime, int64(0)
+	inputs, rows := b.inputs, int64(0)
 	for _, p := range parts {
 		if p.shape != nil {
 			if err := c.add(p); err != nil {
 				return nil, fmt.Errorf("%s/%s: %w", p.member.Path(), path, err)
 			}
-			modTime, rows = source.Newest(modTime, p.ModTime), c.shape[0]
+			inputs, rows = inputs.And(p.Inputs), c.shape[0]
 		}
 		made.offsets = append(made.offsets, rows)
 	}
@@ -69,7 +68,7 @@ func collateArray(b batch, path string) (*collated, error) {
 	} else {
 		c.serveStreamed(made)
 	}
-	made.file.Time = modTime
+	made.file.From = inputs
 	return made, nil
 }
 

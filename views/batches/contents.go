@@ -72,7 +72,7 @@ func (c *collator) folder(e epoch, b int64) views.Dir {
 	return &batchDir{batch: batch{c, e, b}, contents: c.files}
 }
 
-func (d *batchDir) ModTime() time.Time { return d.batch.members.ModTime }
+func (d *batchDir) ModTime() time.Time { return d.batch.inputs.SourceTime() }
 
 // Origin implements [tree.Bound], so that a reader who holds the folder over a
 // refresh cannot get the offsets of some calculations and the numbers of others.

@@ -2,7 +2,6 @@ package batches
 
 import (
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/filename"
@@ -19,16 +18,16 @@ type loader struct {
 	// maxWindow is the most batches that are gathered at once. With 0, even
 	// one is too large to hold.
 	maxWindow int64
-	modTime   time.Time
+	inputs    source.Inputs
 }
 
 // load opens the arrays, and returns the directory of epochs.
 func (s *set) load() (views.Dir, error) {
 	l := &loader{set: s, columns: make([]*column, len(s.members))}
 	err := parallel.For(len(s.members), parallel.Cores, func(i int) error {
-		a, modTime, err := s.members[i].Open()
+		a, inputs, err := s.members[i].Open()
 		if err == nil {
-			l.columns[i] = newColumn(l, a, modTime)
+			l.columns[i] = newColumn(l, a, inputs.And(source.Shape(s.opts)))
 		}
 		return err
 	})
@@ -41,18 +40,18 @@ func (s *set) load() (views.Dir, error) {
 		if c.name = filename.Free(own, func(name string) bool { return taken[name] }); c.name != own {
 			s.log.Warn("renamed an array in the batches, since its name is taken", "source", s.path, "name", c.name+".npy")
 		}
-		taken[c.name], rowSize, l.modTime = true, rowSize+c.windowRowSize(), source.Newest(l.modTime, c.modTime)
+		taken[c.name], rowSize, l.inputs = true, rowSize+c.windowRowSize(), l.inputs.And(c.inputs)
 	}
 	l.maxWindow = windowLimit(s.cache.Capacity() / rowSize / s.opts.Size)
-	return l.epochs(l.modTime, l.batch), nil
+	return l.epochs(l.inputs.And(s.cuts), l.batch), nil
 }
 
 func (l *loader) batch(e epoch, b int64) views.Dir {
-	dir := tree.NewFolder(l.modTime)
+	dir := tree.NewFolder(l.inputs.SourceTime())
 	for _, c := range l.columns {
 		dir.Add(c.name+".npy", c.file(e, b))
 	}
-	dir.Add(indexName+".npy", tree.ArrayFile(nil, l.index(e, b), l.modTime))
+	dir.Add(indexName+".npy", tree.ArrayFile(nil, l.index(e, b), l.cuts))
 	return dir
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 	"github.com/shardfs/shardfs/views"
@@ -67,7 +68,8 @@ func (s *schedule) facts() []tree.Fact {
 }
 
 // epochs returns the directory of the epochs, each of which has a folder for each batch.
-func (s *schedule) epochs(modTime time.Time, batch func(e epoch, b int64) views.Dir) views.Dir {
+func (s *schedule) epochs(inputs source.Inputs, batch func(e epoch, b int64) views.Dir) views.Dir {
+	modTime := inputs.SourceTime()
 	epochAt := func(i int) epoch {
 		if i == 0 {
 			return ordered
@@ -75,7 +77,9 @@ func (s *schedule) epochs(modTime time.Time, batch func(e epoch, b int64) views.
 		return epoch(s.opts.Seed + int64(i) - 1)
 	}
 	return &tree.Series{
-		Time: modTime, Count: int(1 + s.opts.Epochs), OfDirs: true,
+		// Without the last batch, an epoch is another one, though its files are the same.
+		Version: inputs.And(source.Shape(s.batches())).Portable(),
+		Time:    modTime, Count: int(1 + s.opts.Epochs), OfDirs: true,
 		Name: func(i int) string { return epochAt(i).String() },
 		Position: func(name string) (int, bool) {
 			seed, err := strconv.ParseUint(strings.TrimPrefix(name, seedPrefix), 10, 32)

@@ -67,7 +67,7 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 			if err != nil {
 				return nil, err
 			}
-			return c.epochs(c.members.ModTime, c.folder), nil
+			return c.epochs(c.inputs, c.folder), nil
 		})})
 		describers = append(describers, func() (tree.Summary, error) {
 			c, err := load()
@@ -109,6 +109,7 @@ func (s Store) highestTier(all *omol.Store, served []string) (string, bool) {
 type collator struct {
 	schedule
 	members *calcs.Members
+	inputs  source.Inputs // what decides which members each batch has
 	cache   *cache.Cache
 	ahead   *lookahead
 	files   contents
@@ -119,7 +120,7 @@ func newCollator(members *calcs.Members, opts Options, shared *cache.Cache, ahea
 		return nil, err
 	}
 	s, err := newSchedule(opts, members.Len(), shared)
-	c := &collator{schedule: s, members: members, cache: shared, ahead: ahead}
+	c := &collator{schedule: s, members: members, inputs: members.Inputs.And(source.Shape(s.opts)), cache: shared, ahead: ahead}
 	c.addFiles()
 	return c, err
 }

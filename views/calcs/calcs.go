@@ -2,29 +2,35 @@
 package calcs
 
 import (
+	"log/slog"
 	"path"
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/views"
 )
 
-// Options shape the tree.
+// Options shape the tree. Those with the tag choose which files there are, and
+// change none. Any other goes into the inputs of every file.
 type Options struct {
 	// Tiers are those to serve.
-	Tiers []string
+	Tiers []string `shapes:"no"`
 	// Selection is the calculations to serve; nil for all.
-	Selection omol.Selection
+	Selection omol.Selection `shapes:"no"`
 	// Only keeps the files of a calculation that match one of these globs, or
 	// lie in a folder that does; nil keeps all.
-	Only []string
+	Only []string `shapes:"no"`
 	// With names the files on request to add. Names outside [Extras] are ignored.
-	With []string
+	With []string `shapes:"no"`
 }
 
 type view struct {
 	Options
+	shape   source.Inputs // of the options
 	log     *omission.Log
 	store   *omol.Store
 	shown   map[string]bool // paths of the datasets on the way to a selected one
@@ -33,7 +39,7 @@ type view struct {
 
 // New returns the view of a store.
 func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error) {
-	v := &view{Options: opts, log: log, store: store, shown: make(map[string]bool)}
+	v := &view{Options: opts, shape: source.Shape(opts), log: log, store: store, shown: make(map[string]bool)}
 	for dataset := range opts.Selection {
 		for p := dataset.TreePath(); p != "."; p = path.Dir(p) {
 			v.shown[p] = true
@@ -50,4 +56,24 @@ func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error)
 		return store.EachListing(opts.Selection, opts.Tiers, func(*omol.Dataset, *omol.Listing) error { return nil })
 	}
 	return &tree.View{Grafts: grafts, Summarise: v.summarise, Scan: scan}, nil
+}
+
+// OfShard returns the calculations of the one shard at dir by their rows, each with
+// every file that it can have.
+func OfShard(dir source.Path) (func(row int) views.Dir, error) {
+	log, top := omission.NewLog(slog.New(slog.DiscardHandler)), survey.Start(dir)
+	store := omol.NewStore(log, omol.Options{})
+	if err := top.Read(); err != nil {
+		return nil, err
+	}
+	if err := store.Add(top); err != nil {
+		return nil, err
+	}
+	var all *calculations
+	v := &view{Options: Options{With: Extras()}, log: log, store: store}
+	err := store.EachListing(nil, omol.Tiers, func(d *omol.Dataset, listing *omol.Listing) error {
+		all = v.calculations(d, listing).(*calculations)
+		return nil
+	})
+	return func(row int) views.Dir { return all.calcDir(row) }, err
 }

@@ -61,13 +61,21 @@ type calcDir struct {
 	listed atomic.Pointer[[]bool]
 }
 
-func (d *calcDir) ModTime() time.Time { return d.calc.Shard.ModTime() }
+func (d *calcDir) ModTime() time.Time { return d.calc.Shard.Inputs().SourceTime() }
 func (d *calcDir) Origin() string     { return d.calc.Origin() }
 func (d *calcDir) Calc() omol.Calc    { return d.calc }
 
-// Unfiltered returns the calculation with the files that Only leaves out.
+// SetVersion makes the files of a calculation a set.
+func (d *calcDir) SetVersion() source.Digest {
+	if d.folder.isNested {
+		return 0
+	}
+	return d.calc.Version().And(d.all.view.shape).Portable()
+}
+
+// Unfiltered returns the calculation with every file that it can have.
 func (d *calcDir) Unfiltered() views.Dir {
-	return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: d.all.view.folderOf(d.calc.Shard.Layout, false)}
+	return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: d.all.view.folderOf(d.calc.Shard.Layout, true)}
 }
 
 // Len finds out which entries are present, because Entry cannot report that the
@@ -122,6 +130,18 @@ func (d *calcDir) Child(i int) (views.Node, error) {
 		}
 		return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: e.folder}, nil
 	}
+	file, err := d.openFile(e)
+	if err != nil {
+		return nil, err
+	}
+	shape := d.all.view.shape
+	if d.all.listing.IsContested(d.position) {
+		shape = shape.And(d.calc.Version())
+	}
+	return tree.WithInputs(file, shape), nil
+}
+
+func (d *calcDir) openFile(e *entry) (tree.Made, error) {
 	if e.file != nil {
 		return e.openFile(d.calc)
 	}
@@ -152,9 +172,9 @@ func ChooseBands(file *tree.File, a omol.Array) {
 	}
 }
 
-func (d *calcDir) arrayFile(path string, a omol.Array) views.File {
+func (d *calcDir) arrayFile(path string, a omol.Array) tree.Made {
 	cache := d.calc.Shard.Cache()
-	file := tree.ArrayFile(cache, a, a.ModTime)
+	file := tree.ArrayFile(cache, a, a.Inputs)
 	file.OnRead = a.Retire
 	ChooseBands(file, a)
 	if d.worthPrefetching(a) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -129,6 +130,15 @@ func (d *datasetDir) Child(i int) (views.Node, error) {
 	return p.dir.Child(i - p.first)
 }
 
+// SetVersion makes the tables of a dataset a set.
+func (d *datasetDir) SetVersion() source.Digest {
+	p, err := d.whole()
+	if err != nil {
+		return 0
+	}
+	return tree.SetVersion(p.dir)
+}
+
 // Groups implements [tree.Grouped]: a shard's calculations belong together.
 func (d *datasetDir) Groups() ([]tree.Group, error) {
 	p, err := d.whole()
@@ -141,7 +151,8 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 		start := p.first + run.From
 		groups = append(groups, tree.Group{
 			From: start, To: start + run.Len(),
-			Sizes: func() ([]int64, error) { return roughSizes(run) },
+			Inputs: run.Inputs,
+			Sizes:  func() ([]int64, error) { return roughSizes(run) },
 			Measure: func(from, to int) ([]tree.Measured, error) {
 				return calcs.view.files(run.Shard.Layout).measure(run.Part(from-start, to-start), "", func(*entry) bool { return true })
 			},

@@ -2,7 +2,6 @@ package calcs
 
 import (
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/basis"
@@ -92,13 +91,13 @@ func reordered(stored entry, order basis.Order) entry {
 // A checkedFile opens only if its calculation is in ORCA's order. The check is
 // left until then so that a listing need not read orbitals.
 type checkedFile struct {
-	views.File
+	tree.Made
 	check func() error
 }
 
 // Open opens the file first, so that its prefetching runs beside the check.
 func (f checkedFile) Open() (views.Handle, error) {
-	handle, err := f.File.Open()
+	handle, err := f.Made.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +108,12 @@ func (f checkedFile) Open() (views.Handle, error) {
 	return handle, nil
 }
 
-func pyscfMolecule(c omol.Calc) (views.File, error) {
+func pyscfMolecule(c omol.Calc) (tree.Made, error) {
 	m, err := c.Molecule()
 	if err != nil {
 		return nil, err
 	}
-	charge, multiplicity, modTime, err := chargeAndMultiplicity(c)
+	charge, multiplicity, inputs, err := chargeAndMultiplicity(c)
 	if err != nil {
 		return nil, err
 	}
@@ -122,17 +121,17 @@ func pyscfMolecule(c omol.Calc) (views.File, error) {
 		return nil, c.Shard.Damaged("scalar_i", "row %d has mult %d, so its spin is unknown", c.Row, multiplicity)
 	}
 	text := chemfile.PySCF(m.Molecule, charge, multiplicity)
-	return checkedFile{tree.BytesFile(text, source.Newest(m.ModTime, modTime)), m.CheckOrder}, nil
+	return checkedFile{tree.BytesFile(text, m.Inputs.And(inputs)), m.CheckOrder}, nil
 }
 
 // chargeAndMultiplicity gives a multiplicity that the shard lacks as missing.
 // Both are in one array, and so have one time.
-func chargeAndMultiplicity(c omol.Calc) (charge, multiplicity int64, modTime time.Time, err error) {
-	charge, modTime, err = c.Int("charge")
+func chargeAndMultiplicity(c omol.Calc) (charge, multiplicity int64, inputs source.Inputs, err error) {
+	charge, inputs, err = c.Int("charge")
 	if multiplicity = omol.MissingInt; err == nil && c.Shard.Layout.Column("mult") != nil {
 		multiplicity, _, err = c.Int("mult")
 	}
-	return charge, multiplicity, modTime, err
+	return charge, multiplicity, inputs, err
 }
 
 func moldenFiles(l *omol.Layout, _ []entry) []entry {
@@ -150,33 +149,36 @@ func moldenFiles(l *omol.Layout, _ []entry) []entry {
 	return []entry{{name: "orbitals.molden", present: hasCoefficients, file: molden}}
 }
 
-func molden(c omol.Calc) (views.File, error) {
+func molden(c omol.Calc) (tree.Made, error) {
 	m, err := c.Molecule()
 	if err != nil {
 		return nil, err
 	}
-	spins, modTime, err := c.AllSpins()
+	spins, inputs, err := c.AllSpins()
 	if err != nil {
 		return nil, err
 	}
-	file := &tree.File{Content: chemfile.NewMolden(m.Molecule, spins), Time: source.Newest(m.ModTime, modTime), Cache: c.Shard.Cache()}
+	if slices.ContainsFunc(m.Elements, func(e *basis.Element) bool { return e.ECP != nil }) {
+		inputs = inputs.And(source.Shape("charges less their ECPs"))
+	}
+	file := &tree.File{Content: chemfile.NewMolden(m.Molecule, spins), From: m.Inputs.And(inputs), Cache: c.Shard.Cache()}
 	return checkedFile{file, m.CheckOrder}, nil
 }
 
-func structure(c omol.Calc) (views.File, error) {
+func structure(c omol.Calc) (tree.Made, error) {
 	var s chemfile.Structure
-	var times [4]time.Time
+	var parts [4]source.Inputs
 	var err error
-	if s.Geometry, times[0], err = c.Geometry(); err != nil {
+	if s.Geometry, parts[0], err = c.Geometry(); err != nil {
 		return nil, err
 	}
-	if s.Forces, times[1], err = omol.FieldValues[float64](c, c.Shard.Layout.Forces); err != nil {
+	if s.Forces, parts[1], err = omol.FieldValues[float64](c, c.Shard.Layout.Forces); err != nil {
 		return nil, err
 	}
-	if s.Energy, times[2], err = c.Float("e_total"); err != nil {
+	if s.Energy, parts[2], err = c.Float("e_total"); err != nil {
 		return nil, err
 	}
-	if s.Charge, s.Multiplicity, times[3], err = chargeAndMultiplicity(c); err != nil {
+	if s.Charge, s.Multiplicity, parts[3], err = chargeAndMultiplicity(c); err != nil {
 		return nil, err
 	}
 	id, err := c.Shard.Values(c.Shard.Layout.Column("calc_id"), c.Row, 1)
@@ -184,5 +186,5 @@ func structure(c omol.Calc) (views.File, error) {
 		return nil, err
 	}
 	s.ID = id.Texts[0]
-	return tree.BytesFile(s.ExtXYZ(), slices.MaxFunc(times[:], time.Time.Compare)), nil
+	return tree.BytesFile(s.ExtXYZ(), source.Inputs{}.And(parts[:]...)), nil
 }

@@ -5,11 +5,11 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/basis"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -21,7 +21,7 @@ type entry struct {
 	path    string                        // within the calculation; set once the entry is in a folder
 	present func(omol.Calc) (bool, error) // nil if it always is
 	array   func(omol.Calc) (omol.Array, error)
-	file    func(omol.Calc) (views.File, error)
+	file    func(omol.Calc) (tree.Made, error)
 	folder  *folder
 	measure measure // nil if the file has to be made to be measured
 	// overBasis marks a matrix whose rows are basis functions.
@@ -118,10 +118,10 @@ func columns(e entry) entry {
 	return e
 }
 
-func text(write func(omol.Calc) ([]byte, time.Time, error)) func(omol.Calc) (views.File, error) {
-	return func(c omol.Calc) (views.File, error) {
-		content, modTime, err := write(c)
-		return tree.BytesFile(content, modTime), err
+func text(write func(omol.Calc) ([]byte, source.Inputs, error)) func(omol.Calc) (tree.Made, error) {
+	return func(c omol.Calc) (tree.Made, error) {
+		content, inputs, err := write(c)
+		return tree.BytesFile(content, inputs), err
 	}
 }
 
@@ -178,8 +178,8 @@ func (e *entry) open(c omol.Calc) (omol.Array, error) {
 }
 
 // openFile is open for an entry that is not an array.
-func (e *entry) openFile(c omol.Calc) (views.File, error) {
-	var file views.File
+func (e *entry) openFile(c omol.Calc) (tree.Made, error) {
+	var file tree.Made
 	var err error
 	if e.present != nil {
 		var present bool
@@ -201,8 +201,9 @@ func (e *entry) openFile(c omol.Calc) (views.File, error) {
 
 // A folder is the entries of one directory, for all calculations of a layout.
 type folder struct {
-	entries []entry
-	varies  bool // some entries are not always present
+	entries  []entry
+	isNested bool // it lies in a calculation's own folder
+	varies   bool // some entries are not always present
 }
 
 func (f *folder) find(name string) (int, error) {
@@ -232,7 +233,7 @@ func (f *folder) add(e entry) {
 	case !nested:
 		f.entries, f.varies = append(f.entries, e), f.varies || e.present != nil
 	case err != nil:
-		f.entries = append(f.entries, entry{name: name, folder: &folder{}})
+		f.entries = append(f.entries, entry{name: name, folder: &folder{isNested: true}})
 		f.add(e)
 	default:
 		e.name = rest
@@ -241,20 +242,23 @@ func (f *folder) add(e entry) {
 }
 
 type folderKey struct {
-	layout   *omol.Layout
-	filtered bool
+	layout     *omol.Layout
+	everything bool
 }
 
 // files returns the files that are served of a layout's calculations.
-func (v *view) files(l *omol.Layout) *folder { return v.folderOf(l, v.Only != nil) }
+func (v *view) files(l *omol.Layout) *folder { return v.folderOf(l, false) }
 
-func (v *view) folderOf(l *omol.Layout, filtered bool) *folder {
-	key := folderKey{l, filtered}
+func (v *view) folderOf(l *omol.Layout, everything bool) *folder {
+	key := folderKey{l, everything}
 	known, ok := v.layouts.Load(key)
 	if !ok {
-		top := &folder{}
-		for _, e := range allFiles(l, v.With) {
-			if !filtered || slices.ContainsFunc(v.Only, e.matches) {
+		top, with, only := &folder{}, v.With, v.Only
+		if everything {
+			with, only = Extras(), nil
+		}
+		for _, e := range allFiles(l, with) {
+			if only == nil || slices.ContainsFunc(only, e.matches) {
 				e.path = e.name
 				top.add(e)
 			}
@@ -262,6 +266,14 @@ func (v *view) folderOf(l *omol.Layout, filtered bool) *folder {
 		known, _ = v.layouts.LoadOrStore(key, top)
 	}
 	return known.(*folder)
+}
+
+// FileNames returns the paths of all files that a calculation of a layout can have.
+func FileNames(l *omol.Layout) (paths []string) {
+	for _, e := range allFiles(l, Extras()) {
+		paths = append(paths, e.name)
+	}
+	return paths
 }
 
 // matches reports whether a glob matches the entry's path, or its folder.

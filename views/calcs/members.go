@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
@@ -21,8 +20,8 @@ type Members struct {
 	Arrays []string
 	// HasScalars reports whether the members have the file [ScalarsName].
 	HasScalars bool
-	// ModTime is that of the newest shard or folder that decides who is a member.
-	ModTime time.Time
+	// Inputs are what decides who is a member, and the options that shape their files.
+	Inputs source.Inputs
 
 	view     *view
 	datasets []memberDataset
@@ -38,7 +37,7 @@ type memberDataset struct {
 // ListMembers returns the selected calculations that some sources have in a tier.
 // They have the files that [New] gives them under the same options.
 func ListMembers(store *omol.Store, opts Options, tier string, sources []*source.Source) (*Members, error) {
-	m := &Members{view: &view{Options: opts}, ModTime: store.Tier(tier).ModTime()}
+	m := &Members{view: &view{Options: opts}, Inputs: source.Shape(opts)}
 	for dataset, err := range store.Datasets(tier) {
 		if !slices.ContainsFunc(sources, dataset.IsFrom) || opts.Selection != nil && opts.Selection[dataset] == nil {
 			continue
@@ -52,13 +51,13 @@ func ListMembers(store *omol.Store, opts Options, tier string, sources []*source
 		}
 		m.datasets = append(m.datasets, memberDataset{dataset.TreePath(), listing, m.count})
 		m.count += int64(listing.Len())
-		m.ModTime = source.Newest(m.ModTime, dataset.ModTime())
-		for _, run := range listing.Runs(0, listing.Len()) {
-			m.ModTime = source.Newest(m.ModTime, run.Shard.ModTime())
-		}
+		m.Inputs = m.Inputs.And(source.Shape(dataset.TreePath()), listing.Inputs())
 		for _, layout := range listing.Layouts() {
 			m.addFiles(m.view.files(layout))
 		}
+	}
+	if m.count == 0 {
+		m.Inputs = source.TimeOnly(store.Tier(tier).ModTime())
 	}
 	return m, nil
 }
@@ -121,16 +120,15 @@ func (m Member) Array(path string) (a omol.Array, overBasis bool, err error) {
 	return a, e.overBasis, err
 }
 
-// Scalars returns the content and the time of the file [ScalarsName].
-func (m Member) Scalars() ([]byte, time.Time, error) { return scalarsJSON(m.calc) }
+// Scalars returns the content and the inputs of the file [ScalarsName].
+func (m Member) Scalars() ([]byte, source.Inputs, error) { return scalarsJSON(m.calc) }
 
-// NBas returns the number of basis functions, or [omol.MissingInt], and the time
-// of its source files.
-func (m Member) NBas() (int64, time.Time, error) {
+// NBas returns the number of basis functions, or [omol.MissingInt], and its inputs.
+func (m Member) NBas() (int64, source.Inputs, error) {
 	shard := m.calc.Shard
 	if column := shard.Layout.Column("nbas"); column != nil && !shard.Lacks(column) {
-		nbas, modTime, err := m.calc.Int(column.Name)
-		return nbas, modTime, shard.UnlessRewritten(err)
+		nbas, inputs, err := m.calc.Int(column.Name)
+		return nbas, inputs, shard.UnlessRewritten(err)
 	}
 	// A partial download may have a Fock matrix, whose size tells too.
 	for _, spin := range shard.Layout.Spins {
@@ -138,12 +136,12 @@ func (m Member) NBas() (int64, time.Time, error) {
 		if err == nil && rows > 0 {
 			var fock omol.Array
 			if fock, err = m.calc.Fock(spin); err == nil {
-				return fock.Shape()[0], fock.ModTime, nil
+				return fock.Shape()[0], fock.Inputs, nil
 			}
 		}
 		if err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
-			return 0, time.Time{}, err
+			return 0, source.Inputs{}, err
 		}
 	}
-	return omol.MissingInt, shard.ModTime(), nil
+	return omol.MissingInt, shard.Inputs(), nil
 }

@@ -23,14 +23,16 @@ func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
 	if d.ShardCount() == 0 {
 		return folder
 	}
-	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing, d.ModTime()), nil })
+	rows := listing.Inputs().And(v.shape)
+	folder.Version = rows.Portable()
+	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing, rows, d.ModTime()), nil })
 	if listing.Len() == 0 {
 		return folder
 	}
 	for _, layout := range listing.Layouts() {
 		for _, column := range append(slices.Clip(layout.Columns), layout.Column("formula")) {
 			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) && !listing.Lacks(column) {
-				folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, column) })
+				folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, rows, column) })
 			}
 		}
 	}
@@ -44,11 +46,11 @@ type tableColumn struct {
 	dtype   npy.DType
 }
 
-func columnFile(listing *omol.Listing, column *omol.Column) (views.File, error) {
+func columnFile(listing *omol.Listing, rows source.Inputs, column *omol.Column) (views.File, error) {
 	runs := listing.Runs(0, listing.Len())
-	times, widths := make([]time.Time, len(runs)), make([]int, len(runs))
+	parts, widths := make([]source.Inputs, len(runs)), make([]int, len(runs))
 	err := parallel.For(len(runs), parallel.IO, func(i int) (err error) {
-		if times[i], err = runs[i].Shard.ColumnTime(column); err != nil || column.Kind != omol.Text {
+		if parts[i], err = runs[i].Shard.ColumnInputs(column); err != nil || column.Kind != omol.Text {
 			return err
 		}
 		values, err := runs[i].Values(column)
@@ -72,7 +74,7 @@ func columnFile(listing *omol.Listing, column *omol.Column) (views.File, error) 
 	case omol.Vector:
 		shape = append(shape, int64(column.Width))
 	}
-	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), slices.MaxFunc(times, time.Time.Compare)), nil
+	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), rows.And(parts...)), nil
 }
 
 func (t *tableColumn) read(dst []byte, first int64) error {
@@ -114,22 +116,18 @@ type nameLines struct {
 
 const markInterval = 256
 
-func namesFile(listing *omol.Listing, timeIfEmpty time.Time) views.File {
+func namesFile(listing *omol.Listing, rows source.Inputs, timeIfEmpty time.Time) views.File {
 	if listing.Len() == 0 {
-		return tree.BytesFile(nil, timeIfEmpty)
+		return tree.BytesFile(nil, source.TimeOnly(timeIfEmpty))
 	}
-	lines, file := &nameLines{listing: listing}, &tree.File{}
+	lines := &nameLines{listing: listing}
 	for i := range listing.Len() {
 		if i%markInterval == 0 {
 			lines.marks = append(lines.marks, lines.size)
 		}
 		lines.size += int64(len(listing.Name(i)) + 1)
 	}
-	for _, run := range listing.Runs(0, listing.Len()) {
-		file.Time = source.Newest(file.Time, run.Shard.ModTime())
-	}
-	file.Content = lines
-	return file
+	return &tree.File{Content: lines, From: rows}
 }
 
 func (l *nameLines) Size() int64 { return l.size }

@@ -5,16 +5,16 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
-func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
-	values, modTime, err := c.Scalars()
+func scalarsJSON(c omol.Calc) ([]byte, source.Inputs, error) {
+	values, inputs, err := c.Scalars()
 	if err != nil {
-		return nil, modTime, err
+		return nil, inputs, err
 	}
 	var top, mo, flags pyjson.Object
 	for i, column := range c.Shard.Layout.Columns {
@@ -35,20 +35,20 @@ func scalarsJSON(c omol.Calc) ([]byte, time.Time, error) {
 	if mo != nil {
 		top = append(top, pyjson.Member{Key: "mo", Value: mo})
 	}
-	return pyjson.Document(top), modTime, nil
+	return pyjson.Document(top), inputs, nil
 }
 
 // geometryXYZ writes the extended XYZ format, whose unit is Å.
-func geometryXYZ(c omol.Calc) ([]byte, time.Time, error) {
-	numbers, coords, modTime, err := c.Positions()
+func geometryXYZ(c omol.Calc) ([]byte, source.Inputs, error) {
+	numbers, coords, inputs, err := c.Positions()
 	if err != nil {
-		return nil, modTime, err
+		return nil, inputs, err
 	}
 	text := fmt.Appendf(nil, "%d%s", len(numbers), xyzComment)
 	for i, number := range numbers {
 		text = appendAtom(text, number, coords[3*i:])
 	}
-	return text, modTime, nil
+	return text, inputs, nil
 }
 
 const xyzComment = "\nProperties=species:S:1:pos:R:3 pbc=\"F F F\"\n"

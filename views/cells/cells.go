@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -20,12 +19,13 @@ import (
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-// Options shape the view.
+// Options shape the view. Those with the tag choose which files there are, and
+// change none. Any other goes into the inputs of every file.
 type Options struct {
 	// AllRoles adds the sealed roles.
-	AllRoles bool
+	AllRoles bool `shapes:"no"`
 	// Epochs is the number of epochs that get masking seeds.
-	Epochs int
+	Epochs int `shapes:"no"`
 }
 
 // An experiment is an open source.
@@ -33,7 +33,7 @@ type experiment struct {
 	Options
 	log         *omission.Log
 	cache       *cache.Cache
-	modTime     time.Time
+	inputs      source.Inputs
 	rawSize     int64
 	genes       []string
 	maskingSeed seed
@@ -102,7 +102,7 @@ func (e *experiment) load(path source.Path) error {
 	if err != nil {
 		return err
 	}
-	e.modTime, e.genes = source.Newest(c.modTime, m.modTime), m.Genes.IDs
+	e.inputs, e.genes = c.inputs.And(m.inputs, source.Shape(e.Options)), m.Genes.IDs
 	e.tokens = newTokenSource(e.cache, c, len(e.genes))
 	for _, s := range screens {
 		if err := s.selectGenes(e.genes); err != nil {
@@ -119,7 +119,7 @@ func (e *experiment) load(path source.Path) error {
 
 // add is the one place that decides which cells are served.
 func (e *experiment) add(s *screen) {
-	e.modTime, e.rawSize = source.Newest(e.modTime, s.ModTime), e.rawSize+s.Size
+	e.inputs, e.rawSize = e.inputs.And(s.Inputs()), e.rawSize+s.Size
 	for row, r := range s.roles {
 		if r.admitted() || e.AllRoles && r != excluded {
 			e.byRole[r] = append(e.byRole[r], cell{s, row})
@@ -128,7 +128,8 @@ func (e *experiment) add(s *screen) {
 }
 
 func (e *experiment) folder() *tree.Folder {
-	folder := tree.NewFolder(e.modTime)
+	folder := tree.NewFolder(e.inputs.SourceTime())
+	folder.Version = e.inputs.Portable()
 	folder.Add("genes.npy", e.file(array.Text([]int64{int64(len(e.genes))}, func(i int64) string { return e.genes[i] })))
 	for r, cells := range e.byRole {
 		if len(cells) > 0 {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/big"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/format/pyyaml"
 	"github.com/shardfs/shardfs/internal/source"
@@ -27,10 +26,10 @@ const (
 
 // A config is an experiment's settings.
 type config struct {
-	path    string
-	sha256  string
-	modTime time.Time
-	root    pyyaml.Node
+	path   string
+	sha256 string
+	inputs source.Inputs
+	root   pyyaml.Node
 
 	contexts       []rawFile
 	iidFraction    float64
@@ -51,7 +50,7 @@ func readConfig(experiment source.Path) (*config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.sha256, c.modTime = fmt.Sprintf("%x", sha256.Sum256(text)), info.ModTime
+	c.sha256, c.inputs = fmt.Sprintf("%x", sha256.Sum256(text)), info.Inputs()
 	if c.root, err = pyyaml.Parse(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}

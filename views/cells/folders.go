@@ -11,11 +11,11 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.cache, a, e.modTime) }
+func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.cache, a, e.inputs) }
 
 // roleFolder returns the folder of the cells of one role.
 func (e *experiment) roleFolder(cells []cell) views.Dir {
-	folder, stack := tree.NewFolder(e.modTime), e.tokens.stack(cells)
+	folder, stack := tree.NewFolder(e.inputs.SourceTime()), e.tokens.stack(cells)
 	for _, field := range tokenFields {
 		folder.Add(field.name+".npy", e.file(stack.field(field)))
 	}
@@ -28,7 +28,7 @@ func (e *experiment) roleFolder(cells []cell) views.Dir {
 	if e.Epochs > 0 {
 		folder.Add("masking_seed", e.maskingSeeds(cells))
 	}
-	folder.Add("by_id", tree.Lazy(e.modTime, func() (views.Dir, error) { return e.byID(cells), nil }))
+	folder.Add("by_id", tree.Lazy(e.inputs.SourceTime(), func() (views.Dir, error) { return e.byID(cells), nil }))
 	return folder
 }
 
@@ -45,7 +45,7 @@ func perCell[T array.Number](dtype npy.DType, cells []cell, value func(cell) T) 
 
 func (e *experiment) maskingSeeds(cells []cell) views.Dir {
 	return &tree.Series{
-		Time: e.modTime, Count: e.Epochs,
+		Time: e.inputs.SourceTime(), Count: e.Epochs,
 		Name: func(epoch int) string { return strconv.Itoa(epoch) + ".npy" },
 		Position: func(name string) (int, bool) {
 			epoch, err := strconv.Atoi(strings.TrimSuffix(name, ".npy"))
@@ -64,11 +64,11 @@ func (e *experiment) byID(cells []cell) views.Dir {
 			e.log.Warn("two cells have one name; the later gets ~ and its row", "source", c.path, "cell", c.id())
 		}
 	}
-	return names.Series(e.modTime, "", func(i int) (views.Node, error) { return e.cellFolder(cells[i]), nil })
+	return names.Series(e.inputs.SourceTime(), "", func(i int) (views.Node, error) { return e.cellFolder(cells[i]), nil })
 }
 
 func (e *experiment) cellFolder(c cell) views.Dir {
-	folder := tree.NewFolder(e.modTime)
+	folder := tree.NewFolder(e.inputs.SourceTime())
 	for _, field := range tokenFields {
 		folder.Add(field.name+".npy", e.file(e.tokens.single(c, field)))
 	}
@@ -78,7 +78,7 @@ func (e *experiment) cellFolder(c cell) views.Dir {
 			meta = append(meta, pyjson.Member{Key: label.name, Value: label.value(c)})
 		}
 		meta = append(meta, pyjson.Member{Key: "source_row", Value: c.row}, pyjson.Member{Key: "role", Value: c.roles[c.row].String()})
-		return tree.BytesFile(pyjson.Document(meta), e.modTime), nil
+		return tree.BytesFile(pyjson.Document(meta), e.inputs), nil
 	})
 	return folder
 }

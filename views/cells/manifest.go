@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf16"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
@@ -38,8 +37,8 @@ type manifest struct {
 		FitCells int      `json:"fit_cells"`
 	} `json:"genes"`
 
-	path    string
-	modTime time.Time
+	path   string
+	inputs source.Inputs
 }
 
 // readManifest refuses a manifest that was not made from c.
@@ -52,7 +51,7 @@ func readManifest(experiment source.Path, c *config) (*manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.modTime = info.ModTime
+	m.inputs = info.Inputs()
 	decoder := json.NewDecoder(bytes.NewReader(pyjson.Strict(bytes.TrimPrefix(text, []byte("\ufeff")))))
 	decoder.UseNumber()
 	switch err := decoder.Decode(m); {

@@ -5,7 +5,6 @@ package features
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -26,12 +25,13 @@ type Options struct {
 
 // A featureCache is an open source.
 type featureCache struct {
-	log       *omission.Log
-	cache     *cache.Cache
-	path      string
-	modTime   time.Time
-	features  *normalised
-	cellNames func() ([]string, error)
+	log   *omission.Log
+	cache *cache.Cache
+	path  string
+	// stored are the inputs of what is served as it is stored, and scaled those of the features.
+	stored, scaled source.Inputs
+	features       *normalised
+	cellNames      func() ([]string, error)
 }
 
 // Open returns /features/<name> for the feature cache at path.
@@ -40,7 +40,9 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	if err != nil {
 		return nil, err
 	}
-	c := &featureCache{log: log, cache: path.Cache(), path: path.String(), modTime: info.ModTime}
+	c := &featureCache{log: log, cache: path.Cache(), path: path.String(), stored: info.Inputs()}
+	// A TargetStd of 0 has to count as an option too.
+	c.scaled = c.stored.And(source.Shape("scaled", opts))
 	if c.features, err = openNormalised(c.cache, root, float32(opts.TargetStd)); err != nil {
 		return nil, err
 	}
@@ -82,12 +84,13 @@ func Is(path source.Path) (bool, error) {
 	return !slices.ContainsFunc([]string{"features", "norm_mean", "norm_var", "cell_names"}, lacking), err
 }
 
-func (c *featureCache) file(a npy.Array) views.File { return tree.ArrayFile(c.cache, a, c.modTime) }
+func (c *featureCache) file(a npy.Array) views.File { return tree.ArrayFile(c.cache, a, c.stored) }
 
 func (c *featureCache) folder() *tree.Folder {
-	folder := tree.NewFolder(c.modTime)
-	folder.Add("cells", tree.Lazy(c.modTime, c.cells))
-	folder.Add("features.npy", c.file(c.features))
+	folder := tree.NewFolder(c.stored.SourceTime())
+	folder.Version = c.scaled.Portable()
+	folder.Add("cells", tree.Lazy(c.stored.SourceTime(), c.cells))
+	folder.Add("features.npy", tree.ArrayFile(c.cache, c.features, c.scaled))
 	folder.AddFile("cell_names.npy", func() (views.File, error) {
 		names, err := c.cellNames()
 		if err != nil {
@@ -122,7 +125,7 @@ func (c *featureCache) cells() (views.Dir, error) {
 			c.log.Warn("two cells have one file name; the later gets ~ and its row", "source", c.path, "cell", id)
 		}
 	}
-	return names.Series(c.modTime, ".npy", func(i int) (views.Node, error) {
-		return c.file(c.features.cell(int64(rows[i]))), nil
+	return names.Series(c.stored.SourceTime(), ".npy", func(i int) (views.Node, error) {
+		return tree.ArrayFile(c.cache, c.features.cell(int64(rows[i])), c.scaled), nil
 	}), nil
 }

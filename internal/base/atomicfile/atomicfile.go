@@ -103,3 +103,16 @@ func claim(temp string, mode fs.FileMode) (*os.File, error) {
 		}
 	}
 }
+
+// SyncDir makes the names in a folder outlast a power failure.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) { // some filesystems cannot sync a folder
+		return err
+	}
+	return nil
+}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -41,7 +42,9 @@ func Hint(typed string, known []string) string {
 }
 
 // IsClose reports whether typed could be a slip for name, rather than another word.
-func IsClose(typed, name string) bool { return 2*distance(fold(typed), fold(name)) <= len(typed) }
+func IsClose(typed, name string) bool {
+	return 2*distance(fold(typed), fold(name)) <= utf8.RuneCountInString(typed)
+}
 
 // shortlistLength is how many names [Name] compares in a few milliseconds.
 const shortlistLength = 1000

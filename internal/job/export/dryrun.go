@@ -43,9 +43,7 @@ func (e *exporter) countFolder(t *Totals, at string, below []tree.Measured, i in
 		case m.IsDir:
 			t.Folders++
 		default:
-			if t.Files, t.Bytes = t.Files+1, t.Bytes+size; e.sums != nil {
-				t.Bytes += listLineSize(at + "/" + m.Path)
-			}
+			t.Files, t.Bytes = t.Files+1, t.Bytes+size+e.linesSize(at+"/"+m.Path)
 		}
 	}
 }
@@ -60,9 +58,7 @@ func (e *exporter) countNPZ(t *Totals, at string, below []tree.Measured, i int) 
 	if members == 0 {
 		return
 	}
-	if t.Files, t.Bytes = t.Files+1, t.Bytes+members+zipEndSize; e.sums != nil {
-		t.Bytes += listLineSize(at + ".npz")
-	}
+	t.Files, t.Bytes = t.Files+1, t.Bytes+members+zipEndSize+e.linesSize(at+".npz")
 }
 
 func countTar(t *Totals, at string, below []tree.Measured, i int) {
@@ -74,7 +70,13 @@ func countTar(t *Totals, at string, below []tree.Measured, i int) {
 	}
 }
 
-func listLineSize(at string) int64 { return int64(len(sumlist.Entry{Path: at}.Line())) }
+// linesSize returns what a file adds to the record and to the list of checksums.
+func (e *exporter) linesSize(at string) int64 {
+	if e.sums == nil {
+		return logLineSize(at)
+	}
+	return logLineSize(at) + int64(len(sumlist.Entry{Path: at}.Line()))
+}
 
 // tarEntrySize returns the bytes that an archive takes for an entry of a calculation.
 func tarEntrySize(at string, m tree.Measured, size int64) int64 {

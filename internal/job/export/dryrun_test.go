@@ -15,6 +15,7 @@ import (
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -104,7 +105,7 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		opts := Options{DryRun: true, Log: quiet, Format: rapid.SampledFrom([]Format{Files, NPZ, Tar}).Draw(t, "format"), Checksums: rapid.Bool().Draw(t, "checksums")}
+		opts := Options{DryRun: true, Log: omission.NewLog(quiet), Format: rapid.SampledFrom([]Format{Files, NPZ, Tar}).Draw(t, "format"), Checksums: rapid.Bool().Draw(t, "checksums")}
 		got, gotErr := Run(p, opts)
 		want, incomplete, err := walkDryRun(p, opts)
 		if err != nil || got != want || incomplete != (gotErr != nil) {

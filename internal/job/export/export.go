@@ -1,19 +1,30 @@
 // Package export writes a tree to disk without FUSE.
+//
+// An export keeps a record of the files that it has written, and follows three rules:
+//
+//   - A file that has the right content is kept.
+//   - Any other is replaced or removed only if export has written it, and it has
+//     not changed since. Otherwise it is in the way, which is an error.
+//   - A set, such as a calculation, keeps no file of another version.
 package export
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"path/filepath"
-	"sync"
+	"io/fs"
+	"os"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/shardfs/shardfs/internal/format/record"
+	"github.com/shardfs/shardfs/internal/job/destination"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/source/local"
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -36,8 +47,12 @@ type Options struct {
 	Format Format
 	// Version is that of the program. Files of another are not taken on trust.
 	Version string
-	// Sources must not be written into.
+	// Shape is of the options that decide which files the tree has.
+	Shape source.Inputs
+	// Sources are the places that must not be written into.
 	Sources []string
+	// Spared are files that the command has read, and that are never replaced.
+	Spared []string
 	// Remote says that some source is slow to answer, and so worth reading ahead of.
 	Remote bool
 	// Partial says that the sources may lack arrays that were not downloaded.
@@ -45,40 +60,48 @@ type Options struct {
 	// Checksums asks for a list of them. One that is in To is kept up in any case.
 	Checksums bool
 	DryRun    bool
-	// Log gets what cannot be read, which the export goes on without.
-	Log *slog.Logger
+	// Log gets each file that cannot be read or is in the way. The export goes on
+	// with the rest, and does not count as finished.
+	Log *omission.Log
 }
 
 // Totals say what an export did, or would do.
 type Totals struct {
 	// Files and Bytes count what was written.
 	Files, Folders, Bytes int64
-	// Kept is how many files were there already.
-	Kept int64
+	// Kept is how many files were there already, and Removed how many were outdated.
+	Kept, Removed int64
 }
 
 type exporter struct {
 	Options
-	files, folders, bytes, kept, failed atomic.Int64
+	files, folders, bytes, kept, removed, failed atomic.Int64
 
-	part       plan.Part
-	sums       *checksums // nil if no list is written
-	shardSizes sync.Map   // *omol.Shard to a function that returns its size
-	// unchecked counts the earlier files that could not be compared with the source.
-	unchecked      atomic.Int64
-	firstUnchecked atomic.Pointer[string]
+	part    plan.Part
+	name    record.Name
+	release source.Inputs
+	sums    *checksums // nil if no list is written
+	log     *logWriter // nil in a dry run and for tar
+	known   *ledger
+	spared  []fs.FileInfo
 }
 
-// ErrIncomplete means that an export has run to its end, but lacks what it could not read.
+// ErrIncomplete means that an export has run to its end, but lacks some files.
 var ErrIncomplete = errors.New("the export is incomplete")
 
 // Run exports the items of a plan.
 func Run(p *plan.Plan, opts Options) (Totals, error) {
-	e := &exporter{Options: opts, part: p.Part}
+	e := &exporter{Options: opts, part: p.Part, release: source.Shape(opts.Version)}
 	if opts.Checksums {
 		e.sums = newChecksums()
 	}
-	err := e.refuseSources(p)
+	e.name = record.Name{Plan: p.Inputs.And(opts.Shape, source.Shape(opts.Format)).Portable(), Part: p.Part.Index, Parts: p.Part.Count}
+	for _, path := range opts.Spared {
+		if info, err := os.Stat(path); err == nil {
+			e.spared = append(e.spared, info)
+		}
+	}
+	err := e.refuseStores(p)
 	if err == nil {
 		bar := progress.New("exporting", int64(p.Len()))
 		if opts.DryRun {
@@ -91,27 +114,24 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 		}
 		bar.Finish()
 	}
-	if first := e.firstUnchecked.Load(); first != nil {
-		e.Log.Warn("kept earlier files that may be from another version of their calculation, since this export cannot compare them; export them again to be sure",
-			"count", e.unchecked.Load(), "example", e.pathOf(*first))
-	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)
 	}
 	if n := e.failed.Load(); err == nil && n > 0 {
-		err = fmt.Errorf("%w: %d of its files or folders could not be read", ErrIncomplete, n)
+		err = fmt.Errorf("%w: %d of its files or folders could not be read, or were in the way", ErrIncomplete, n)
 	}
-	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load()}, err
+	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load(), e.removed.Load()}, err
 }
 
-// A sourceError is a failure to read the tree, as opposed to one to write it.
-type sourceError struct{ error }
+// A fileError costs one file, so the export can go on with the others. It is a
+// failure to read the tree, or a file that is in the way.
+type fileError struct{ error }
 
-func (e sourceError) Unwrap() error { return e.error }
+func (e fileError) Unwrap() error { return e.error }
 
-// skipDamaged logs a sourceError, and returns any other.
-func (e *exporter) skipDamaged(at string, err error) error {
-	if _, ok := errors.AsType[sourceError](err); ok {
+// goOnAfter logs a fileError, and returns any other.
+func (e *exporter) goOnAfter(at string, err error) error {
+	if _, ok := errors.AsType[fileError](err); ok {
 		e.Log.Error("not exported", "path", at, "err", err)
 		e.failed.Add(1)
 		return nil
@@ -119,12 +139,15 @@ func (e *exporter) skipDamaged(at string, err error) error {
 	return err
 }
 
-// copyFile is [tree.Copy] with read errors marked as a sourceError.
+// isWhole reports whether the export has all of its part so far.
+func (e *exporter) isWhole() bool { return e.failed.Load() == 0 && e.Log.Err() == nil }
+
+// copyFile is [tree.Copy] with read errors marked as a fileError.
 func copyFile(w io.Writer, file views.File) error {
 	watched := &watchedWriter{w: w}
 	err := tree.Copy(watched, file)
 	if err != nil && !watched.failed {
-		return sourceError{err}
+		return fileError{err}
 	}
 	return err
 }
@@ -140,26 +163,32 @@ func (w *watchedWriter) Write(data []byte) (int, error) {
 	return n, err
 }
 
-// refuseSources fails if the export would write into a source. That happens
-// also where a source lies inside the destination, at a path of the tree.
-func (e *exporter) refuseSources(p *plan.Plan) error {
+// refuseStores fails if the export would write into a source or another store.
+func (e *exporter) refuseStores(p *plan.Plan) error {
 	if e.Stream != nil || e.To == "" {
 		return nil
 	}
-	targets := []string{e.To}
-	for i := 0; i < len(p.Dirs) && e.Format != Tar; i++ {
-		targets = append(targets, filepath.Join(e.To, p.Dirs[i].Path))
+	guard := destination.NewGuard(e.Sources...)
+	if err := guard.Outside(e.To); err != nil || e.Format == Tar {
+		return err
 	}
-	for _, src := range e.Sources {
-		for _, target := range targets {
-			if local.Contains(src, target) {
-				return fmt.Errorf("%s is inside the source %s, and sources are never written to", target, src)
-			}
-			// Folders beside a shard would become part of its dataset.
-			if parent := filepath.Dir(src); target != e.To && local.Contains(parent, target) && local.Contains(target, parent) {
-				return fmt.Errorf("%s is the folder of the source %s, and sources are never written to", target, src)
-			}
+	for _, tier := range omol.Tiers {
+		if err := guard.Outside(e.pathOf(tier)); err != nil {
+			return err
+		}
+	}
+	for _, dir := range p.Dirs {
+		if err := cmp.Or(guard.Outside(e.pathOf(dir.Path)), destination.NotBesideShards(e.pathOf(dir.Path))); err != nil {
+			return err
+		}
+		if dir.Path == "acts" && !e.hasRecord() && destination.HoldsActivations(e.pathOf(dir.Path)) {
+			return destination.InStore(e.To, e.pathOf(dir.Path))
 		}
 	}
 	return nil
+}
+
+func (e *exporter) hasRecord() bool {
+	_, err := os.Stat(e.pathOf(record.Folder))
+	return err == nil
 }

@@ -1,123 +1,177 @@
 package export
 
 import (
+	"cmp"
 	"errors"
+	"io/fs"
+	"os"
 	"path"
+	"time"
 
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/job/sumlist"
+	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 // exportTree writes the plan into the folder To.
-func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) (err error) {
-	existed, err := e.makeDir("")
+func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
+	e.folders.Add(1)
+	if e.DryRun {
+		e.folders.Add(1) // the record, with its one log
+		e.files.Add(1)
+		e.bytes.Add(emptyLogSize())
+		return e.exportAll(p, bar)
+	}
+	if err := os.MkdirAll(e.To, 0o755); err != nil {
+		return err
+	}
+	dir := e.pathOf(record.Folder)
+	adopted, err := e.prepareLists()
 	if err != nil {
 		return err
 	}
-	if existed && e.sums == nil {
-		if lists, err := sumlist.Find(e.To); err != nil {
-			return err
-		} else if lists != nil && sumlist.IsExport(e.To) {
-			e.sums = newChecksums()
-		}
+	if e.known, err = readLedger(dir, e.name); err != nil {
+		return err
 	}
-	if !e.DryRun && e.part.Count == 1 {
-		release, unswept := e.sweepAfterKill()
-		if release != nil {
-			defer func() { err = errors.Join(err, release()) }()
-		}
-		if unswept != nil {
-			return unswept
-		}
+	if e.log, err = startLog(dir, e.name, adopted); err != nil {
+		return err
 	}
-	if err := e.exportItems(p, bar); err != nil || e.sums == nil {
+	err = e.sweepingAfterKill(func() error { return e.exportAll(p, bar) })
+	isWhole := err == nil && e.isWhole()
+	if err := cmp.Or(err, e.log.end(isWhole)); err != nil || !isWhole {
+		return err
+	}
+	return removeSuperseded(dir, e.name)
+}
+
+func (e *exporter) exportAll(p *plan.Plan, bar *progress.Bar) error {
+	sets, err := e.makeSharedDirs(p)
+	if err != nil {
+		return err
+	}
+	err = p.Each(p.Workers, func(item plan.Item, err error) error {
+		defer bar.Add(1)
+		if err != nil {
+			return e.goOnAfter(item.Path, fileError{err})
+		}
+		return e.exportNode(item, sets[path.Dir(item.Path)])
+	})
+	for i := 0; i < len(p.Dirs) && err == nil; i++ {
+		err = e.setTime(p.Dirs[i].Path, p.Dirs[i].Node.ModTime())
+	}
+	if err != nil || e.sums == nil {
 		return err
 	}
 	return e.saveChecksums()
 }
 
-func (e *exporter) exportItems(p *plan.Plan, bar *progress.Bar) error {
+// makeSharedDirs makes the folders above the items, and returns the set of each.
+// The first part reviews them, since no part plans the files that this concerns.
+func (e *exporter) makeSharedDirs(p *plan.Plan) (map[string]set, error) {
+	sets := make(map[string]set)
+	var (
+		onDisk   []string
+		toReview []plan.Item
+	)
 	for _, dir := range p.Dirs {
-		if err := e.makeCleanDir(dir.Path, e.part.Count > 1); err != nil {
-			return err
+		in, begins := setOf(dir, sets[path.Dir(dir.Path)])
+		existed, err := e.makeDir(dir.Path, os.Stat) // users may link these to another disk
+		if existed && err == nil {
+			_, err = sweep(e.pathOf(dir.Path), e.part.Count > 1)
 		}
-	}
-	err := p.Each(p.Workers, func(item plan.Item, err error) error {
-		defer bar.Add(1)
 		if err != nil {
-			return e.skipDamaged(item.Path, sourceError{err})
+			return nil, err
 		}
-		if calc, ok := item.Node.(calculation); ok {
-			return e.skipDamaged(item.Path, e.exportCalculation(item.Path, calc))
+		if existed && begins && e.part.Index == 0 {
+			toReview = append(toReview, dir)
 		}
-		return e.exportNode(item.Path, item.Node, "")
-	})
-	for i := 0; i < len(p.Dirs) && err == nil; i++ {
-		err = e.setTime(p.Dirs[i].Path, p.Dirs[i].Node.ModTime())
+		sets[dir.Path], onDisk = in, append(onDisk, e.pathOf(dir.Path))
 	}
-	return err
+	if e.DryRun {
+		return sets, nil
+	}
+	err := e.log.alsoWritesTo(onDisk)
+	for i := 0; i < len(toReview) && err == nil; i++ {
+		at, dir := toReview[i].Path, toReview[i].Node.(views.Dir)
+		err = e.review(sets[at], at, dir, tree.Unfiltered(dir))
+	}
+	return sets, err
 }
 
-// makeCleanDir makes a folder, or sweeps the one that is there.
-func (e *exporter) makeCleanDir(at string, shared bool) error {
-	existed, err := e.makeDir(at)
-	if existed && err == nil {
-		_, err = sweep(e.pathOf(at), shared)
+// exportNode writes a file, or a directory with all below it.
+func (e *exporter) exportNode(item plan.Item, outer set) error {
+	if file, ok := item.Node.(views.File); ok {
+		return e.goOnAfter(item.Path, e.place(item.Path, fileProduct(file, outer)))
 	}
-	return err
-}
-
-func (e *exporter) exportCalculation(at string, calc calculation) error {
-	origin := e.originOf(calc)
-	if e.Format == NPZ {
-		return e.exportNPZ(at+".npz", origin, calc)
+	at, dir := item.Path, item.Node.(views.Dir)
+	in, begins := setOf(item, outer)
+	if item.Record && e.Format == NPZ {
+		return e.goOnAfter(at, e.exportNPZ(at+".npz", dir, in))
 	}
-	existed, err := e.makeDir(at)
-	if existed && err == nil {
-		err = e.reviewEarlier(at, origin, calc)
+	existed, err := e.makeDir(at, os.Lstat)
+	if existed && err == nil && !in.isCalculation { // whose review does that
+		_, err = sweep(e.pathOf(at), false)
+	}
+	if existed && err == nil && begins {
+		err = e.review(in, at, dir, tree.Unfiltered(dir))
 	}
 	if err != nil {
-		return err
+		return e.goOnAfter(at, err)
 	}
-	return e.fill(at, calc, origin)
-}
-
-// exportNode writes a file, or a directory with all below it. The origin is that
-// of the calculation that it is part of, if any.
-func (e *exporter) exportNode(at string, node views.Node, origin string) (err error) {
-	if file, ok := node.(views.File); ok {
-		return e.skipDamaged(at, e.place(at, fileProduct(file, origin)))
-	}
-	if origin != "" { // reviewEarlier has swept it
-		_, err = e.makeDir(at)
-	} else {
-		err = e.makeCleanDir(at, false)
-	}
-	if err != nil {
-		return err
-	}
-	return e.fill(at, node.(views.Dir), origin)
+	return e.fill(at, dir, in)
 }
 
 // fill writes all that is in dir into its folder.
-func (e *exporter) fill(at string, dir views.Dir, origin string) error {
+func (e *exporter) fill(at string, dir views.Dir, in set) error {
 	entries, err := tree.Entries(dir)
 	if err != nil {
-		return e.skipDamaged(at, sourceError{err})
+		return e.goOnAfter(at, fileError{err})
 	}
+	_, isRecord := dir.(interface{ Calc() omol.Calc })
 	for i, entry := range entries {
-		child, err := dir.Child(i)
+		item := plan.Item{Path: path.Join(at, entry.Name)}
+		item.Node, err = dir.Child(i)
 		if err != nil {
-			err = e.skipDamaged(path.Join(at, entry.Name), sourceError{err})
+			err = e.goOnAfter(item.Path, fileError{err})
 		} else {
-			err = e.exportNode(path.Join(at, entry.Name), child, origin)
+			// A tier with very many datasets is not planned down to its calculations.
+			_, isCalculation := item.Node.(interface{ Calc() omol.Calc })
+			item.Record = isCalculation && !isRecord
+			err = e.exportNode(item, in)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return e.setTime(at, dir.ModTime())
+}
+
+// makeDir takes what is there for a folder if stat says so.
+func (e *exporter) makeDir(at string, stat func(string) (fs.FileInfo, error)) (existed bool, err error) {
+	e.folders.Add(1)
+	if e.DryRun {
+		return false, nil
+	}
+	if err := os.Mkdir(e.pathOf(at), 0o755); !errors.Is(err, fs.ErrExist) {
+		return false, err
+	}
+	info, err := stat(e.pathOf(at))
+	if err == nil && !info.IsDir() {
+		err = e.inTheWay(at)
+	}
+	return true, err
+}
+
+func (e *exporter) setTime(at string, modTime time.Time) error {
+	if e.DryRun {
+		return nil
+	}
+	err := os.Chtimes(e.pathOf(at), time.Time{}, modTime)
+	if errors.Is(err, fs.ErrPermission) { // a shared folder that someone else made
+		return nil
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package export
 import (
 	"archive/zip"
 	"io"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -14,6 +15,8 @@ import (
 const (
 	zipMemberOverhead = 30 + 46 + 2*9 + 16
 	zipEndSize        = 22
+	// zip64Size is the size from which an archive may have more than those.
+	zip64Size = 1<<32 - 1
 )
 
 func zipMemberSize(name string, size int64) int64 {
@@ -26,26 +29,37 @@ type member struct {
 }
 
 // exportNPZ writes a calculation as np.savez would: an uncompressed zip archive.
-func (e *exporter) exportNPZ(at, origin string, calc calculation) error {
+func (e *exporter) exportNPZ(at string, calc views.Dir, in set) error {
 	var members []member
-	archive := product{size: zipEndSize, origin: origin}
+	archive := product{size: zipEndSize, set: in}
 	err := tree.Walk("", calc, func(name string, node views.Node, err error) error {
 		if file, ok := node.(views.File); ok {
 			members = append(members, member{name, file})
-			archive.recipe += name + "\n"
 			archive.size += zipMemberSize(name, file.Size())
-			archive.modTime = source.Newest(archive.modTime, file.ModTime())
+			archive.inputs = archive.inputs.And(fileProduct(file, in).inputs)
 		}
 		return err
 	})
-	if err != nil {
-		return sourceError{err}
+	switch {
+	case err != nil:
+		return fileError{err}
+	case len(members) > 0:
+		archive.inputs = archive.inputs.And(namesOf(members))
+		archive.write = func(w io.Writer) error { return writeZip(w, members) }
+		return e.place(at, archive)
+	case e.DryRun:
+		return nil
 	}
-	if len(members) == 0 {
-		return e.reviewArchive(at, origin, calc)
+	return e.reviewFile(in, at, func() (product, error) { return product{}, nil })
+}
+
+// namesOf makes an archive depend on which files --only and --with put into it.
+func namesOf(members []member) source.Inputs {
+	var names strings.Builder
+	for _, m := range members {
+		names.WriteString(m.name + "\n")
 	}
-	archive.write = func(w io.Writer) error { return writeZip(w, members) }
-	return e.place(at, archive)
+	return source.Shape(names.String())
 }
 
 func writeZip(to io.Writer, members []member) error {

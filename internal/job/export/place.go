@@ -2,9 +2,12 @@ package export
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -13,50 +16,89 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 // A product is a file to put in place.
 type product struct {
-	size    int64 // may be an estimate
-	modTime time.Time
-	// origin is that of its calculation, and recipe what else its content depends
-	// on. Without an origin, only the content can show that a file is current.
-	origin, recipe string
-	write          func(io.Writer) error
+	size   int64 // may be an estimate
+	inputs source.Inputs
+	set    set
+	write  func(io.Writer) error
 }
 
-func fileProduct(file views.File, origin string) product {
-	return product{size: file.Size(), modTime: file.ModTime(), origin: origin, write: func(w io.Writer) error { return copyFile(w, file) }}
-}
-
-// summing returns p with a write that also sets sum.
-func (p product) summing(sum *sumlist.Sum) product {
-	write := p.write
-	p.write = func(w io.Writer) error {
-		hash := sha256.New()
-		err := write(io.MultiWriter(w, hash))
-		hash.Sum(sum[:0])
-		return err
+func fileProduct(file views.File, in set) product {
+	p := product{size: file.Size(), set: in, write: func(w io.Writer) error { return copyFile(w, file) }}
+	if made, ok := file.(tree.Made); ok {
+		p.inputs = made.Inputs()
+	} else {
+		p.inputs = source.TimeOnly(file.ModTime()).Unsure()
 	}
 	return p
+}
+
+// digestOf also covers the release, which may have mended a fault.
+func (e *exporter) digestOf(p product) source.Digest { return p.inputs.And(e.release).Exact() }
+
+// A tally sums up what is written to it.
+type tally struct {
+	crc hash.Hash32
+	sha hash.Hash // nil without checksums
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// tallied returns p with a write that starts t anew, and feeds it.
+func (e *exporter) tallied(p product, t *tally) product {
+	write := p.write
+	p.write = func(w io.Writer) error {
+		*t = tally{crc: crc32.New(castagnoli)}
+		if e.sums == nil {
+			return write(io.MultiWriter(w, t.crc))
+		}
+		t.sha = sha256.New()
+		return write(io.MultiWriter(w, t.crc, t.sha))
+	}
+	return p
+}
+
+func (t *tally) sum() *sumlist.Sum {
+	if t.sha == nil {
+		return nil
+	}
+	return (*sumlist.Sum)(t.sha.Sum(nil))
 }
 
 // pathOf returns where a path of the tree is on disk.
 func (e *exporter) pathOf(at string) string { return filepath.Join(e.To, at) }
 
+// errRaced means that someone else has put a file in place meanwhile.
+var errRaced = errors.New("changed while it was being exported")
+
 // place makes the file at a path of the tree hold p.
-func (e *exporter) place(at string, p product) error {
-	var sum sumlist.Sum
-	if e.sums != nil {
-		p = p.summing(&sum)
+func (e *exporter) place(at string, p product) (err error) {
+	var t tally
+	kept := false
+	if e.DryRun {
+		e.bytes.Add(logLineSize(at))
+		e.sums.note(at, new(sumlist.Sum))
+	} else {
+		p = e.tallied(p, &t)
+		kept, err = e.keepOrWrite(at, p, &t)
+		// On another node, an export may also take the temporary file for an abandoned one.
+		if _, ofFile := errors.AsType[fileError](err); errors.Is(err, errRaced) || !ofFile && errors.Is(err, fs.ErrNotExist) {
+			kept, err = e.keepOrWrite(at, p, &t)
+		}
+		if err != nil {
+			return err
+		}
+		e.sums.note(at, t.sum())
 	}
-	kept, err := e.keepOrWrite(at, p)
-	if err != nil {
-		return err
-	}
-	if e.sums.note(at, &sum); kept {
+	if kept {
 		e.kept.Add(1)
 	} else {
 		e.files.Add(1)
@@ -65,64 +107,119 @@ func (e *exporter) place(at string, p product) error {
 	return nil
 }
 
-func (e *exporter) keepOrWrite(at string, p product) (kept bool, err error) {
-	if e.DryRun {
-		return false, nil
+func (e *exporter) keepOrWrite(at string, p product, t *tally) (kept bool, err error) {
+	onDisk, err := os.Lstat(e.pathOf(at))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, e.write(at, p, t, nil)
 	}
-	path := e.pathOf(at)
-	onDisk, err := os.Lstat(path)
-	if err == nil && onDisk.Mode().IsRegular() {
-		// A checksum has to come from the source, so then a stamp saves nothing.
-		if s, ok := readStamp(path); ok && p.origin != "" && e.sums == nil && s == e.stamp(at, p, onDisk) {
-			return true, nil
-		}
-		if onDisk.Size() == p.size && compareFile(path, p) == nil {
-			return true, e.finish(path, at, p)
-		}
+	if err != nil {
+		return false, err
 	}
-	opts := atomicfile.Options{Mode: 0o644, Finish: func(temp string) error { return e.finish(temp, at, p) }}
-	err = atomicfile.Write(path, opts, p.write)
-	_, damaged := errors.AsType[sourceError](err)
-	switch {
-	case damaged && onDisk != nil:
-		err = fmt.Errorf("%w; the file from an earlier export is kept, and may be out of date", err)
-	case !damaged && errors.Is(err, fs.ErrNotExist):
-		// An export on another node took the temporary file for an abandoned one.
-		err = atomicfile.Write(path, opts, p.write)
+	if !onDisk.Mode().IsRegular() {
+		return false, e.inTheWay(at)
 	}
-	return false, err
+	if kept, err := e.keep(at, p, t, onDisk); kept || err != nil {
+		return kept, err
+	}
+	if ours, err := e.isOurs(at, onDisk, p.earlierTime()); !ours || err != nil {
+		return false, cmp.Or(err, e.inTheWay(at))
+	}
+	return false, e.write(at, p, t, onDisk)
 }
 
-// finish gives a complete file its time and stamp.
-func (e *exporter) finish(path, at string, p product) error {
-	if err := os.Chtimes(path, time.Time{}, p.modTime); err != nil || p.origin == "" {
+// keep reports whether a file has the content of p, and if so sees to its record.
+// It reads neither where the record vouches for the file.
+func (e *exporter) keep(at string, p product, t *tally, onDisk fs.FileInfo) (bool, error) {
+	want := e.describe(p, onDisk, 0)
+	vouches := func(f fact) bool { return f.describes(onDisk) && f.Inputs == want.Inputs }
+	isLogged := slices.ContainsFunc(e.known.own.about(at), func(f fact) bool { return vouches(f) && f.Version == want.Version })
+	if e.sums == nil { // a checksum has to come from the source
+		if isLogged {
+			return true, nil
+		}
+		known, err := e.known.about(at)
+		if err != nil {
+			return false, err
+		}
+		if i := slices.IndexFunc(known, vouches); i >= 0 {
+			return true, e.logKept(at, p, known[i].CRC, onDisk)
+		}
+	}
+	switch err := compareFile(e.pathOf(at), onDisk, p); {
+	case errors.Is(err, errDiffers):
+		return false, nil
+	case err != nil || isLogged:
+		return err == nil, err
+	}
+	return true, e.logKept(at, p, t.crc.Sum32(), onDisk)
+}
+
+func (e *exporter) describe(p product, onDisk fs.FileInfo, crc uint32) record.File {
+	return record.File{
+		Size: onDisk.Size(), Modified: onDisk.ModTime().Unix(), Inode: inodeOf(onDisk),
+		Inputs: e.digestOf(p), Version: p.set.version, Set: p.set.id, CRC: crc,
+	}
+}
+
+func (e *exporter) logKept(at string, p product, crc uint32, onDisk fs.FileInfo) (err error) {
+	if onDisk.ModTime().Unix() != p.inputs.ModTime().Unix() {
+		if onDisk, err = setFileTime(e.pathOf(at), p.inputs.ModTime()); err != nil {
+			return err
+		}
+	}
+	if err := e.log.add(record.Line{Kind: record.Wrote, Path: at, File: e.describe(p, onDisk, crc)}); err != nil {
+		return err
+	}
+	return e.log.placed(onDisk)
+}
+
+func setFileTime(path string, modTime time.Time) (fs.FileInfo, error) {
+	if err := os.Chtimes(path, time.Time{}, modTime); err != nil {
+		return nil, err
+	}
+	return os.Lstat(path)
+}
+
+// write puts p in the place of the file that was there before, which may be nil.
+func (e *exporter) write(at string, p product, t *tally, before fs.FileInfo) error {
+	path := e.pathOf(at)
+	err := atomicfile.Write(path, atomicfile.Options{Mode: 0o644, Finish: func(temp string) error {
+		written, err := setFileTime(temp, p.inputs.ModTime())
+		if err != nil {
+			return err
+		}
+		if now, _ := os.Lstat(path); (now == nil) != (before == nil) || now != nil && changeTime(now) != changeTime(before) {
+			return fmt.Errorf("%s: %w", path, errRaced)
+		}
+		return e.log.add(record.Line{Kind: record.Wrote, Path: at, File: e.describe(p, written, t.crc.Sum32())})
+	}}, p.write)
+	if err != nil {
 		return err
 	}
 	onDisk, err := os.Lstat(path)
-	if err == nil {
-		e.stamp(at, p, onDisk).write(path)
+	if err != nil {
+		return err
 	}
-	return err
+	return e.log.placed(onDisk)
 }
 
 var errDiffers = errors.New("content differs")
 
 // compareFile returns nil if the file at path has exactly the content of p,
 // errDiffers if it has not, and any other error if that cannot be told.
-func compareFile(path string, p product) error {
+func compareFile(path string, onDisk fs.FileInfo, p product) error {
+	if p.size != onDisk.Size() && p.size < zip64Size {
+		return errDiffers
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return compareContent(file, p)
-}
-
-func compareContent(content io.Reader, p product) error {
-	if err := p.write(&comparer{want: content}); err != nil {
+	if err := p.write(&comparer{want: file}); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(content, make([]byte, 1)); !errors.Is(err, io.EOF) {
+	if _, err := io.ReadFull(file, make([]byte, 1)); !errors.Is(err, io.EOF) {
 		return errDiffers
 	}
 	return nil
@@ -144,23 +241,4 @@ func (c *comparer) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return len(data), nil
-}
-
-func (e *exporter) makeDir(at string) (existed bool, err error) {
-	e.folders.Add(1)
-	if e.DryRun || os.Mkdir(e.pathOf(at), 0o755) == nil {
-		return false, nil
-	}
-	return true, os.MkdirAll(e.pathOf(at), 0o755)
-}
-
-func (e *exporter) setTime(at string, modTime time.Time) error {
-	if e.DryRun {
-		return nil
-	}
-	err := os.Chtimes(e.pathOf(at), time.Time{}, modTime)
-	if errors.Is(err, fs.ErrPermission) { // a shared folder that someone else made
-		return nil
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -37,12 +38,16 @@ func sweep(dir string, shared bool) (swept bool, err error) {
 	return swept, nil
 }
 
-// sweepAfterKill clears the temporary files of a killed export from all of the
-// destination, since that export may have had another selection. The mark that
+// sweepingAfterKill first clears the temporary files of a killed export from all of
+// the destination, since that export may have had another selection. The mark that
 // each export keeps there while it runs spares this walk when none was killed.
-func (e *exporter) sweepAfterKill() (release func() error, err error) {
-	if release, err = atomicfile.Mark(e.To); err != nil {
-		return nil, err
+func (e *exporter) sweepingAfterKill(export func() error) error {
+	if e.part.Count > 1 {
+		return export()
+	}
+	release, err := atomicfile.Mark(e.To)
+	if err != nil {
+		return err
 	}
 	killed, err := sweep(e.To, false)
 	if err == nil && killed {
@@ -53,5 +58,8 @@ func (e *exporter) sweepAfterKill() (release func() error, err error) {
 			return err
 		})
 	}
-	return release, err
+	if err == nil {
+		err = export()
+	}
+	return errors.Join(err, release())
 }

@@ -9,7 +9,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
@@ -35,6 +39,8 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 		return write(e.Stream)
 	case err == nil && !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file; a tar archive goes --to FILE, or --to - for standard output", e.To)
+	case err == nil:
+		return e.keepArchive(info, write)
 	}
 	if err := os.MkdirAll(filepath.Dir(e.To), 0o755); err != nil {
 		return err
@@ -42,26 +48,56 @@ func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
 	if _, err := sweep(filepath.Dir(e.To), true); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	// The tasks of a job array are easily given one name for all their archives.
-	mine := stamp{Sources: digest(e.Sources), Origin: digest(p.Part.Index), Recipe: digest(p.Part.Count), Version: stampVersion}
-	stamped := atomicfile.Options{Mode: 0o644, Finish: func(temp string) error { mine.write(temp); return nil }}
-	return atomicfile.Write(e.To, stamped, func(w io.Writer) error {
-		if s, ok := readStamp(e.To); ok && s.Sources == mine.Sources && s.Recipe == mine.Recipe && s.Origin != mine.Origin {
-			return fmt.Errorf("%s holds another part than %v; give each part a file of its own", e.To, p.Part)
-		}
-		return write(w)
-	})
+	err := atomicfile.Write(e.To, atomicfile.Options{Mode: 0o644, Sync: true, KeepExisting: true}, write)
+	if errors.Is(err, fs.ErrExist) { // the tasks of a job array are easily given one name
+		return e.archiveInTheWay()
+	}
+	return err
+}
+
+// keepArchive succeeds if the archive that is there is the one that write writes.
+// It has no record beside it, so nothing else can show that it may be replaced.
+func (e *exporter) keepArchive(onDisk fs.FileInfo, write func(io.Writer) error) error {
+	err := compareFile(e.To, onDisk, product{size: onDisk.Size(), write: write})
+	if errors.Is(err, errDiffers) {
+		return e.archiveInTheWay()
+	}
+	e.files.Store(0)
+	e.bytes.Store(0)
+	e.kept.Store(1)
+	return err
+}
+
+func (e *exporter) archiveInTheWay() error {
+	return fmt.Errorf("%s is in the way: it has other content, and an archive is never replaced. Remove it, and give each part a file of its own", e.To)
+}
+
+// compressors are by the suffix of an archive's name, in lower case.
+var compressors = map[string]func(io.Writer) (io.WriteCloser, error){".gz": newGzip, ".tgz": newGzip, ".zst": newZstd, ".tzst": newZstd}
+
+func newGzip(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil }
+func newZstd(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w) }
+
+var unwritten = strings.Fields(".xz .txz .bz2 .bz .tbz .tbz2 .tb2 .lz .tlz .lzma .lzo .lz4 .z .taz .br .sz .zstd .gzip .bzip2 .zip .7z .rar .sqfs .squashfs")
+
+// CheckName refuses a destination whose suffix promises what the format is not.
+func CheckName(to string, format Format) error {
+	suffix := strings.ToLower(filepath.Ext(to))
+	switch info, err := os.Stat(to); {
+	case err == nil && info.IsDir():
+	case slices.Contains(unwritten, suffix):
+		return fmt.Errorf("export cannot write %s; it writes .tar, .tar.gz and .tar.zst, or with --format tar --to - into a pipe", suffix)
+	case format != Tar && (suffix == ".tar" || compressors[suffix] != nil):
+		return fmt.Errorf("%s would be a folder; add --format tar", to)
+	}
+	return nil
 }
 
 // compressor returns what compresses an archive as its name asks. A dry run
 // reads no content, so it cannot tell how well that compresses.
 func (e *exporter) compressor(w io.Writer) (io.WriteCloser, error) {
-	switch extension := filepath.Ext(e.To); {
-	case e.DryRun:
-	case extension == ".gz", extension == ".tgz":
-		return gzip.NewWriter(w), nil
-	case extension == ".zst", extension == ".tzst":
-		return zstd.NewWriter(w)
+	if compress := compressors[strings.ToLower(filepath.Ext(e.To))]; compress != nil && !e.DryRun {
+		return compress(w)
 	}
 	return nopCloser{w}, nil
 }
@@ -91,11 +127,6 @@ type tarWriter struct {
 }
 
 func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
-	for _, dir := range p.Dirs {
-		if err := t.add(dir.Path, dir.Node, nil); err != nil {
-			return err
-		}
-	}
 	add := func(item plan.Item, err error) error {
 		defer bar.Add(1)
 		if err != nil {
@@ -109,16 +140,37 @@ func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 	} else {
 		err = p.Each(1, add)
 	}
+	// GNU tar sets a folder's time as soon as an entry outside it follows, so the
+	// folders that are left and entered again come after all that is in them.
+	for i := 0; i < len(p.Dirs) && err == nil; i++ {
+		err = t.add(p.Dirs[i].Path, p.Dirs[i].Node, nil)
+	}
+	if err == nil && (t.part.Count > 1 || !t.isWhole()) {
+		err = t.addRecord()
+	}
 	if err == nil && t.sums != nil {
 		var list bytes.Buffer
 		if err = writeList(&list, t.sums.byPath); err == nil {
-			err = t.add(sumlist.Name(t.part), tree.BytesFile(list.Bytes(), t.newest), nil)
+			err = t.add(sumlist.Name(t.part), tree.BytesFile(list.Bytes(), source.TimeOnly(t.newest)), nil)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	return t.Close()
+}
+
+// addRecord tells the folder that the archive is unpacked in what else it needs.
+func (t *tarWriter) addRecord() error {
+	text := record.Line{Kind: record.Start}.Append([]byte(record.Header))
+	if t.isWhole() {
+		text = record.Line{Kind: record.Done}.Append(text)
+	}
+	if err := t.WriteHeader(tarHeader(path.Join(record.Folder, t.name.String()), false, int64(len(text)), t.newest)); err != nil {
+		return err
+	}
+	_, err := t.Write(text)
+	return err
 }
 
 // fetch reads the start of an item, so that the caches have it when its turn comes.
@@ -138,7 +190,7 @@ func (t *tarWriter) fetch(item plan.Item) {
 // add is a [tree.WalkFunc].
 func (t *tarWriter) add(at string, node views.Node, err error) error {
 	if err != nil {
-		return t.skipDamaged(at, sourceError{err})
+		return t.goOnAfter(at, fileError{err})
 	}
 	t.newest = source.Newest(t.newest, node.ModTime())
 	file, isFile := node.(views.File)
@@ -148,18 +200,15 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 	if err := t.WriteHeader(tarHeader(at, false, file.Size(), node.ModTime())); err != nil {
 		return err
 	}
-	content := fileProduct(file, "")
-	if t.sums != nil {
-		sum := new(sumlist.Sum)
-		content = content.summing(sum)
-		t.sums.note(at, sum)
-	}
 	if t.DryRun {
+		t.sums.note(at, new(sumlist.Sum))
 		return writeZeros(t, file.Size())
 	}
-	if err := content.write(t); err != nil {
+	var sums tally
+	if err := t.tallied(fileProduct(file, set{}), &sums).write(t); err != nil {
 		return fmt.Errorf("%s: %w", at, err)
 	}
+	t.sums.note(at, sums.sum())
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A Dataset is calculations to pack into one folder.
@@ -40,8 +42,22 @@ type Calculation struct {
 	// Read fills dst from the calculation's rows of one of those arrays,
 	// starting at the flat index first within them.
 	Read func(array int, dst []byte, first int64) error
-	// Version changes when the source's data does, and not when the source moves.
+	// Version goes into the id of its shard, and so must stay as it is in every
+	// release. It changes when the source is written again, and not when it moves.
 	Version string
+	// Inputs are all source files behind it.
+	Inputs source.Inputs
+	// Computed are files that the source has, and that a store computes rather than
+	// holds. A shard is published only if it gives the same.
+	Computed []ComputedFile
+}
+
+// A ComputedFile is one of [Calculation.Computed].
+type ComputedFile struct {
+	Path     string // in the calculation
+	Location string // for messages
+	// Read hands over the content.
+	Read func(use func(content *io.SectionReader) error) error
 }
 
 // size returns the bytes of the calculation's arrays before compression.

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,9 +13,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/checksum"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
@@ -27,20 +30,34 @@ const plainPiece = 32 << 10
 // A folder is being filled under a temporary name. Its files may be written
 // concurrently.
 type folder struct {
-	path    string
-	written atomic.Int64 // bytes
+	// path is empty if only the checksums are wanted, and nothing is written.
+	path string
+	// modTime, unless it is zero, is given to the folder when it is complete.
+	modTime     time.Time
+	descriptors chan struct{}
+	written     atomic.Int64 // bytes
 
 	mu        sync.Mutex // guards what follows
 	checksums checksum.List
 	dirs      map[string]bool // those made so far, by path within the folder
 }
 
+func newFolder(path string, descriptors chan struct{}) *folder {
+	return &folder{path: path, descriptors: descriptors, checksums: make(checksum.List), dirs: map[string]bool{".": true}}
+}
+
+// takeDescriptor waits until another file may be opened.
+func (f *folder) takeDescriptor() (release func()) {
+	f.descriptors <- struct{}{}
+	return func() { <-f.descriptors }
+}
+
 var errTaken = errors.New("another folder has taken the place")
 
 // build makes a folder appear at path whole and synced, or not at all. Until
 // then its path is prefix and a random suffix.
-func build(path, prefix string, fill func(*folder) error) (written int64, err error) {
-	f := &folder{path: prefix + rand.Text(), checksums: make(checksum.List), dirs: map[string]bool{".": true}}
+func build(path, prefix string, descriptors chan struct{}, fill func(*folder) error) (written int64, err error) {
+	f := newFolder(prefix+rand.Text(), descriptors)
 	if err := os.Mkdir(f.path, 0o777); err != nil {
 		return 0, err
 	}
@@ -59,7 +76,14 @@ func (f *folder) publish(path string) error {
 	for dir := range f.dirs {
 		dirs = append(dirs, filepath.Join(f.path, dir))
 	}
-	if err := parallel.For(len(dirs), parallel.IO, func(i int) error { return syncDir(dirs[i]) }); err != nil {
+	if err := os.Chtimes(f.path, time.Time{}, f.modTime); err != nil {
+		return err
+	}
+	err := parallel.For(len(dirs), parallel.IO, func(i int) error {
+		defer f.takeDescriptor()()
+		return atomicfile.SyncDir(dirs[i])
+	})
+	if err != nil {
 		return err
 	}
 	// Unlike os.Rename, the system call may replace an empty folder.
@@ -68,7 +92,7 @@ func (f *folder) publish(path string) error {
 	} else if err != nil {
 		return &fs.PathError{Op: "rename to", Path: path, Err: err}
 	}
-	return syncDir(filepath.Dir(path))
+	return atomicfile.SyncDir(filepath.Dir(path))
 }
 
 // discard removes a folder that build did not finish. A pack that is still
@@ -106,23 +130,15 @@ func (f *folder) writeFile(name string, content []byte) error {
 
 // create writes and syncs a file, and notes its checksums.
 func (f *folder) create(name string, write func(zarrwrite.Output) error) error {
-	if err := f.makeDir(path.Dir(name)); err != nil {
-		return err
-	}
-	file, err := os.Create(filepath.Join(f.path, name))
-	if err != nil {
-		return err
-	}
 	table := &checksum.Table{}
-	err = write(func(data []byte, cuts []int) error {
-		addPieces(table, data, cuts)
-		_, err := file.Write(data)
-		return err
+	err := f.withFile(name, func(file io.Writer) error {
+		return write(func(data []byte, cuts []int) error {
+			addPieces(table, data, cuts)
+			_, err := file.Write(data)
+			return err
+		})
 	})
-	if err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err != nil {
 		return err
 	}
 	f.written.Add(table.Size())
@@ -130,6 +146,24 @@ func (f *folder) create(name string, write func(zarrwrite.Output) error) error {
 	defer f.mu.Unlock()
 	f.checksums[name] = table
 	return nil
+}
+
+func (f *folder) withFile(name string, write func(io.Writer) error) error {
+	if f.path == "" {
+		return write(io.Discard)
+	}
+	if err := f.makeDir(path.Dir(name)); err != nil {
+		return err
+	}
+	defer f.takeDescriptor()()
+	file, err := os.Create(filepath.Join(f.path, name))
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
 }
 
 func addPieces(table *checksum.Table, data []byte, cuts []int) {
@@ -158,17 +192,5 @@ func makeDirs(path string) error {
 	if err := os.MkdirAll(path, 0o777); err != nil { // another part may be making it too
 		return err
 	}
-	return syncDir(filepath.Dir(path))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) { // some filesystems cannot sync a folder
-		return err
-	}
-	return nil
+	return atomicfile.SyncDir(filepath.Dir(path))
 }

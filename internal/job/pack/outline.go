@@ -29,6 +29,9 @@ func WriteOutline(datasets []*Dataset, to, tier string) (*Outline, error) {
 					c.Rows[k] = 0
 				}
 			}
+			if err == nil {
+				c.Computed = nil
+			}
 			return c, err
 		}
 		reduced, o.originals[d.Path] = append(reduced, &outline), d

@@ -6,11 +6,15 @@
 package pack
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
@@ -32,9 +36,11 @@ type Options struct {
 	Part      plan.Part
 	DryRun    bool
 	// Remote says that some source is slow to answer, so that many reads go out at once.
-	Remote     bool
+	Remote bool
+	// Sources are the places that must not be written into.
+	Sources    []string
 	Provenance manifest.Provenance
-	// Log gets the shards whose source is damaged, which pack goes on without.
+	// Log gets the shards whose source is damaged. pack then writes the others.
 	Log *omission.Log
 }
 
@@ -52,7 +58,7 @@ type Totals struct {
 
 type packer struct {
 	Options
-	to                    *destination
+	to                    *target
 	encoder               *zarrwrite.Encoder
 	readsPerChunk         int
 	bar                   *progress.Bar
@@ -62,7 +68,7 @@ type packer struct {
 // Run packs the datasets.
 func Run(datasets []*Dataset, opts Options) (Totals, error) {
 	if opts.To != "" { // planning may take minutes, and this needs no plan
-		if err := newDestination(opts).refuseOthers(); err != nil {
+		if err := newTarget(opts).refuseOthers(opts.Sources); err != nil {
 			return Totals{}, err
 		}
 	}
@@ -77,7 +83,7 @@ func Run(datasets []*Dataset, opts Options) (Totals, error) {
 }
 
 func run(shards []*shard, opts Options) (totals Totals, err error) {
-	p := &packer{Options: opts, to: newDestination(opts)}
+	p := &packer{Options: opts, to: newTarget(opts)}
 	for _, s := range shards {
 		p.to.manifest.Shards = append(p.to.manifest.Shards, s.Shard)
 	}
@@ -120,27 +126,70 @@ func (p *packer) writeAll(shards []*shard) error {
 	return parallel.For(len(shards), 2, func(i int) error { return p.place(shards[i]) })
 }
 
-// place makes sure that a shard is in the store.
+// place makes sure that a shard is in the store, as its sources are now.
 func (p *packer) place(s *shard) error {
-	if there, err := p.to.has(s); err != nil {
-		return err
-	} else if there {
-		p.kept.Add(1)
-		p.bar.Add(s.size)
-		return nil
+	kept, err := p.keep(s)
+	if !kept && err == nil {
+		var written int64
+		written, err = p.to.build(s.Path, func(f *folder) error { return p.writeAndCheck(s, f) })
+		p.written.Add(written)
 	}
-	written, err := p.to.build(s.Path, func(f *folder) error { return p.write(s, f) })
-	p.written.Add(written)
 	switch _, damaged := errors.AsType[sourceError](err); {
-	case damaged && !source.IsTemporary(err): // the manifest shows that the store lacks it
+	case damaged && !source.IsTemporary(err):
 		p.failed.Add(1)
 		p.Log.Fail("cannot write the shard "+s.Path, err)
 		return nil
-	case errors.Is(err, errTaken): // by another pack with the same plan
+	case kept && err == nil, errors.Is(err, errTaken): // by another pack with the same plan
 		p.kept.Add(1)
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s was removed while it was being written, perhaps by another pack of the same part: %w", p.to.path(s.Path), err)
 	}
 	return err
+}
+
+// keep reports whether a shard is in place and current. It removes one that is not.
+//
+// The time of a shard's folder stands for the exact inputs that it was made from.
+// If those may have changed, as when a chunk was repaired or the source was copied,
+// the shard is encoded again and its checksums are compared.
+func (p *packer) keep(s *shard) (bool, error) {
+	if there, err := p.to.has(s); !there || err != nil {
+		return false, err
+	}
+	dir := p.to.path(s.Path)
+	info, err := os.Stat(dir)
+	if err != nil {
+		return false, err
+	}
+	if info.ModTime().Unix() == s.stamp().Unix() {
+		p.bar.Add(s.size)
+		return true, nil
+	}
+	again := newFolder("", nil)
+	calcs, err := p.write(s, again)
+	if err != nil {
+		return false, err
+	}
+	stored, err := os.ReadFile(filepath.Join(dir, manifest.ChecksumsName))
+	if err != nil {
+		return false, err
+	}
+	delete(again.checksums, manifest.ChecksumsName)
+	if !bytes.Equal(stored, again.checksums.Bytes()) {
+		return false, p.to.withdraw(s)
+	}
+	if err := p.checkComputed(dir, calcs); err != nil {
+		return false, err
+	}
+	_ = os.Chtimes(dir, time.Time{}, again.modTime) // without that, the next run compares again
+	return true, nil
+}
+
+func (p *packer) writeAndCheck(s *shard, to *folder) error {
+	calcs, err := p.write(s, to)
+	if err != nil {
+		return err
+	}
+	return p.checkComputed(to.path, calcs)
 }

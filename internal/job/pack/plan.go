@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -42,6 +43,7 @@ type shard struct {
 	members         []int    // positions in the dataset
 	digests         []uint64 // of the members
 	size, labelSize int64
+	inputs          source.Inputs
 }
 
 // A summary is what planning keeps of a calculation.
@@ -50,6 +52,7 @@ type summary struct {
 	template        *Template
 	size, labelSize int64
 	digest          uint64
+	inputs          source.Inputs
 }
 
 // planShards cuts the datasets into shards. The cuts depend only on the
@@ -69,7 +72,7 @@ func planShards(datasets []*Dataset, shardSize int64, log *slog.Logger) ([]*shar
 		summaries := make([]summary, d.Len)
 		var renamed sync.Once
 		err := openEach(d.Len, d.Open, func(i int, c *Calculation) {
-			summaries[i] = summary{i, c.Template, c.size(), c.labelSize(), c.digest()}
+			summaries[i] = summary{i, c.Template, c.size(), c.labelSize(), c.digest(), c.Inputs}
 			if !c.keepsName() {
 				renamed.Do(func() {
 					log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.Name)
@@ -96,6 +99,9 @@ func checkPaths(datasets []*Dataset) error {
 			return fmt.Errorf("%s and %s overlap: both hold the dataset %q", other.Source, d.Source, d.Path)
 		}
 		byPath[d.Path] = d
+		if !utf8.ValidString(d.Path) {
+			return fmt.Errorf("%s: the name of the dataset %q is not UTF-8, which a manifest needs; rename it", d.Source, d.Path)
+		}
 		for name := range strings.SplitSeq(d.Path, "/") {
 			if source.IsLitter(name) || strings.HasSuffix(name, ".zarr") {
 				return fmt.Errorf("%s: a store cannot have a dataset named %q", d.Source, name)
@@ -141,7 +147,7 @@ func cut(d *Dataset, summaries []summary, shardSize int64) []*shard {
 			shards = append(shards, last)
 		}
 		last.members, last.digests = append(last.members, c.position), append(last.digests, c.digest)
-		last.size, last.labelSize = last.size+c.size, last.labelSize+c.labelSize
+		last.size, last.labelSize, last.inputs = last.size+c.size, last.labelSize+c.labelSize, last.inputs.And(c.inputs)
 	}
 	digits := max(len(strconv.Itoa(len(shards)-1)), 4) // readers sort shards by name
 	for i, s := range shards {

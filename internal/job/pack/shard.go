@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -30,12 +31,13 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-// write fills a folder with the shard.
-func (p *packer) write(s *shard, to *folder) error {
+// write fills a folder with the shard, and returns its calculations.
+func (p *packer) write(s *shard, to *folder) ([]*Calculation, error) {
 	calcs, err := s.open()
 	if err != nil {
-		return sourceError{err}
+		return nil, sourceError{err}
 	}
+	to.modTime = s.stamp()
 	arrays := make(map[string]*zarrwrite.Array)
 	for k, stored := range s.template.Arrays {
 		offsets := make([]int64, len(calcs)+1)
@@ -52,10 +54,14 @@ func (p *packer) write(s *shard, to *folder) error {
 		tasks = append(tasks, func() error { return p.writeArray(to, name, a) })
 	}
 	if err := parallel.For(len(tasks), parallel.IO, func(i int) error { return tasks[i]() }); err != nil {
-		return err
+		return nil, err
 	}
-	return to.writeFile(manifest.ChecksumsName, to.checksums.Bytes())
+	return calcs, to.writeFile(manifest.ChecksumsName, to.checksums.Bytes())
 }
+
+// stamp returns the time for the shard's folder. It is of the inputs that planning
+// saw, so a file that changes later can only make a rerun compare the shard.
+func (s *shard) stamp() time.Time { return s.inputs.Exact().Shift(s.inputs.SourceTime()) }
 
 // open returns the shard's calculations, if they are still those of the plan.
 func (s *shard) open() ([]*Calculation, error) {

@@ -46,7 +46,10 @@ func (r *StoreReader) Dataset(d *omol.Dataset, listing *omol.Listing) *Dataset {
 			// Without the copy, one label would keep all its shard's attributes in memory.
 			c.Labels = append(c.Labels, pyjson.Raw(strings.Clone(string(values[calc.Row]))))
 		}
-		c.Rows, err = from.Rows(calc.Row)
+		if c.Rows, err = from.Rows(calc.Row); err != nil {
+			return nil, err
+		}
+		c.Inputs, err = from.Inputs(calc.Row)
 		return c, err
 	}}
 }
@@ -62,8 +65,8 @@ func (r *StoreReader) open(s *omol.Shard) (shard *sourceShard, size int, err err
 		if _, known := r.leftOut.Load(name); known {
 			continue
 		}
-		cause := fmt.Errorf("%s: packing the array %q is an %w, since nothing says which calculation its rows belong to", s.Dir(), name, errors.ErrUnsupported)
-		if err := r.Log.LeaveOut("such arrays", cause); err != nil {
+		cause := fmt.Errorf("%s: packing %q is an %w, since nothing says which calculation its rows belong to", s.Dir(), name, errors.ErrUnsupported)
+		if err := r.Log.LeaveOut("such arrays and files", cause); err != nil {
 			return nil, 0, err
 		}
 		r.leftOut.Store(name, true)

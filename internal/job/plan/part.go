@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -24,16 +25,27 @@ const (
 // Keep drops all items but those of one part. Every machine that sees the same
 // tree makes the same cuts, so the parts are disjoint and complete.
 func (p *Plan) Keep(part Part) error {
-	if p.Part = part; part.Count == 1 {
-		return nil
-	}
-	costs := make([][]int64, len(p.spans))
+	p.Part = part
+	costs, inputs := make([][]int64, len(p.spans)), make([]source.Inputs, len(p.spans))
 	err := parallel.For(len(p.spans), parallel.IO, func(k int) (err error) {
-		costs[k], err = p.spans[k].costs()
+		s := p.spans[k]
+		inputs[k] = s.identity()
+		if part.Count > 1 {
+			var first source.Inputs
+			costs[k], first, err = s.costs()
+			inputs[k] = inputs[k].And(first)
+		}
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("cannot split the work into parts: %w", err)
+	}
+	p.Inputs = source.Inputs{}.And(inputs...)
+	for _, dir := range p.Dirs {
+		p.Inputs = p.Inputs.And(source.Shape(dir.Path, tree.SetVersion(dir.Node.(views.Dir))))
+	}
+	if part.Count == 1 {
+		return nil
 	}
 	var kept []span
 	for _, cut := range assign(costs, part.Count) {
@@ -46,11 +58,22 @@ func (p *Plan) Keep(part Part) error {
 	return nil
 }
 
-// costs estimates the work for each position of s. It fails on an error that may
-// be temporary, because the other parts would not see that error and would split
+// identity tells a span from any other that a changed tree may have in its place.
+func (s span) identity() source.Inputs {
+	first, _ := s.dir.Entry(s.from)
+	inputs := source.Shape(s.path, first.Name, s.to-s.from)
+	if s.inputs != nil {
+		inputs = inputs.And(s.inputs())
+	}
+	return inputs
+}
+
+// costs estimates the work for each position of s, and returns the inputs of the
+// file that it has looked at for that, if any. It fails on an error that may be
+// temporary, because the other parts would not see that error and would split
 // the work differently. All parts see the same damage, so that is left for the
 // visit of the item to report.
-func (s span) costs() (costs []int64, err error) {
+func (s span) costs() (costs []int64, first source.Inputs, err error) {
 	costs, err = slices.Repeat([]int64{recordCost}, s.to-s.from), s.err
 	if s.sizes != nil {
 		var sizes []int64
@@ -62,14 +85,14 @@ func (s span) costs() (costs []int64, err error) {
 		// The entries of a long directory are alike, so the first stands for all.
 		var node views.Node
 		node, err = s.dir.Child(s.from)
-		if file, ok := node.(views.File); ok && err == nil {
-			costs = slices.Repeat([]int64{fileCost + file.Size()}, len(costs))
+		if file, ok := node.(tree.Made); ok && err == nil {
+			costs, first = slices.Repeat([]int64{fileCost + file.Size()}, len(costs)), file.Inputs()
 		}
 	}
 	if source.IsTemporary(err) || errors.Is(err, source.ErrStale) {
-		return nil, err
+		return nil, first, err
 	}
-	return costs, nil
+	return costs, first, nil
 }
 
 // A cut gives items [from, to) of a span to a part.

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -25,6 +26,8 @@ type Plan struct {
 	Dirs []Item
 	// Part is the share of the tree that the items are.
 	Part Part
+	// Inputs are what decides which items all parts have together. [Plan.Keep] sets them.
+	Inputs source.Inputs
 	// Workers is how many items to work on at once, where their order does not matter.
 	Workers int
 	spans   []span
@@ -45,6 +48,7 @@ type span struct {
 	from, to int
 	sizes    func() ([]int64, error)                     // by position; set only for records
 	measure  func(from, to int) ([]tree.Measured, error) // likewise
+	inputs   func() source.Inputs                        // likewise
 	err      error                                       // why its one entry could not be listed
 }
 
@@ -89,7 +93,7 @@ func (p *Plan) add(at string, dir views.Dir) error {
 		}
 	}
 	for _, group := range groups {
-		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes, measure: group.Measure})
+		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes, measure: group.Measure, inputs: group.Inputs})
 	}
 	return nil
 }

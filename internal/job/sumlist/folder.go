@@ -1,12 +1,15 @@
 package sumlist
 
 import (
+	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // IsExport reports whether dir has the lists of an export. A source may come
@@ -35,4 +38,24 @@ func Unlisted(dir string, listed map[string]bool) (paths []string, err error) {
 		return nil
 	})
 	return paths, err
+}
+
+// MissingParts names the first missing part of each job array that has left a list.
+func MissingParts(dir string, lists []plan.Part) (faults []error) {
+	present := make(map[int][]int) // the indexes, by the number of parts
+	for _, list := range lists {
+		present[list.Count] = append(present[list.Count], list.Index)
+	}
+	for _, count := range slices.Sorted(maps.Keys(present)) {
+		indexes, first := present[count], 0
+		slices.Sort(indexes)
+		for first < len(indexes) && indexes[first] == first {
+			first++
+		}
+		if first < count {
+			name := Name(plan.Part{Index: first, Count: count})
+			faults = append(faults, fmt.Errorf("%s %w: it lacks %s, so %d of %d parts have not finished", dir, omission.ErrIncomplete, name, count-len(indexes), count))
+		}
+	}
+	return faults
 }

@@ -4,31 +4,38 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
-// Export checks one part of the files in dir against its checksum lists, and
-// writes a line to out for each damage. It also returns what it could not check:
-// the files that no list has, and the lists that are missing.
-func Export(dir string, part plan.Part, out io.Writer) (totals Totals, leftOut []error, err error) {
+// Export checks one part of the files in a local folder against its checksum lists,
+// and writes a line to out for each damage. It also returns what it could not check:
+// the files that no list has, and the parts of the export that have not finished.
+func Export(root source.Path, part plan.Part, out io.Writer) (totals Totals, leftOut []error, err error) {
+	dir := root.String()
 	lists, err := sumlist.Find(dir)
 	if err != nil {
 		return totals, nil, err
 	}
 	entries, listed, leftOut := readLists(dir, lists, part)
 	if part.Index == 0 {
+		hasRecord, cause := record.Check(root, func(path string) bool { return !listed[path] })
+		switch {
+		case cause != nil:
+			leftOut = append(leftOut, cause)
+		case !hasRecord:
+			leftOut = append(leftOut, sumlist.MissingParts(dir, lists)...)
+		}
 		unlisted, err := sumlist.Unlisted(dir, listed)
 		if err != nil {
 			return totals, nil, err
 		}
-		leftOut = append(leftOut, missingLists(dir, lists)...)
 		for _, at := range unlisted {
 			leftOut = append(leftOut, fmt.Errorf("%s: is on no checksum list", filepath.Join(dir, at)))
 		}
@@ -71,24 +78,4 @@ func readLists(dir string, lists []plan.Part, part plan.Part) (entries []sumlist
 		}
 	}
 	return entries, listed, faults
-}
-
-// missingLists names the first missing part of each job array that has left a list.
-func missingLists(dir string, lists []plan.Part) (faults []error) {
-	present := make(map[int][]int) // the indexes, by the number of parts
-	for _, list := range lists {
-		present[list.Count] = append(present[list.Count], list.Index)
-	}
-	for _, count := range slices.Sorted(maps.Keys(present)) {
-		indexes, first := present[count], 0
-		slices.Sort(indexes)
-		for first < len(indexes) && indexes[first] == first {
-			first++
-		}
-		if first < count {
-			name := sumlist.Name(plan.Part{Index: first, Count: count})
-			faults = append(faults, fmt.Errorf("%s: is missing; %d of %d parts have not finished", filepath.Join(dir, name), count-len(indexes), count))
-		}
-	}
-	return faults
 }

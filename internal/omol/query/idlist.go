@@ -32,11 +32,14 @@ type role int
 const (
 	// A required item must name one.
 	required role = iota
-	// An optional item, such as a title or a comment, counts if it names one.
+	// An optional item, such as a comment, counts if it names one.
 	optional
-	// A quoted item is a line within a quoted field. If it names one, it is probably
-	// a row that a stray quote has swallowed.
-	quoted
+	// A title stands above a table's header. It is optional, unless some title of
+	// its list names one, as when two lists were joined.
+	title
+	// A misplaced item is a line within a quoted field, or a field of a row that has
+	// no id. If it names one, that was probably meant as an id.
+	misplaced
 )
 
 type idItem struct {
@@ -93,9 +96,9 @@ func (l *IDList) items(yield func(idItem) bool) {
 		line, after, _ := strings.Cut(rest, "\n")
 		var items []idItem
 		switch {
-		case number == headerLine:
-		case number < headerLine: // so that no id is dropped as a title
-			items = []idItem{newItem(number, optional, line)}
+		case t != nil && t.isHeader(line):
+		case number < headerLine:
+			items = []idItem{t.title(number, line)}
 		case t == nil:
 			items = []idItem{newItem(number, roleOf(line), line)}
 		default:

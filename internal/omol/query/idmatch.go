@@ -78,7 +78,7 @@ func newIDMatch(q *Query, scope Scope) *idMatch {
 				if _, known := m.positions[text]; !known {
 					m.positions[text], m.flags = int32(len(m.flags)), append(m.flags, atomic.Uint32{})
 				}
-				if item.role != quoted {
+				if item.role != misplaced {
 					m.of(text).Or(wish)
 				}
 			}
@@ -144,10 +144,23 @@ func (m *idMatch) meaning(item idItem) *atomic.Uint32 {
 	return nil
 }
 
+// mustBeKnown returns whether the items of a role have to name a calculation in a list.
+func (m *idMatch) mustBeKnown(list *IDList) func(role) bool {
+	titlesAreIDs := false
+	for item := range list.items {
+		if item.line > maxTitleLines {
+			break
+		}
+		titlesAreIDs = titlesAreIDs || item.role == title && m.meaning(item) != nil
+	}
+	return func(r role) bool { return r == required || r == title && titlesAreIDs }
+}
+
 func (m *idMatch) hasUnknown() (unknown bool) {
 	m.eachList(func(list *IDList, _, _ uint32) {
+		mustBeKnown := m.mustBeKnown(list)
 		for item := range list.items {
-			unknown = unknown || item.role == required && m.meaning(item) == nil
+			unknown = unknown || mustBeKnown(item.role) && m.meaning(item) == nil
 			if unknown {
 				return
 			}
@@ -185,15 +198,15 @@ func (m *idMatch) judge(searched omol.Selection, unread error, log *omission.Log
 }
 
 func (m *idMatch) review(list *IDList, wish, meant uint32) *listReview {
-	r := &listReview{file: list.file}
+	r, mustBeKnown := &listReview{file: list.file}, m.mustBeKnown(list)
 	for item := range list.items {
 		switch flags := m.meaning(item); {
-		case flags == nil && item.role == required:
+		case flags == nil && mustBeKnown(item.role):
 			r.unknown.add(item)
 		case flags == nil:
-		case item.role == quoted:
+		case item.role == misplaced:
 			if flags.Load()&wish == 0 {
-				r.swallowed.add(item)
+				r.misplaced.add(item)
 			}
 		default:
 			r.known++

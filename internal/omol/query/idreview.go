@@ -17,7 +17,7 @@ const listForm = "a list has a calc id, a rel_path or a path on each line, or a 
 type listReview struct {
 	file                            string
 	known                           int
-	unknown, inOtherTier, swallowed someItems
+	unknown, inOtherTier, misplaced someItems
 }
 
 // maxNamed is how many items of a list a message names.
@@ -49,22 +49,26 @@ func (s someItems) String() string {
 
 // outcome returns the error for a list that does not choose what it says.
 func (r *listReview) outcome(searched omol.Selection, unread error, scope Scope, log *omission.Log) error {
-	switch {
-	case r.swallowed.count > 0:
-		return fmt.Errorf("%s: a quote on an earlier line makes %s part of a note; remove that quote, or double it and quote its field", r.file, r.swallowed)
-	case unread != nil && r.unknown.count+r.inOtherTier.count > 0:
+	if unread != nil && r.unknown.count+r.inOtherTier.count > 0 {
 		return fmt.Errorf("%s: some ids were not found, and a part of the store cannot be searched: %w", r.file, unread)
-	case r.known+r.unknown.count == 0:
-		log.Warn("a list has no ids", "file", r.file)
+	}
+	var causes []error
+	if r.misplaced.count > 0 {
+		causes = append(causes, fmt.Errorf("%s: %s is not in the column of ids, or a quote on an earlier line makes it part of a note. Correct the list", r.file, r.misplaced))
+	}
+	if r.known+r.unknown.count == 0 { // as when the program that was to write it has failed
+		causes = append(causes, fmt.Errorf("%s: lists no ids. Fill it, or do not name it", r.file))
 	}
 	if r.unknown.count > 0 {
-		cause := fmt.Errorf("%s: no source has %s. %s", r.file, r.unknown, r.advice(searched))
+		causes = append(causes, fmt.Errorf("%s: no source has %s. %s", r.file, r.unknown, r.advice(searched)))
+	}
+	if r.inOtherTier.count > 0 {
+		causes = append(causes, OnlyInTier(fmt.Sprintf("%s: %s", r.file, r.inOtherTier), omol.Tiers[0], scope.Needed))
+	}
+	for _, cause := range causes {
 		if err := log.LeaveOut("such ids", omission.Unmet(cause)); err != nil {
 			return err
 		}
-	}
-	if r.inOtherTier.count > 0 {
-		return log.LeaveOut("such ids", OnlyInTier(fmt.Sprintf("%s: %s", r.file, r.inOtherTier), omol.Tiers[0], scope.Needed))
 	}
 	return nil
 }

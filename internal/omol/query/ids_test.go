@@ -44,6 +44,7 @@ func TestIDListsAsPeopleSaveThem(t *testing.T) {
 		",rel_path,nbas\n0,raw/water,4\n1,\"raw/=Fe,/ü\",6\n",
 		"calc_id,path\nwater,/home/me/1\n\"=Fe,/ü\",/home/me/2\n",
 		"note\tcalc_id\n\twater\nx, y\t=Fe,/ü\n",
+		"water;a\ncalc_id;note\ncalc_id;note\n=Fe,/ü;b\n",
 		"ID;note\nwater;a\n=Fe,/ü;b\n",
 		"id;calc_id\nanion;water\n2;=Fe,/ü\n",
 		"sep=;\nMy test set;\n;\ncalc_id;gap\n;eV\nwater;1\n=Fe,/ü;2\nTotal;3\n",
@@ -78,7 +79,12 @@ func TestListsThatDoNotChooseWhatTheySayAreRefused(t *testing.T) {
 		"water,a note\n":                           "(line 1)",
 		"name,gap\nwater,1\n":                      "a header with a calc_id column",
 		"anion\n/mnt/p2/few/water/fock_a.npy":      "(line 2)",
-		"calc_id,note\nwater,\"\nanion,\"\n":       `makes "anion" (line 3) part of a note`,
+		"calc_id,note\nwater,\"\nanion,\"\n":       `"anion" (line 3) is not in the column`,
+		"calc_id,note\nwater,a\n,anion\n":          `"anion" (line 3) is not in the column`,
+		"anoin\nwater\ncalc_id\nwater\n":           `"anoin" (line 1)`,
+		"rank,calc_id\n#1,anoin\n#2,water\n":       `"anoin" (line 2)`,
+		"":                                         "lists no ids",
+		"calc_id,note\n,a\n":                       "lists no ids",
 		"calc_id,note\nwater,\"a\nb\"\n\nwine,c\n": `"wine" (line 5)`,
 	} {
 		for _, q := range []Query{{IDs: idLists(t, text)}, {ExcludeIDs: idLists(t, text)}} {
@@ -103,10 +109,8 @@ func TestListsAddUpAndExclude(t *testing.T) {
 		want, warning string
 	}{
 		{keep: []string{"water", "calc_id\nanion\nwater"}, want: "water anion"},
-		{keep: []string{"", "water"}, want: "water", warning: "has no ids"},
 		{keep: []string{"water\nm3"}, drop: []string{"m4"}, want: "water"}, // --dataset leaves those out
 		{drop: []string{"water", "p2/few/anion"}, want: iron},
-		{drop: []string{""}, want: "water anion " + iron, warning: "has no ids"},
 		{keep: []string{"water\nanion"}, drop: []string{"anion\n" + iron}, want: "water"},
 		{keep: []string{"water"}, drop: []string{"water"}, warning: "no calculation matches"},
 	} {

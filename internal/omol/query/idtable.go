@@ -2,12 +2,15 @@ package query
 
 import (
 	"encoding/csv"
+	"slices"
 	"strings"
 )
 
 // An idTable is the form of a list that has a header.
 type idTable struct {
 	separator rune
+	header    string
+	width     int   // of the header
 	columns   []int // those that name a calculation, the most precise first
 }
 
@@ -29,8 +32,9 @@ func findTable(text string) (*idTable, int) {
 
 func parseHeader(line string) *idTable {
 	for _, separator := range ",;\t" {
-		t := &idTable{separator: separator}
+		t := &idTable{separator: separator, header: strings.TrimSpace(line)}
 		fields, _ := t.reader(line).Read() // what cannot be parsed is no header
+		t.width = len(fields)
 		if len(fields) == 1 && strings.ContainsAny(line, ",;\t") {
 			continue
 		}
@@ -51,6 +55,21 @@ func parseHeader(line string) *idTable {
 	return nil
 }
 
+// isHeader also finds the header of a second table that was joined to the first.
+func (t *idTable) isHeader(line string) bool {
+	return strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) == t.header
+}
+
+// title returns the item of a line above the header, which may be an id or a row.
+func (t *idTable) title(number int, line string) idItem {
+	item := newItem(number, title, line)
+	if roleOf(line) == optional {
+		item.role = optional
+	}
+	item.spellings = append(item.spellings, t.item(number, title, t.fieldsOf(line)).spellings...)
+	return item
+}
+
 func (t *idTable) reader(text string) *csv.Reader {
 	r := csv.NewReader(strings.NewReader(text))
 	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
@@ -68,10 +87,18 @@ func (t *idTable) row(number int, text string) (items []idItem, rest string) {
 			fields, rest = record, text[r.InputOffset():]
 		}
 	}
-	items = append(items, t.item(number, roleOf(fields[0]), fields))
+	role := roleOf(fields[0])
+	if len(fields) == t.width && !slices.Contains(t.columns, 0) { // the first field is no id, and may be anything
+		role = required
+	}
+	item := t.item(number, role, fields)
+	if item.spellings == nil {
+		item = newItem(number, misplaced, fields...)
+	}
+	items = append(items, item)
 	for _, inside := range strings.Split(strings.TrimSuffix(text[:len(text)-len(rest)], "\n"), "\n")[1:] {
 		number++
-		items = append(items, t.item(number, quoted, t.fieldsOf(inside)))
+		items = append(items, t.item(number, misplaced, t.fieldsOf(inside)))
 	}
 	return items, rest
 }

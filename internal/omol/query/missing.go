@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"math"
 	"reflect"
 	"slices"
@@ -36,7 +35,7 @@ var missingFunctions = []expr.Option{
 		return args[0], nil
 	}),
 	expr.Function(differsFunction, func(args ...any) (any, error) {
-		return !isNaN(args[0]) && !isNaN(args[1]) && !runtime.Equal(args[0], args[1]), nil
+		return !holdsNaN(args) && !runtime.Equal(args[0], args[1]), nil
 	}),
 	expr.Function(strictFunction, func(args ...any) (any, error) {
 		if holdsNaN(args[1:]) {
@@ -75,18 +74,26 @@ func holdsNaN(value any) bool {
 	return isNaN(value)
 }
 
-// minusOneAsNil rewrites `naux == -1`, which is how files show a missing integer.
+// minusOneAsNil rewrites `naux == -1` and `naux in [-1]`, since files show a missing
+// integer so.
 func minusOneAsNil(root *ast.Node, columns map[string]*omol.Column) {
-	rewrite := func(name ast.Node, number *ast.Node) {
+	isMissingOf := func(name, number ast.Node) bool {
 		column := columns[nameOf(name)]
-		if column != nil && column.Kind == omol.Int && !column.IsSigned() && (*number).String() == strconv.Itoa(omol.MissingInt) {
-			ast.Patch(number, &ast.NilNode{})
-		}
+		return column != nil && column.Kind == omol.Int && !column.IsSigned() && number.String() == strconv.Itoa(omol.MissingInt)
 	}
 	walk(root, func(node *ast.Node) {
-		if test := cmp.Or(asInfix(*node, "=="), asInfix(*node, "!=")); test != nil {
-			rewrite(test.Left, &test.Right)
-			rewrite(test.Right, &test.Left)
+		test, _ := (*node).(*ast.BinaryNode)
+		switch {
+		case test == nil:
+		case test.Operator == "in":
+			if list, ok := test.Right.(*ast.ArrayNode); ok && slices.ContainsFunc(list.Nodes, func(item ast.Node) bool { return isMissingOf(test.Left, item) }) {
+				ast.Patch(node, infix(infix(identifier(nameOf(test.Left)), "==", &ast.NilNode{}), "||", test))
+			}
+		case test.Operator != "==" && test.Operator != "!=":
+		case isMissingOf(test.Left, test.Right):
+			ast.Patch(&test.Right, &ast.NilNode{})
+		case isMissingOf(test.Right, test.Left):
+			ast.Patch(&test.Left, &ast.NilNode{})
 		}
 	})
 }

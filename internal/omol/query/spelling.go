@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,10 +28,13 @@ var spellers = []struct {
 // holds the value of each variable.
 func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log) (err error) {
 	flow := dataFlow{bound: bound, lists: findLists(root)}
+	refuse := func(format string, args ...any) {
+		err = cmp.Or(err, log.LeaveOut("this check", omission.Unmet(Mistakef(format, args...))))
+	}
 	check := func(one, other origins) {
 		for _, speller := range spellers {
 			for _, text := range other.texts {
-				if err != nil || !slices.Contains(one.columns, speller.column) {
+				if !slices.Contains(one.columns, speller.column) {
 					break
 				}
 				right, advice := speller.spell(text), ""
@@ -40,15 +44,29 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log
 				if right != "" {
 					advice = fmt.Sprintf(". Write %q", right)
 				}
-				err = log.LeaveOut("this check", omission.Unmet(Mistakef("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)))
+				refuse("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)
 			}
 		}
 	}
 	walk(root, func(node *ast.Node) {
-		if n, ok := (*node).(*ast.BinaryNode); ok && (n.Operator == "==" || n.Operator == "!=" || n.Operator == "in") {
-			left, right := flow.originsOf(n.Left), flow.originsOf(n.Right)
+		n, ok := (*node).(*ast.BinaryNode)
+		if !ok {
+			return
+		}
+		switch left, right := flow.originsOf(n.Left), flow.originsOf(n.Right); n.Operator {
+		case "==", "!=", "in":
 			check(left, right)
 			check(right, left)
+			_, isList := n.Right.(*ast.ArrayNode)
+			if sorted := omol.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
+				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))
+			}
+		case "contains", "startsWith", "endsWith":
+			for _, text := range right.texts {
+				if nameOf(n.Left) == "formula" && !omol.MayBeInFormula(text) {
+					refuse("--where looks for %q in formula, where symbols are spelt as in \"C10H10Fe\"", text)
+				}
+			}
 		}
 	})
 	return err

@@ -66,7 +66,7 @@ func TestAMissingNumberSatisfiesNoComparison(t *testing.T) {
 			}
 		}
 	}
-	for _, where := range []string{"mo?.nocc_a < 100", `mo["nocc_a"] in [0, 1, 3, -1]`, "mo.nocc_a != -1"} {
+	for _, where := range []string{"mo?.nocc_a < 100", `mo["nocc_a"] in [0, 1, 3]`, "mo.nocc_a not in [-1]", "mo.nocc_a != -1"} {
 		if got := run(t, root, Query{Where: []string{where}}); len(got.names) != 3 {
 			t.Errorf("%s: got %q, %v", where, got.names, got.err)
 		}
@@ -111,6 +111,8 @@ func TestMisspeltTextsAreRefused(t *testing.T) {
 			`let f = formula; let wanted = ["NH3"]; any(wanted, f == #)`, `formula in {"NH3": 1}`,
 		},
 		`"water", which is no formula`: {`formula == "water"`},
+		`Write ["H", "O"]`:             {`elements != ["O", "H"]`},
+		`looks for "LI"`:               {`formula not contains "LI"`, `!(formula startsWith "LI")`},
 		`Write "UHF"`:                  {`hftyp != "uhf"`},
 	} {
 		for _, where := range expressions {

@@ -97,6 +97,12 @@ func (f *Folder) Has(name string) bool {
 	return found && !e.IsDir
 }
 
+// HasFolder reports whether the folder has a folder of that name, even a hidden one.
+func (f *Folder) HasFolder(name string) bool {
+	e, found := find(f.Entries(), name)
+	return found && e.IsDir
+}
+
 func find(entries []source.Entry, name string) (source.Entry, bool) {
 	i, found := slices.BinarySearchFunc(entries, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) })
 	if !found {

@@ -2,8 +2,10 @@ package exported
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -52,25 +54,45 @@ func (f *Folder) open(at location) (*pack.Calculation, error) {
 			return nil, err
 		}
 	}
-	for _, m := range c.files.members {
-		if _, used := c.headers[m.name]; used || m.name == scalarsName || strings.HasPrefix(m.name, "density_") {
-			continue
-		}
-		if _, known := f.leftOut.Load(m.name); known {
-			continue
-		}
-		cause := fmt.Errorf("%s: packing it is an %w, since a store has no array for it", c.files.locate(m.name), errors.ErrUnsupported)
-		if err := f.log.LeaveOut("such files", cause); err != nil {
-			return nil, err
-		}
-		f.leftOut.Store(m.name, true)
+	computed, err := f.sortOutOthers(c, l)
+	if err != nil {
+		return nil, err
 	}
 	version := string(array.Bytes(c.files.stamp))
 	c.files.stamp = nil
 	return &pack.Calculation{
-		Name: at.name, Template: l.template, Labels: c.scalars.labels, Rows: rows, Version: version,
+		Name: at.name, Template: l.template, Labels: c.scalars.labels, Rows: rows, Version: version, Inputs: c.files.inputs, Computed: computed,
 		Read: func(array int, dst []byte, first int64) error { return readers[array](dst, first) },
 	}, nil
+}
+
+// sortOutOthers returns those of the files outside the stored arrays that a store
+// computes. It asks to leave out the rest.
+func (f *Folder) sortOutOthers(c *calculation, l *layout) (computed []pack.ComputedFile, err error) {
+	files := c.files
+	for _, m := range files.members {
+		_, isStored := c.headers[m.name]
+		_, isLeftOut := f.leftOut.Load(m.name)
+		switch {
+		case isStored, isLeftOut, m.name == scalarsName:
+		case slices.Contains(l.served, m.name):
+			computed = append(computed, pack.ComputedFile{Path: m.name, Location: files.locate(m.name), Read: func(use func(*io.SectionReader) error) error {
+				o, err := files.open(m.name)
+				if err != nil {
+					return err
+				}
+				defer o.CloseIdle()
+				return cmp.Or(files.check(o), use(o.content()))
+			}})
+		default:
+			cause := fmt.Errorf("%s: packing it is an %w, since a store has no place for it", files.locate(m.name), errors.ErrUnsupported)
+			if err := f.log.LeaveOut("such files", cause); err != nil {
+				return nil, err
+			}
+			f.leftOut.Store(m.name, true)
+		}
+	}
+	return computed, nil
 }
 
 func (c *calculation) header(name string) (npyfile.Header, error) {

@@ -2,15 +2,21 @@ package exported
 
 import (
 	"archive/zip"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash"
 	"hash/crc32"
 	"hash/maphash"
 	"io"
+	"path"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/record"
+	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/source"
 )
@@ -25,29 +31,52 @@ var pathSeed = maphash.MakeSeed()
 
 func keyOf(file source.Path) uint64 { return maphash.String(pathSeed, file.String()) }
 
-// readListedSums reads all the lists at the top of an export.
-func readListedSums(root source.Path) (listedSums, error) {
-	entries, err := root.List()
-	sums := make(listedSums)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		if _, isList := sumlist.PartOf(entries[i].Name); isList {
-			err = sums.read(root, entries[i].Name)
-		}
+// checkWhole returns why the export may lack calculations of a tier, or nil. It
+// also reads the lists of checksums.
+func (f *Folder) checkWhole(tier string) error {
+	cause := record.CheckAround(f.root, tier)
+	if len(f.tiers) == 0 {
+		return cause
 	}
-	return sums, err
-}
-
-func (sums listedSums) read(root source.Path, name string) error {
-	list, err := root.Join(name).Open()
+	entries, err := f.root.List()
 	if err != nil {
 		return err
 	}
-	defer list.CloseIdle()
-	for entry, err := range sumlist.Parse(io.NewSectionReader(list, 0, list.Size()), list.Name()) {
+	var parts []plan.Part
+	hasRecord := false
+	for _, entry := range entries {
+		if part, isList := sumlist.PartOf(entry.Name); isList {
+			parts = append(parts, part)
+		}
+		hasRecord = hasRecord || entry.Name == record.Folder
+	}
+	if !hasRecord {
+		cause = cmp.Or(cause, errors.Join(sumlist.MissingParts(f.root.String(), parts)...))
+	}
+	f.sums = make(listedSums)
+	return cmp.Or(cause, record.Missing(f.root, func(visit func(string)) error {
+		return f.readLists(parts, func(path string) {
+			if strings.HasPrefix(path, tier+"/") {
+				visit(path)
+			}
+		})
+	}))
+}
+
+func (f *Folder) readLists(parts []plan.Part, visit func(path string)) error {
+	for _, part := range parts {
+		list, err := f.root.Join(sumlist.Name(part)).Open()
 		if err != nil {
 			return err
 		}
-		sums[keyOf(root.Join(entry.Path))] = binary.BigEndian.Uint64(entry.Sum[:])
+		for entry, err := range sumlist.Parse(io.NewSectionReader(list, 0, list.Size()), list.Name()) {
+			if err != nil {
+				return err
+			}
+			f.sums[keyOf(f.root.Join(entry.Path))] = binary.BigEndian.Uint64(entry.Sum[:])
+			visit(path.Clean(entry.Path))
+		}
+		list.CloseIdle()
 	}
 	return nil
 }

@@ -54,8 +54,7 @@ func Open(root source.Path, log *omission.Log) (*Folder, bool, error) {
 		return nil, false, err
 	}
 	if len(f.tiers) > 0 {
-		f.sums, err = readListedSums(root)
-		return f, true, err
+		return f, true, nil
 	}
 	if f.loose, err = f.walk(root, "", 0); err != nil {
 		return nil, true, err
@@ -98,6 +97,11 @@ func (f *Folder) Tiers() []string {
 func (f *Folder) Datasets(tier string) (datasets []*pack.Dataset, err error) {
 	if !slices.Contains(f.Tiers(), tier) {
 		return nil, fmt.Errorf("%s has no tier %s, only %s", f.root, tier, f.Tiers()[0])
+	}
+	if cause := f.checkWhole(tier); cause != nil {
+		if err := f.log.LeaveOut("this check", cause); err != nil {
+			return nil, err
+		}
 	}
 	all := f.loose
 	if dir, ok := f.tiers[tier]; ok {

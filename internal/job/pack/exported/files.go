@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/format/npyfile"
 	"github.com/shardfs/shardfs/internal/source"
 )
@@ -26,7 +27,8 @@ type files struct {
 	at      location
 	sums    listedSums
 	members []member // sorted by name
-	// stamp has the sizes and times of the files.
+	inputs  source.Inputs
+	// stamp has the sizes and times of the files that [isStamped].
 	stamp []int64
 }
 
@@ -49,28 +51,42 @@ func listFiles(at location, sums listedSums) (*files, error) {
 	return f, err
 }
 
+// isStamped reports whether a file goes into the id of its shard. The choice can
+// never change, or a pack that an earlier release began could not be finished.
+func isStamped(name string) bool {
+	dir := path.Dir(name)
+	return (dir == "." || dir == atomsFolder || dir == pairsFolder) && (isNPY(name) || name == scalarsName)
+}
+
+// isLitter reports whether a file in a calculation is one that no user has made.
+func isLitter(name string) bool {
+	name = path.Base(name)
+	return isAppleDouble(name) || atomicfile.IsTemp(name) || slices.Contains([]string{".DS_Store", "Thumbs.db", "@eaDir", "__MACOSX"}, name)
+}
+
+// maxFileDepth is how deep folders in a calculation are listed. One further down
+// counts as a file, which cannot be packed either.
+const maxFileDepth = 2
+
 func (f *files) listFolder(below string) error {
 	dir := f.at.path.Join(below)
 	entries, err := dir.List()
-	if err != nil {
-		return err
-	}
-	for _, e := range entries {
+	for i := 0; i < len(entries) && err == nil; i++ {
+		e := entries[i]
 		switch name := path.Join(below, e.Name); {
-		case e.IsDir && (name == atomsFolder || name == pairsFolder):
+		case isLitter(name):
+		case e.IsDir && strings.Count(name, "/") < maxFileDepth:
 			err = f.listFolder(name)
-		case e.IsDir || isAppleDouble(name):
-		case isNPY(name) || name == scalarsName:
+		default:
 			var info source.Info
 			info, err = dir.StatEntry(e)
-			f.members = append(f.members, member{name: name, version: info.Version, size: info.Size})
-			f.stamp = append(f.stamp, info.Size, info.ModTime.Unix())
-		}
-		if err != nil {
-			return err
+			f.members, f.inputs = append(f.members, member{name: name, version: info.Version, size: info.Size}), f.inputs.And(info.Inputs())
+			if isStamped(name) {
+				f.stamp = append(f.stamp, info.Size, info.ModTime.Unix())
+			}
 		}
 	}
-	return nil
+	return err
 }
 
 func (f *files) listArchive() error {
@@ -84,7 +100,7 @@ func (f *files) listArchive() error {
 		return fmt.Errorf("%s: %w", f.at.path, err)
 	}
 	for _, entry := range archive.File {
-		if dir := path.Dir(entry.Name); dir != "." && dir != atomsFolder && dir != pairsFolder || !isNPY(entry.Name) && entry.Name != scalarsName {
+		if isLitter(entry.Name) || strings.HasSuffix(entry.Name, "/") {
 			continue
 		}
 		if entry.Method != zip.Store {
@@ -95,8 +111,11 @@ func (f *files) listArchive() error {
 			return fmt.Errorf("%s: %w", f.locate(entry.Name), cmp.Or(err, zip.ErrFormat))
 		}
 		f.members = append(f.members, member{entry.Name, file.Info().Version, offset, int64(entry.UncompressedSize64), entry.CRC32})
-		f.stamp = append(f.stamp, int64(entry.CRC32))
+		if isStamped(entry.Name) {
+			f.stamp = append(f.stamp, int64(entry.CRC32))
+		}
 	}
+	f.inputs = file.Inputs()
 	return nil
 }
 

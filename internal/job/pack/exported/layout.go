@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/job/pack"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/npy"
+	"github.com/shardfs/shardfs/views/calcs"
 )
 
 // The reference reader needs these quantities, and finds those by shell by
@@ -31,6 +32,7 @@ type layout struct {
 	// atomFloats and atomShells are the files of atom_f8 and atom_shell.
 	atomFloats, atomShells []string
 	template               *pack.Template
+	served                 []string // the files that a store of this layout can serve
 }
 
 // layoutOf returns the layout of a calculation. Equal layouts are one.
@@ -49,10 +51,12 @@ func (f *Folder) layoutOf(c *calculation) (*layout, error) {
 	if known, ok := f.layouts.Load(key); ok {
 		return known.(*layout), nil
 	}
-	t := pack.Template{Labels: omol.LabelAttributes}
-	if t.Arrays, err = omol.StoredArrays(text); err != nil {
+	stored, err := omol.ParseLayout(text)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.files.at.path, err)
 	}
+	t := pack.Template{Labels: omol.LabelAttributes, Arrays: stored.StoredArrays()}
+	l.served = calcs.FileNames(stored)
 	for i, a := range t.Arrays {
 		if dtype, ok := dtypes[a.Name]; ok {
 			t.Arrays[i].DType = dtype
@@ -120,7 +124,7 @@ func (l *layout) describe(c *calculation) (pyjson.Object, error) {
 func (c *calculation) stems(folder string) []string {
 	var stems []string
 	for _, m := range c.files.members {
-		if name, inside := strings.CutPrefix(m.name, folder+"/"); inside {
+		if name, inside := strings.CutPrefix(m.name, folder+"/"); inside && isStamped(m.name) {
 			stems = append(stems, strings.TrimSuffix(name, ".npy"))
 		}
 	}

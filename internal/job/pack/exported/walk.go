@@ -65,7 +65,8 @@ func (f *Folder) recognise() (bool, error) {
 	return false, nil
 }
 
-// telltales show an export that lacks scalars.json, so that it is refused for that.
+// If a folder has one of the telltales but no scalars.json, it is an incomplete
+// export, and the error says so.
 var telltales = []string{"atomic_numbers.npy", "coords.npy", "forces.npy", "fock_a.npy", "eps_a.npy", "C_occ_a.npy"}
 
 // probe goes depth first. Stray arrays count last, since a store may have some too.
@@ -90,7 +91,7 @@ func probe(dir source.Path, budget *int) (sign, error) {
 		}
 	}
 	if hasFile(entries, func(name string) bool {
-		return slices.Contains(telltales, name) || strings.HasSuffix(name, npzSuffix)
+		return isTelltale(name) || strings.HasSuffix(name, npzSuffix)
 	}) {
 		return ofExport, nil
 	}
@@ -101,6 +102,7 @@ func hasFile(entries []source.Entry, matches func(name string) bool) bool {
 	return slices.ContainsFunc(entries, func(e source.Entry) bool { return !e.IsDir && matches(e.Name) })
 }
 
+func isTelltale(name string) bool     { return slices.Contains(telltales, name) }
 func isNPY(name string) bool          { return strings.HasSuffix(name, ".npy") }
 func isZarrMetadata(name string) bool { return name == "zarr.json" }
 
@@ -112,7 +114,7 @@ func (f *Folder) walk(dir source.Path, at string, depth int) ([]location, error)
 	case err == nil && hasFile(entries, func(name string) bool { return name == scalarsName }):
 		dataset, _ := path.Split(at)
 		return []location{{path: dir, name: dir.Base(), dataset: strings.TrimSuffix(dataset, "/")}}, nil
-	case hidden && (err == nil || errors.Is(err, fs.ErrPermission)): // an id may start with a dot, but no dataset does
+	case hidden && (err == nil && !hasFile(entries, isTelltale) || errors.Is(err, fs.ErrPermission)): // an id may start with a dot, but no dataset does
 		return nil, nil
 	case err != nil:
 		return nil, err
@@ -129,8 +131,11 @@ func (f *Folder) walk(dir source.Path, at string, depth int) ([]location, error)
 			return e.Err
 		case e.IsDir:
 			found[i], err = f.walk(dir.Join(e.Name), path.Join(at, filename.Of(e.Name)), depth+1)
-		case isNPZ && !isAppleDouble(e.Name):
-			found[i] = []location{{path: dir.Join(e.Name), isNPZ: true, name: name, dataset: at}}
+		case isNPZ:
+			var isCompanion bool
+			if isCompanion, err = hasAppleDoubleMagic(dir.Join(e.Name)); !isCompanion {
+				found[i] = []location{{path: dir.Join(e.Name), isNPZ: true, name: name, dataset: at}}
+			}
 		}
 		return err
 	})
@@ -147,6 +152,22 @@ func (f *Folder) walk(dir source.Path, at string, depth int) ([]location, error)
 
 // isAppleDouble recognises the files that macOS puts beside those that it copies.
 func isAppleDouble(name string) bool { return strings.HasPrefix(path.Base(name), "._") }
+
+// hasAppleDoubleMagic tells such a file from the archive of an id that starts alike.
+func hasAppleDoubleMagic(at source.Path) (bool, error) {
+	if !isAppleDouble(at.Base()) {
+		return false, nil
+	}
+	file, err := at.Open()
+	if err != nil {
+		return false, err
+	}
+	defer file.CloseIdle()
+	const magic = "\x00\x05\x16\x07"
+	start := make([]byte, min(file.Size(), int64(len(magic))))
+	_, err = file.ReadAt(start, 0)
+	return string(start) == magic, err
+}
 
 func lacks(calculation, name string) error {
 	return fmt.Errorf("%s has no %s; pack needs all files of a calculation, so export it again, without --only", calculation, name)

@@ -1,6 +1,8 @@
 package pack
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,39 +12,45 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/checksum"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
+	"github.com/shardfs/shardfs/internal/job/destination"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source/local"
 )
 
-// A destination is one tier of the store being written. Any number of packs may
+// A target is one tier of the store being written. Any number of packs may
 // work on it at once. They need no locks, which Lustre may lack, because all
 // that they publish is folders, and renaming one fails if another is in place.
-type destination struct {
+type target struct {
 	root, tier string
 	manifest   *manifest.Manifest
+	// descriptors has a turn for each file that may be open for writing.
+	descriptors chan struct{}
 }
 
-// newDestination returns one whose manifest lists no shard yet.
-func newDestination(opts Options) *destination {
-	return &destination{opts.To, opts.Tier, &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}}
+// newTarget returns one whose manifest lists no shard yet.
+func newTarget(opts Options) *target {
+	// The sources take up to half of the descriptors.
+	turns := make(chan struct{}, min(max(local.DescriptorShare(1)/4, 1), parallel.IO))
+	return &target{opts.To, opts.Tier, &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}, turns}
 }
 
-func (d *destination) path(below string) string { return filepath.Join(d.root, d.tier, below) }
+func (t *target) path(below string) string { return filepath.Join(t.root, t.tier, below) }
 
 // stagingPrefix starts the temporary name of a shard or, given "", of the tier.
 // It is outside the tier, where no reader looks.
-func (d *destination) stagingPrefix(below string) string {
-	sum := sha256.Sum256([]byte(d.tier + "/" + below))
+func (t *target) stagingPrefix(below string) string {
+	sum := sha256.Sum256([]byte(t.tier + "/" + below))
 	return fmt.Sprintf(".packing-%x-", sum[:8])
 }
 
-// check refuses a destination that holds anything but this pack, and reports
+// check refuses a target that holds anything but this pack, and reports
 // whether it has been begun.
-func (d *destination) check() (begun bool, err error) {
-	entries, err := readDir(d.root)
+func (t *target) check() (begun bool, err error) {
+	entries, err := readDir(t.root)
 	if err != nil {
 		return false, err
 	}
@@ -53,46 +61,37 @@ func (d *destination) check() (begun bool, err error) {
 	for _, entry := range entries {
 		switch name := entry.Name(); {
 		case slices.Contains(omol.Tiers, name):
-			found, err := d.checkTier(name)
+			found, err := t.checkTier(name)
 			if err != nil {
 				return false, err
 			}
-			packed, begun = packed || found, begun || found && name == d.tier
+			packed, begun = packed || found, begun || found && name == t.tier
 		case name == zarrwrite.MetadataName, entry.IsDir() && !strings.HasPrefix(name, ".") && name != "lost+found":
 			foreign = name
 		}
 	}
 	// It could be a tier, a dataset or a shard of another store.
 	if foreign != "" && !packed {
-		return false, fmt.Errorf("%s already holds %s; pack into a new or empty folder", d.root, foreign)
+		return false, fmt.Errorf("%s already holds %s; pack into a new or empty folder", t.root, foreign)
 	}
 	return begun, nil
 }
 
 // refuseOthers keeps the new store out of the sources and out of any other
 // store, in which it would appear as datasets.
-func (d *destination) refuseOthers() error {
-	for _, src := range d.manifest.Sources {
-		if local.Contains(src, d.path("")) {
-			return fmt.Errorf("%s is inside the source %s, and sources are never written to", d.path(""), src)
-		}
-		if local.Contains(d.path(""), src) {
-			return fmt.Errorf("%s holds the source %s, and sources are never written to", d.path(""), src)
+func (t *target) refuseOthers(sources []string) error {
+	guard, own := destination.NewGuard(sources...), destination.NewGuard(t.path(""))
+	for _, src := range sources {
+		if filepath.IsAbs(src) && own.OutsideSources(src) != nil {
+			return fmt.Errorf("%s holds the source %s, and sources are never written to", t.path(""), src)
 		}
 	}
-	for dir := d.root; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if slices.Contains(omol.Tiers, filepath.Base(dir)) {
-			if shards, _ := fs.Glob(os.DirFS(dir), "*/*.zarr"); shards != nil { // only a malformed pattern is an error
-				return fmt.Errorf("%s is inside another store, %s; pack into a folder of its own", d.root, filepath.Dir(dir))
-			}
-		}
-	}
-	return nil
+	return cmp.Or(guard.OutsideSources(t.path("")), guard.Outside(t.root))
 }
 
 // checkTier reports whether a tier has a manifest, and refuses another store's.
-func (d *destination) checkTier(tier string) (bool, error) {
-	dir := filepath.Join(d.root, tier)
+func (t *target) checkTier(tier string) (bool, error) {
+	dir := filepath.Join(t.root, tier)
 	entries, err := readDir(dir)
 	if err != nil || len(entries) == 0 {
 		return false, err
@@ -109,9 +108,9 @@ func (d *destination) checkTier(tier string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", path, err)
 	}
-	sameCommand := slices.Equal(found.Sources, d.manifest.Sources) && slices.Equal(found.Selection, d.manifest.Selection)
+	sameCommand := slices.Equal(found.Sources, t.manifest.Sources) && slices.Equal(found.Selection, t.manifest.Selection)
 	switch {
-	case tier == d.tier && slices.Equal(found.Shards, d.manifest.Shards), tier != d.tier && sameCommand:
+	case tier == t.tier && slices.Equal(found.Shards, t.manifest.Shards), tier != t.tier && sameCommand:
 		return true, nil
 	case sameCommand:
 		return false, fmt.Errorf("%s holds a different store: the sources, a list of ids or --shard-size have changed since it was begun; pack into a new folder, or remove this one", dir)
@@ -129,41 +128,55 @@ func readDir(path string) ([]os.DirEntry, error) {
 }
 
 // begin publishes the tier with its manifest, unless that has been done.
-func (d *destination) begin() error {
-	if begun, err := d.check(); begun || err != nil {
+func (t *target) begin() error {
+	if begun, err := t.check(); begun || err != nil {
 		return err
 	}
 	// With an empty tier, the store can be mounted from the start.
-	if err := makeDirs(d.path("")); err != nil {
+	if err := makeDirs(t.path("")); err != nil {
 		return err
 	}
-	_, err := d.build("", func(f *folder) error { return f.writeFile(manifest.Name, d.manifest.Bytes()) })
+	_, err := t.build("", func(f *folder) error { return f.writeFile(manifest.Name, t.manifest.Bytes()) })
 	if err != nil { // another part may have come first
-		if begun, err := d.check(); begun || err != nil {
+		if begun, err := t.check(); begun || err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (d *destination) build(below string, fill func(*folder) error) (written int64, err error) {
-	if err := makeDirs(filepath.Dir(d.path(below))); err != nil {
+func (t *target) build(below string, fill func(*folder) error) (written int64, err error) {
+	if err := makeDirs(filepath.Dir(t.path(below))); err != nil {
 		return 0, err
 	}
-	return build(d.path(below), filepath.Join(d.root, d.stagingPrefix(below)), fill)
+	return build(t.path(below), t.stagingPath(below), t.descriptors, fill)
+}
+
+// stagingPath is stagingPrefix as a path.
+func (t *target) stagingPath(below string) string {
+	return filepath.Join(t.root, t.stagingPrefix(below))
+}
+
+// withdraw takes a shard out of the store. The manifest then shows that it is lacking.
+func (t *target) withdraw(s *shard) error {
+	aside := t.stagingPath(s.Path) + rand.Text()
+	if err := os.Rename(t.path(s.Path), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return discard(aside)
 }
 
 // clean removes what a killed pack left of the tier and of these shards. It
 // leaves alone the shards of other parts, which may be running.
-func (d *destination) clean(shards []*shard) error {
-	own := map[string]bool{d.stagingPrefix(""): true}
+func (t *target) clean(shards []*shard) error {
+	own := map[string]bool{t.stagingPrefix(""): true}
 	for _, s := range shards {
-		own[d.stagingPrefix(s.Path)] = true
+		own[t.stagingPrefix(s.Path)] = true
 	}
-	entries, err := readDir(d.root)
+	entries, err := readDir(t.root)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		if name := entries[i].Name(); own[name[:strings.LastIndexByte(name, '-')+1]] {
-			err = discard(filepath.Join(d.root, name))
+			err = discard(filepath.Join(t.root, name))
 		}
 	}
 	return err
@@ -171,8 +184,8 @@ func (d *destination) clean(shards []*shard) error {
 
 // has reports whether a shard is in place. A copy that was interrupted can
 // leave part of one there, so its files must have the sizes that it lists.
-func (d *destination) has(s *shard) (bool, error) {
-	dir := d.path(s.Path)
+func (t *target) has(s *shard) (bool, error) {
+	dir := t.path(s.Path)
 	if entries, err := readDir(dir); err != nil || len(entries) == 0 {
 		return false, err
 	}

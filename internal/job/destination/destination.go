@@ -1,0 +1,137 @@
+// Package destination keeps export and pack from writing into stores.
+package destination
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/omol/manifest"
+)
+
+// A Guard knows where the sources really are. It compares files rather than names,
+// so links and bind mounts do not fool it. It is not safe for concurrent use.
+type Guard struct {
+	sources map[fileID]string
+	passed  map[string]bool // folders that lie in no store
+}
+
+type fileID struct{ device, inode uint64 }
+
+func idOf(path string) (id fileID, exists bool) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return fileID{stat.Dev, stat.Ino}, err == nil
+}
+
+// NewGuard protects the sources at the given places. Those that are no local paths
+// do not count.
+func NewGuard(places ...string) *Guard {
+	g := &Guard{sources: make(map[fileID]string), passed: make(map[string]bool)}
+	for _, place := range places {
+		if id, exists := idOf(place); exists && filepath.IsAbs(place) {
+			g.sources[id] = place
+		}
+	}
+	return g
+}
+
+// resolve returns an absolute path without links. Its end need not exist.
+func resolve(path string) string {
+	path, _ = filepath.Abs(path) // without a working directory, writing there fails too
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+		return resolved
+	}
+	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+// OutsideSources refuses a path that is or lies in a source.
+func (g *Guard) OutsideSources(path string) error {
+	for at := resolve(path); !g.passed[at]; at = filepath.Dir(at) {
+		if id, exists := idOf(at); exists && g.sources[id] != "" {
+			return fmt.Errorf("%s is inside the source %s, and sources are never written to", path, g.sources[id])
+		}
+		if at == filepath.Dir(at) {
+			break
+		}
+	}
+	return nil
+}
+
+// Outside also refuses a path in a Zarr hierarchy, or in a tier of another store.
+func (g *Guard) Outside(path string) error {
+	if err := g.OutsideSources(path); err != nil {
+		return err
+	}
+	for at := resolve(path); !g.passed[at]; at = filepath.Dir(at) {
+		if isZarr(at) || slices.Contains(omol.Tiers, filepath.Base(at)) && holds(at, isShard) {
+			return InStore(path, at)
+		}
+		g.passed[at] = true
+	}
+	return nil
+}
+
+// InStore returns the error for a path that lies in a store, or that is one.
+func InStore(path, store string) error {
+	return fmt.Errorf("writing to %s would change another store, at %s; choose a folder of its own", path, store)
+}
+
+// NotBesideShards refuses a folder that has shards in it, since anything written
+// there would become part of their dataset.
+func NotBesideShards(dir string) error {
+	entries, _ := os.ReadDir(dir) // writing there will report the error
+	for _, entry := range entries {
+		if isShard(filepath.Join(dir, entry.Name())) {
+			return InStore(dir, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return nil
+}
+
+// HoldsActivations reports whether a folder has a shard of an activation cache
+// without the layers that an export puts beside it.
+func HoldsActivations(dir string) bool {
+	return holds(dir, func(at string) bool {
+		return filepath.Base(at) == "acts.npy" && exists(filepath.Dir(at), "meta.json") && !exists(filepath.Dir(at), "0.npy")
+	})
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
+func isZarr(dir string) bool {
+	return exists(dir, "zarr.json") || exists(dir, ".zgroup") || exists(dir, ".zarray")
+}
+
+// isShard also takes the manifest of a store that has no shard yet.
+func isShard(path string) bool {
+	return filepath.Ext(path) == ".zarr" && isZarr(path) || filepath.Base(path) == manifest.Name
+}
+
+// maxSearched is above the datasets of any store, and far below the folders of an export.
+const maxSearched = 256
+
+// holds reports whether anything in the first folders below top is wanted.
+func holds(top string, isWanted func(path string) bool) bool {
+	folders := []string{top}
+	for i := 0; i < len(folders); i++ {
+		entries, _ := os.ReadDir(folders[i]) // writing there will report the error
+		for _, entry := range entries {
+			path := filepath.Join(folders[i], entry.Name())
+			if isWanted(path) {
+				return true
+			}
+			if !entry.Type().IsRegular() && len(folders) < maxSearched {
+				folders = append(folders, path)
+			}
+		}
+	}
+	return false
+}

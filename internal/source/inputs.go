@@ -1,0 +1,155 @@
+package source
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Inputs say what a node of the tree is made from: the versions of its source
+// files, and the options that shape it. All that has to know whether a copy is
+// current asks them: file times, exports, packs and the saved index.
+//
+// They are a small value that is cheap to combine. The zero value has no inputs.
+// Users' copies depend on the digests, so a change to them makes rsync send the
+// shaped files again, and makes the parts of two releases disagree.
+type Inputs struct {
+	newest          time.Time
+	exact, portable Digest
+	shaped          bool
+}
+
+// A Digest stands for some [Inputs]. It guards against accidents, not forgery.
+type Digest uint64
+
+// mix is the finalizer of SplitMix64. The order of its arguments matters.
+func (d Digest) mix(next uint64) Digest {
+	x := uint64(d)*0x9e3779b97f4a7c15 + next + 1
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return Digest(x ^ x>>31)
+}
+
+// Inputs returns those of something that is made from this file alone. Of a folder
+// only the time counts, which moves when an entry comes or goes.
+func (i Info) Inputs() Inputs {
+	in := Inputs{newest: i.ModTime}
+	if i.IsDir {
+		return in
+	}
+	in.portable = in.portable.mix(uint64(i.Size)).mix(uint64(i.ModTime.Unix()))
+	v := i.Version
+	in.exact = in.portable.mix(uint64(v.content[0])).mix(uint64(v.content[1])).mix(uint64(v.inode)).mix(uint64(v.changed))
+	return in
+}
+
+// TimeOnly returns the inputs of something that has a time but no source file.
+func TimeOnly(t time.Time) Inputs { return Inputs{newest: t} }
+
+// And returns the inputs of something that is made from all of these.
+func (in Inputs) And(others ...Inputs) Inputs {
+	for _, other := range others {
+		if other == (Inputs{}) {
+			continue
+		}
+		in.newest, in.shaped = Newest(in.newest, other.newest), in.shaped || other.shaped
+		in.exact, in.portable = in.exact.mix(uint64(other.exact)), in.portable.mix(uint64(other.portable))
+	}
+	return in
+}
+
+// Shape returns the inputs that are no source files, such as options or the rows
+// that a selection has chosen. A value may be a bool, a number or a string, or be
+// made of those with structs, slices and pointers.
+//
+// Every field of a struct counts unless it has the tag `shapes:"no"`, so a new
+// option cannot be forgotten. Zero values count for nothing, so a new option
+// changes no time while it is not used.
+func Shape(values ...any) Inputs {
+	var in Inputs
+	for i, value := range values {
+		if v := reflect.ValueOf(value); v.IsValid() {
+			in = in.And(shapeOf(strconv.Itoa(i), v))
+		}
+	}
+	return in
+}
+
+func shapeOf(name string, v reflect.Value) (in Inputs) {
+	if v.IsZero() {
+		return in
+	}
+	var digest uint64
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return shapeOf(name, v.Elem())
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.Tag.Get("shapes") != "no" {
+				in = in.And(shapeOf(name+"."+field.Name, value))
+			}
+		}
+		return in
+	case reflect.Slice:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			digest = xxhash.Sum64(v.Bytes())
+			break
+		}
+		for i := range v.Len() {
+			digest = uint64(Digest(digest).mix(uint64(shapeOf("", v.Index(i)).portable)))
+		}
+	case reflect.String:
+		digest = xxhash.Sum64String(v.String())
+	case reflect.Map, reflect.Func, reflect.Chan:
+		panic("source: " + name + " cannot be digested")
+	default:
+		digest = xxhash.Sum64String(fmt.Sprint(v))
+	}
+	in.portable = Digest(xxhash.Sum64String(name)).mix(digest)
+	in.exact, in.shaped = in.portable, true
+	return in
+}
+
+// Unsure returns inputs that stand for more files than were looked at. Their exact
+// digest equals no other.
+func (in Inputs) Unsure() Inputs {
+	in.exact = Digest(rand.Uint64())
+	return in
+}
+
+// Exact returns a digest that changes with every write to a source file, even one
+// whose time was set back. It also changes when the file is merely copied.
+func (in Inputs) Exact() Digest { return in.exact }
+
+// Portable returns a digest of the options and of the files' sizes and whole
+// seconds. It is the same for a copy of the sources that has kept their times.
+func (in Inputs) Portable() Digest { return in.portable }
+
+// SourceTime returns the time of the newest source file.
+func (in Inputs) SourceTime() time.Time { return in.newest }
+
+// maxShift is 194 days in seconds. Two digests give one shift once in 17 million.
+const maxShift = 1 << 24
+
+// ModTime returns the time of the node. That is the time of the newest source file
+// if nothing else shapes it. Otherwise it is moved back by a number of seconds that
+// the digest gives, since rsync tells versions apart by size and whole seconds.
+func (in Inputs) ModTime() time.Time {
+	if !in.shaped {
+		return in.newest
+	}
+	return in.portable.Shift(in.newest)
+}
+
+// Shift moves a time back by a number of seconds that depends on the digest.
+func (d Digest) Shift(t time.Time) time.Time {
+	shift := time.Duration(1+d%maxShift) * time.Second
+	if t.Unix() <= maxShift { // many tools cannot store a time before 1970
+		return t.Add(shift)
+	}
+	return t.Add(-shift)
+}

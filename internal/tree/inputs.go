@@ -1,0 +1,49 @@
+package tree
+
+import (
+	"time"
+
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/views"
+)
+
+// A Made file knows what it is made from. Every file of a view is one.
+type Made interface {
+	views.File
+	Inputs() source.Inputs
+}
+
+// WithInputs returns a file that is also made from more.
+func WithInputs(file Made, more source.Inputs) Made {
+	if more == (source.Inputs{}) {
+		return file
+	}
+	return remade{file, file.Inputs().And(more)}
+}
+
+type remade struct {
+	views.File
+	inputs source.Inputs
+}
+
+func (f remade) ModTime() time.Time    { return f.inputs.ModTime() }
+func (f remade) Inputs() source.Inputs { return f.inputs }
+
+// SetVersion returns the version of a directory whose files make sense only
+// together, such as a calculation, a table or some epochs. A copy must not keep
+// files of such a set from another version. It returns 0 for any other directory.
+func SetVersion(dir views.Dir) source.Digest {
+	if set, ok := dir.(interface{ SetVersion() source.Digest }); ok {
+		return set.SetVersion()
+	}
+	return 0
+}
+
+// Unfiltered returns a directory with all files that it can have, including those
+// that --only leaves out or that --with would add.
+func Unfiltered(dir views.Dir) views.Dir {
+	if filtered, ok := dir.(interface{ Unfiltered() views.Dir }); ok {
+		return filtered.Unfiltered()
+	}
+	return dir
+}
