@@ -5,17 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
-
-// numberTypes has the types that format 3 and NumPy know by the same name.
-var numberTypes = map[string]string{
-	"bool": "|b1",
-	"int8": "|i1", "int16": "<i2", "int32": "<i4", "int64": "<i8",
-	"uint8": "|u1", "uint16": "<u2", "uint32": "<u4", "uint64": "<u8",
-	"float16": "<f2", "float32": "<f4", "float64": "<f8",
-	"complex64": "<c8", "complex128": "<c16",
-}
 
 // bfloat16 is that type while it is stored. NumPy lacks it, so it is served as float32.
 var bfloat16 = npy.DType{Kind: 'E', Size: 2}
@@ -29,7 +21,7 @@ func unsupportedType(name string) error {
 // parseDataType returns a type of format 3 as it is stored, within nesting structured types.
 func parseDataType(e extension, nesting int) (npy.DType, error) {
 	var (
-		descr = numberTypes[e.name]
+		descr = array.NamedTypes[e.name]
 		size  int
 		err   error
 	)

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
-	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
@@ -23,14 +22,8 @@ func (n *number) parse(config fields, name string) error {
 	if err := config.optional(name, &spelling); err != nil || spelling == "" {
 		return err
 	}
-	descr, isName := numberTypes[spelling]
-	if !isName {
-		if descr = spelling; !strings.ContainsAny(spelling, "<>|") {
-			descr = "<" + strings.TrimPrefix(spelling, "=")
-		}
-	}
 	var err error
-	if n.DType, n.bigEndian, err = npy.ParseDType(descr); err != nil {
+	if n.DType, n.bigEndian, err = array.ParseType(spelling); err != nil {
 		return unsupportedType(spelling)
 	}
 	return nil

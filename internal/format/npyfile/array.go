@@ -2,6 +2,7 @@ package npyfile
 
 import (
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
@@ -13,21 +14,35 @@ import (
 // A File is an open .npy file, in either byte order and either memory order.
 type File struct {
 	*source.File
-	Header
-	cache *cache.Cache
+	Header // of the array as it is served
+	cache  *cache.Cache
+	// stored is the type in the file. It differs from DType only for bfloat16.
+	stored npy.DType
 }
 
 // Open reads the header of the file at path.
-func Open(path source.Path) (*File, error) {
+func Open(path source.Path) (*File, error) { return open(path, ReadHeader) }
+
+// OpenBFloat16 is [Open] for a file that is said to hold bfloat16. If its type
+// is V2, it gives the equal float32.
+func OpenBFloat16(path source.Path) (*File, error) {
+	f, err := open(path, readHeader)
+	if err == nil && f.stored == rawPairs {
+		f.DType = array.Float32
+	}
+	return f, err
+}
+
+func open(path source.Path, read func(io.ReaderAt, int64) (Header, error)) (*File, error) {
 	file, err := path.Open()
 	if err != nil {
 		return nil, err
 	}
-	header, err := ReadHeader(file, file.Size())
+	header, err := read(file, file.Size())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &File{file, header, path.Cache()}, nil
+	return &File{file, header, path.Cache(), header.DType}, nil
 }
 
 // Array returns the file's array, little-endian and in C order.
@@ -53,6 +68,9 @@ func (f *File) Slice(index int64) npy.Array {
 }
 
 func (f *File) array(shape []int64, read func(dst []byte, first int64) error) npy.Array {
+	if f.stored == rawPairs {
+		return &array.Converted{Stored: array.New(f.stored, shape, read), Conversion: array.FromBFloat16(false), Cache: f.cache}
+	}
 	return array.New(f.DType, shape, func(dst []byte, first int64) error {
 		if f.BigEndian {
 			defer f.DType.Swap(dst)
@@ -61,11 +79,11 @@ func (f *File) array(shape []int64, read func(dst []byte, first int64) error) np
 	})
 }
 
-func (f *File) count(data []byte) int64 { return int64(len(data) / f.DType.Size) }
+func (f *File) count(data []byte) int64 { return int64(len(data) / f.stored.Size) }
 
 // readRuns fills dst with runs of width elements that lie stride elements apart.
 func (f *File) readRuns(dst []byte, first, width, stride int64) error {
-	size := int64(f.DType.Size)
+	size := int64(f.stored.Size)
 	return f.ReadStrided(dst, f.DataOffset+first*size, int(width*size), stride*size)
 }
 
@@ -77,7 +95,7 @@ func (f *File) splitAtRows(dst []byte, first, width int64, read func(part []byte
 		if column > 0 || rows == 0 {
 			count, rows = min(width-column, f.count(dst)), 1
 		}
-		size := count * int64(f.DType.Size)
+		size := count * int64(f.stored.Size)
 		if err := read(dst[:size], first/width, column, rows); err != nil {
 			return err
 		}
@@ -90,7 +108,7 @@ func (f *File) splitAtRows(dst []byte, first, width int64, read func(part []byte
 // Each of its columns, which is one element of every row, is a run of the file.
 // The first starts at base, and they lie stride elements apart.
 func (f *File) readFortran(dst []byte, first int64, shape []int64, base, stride int64) error {
-	size, width := int64(f.DType.Size), array.Count(shape[1:])
+	size, width := int64(f.stored.Size), array.Count(shape[1:])
 	stored := func(column int64) (position int64) { // from C order to Fortran order
 		for _, length := range slices.Backward(shape[1:]) {
 			position, column = position*length+column%length, column/length

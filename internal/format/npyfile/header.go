@@ -2,20 +2,23 @@
 package npyfile
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/sbinet/npyio"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/npy"
 )
 
-// maxHeaderSize is the most that is read; np.save writes 128 bytes for a plain array.
-const maxHeaderSize = 4096
+const (
+	magic = "\x93NUMPY"
+	// firstRead has all of nearly any header; np.save writes 128 bytes for a plain array.
+	firstRead = 4096
+	// maxHeaderSize is far above the 10,000 bytes that np.load accepts by default.
+	maxHeaderSize = 1 << 20
+)
 
 // A Header describes the array in a file.
 type Header struct {
@@ -27,51 +30,114 @@ type Header struct {
 	Fortran bool
 }
 
+// ErrRawPairs is the error for elements of two raw bytes, which is what NumPy
+// makes of bfloat16. The file itself does not say that they are that.
+var ErrRawPairs = errors.New("has the type V2, which is two bytes of unknown meaning")
+
+// rawPairs is the type V2.
+var rawPairs = npy.DType{Kind: npy.Structured, Size: 2}
+
 // ReadHeader reads the header of a file of size bytes, and checks that the
-// file holds all the data that the header promises.
+// file holds just the data that the header promises.
 func ReadHeader(file io.ReaderAt, size int64) (Header, error) {
-	start := make([]byte, min(size, maxHeaderSize))
-	if n, err := file.ReadAt(start, 0); n < len(start) {
-		return Header{}, err
+	h, err := readHeader(file, size)
+	if err == nil && h.DType == rawPairs {
+		return Header{}, ErrRawPairs
 	}
-	parsed, offset, err := parse(start)
+	return h, err
+}
+
+func readHeader(file io.ReaderAt, size int64) (Header, error) {
+	text, dataOffset, err := readText(file, size)
 	if err != nil {
 		return Header{}, err
 	}
-	h := Header{DataOffset: offset, Fortran: parsed.Descr.Fortran && len(parsed.Descr.Shape) > 1}
-	if h.DType, h.BigEndian, err = npy.ParseDType(parsed.Descr.Type); err != nil {
+	h, err := parseHeader(text)
+	if err != nil {
 		return Header{}, err
 	}
-	for _, length := range parsed.Descr.Shape {
-		h.Shape = append(h.Shape, int64(length))
-	}
-	if err := array.CheckShape(h.Shape, h.DType.Size); err != nil {
-		return Header{}, err
-	}
-	if want := offset + array.Count(h.Shape)*int64(h.DType.Size); size < want {
+	h.DataOffset = dataOffset
+	switch want := dataOffset + array.Count(h.Shape)*int64(h.DType.Size); {
+	case size < want:
 		return Header{}, fmt.Errorf("is truncated: has %d bytes, but shape %v needs %d", size, h.Shape, want)
+	case size > want:
+		return Header{}, fmt.Errorf("is longer than its header says: has %d bytes, but shape %v needs %d", size, h.Shape, want)
 	}
 	return h, nil
 }
 
-var errBadHeader = errors.New("has a truncated or malformed .npy header")
+var errTruncated = errors.New("is truncated in its .npy header")
 
-// parse guards npyio, which allocates whatever length a header claims and
-// panics on malformed text.
-func parse(start []byte) (header npyio.Header, dataOffset int64, err error) {
+// readText returns the text of the header, and where it ends. That text is Latin-1
+// before version 3 and UTF-8 in it, which matters only to the names of fields.
+func readText(file io.ReaderAt, size int64) (text string, end int64, err error) {
 	const versionAt, lengthAt = 6, 8
-	if len(start) < lengthAt+4 || start[versionAt] > 1 && binary.LittleEndian.Uint32(start[lengthAt:]) > maxHeaderSize {
-		return header, 0, errBadHeader
+	data := make([]byte, min(size, firstRead))
+	if n, err := file.ReadAt(data, 0); n < len(data) {
+		return "", 0, err
 	}
-	defer func() {
-		if recover() != nil {
-			err = errBadHeader
+	var start, length int64
+	switch {
+	case len(data) < lengthAt+4:
+		return "", 0, errTruncated
+	case string(data[:versionAt]) != magic:
+		return "", 0, errors.New("does not start as a .npy file does")
+	case data[versionAt] < 1 || data[versionAt] > 3 || data[versionAt+1] != 0:
+		return "", 0, fmt.Errorf("has version %d.%d of the .npy format, where 1.0, 2.0 and 3.0 are known", data[versionAt], data[versionAt+1])
+	case data[versionAt] == 1:
+		start, length = lengthAt+2, int64(binary.LittleEndian.Uint16(data[lengthAt:]))
+	default:
+		start, length = lengthAt+4, int64(binary.LittleEndian.Uint32(data[lengthAt:]))
+	}
+	end = start + length
+	switch {
+	case end > size:
+		return "", 0, errTruncated
+	case length > maxHeaderSize:
+		return "", 0, fmt.Errorf("has a .npy header of %d bytes, over the limit of %d", length, maxHeaderSize)
+	case end > firstRead:
+		data = make([]byte, end)
+		if n, err := file.ReadAt(data, 0); n < len(data) {
+			return "", 0, err
 		}
-	}()
-	rest := bytes.NewReader(start)
-	r, err := npyio.NewReader(rest)
-	if err != nil {
-		return header, 0, fmt.Errorf("%w: %w", errBadHeader, err)
 	}
-	return r.Header, int64(len(start) - rest.Len()), nil
+	return string(data[start:end]), end, nil
+}
+
+func parseHeader(text string) (h Header, err error) {
+	text = strings.TrimRight(text, " \n")
+	malformed := func(cause string) error { return fmt.Errorf("has a malformed .npy header: %.200q %s", text, cause) }
+	literal, err := parseLiteral(text)
+	if err != nil {
+		return Header{}, malformed(err.Error())
+	}
+	dict, _ := literal.(map[string]any)
+	fortran, hasOrder := dict["fortran_order"].(bool)
+	shape, hasShape := dict["shape"].(tuple)
+	if len(dict) != 3 || !hasOrder || !hasShape || dict["descr"] == nil {
+		return Header{}, malformed("is no dict of a descr, a fortran_order and a shape")
+	}
+	for _, item := range shape {
+		length, isInteger := item.(int64)
+		if !isInteger {
+			return Header{}, malformed("has a shape that is not of integers")
+		}
+		h.Shape = append(h.Shape, length)
+	}
+	descr, isPlain := dict["descr"].(string)
+	if !isPlain {
+		return Header{}, errors.New("unsupported data type with fields")
+	}
+	if h.DType, h.BigEndian, err = parseDescr(descr); err != nil {
+		return Header{}, err
+	}
+	h.Fortran = fortran && len(shape) > 1
+	return h, array.CheckShape(h.Shape, h.DType.Size)
+}
+
+func parseDescr(descr string) (t npy.DType, bigEndian bool, err error) {
+	if descr == "V2" || descr == "<V2" || descr == "|V2" {
+		return rawPairs, false, nil
+	}
+	return array.ParseType(descr)
 }
