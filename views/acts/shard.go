@@ -51,12 +51,13 @@ func (s *shard) open() error {
 	s.meta, s.metaText = meta, pyjson.Strict(text)
 	var fields struct {
 		Pooling string `json:"pooling"`
+		DType   any    `json:"dtype"`
 	}
 	if err := json.Unmarshal(s.metaText, &fields); err != nil {
 		return fmt.Errorf("%s: %w", s.dir.Join(metaName), err)
 	}
 	s.pooling = fields.Pooling
-	if s.acts, err = npyfile.Open(s.dir.Join(actsName)); err != nil {
+	if s.acts, err = openActs(s.dir.Join(actsName), fields.DType); err != nil {
 		return err
 	}
 	if s.labels, err = npyfile.Open(s.dir.Join(labelsName)); err != nil {
@@ -66,6 +67,18 @@ func (s *shard) open() error {
 		return err
 	}
 	return s.check()
+}
+
+// openActs takes the dtype of meta.json, which alone tells that V2 is bfloat16.
+func openActs(at source.Path, dtype any) (*npyfile.File, error) {
+	if dtype == "bfloat16" || dtype == "torch.bfloat16" {
+		return npyfile.OpenBFloat16(at)
+	}
+	acts, err := npyfile.Open(at)
+	if errors.Is(err, npyfile.ErrRawPairs) {
+		return nil, fmt.Errorf(`%w; if they are bfloat16, %s must say "dtype": "bfloat16"`, err, metaName)
+	}
+	return acts, err
 }
 
 func (s *shard) check() error {
