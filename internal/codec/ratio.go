@@ -10,12 +10,13 @@ type Ratio float64
 // Each ratio follows from the format's cheapest way to repeat a byte, so no
 // sound data is over it.
 const (
-	SnappyRatio  Ratio = 22      // 64 bytes from 3
-	LZ4Ratio     Ratio = 255     // each further byte of a match's length adds 255
-	BloscLZRatio Ratio = 255     // as in LZ4
-	DeflateRatio Ratio = 1032    // 258 bytes from 2 bits
-	ZstdRatio    Ratio = 1 << 15 // a block of 128 KiB from 4 bytes
-	Bzip2Ratio   Ratio = 1 << 22 // a block of 46 MB from over 11 bytes
+	SnappyRatio    Ratio = 22      // 64 bytes from 3
+	LZ4Ratio       Ratio = 255     // each further byte of a match's length adds 255
+	BloscLZRatio   Ratio = 255     // as in LZ4
+	DeflateRatio   Ratio = 1032    // 258 bytes from 2 bits
+	Deflate64Ratio Ratio = 29128   // 65,538 bytes from 18 bits
+	ZstdRatio      Ratio = 1 << 15 // a block of 128 KiB from 4 bytes
+	Bzip2Ratio     Ratio = 1 << 22 // a block of 46 MB from over 11 bytes
 )
 
 // Check refuses the claim that stored bytes decode to size bytes, if they cannot.

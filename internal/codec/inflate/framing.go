@@ -19,13 +19,13 @@ func Zlib(dst, src []byte) (int, error) {
 		hasDictionary = 0x20
 	)
 	if len(src) < headerSize || src[0]&methodMask != deflateMethod || src[1]&hasDictionary != 0 || binary.BigEndian.Uint16(src)%31 != 0 {
-		return 0, errDamaged
+		return 0, ErrDamaged
 	}
 	switch n, trailer, err := inflate(dst, src, headerSize); {
 	case err != nil:
 		return 0, err
 	case len(trailer) < adler32.Size:
-		return 0, errDamaged
+		return 0, ErrDamaged
 	case binary.BigEndian.Uint32(trailer) != adler32.Checksum(dst[:n]):
 		return 0, errChecksum
 	default:
@@ -40,14 +40,14 @@ func Gzip(dst, src []byte) (total int, err error) {
 	for more := true; more; more = len(src) > 0 {
 		start, ok := gzipHeaderSize(src)
 		if !ok {
-			return 0, errDamaged
+			return 0, ErrDamaged
 		}
 		n, rest, err := inflate(dst[total:], src, start)
 		switch {
 		case err != nil:
 			return 0, err
 		case len(rest) < trailerSize:
-			return 0, errDamaged
+			return 0, ErrDamaged
 		case binary.LittleEndian.Uint32(rest) != crc32.ChecksumIEEE(dst[total:total+n]), binary.LittleEndian.Uint32(rest[4:]) != uint32(n):
 			return 0, errChecksum
 		}

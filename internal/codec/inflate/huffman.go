@@ -11,17 +11,18 @@ import (
 type symbol uint32
 
 const (
-	isLiteral symbol = 1 << (8 + iota)
-	isCopy           // the length or the distance of one
+	isLiteral  symbol = 1 << (7 + iota)
+	isCopy            // the length or the distance of one
+	isLongCopy        // a length in Deflate64 whose extra bits need a refill
 	isEnd
 )
 
 func newSymbol(flag symbol, value, extraBits int) symbol {
-	return flag | symbol(value<<16|extraBits<<12)
+	return flag | symbol(value<<16|extraBits<<11)
 }
 
-func (s symbol) length() uint32    { return uint32(s & 0xff) }
-func (s symbol) extraBits() uint32 { return uint32(s >> 12 & 0xf) }
+func (s symbol) length() uint32    { return uint32(s & 0xf) }
+func (s symbol) extraBits() uint32 { return uint32(s >> 11 & 0x1f) }
 func (s symbol) value() int        { return int(s >> 16) }
 
 // stop returns why a block cannot go on after s, or nil at its proper end.
@@ -32,7 +33,7 @@ func (s symbol) stop() error {
 	case s&isLiteral != 0:
 		return ErrTooLong
 	default:
-		return errDamaged
+		return ErrDamaged
 	}
 }
 
@@ -41,34 +42,47 @@ const (
 	shortLength = 11
 	shortCodes  = 1 << shortLength
 
-	maxLiterals, maxDistances = 286, 30
+	maxLiterals, maxDistances = 286, 32
 )
 
-// The alphabets end in two symbols that only the fixed codes have words for,
-// and that mean nothing.
-var literalAlphabet, distanceAlphabet = alphabets()
+// A Format is DEFLATE or its variant.
+type Format struct {
+	window              int // how far back a copy can reach
+	distanceCount       int // how many distance symbols mean something
+	literals, distances []symbol
 
-func alphabets() (literals, distances []symbol) {
-	for value := range 256 {
-		literals = append(literals, newSymbol(isLiteral, value, 0))
-	}
-	literals = append(literals, isEnd)
-	for i, length := 0, 3; i < 28; i++ {
-		extra := max(i/4-1, 0)
-		literals, length = append(literals, newSymbol(isCopy, length, extra)), length+1<<extra
-	}
-	for i, distance := 0, 1; i < maxDistances; i++ {
-		extra := max(i/2-1, 0)
-		distances, distance = append(distances, newSymbol(isCopy, distance, extra)), distance+1<<extra
-	}
-	return append(literals, newSymbol(isCopy, 258, 0), 0, 0), append(distances, 0, 0)
+	fixedLiterals, fixedDistances *code
 }
 
 var (
-	fixedLiterals = fixedCode(literalAlphabet, slices.Concat(
-		bytes.Repeat([]byte{8}, 144), bytes.Repeat([]byte{9}, 112), bytes.Repeat([]byte{7}, 24), bytes.Repeat([]byte{8}, 8)))
-	fixedDistances = fixedCode(distanceAlphabet, bytes.Repeat([]byte{5}, 32))
+	// Deflate is the format of RFC 1951.
+	Deflate = newFormat(32<<10, newSymbol(isCopy, 258, 0))
+	// Deflate64 is method 9 of zip files. It gives a meaning to the last two distance
+	// symbols, which doubles the window, and 16 extra bits to the last length.
+	Deflate64 = newFormat(64<<10, newSymbol(isLongCopy, 3, 16))
 )
+
+func newFormat(window int, lastLength symbol) *Format {
+	f := &Format{window: window}
+	for value := range 256 {
+		f.literals = append(f.literals, newSymbol(isLiteral, value, 0))
+	}
+	f.literals = append(f.literals, isEnd)
+	for i, length := 0, 3; i < 28; i++ {
+		extra := max(i/4-1, 0)
+		f.literals, length = append(f.literals, newSymbol(isCopy, length, extra)), length+1<<extra
+	}
+	for distance := 1; distance <= window; f.distanceCount++ {
+		extra := max(f.distanceCount/2-1, 0)
+		f.distances, distance = append(f.distances, newSymbol(isCopy, distance, extra)), distance+1<<extra
+	}
+	// The fixed codes have words for symbols that mean nothing.
+	f.literals, f.distances = append(f.literals, lastLength, 0, 0), append(f.distances, 0, 0)
+	f.fixedLiterals = fixedCode(f.literals, slices.Concat(
+		bytes.Repeat([]byte{8}, 144), bytes.Repeat([]byte{9}, 112), bytes.Repeat([]byte{7}, 24), bytes.Repeat([]byte{8}, 8)))
+	f.fixedDistances = fixedCode(f.distances, bytes.Repeat([]byte{5}, maxDistances))
+	return f
+}
 
 func fixedCode(alphabet []symbol, lengths []byte) *code {
 	c := new(code)
@@ -135,18 +149,25 @@ func (c *code) long(input uint64) symbol {
 var (
 	lengthOrder    = [...]byte{16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15}
 	repeatLast     = newSymbol(isCopy, 3, 2)
-	lengthAlphabet = append(literalAlphabet[:16:16], repeatLast, newSymbol(isCopy, 3, 3), newSymbol(isCopy, 11, 7))
+	lengthAlphabet = append(Deflate.literals[:16:16], repeatLast, newSymbol(isCopy, 3, 3), newSymbol(isCopy, 11, 7))
 )
+
+// wordLengths define the two codes of a dynamic block.
+type wordLengths struct {
+	literals, distances int
+	all                 [maxLiterals + maxDistances]byte
+}
 
 // readCodes reads the codes of a dynamic block, and reports whether they are sound.
 func (d *decoder) readCodes() bool {
 	literals, distances, listed := d.read(5)+257, d.read(5)+1, d.read(4)+4
-	var room [maxLiterals + maxDistances]byte
+	d.lengths = wordLengths{literals: literals, distances: distances}
+	room := &d.lengths.all
 	for _, i := range lengthOrder[:listed] {
 		room[i] = byte(d.read(3))
 	}
 	lengthCode := &d.distances // borrowed: the real distance code is only built at the end
-	if literals > maxLiterals || distances > maxDistances || !lengthCode.build(lengthAlphabet, room[:len(lengthOrder)]) {
+	if literals > maxLiterals || distances > d.format.distanceCount || !lengthCode.build(lengthAlphabet, room[:len(lengthOrder)]) {
 		return false
 	}
 	lengths := room[:literals+distances]
@@ -157,7 +178,7 @@ func (d *decoder) readCodes() bool {
 		if s&isCopy != 0 {
 			length, count = 0, s.value()+d.read(s.extraBits())
 		}
-		repeats := s&^0xff == repeatLast
+		repeats := s&^0xf == repeatLast
 		if s == 0 || i+count > len(lengths) || repeats && i == 0 {
 			return false
 		}
@@ -168,5 +189,10 @@ func (d *decoder) readCodes() bool {
 			lengths[i] = length
 		}
 	}
-	return d.literals.build(literalAlphabet, lengths[:literals]) && d.distances.build(distanceAlphabet, lengths[literals:])
+	return d.buildCodes()
+}
+
+func (d *decoder) buildCodes() bool {
+	l := &d.lengths
+	return d.literals.build(d.format.literals, l.all[:l.literals]) && d.distances.build(d.format.distances, l.all[l.literals:][:l.distances])
 }

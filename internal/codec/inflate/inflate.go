@@ -1,5 +1,5 @@
 // Package inflate decodes zlib and gzip data (RFC 1950 to 1952) from one buffer
-// into another.
+// into another, and the raw streams of zip files in pieces.
 //
 // The usual decoders work on streams, so they take their input byte by byte and
 // copy their output through a window. Neither is needed when a whole chunk is in
@@ -15,10 +15,10 @@ import (
 // ErrTooLong means that the output does not fit its buffer.
 var ErrTooLong = errors.New("decodes to more bytes than expected")
 
-var (
-	errDamaged  = errors.New("is damaged or cut short")
-	errChecksum = errors.New("fails its checksum")
-)
+// ErrDamaged means that the input is no sound stream.
+var ErrDamaged = errors.New("is damaged or cut short")
+
+var errChecksum = errors.New("fails its checksum")
 
 // wordSize is how many bytes are loaded at once. No zlib or gzip data is shorter.
 const wordSize = 8
@@ -48,30 +48,47 @@ func (r bitReader) offset() int { return r.next - int(r.count/8) }
 
 type decoder struct {
 	bitReader
+	progress
+	format              *Format
 	src, dst            []byte
 	out                 int
 	literals, distances code
 }
 
+// The kinds of block, by their numbers in the format.
+const stored, fixed, dynamic = 0, 1, 2
+
+// progress is how far a block has been decoded.
+type progress struct {
+	isOpen, isLast bool
+	kind           int
+	lengths        wordLengths
+	// left is how many bytes did not fit the output: of a stored block, of a copy
+	// from distance bytes back, or of the one literal if that distance is 0.
+	left, distance int
+	literal        byte
+}
+
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+func (d *decoder) release() {
+	d.src, d.dst = nil, nil
+	decoders.Put(d)
+}
 
 // inflate decodes the DEFLATE stream at src[start:] into the start of dst. It
 // returns the number of bytes that it made, and what follows the stream in src.
 func inflate(dst, src []byte, start int) (n int, rest []byte, err error) {
 	if len(src) < wordSize {
-		return 0, nil, errDamaged
+		return 0, nil, ErrDamaged
 	}
 	d := decoders.Get().(*decoder)
-	defer func() {
-		d.src, d.dst = nil, nil
-		decoders.Put(d)
-	}()
-	d.bitReader, d.src, d.dst, d.out = bitReader{next: start}, src, dst, 0
-	for last := false; !last; {
-		last = d.read(1) == 1
-		err := d.block()
+	defer d.release()
+	d.bitReader, d.format, d.src, d.dst, d.out = bitReader{next: start}, Deflate, src, dst, 0
+	for d.isOpen, d.isLast = false, false; d.isOpen || !d.isLast; {
+		err := d.step()
 		if d.offset() > len(src) { // the block went on into the zeros past the end
-			return 0, nil, errDamaged
+			return 0, nil, ErrDamaged
 		}
 		if err != nil {
 			return 0, nil, err
@@ -86,33 +103,64 @@ func (d *decoder) read(n uint32) int {
 	return r.peek(n)
 }
 
-func (d *decoder) block() error {
-	const stored, fixed, dynamic = 0, 1, 2
-	switch kind := d.read(2); {
-	case kind == stored:
-		return d.copyStored()
-	case kind == fixed:
-		return d.expand(fixedLiterals, fixedDistances)
-	case kind == dynamic && d.readCodes():
-		return d.expand(&d.literals, &d.distances)
+// step reads the header of a block, or else the rest of the open one. After
+// ErrTooLong the output is full, and another step can go on with more room.
+func (d *decoder) step() (err error) {
+	switch {
+	case !d.isOpen:
+		return d.openBlock()
+	case d.kind == stored:
+		err = d.copyStored()
+	case !d.finishSymbol():
+		err = ErrTooLong
+	case d.kind == fixed:
+		err = d.expand(d.format.fixedLiterals, d.format.fixedDistances)
 	default:
-		return errDamaged
+		err = d.expand(&d.literals, &d.distances)
 	}
+	d.isOpen = err != nil
+	return err
+}
+
+func (d *decoder) openBlock() error {
+	d.isOpen, d.isLast, d.kind, d.left = true, d.read(1) == 1, d.read(2), 0
+	isSound := d.kind == fixed || d.kind == dynamic && d.readCodes()
+	if d.kind == stored {
+		d.bitReader = bitReader{next: d.offset()}
+		d.left = d.read(16)
+		isSound = d.left^d.read(16) == 0xffff
+	}
+	if !isSound {
+		return ErrDamaged
+	}
+	return nil
 }
 
 func (d *decoder) copyStored() error {
-	d.bitReader = bitReader{next: d.offset()}
-	size, complement := d.read(16), d.read(16)
-	start := d.offset()
-	if size^complement != 0xffff || start+size > len(d.src) {
-		return errDamaged
-	}
-	if d.out+size > len(d.dst) {
-		return ErrTooLong
+	start, size := d.offset(), min(d.left, len(d.dst)-d.out)
+	if start+size > len(d.src) {
+		return ErrDamaged
 	}
 	d.out += copy(d.dst[d.out:], d.src[start:start+size])
-	d.bitReader = bitReader{next: start + size}
+	d.bitReader, d.left = bitReader{next: start + size}, d.left-size
+	if d.left > 0 {
+		return ErrTooLong
+	}
 	return nil
+}
+
+// finishSymbol writes what fits of the symbol at which expand has stopped, and
+// reports whether that was all of it.
+func (d *decoder) finishSymbol() bool {
+	switch size := min(d.left, len(d.dst)-d.out); {
+	case size == 0:
+	case d.distance == 0:
+		d.dst[d.out], d.out, d.left = d.literal, d.out+1, 0
+	default:
+		repeat(d.dst[d.out-d.distance:d.out+size], d.distance)
+		d.out, d.left = d.out+size, d.left-size
+	}
+	return d.left == 0
 }
 
 // expand decodes the literals and copies of one block.
@@ -141,8 +189,11 @@ func (d *decoder) expand(literals, distances *code) error {
 			dst[out] = byte(s.value())
 			out++
 			continue
+		case s&isLongCopy != 0:
+			r = r.refill(src)
 		default:
 			d.bitReader, d.out = r, out
+			d.left, d.distance, d.literal = 1, 0, byte(s.value())
 			return s.stop()
 		}
 		end := out + s.value() + r.peek(s.extraBits())
@@ -155,11 +206,13 @@ func (d *decoder) expand(literals, distances *code) error {
 		r = r.drop(s.extraBits())
 		switch {
 		case s&isCopy == 0 || from < 0:
-			return errDamaged
+			return ErrDamaged
 		case end <= out+wordSize && from+wordSize <= out && out+wordSize <= len(dst):
 			// A move of fixed size is inlined; what it overshoots is overwritten later.
 			*(*[wordSize]byte)(dst[out:]) = [wordSize]byte(dst[from:])
 		case end > len(dst):
+			d.bitReader, d.out, d.left, d.distance = r, out, end-out, out-from
+			d.finishSymbol()
 			return ErrTooLong
 		default:
 			repeat(dst[from:end], out-from)
