@@ -29,16 +29,16 @@ linters:
           files: ["${config-path}/internal/base/**", "${config-path}/npy/**", "!$test"]
           deny: &module [{ pkg: github.com/shardfs/shardfs, desc: it is in a later layer }]
           allow: [&base github.com/shardfs/shardfs/internal/base, &npy github.com/shardfs/shardfs/npy]
-        source:
-          list-mode: lax
-          files: ["${config-path}/internal/source/**", "!$test"]
-          deny: *module
-          allow: [*base, *npy, &source github.com/shardfs/shardfs/internal/source]
         codec:
           list-mode: lax
           files: ["${config-path}/internal/codec/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, &codec github.com/shardfs/shardfs/internal/codec]
+          allow: [*base, *npy, &codec github.com/shardfs/shardfs/internal/codec]
+        source:
+          list-mode: lax
+          files: ["${config-path}/internal/source/**", "!$test"]
+          deny: *module
+          allow: [*base, *npy, *codec, &source github.com/shardfs/shardfs/internal/source]
         format:
           list-mode: lax
           files: ["${config-path}/internal/format/**", "${config-path}/zarrv3/**", "!$test"]

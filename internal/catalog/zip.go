@@ -15,12 +15,22 @@ import (
 // An Unzipped is the folder that a zip file holds, or else the path as it was given.
 type Unzipped struct {
 	Root    source.Path
-	skipped []error
+	archive *zip.Archive // nil if it is no zip file
+}
+
+// checkFirst is [zip.Archive.CheckFirst].
+func (u Unzipped) checkFirst() {
+	if u.archive != nil {
+		u.archive.CheckFirst()
+	}
 }
 
 // ReportSkipped asks to go on without the entries that have no place in the folder.
 func (u Unzipped) ReportSkipped(log *omission.Log) error {
-	for _, cause := range u.skipped {
+	if u.archive == nil {
+		return nil
+	}
+	for _, cause := range u.archive.Skipped {
 		if err := log.LeaveOut("an entry of a zip file", cause); err != nil {
 			return err
 		}
@@ -28,13 +38,16 @@ func (u Unzipped) ReportSkipped(log *omission.Log) error {
 	return nil
 }
 
-// Unzip reads the directory of the current version of a zip file. It leaves a
-// folder, and any other file, as it is.
+// Unzip reads the directory of the current version of a zip file, whose entries
+// must then pass their checksums before any of them is read. It leaves a folder,
+// and any other file, as it is.
 func Unzip(at source.Path) (Unzipped, error) {
 	if info, err := at.Stat(); err != nil || info.IsDir {
 		return Unzipped{Root: at}, err
 	}
-	return unzipFile(at)
+	unzipped, err := unzipFile(at)
+	unzipped.checkFirst()
+	return unzipped, err
 }
 
 func unzipFile(at source.Path) (Unzipped, error) {
@@ -61,7 +74,7 @@ func unzipFile(at source.Path) (Unzipped, error) {
 	if len(entries) == 1 && !more && entries[0].IsDir && isZipOf(root.Base(), entries[0].Name) {
 		root = root.Join(entries[0].Name)
 	}
-	return Unzipped{root, archive.Skipped}, err
+	return Unzipped{root, archive}, err
 }
 
 // isZipOf reports whether a zip file is named after a folder, with or without its

@@ -81,10 +81,9 @@ func nameOf(f *zip.File) (string, error) {
 	if !utf8.ValidString(name) { // the format's default, in which every byte is a character
 		name, _ = charmap.CodePage437.NewDecoder().String(name)
 	}
-	const madeOnDOS = 0
-	if f.CreatorVersion>>8 == madeOnDOS { // PowerShell writes the separator of Windows
-		name = strings.ReplaceAll(name, `\`, "/")
-	}
+	// The format forbids the separator of Windows, but programs there write it,
+	// whichever system they name as their own.
+	name = strings.ReplaceAll(name, `\`, "/")
 	switch {
 	case len(name) > maxNameLength:
 		return "", fmt.Errorf("has a name of over %d bytes", maxNameLength)
@@ -108,7 +107,7 @@ func newEntry(name string, f *zip.File, header int64) entry {
 		isEncrypted: f.Flags&encryptedFlag != 0, isLink: f.Mode()&fs.ModeSymlink != 0,
 	}
 	if e.size > pageSize {
-		e.large = newLargeEntry()
+		e.large = &largeEntry{sum: checksum{size: e.size}}
 	}
 	return e
 }

@@ -11,11 +11,10 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"sync"
-
-	"github.com/klauspost/compress/flate"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/codec"
+	"github.com/shardfs/shardfs/internal/codec/inflate"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -34,24 +33,16 @@ type entry struct {
 	isEncrypted, isLink bool
 }
 
-// A largeEntry is what the reads of an entry have found out so far.
-type largeEntry struct {
-	owner cache.Owner
-
-	mu          sync.Mutex // guards all below, and is held while the entry is inflated
-	data        int64      // where the data starts, or 0 until the header has been read
-	summed      int64      // how many bytes from the start sum covers
-	sum         uint32
-	checkpoints []flate.InflateCheckpoint
-}
-
-func newLargeEntry() *largeEntry { return &largeEntry{owner: cache.NewOwner()} }
-
 // methodNames are those of section 4.4.5 of the format's specification that are in use.
-var methodNames = map[uint16]string{9: "Deflate64", 12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
+var methodNames = map[uint16]string{12: "bzip2", 14: "LZMA", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 
-// maxDeflateRatio is that of a copy of 258 bytes, which takes at least 2 bits.
-const maxDeflateRatio = 1032
+const deflate64 = 9
+
+// deflateMethods are the methods that are read, beside storing.
+var deflateMethods = map[uint16]struct {
+	format *inflate.Format
+	ratio  codec.Ratio
+}{zip.Deflate: {inflate.Deflate, codec.DeflateRatio}, deflate64: {inflate.Deflate64, codec.Deflate64Ratio}}
 
 func unreadable(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", source.ErrUnreadable, fmt.Sprintf(format, args...))
@@ -64,16 +55,19 @@ var (
 
 // check refuses an entry that the directory shows to be unreadable.
 func (e *entry) check(zipSize int64) error {
+	deflate, isDeflated := deflateMethods[e.method]
 	switch {
 	case e.isEncrypted:
 		return unreadable("it is encrypted; unzip it first")
-	case e.method != zip.Store && e.method != zip.Deflate:
+	case e.method != zip.Store && !isDeflated:
 		return unreadable("it is compressed with %s, and only stored and deflated entries are supported; unzip it first",
 			cmp.Or(methodNames[e.method], fmt.Sprint("method ", e.method)))
 	case e.header < 0 || e.header > zipSize-headerSize || e.packedSize > zipSize-headerSize-e.header:
 		return unreadable("it lies outside the zip file, which is damaged")
-	case e.method == zip.Store && e.size != e.packedSize, e.size/maxDeflateRatio > e.packedSize:
+	case e.method == zip.Store && e.size != e.packedSize, isDeflated && deflate.ratio.Check(e.packedSize, e.size) != nil:
 		return unreadable("its %d bytes in the zip file cannot hold the %d that are claimed", e.packedSize, e.size)
+	case e.size == 0 && e.crc != 0: // it has no read that could fail
+		return errChecksum
 	}
 	return nil
 }
@@ -111,30 +105,6 @@ func (o object) Announce(_ context.Context, offset, length int64) {
 	if o.method == zip.Store {
 		o.archive.file.Announce(o.header+offset, length+int64(headerSize+len(o.name)+usualExtras))
 	}
-}
-
-// readStored reads the ranges of a large stored entry, and nothing around them.
-func (o object) readStored(ranges []source.Range) error {
-	l := o.large
-	l.mu.Lock()
-	err := o.findData()
-	l.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	inZip := make([]source.Range, len(ranges))
-	for i, r := range ranges {
-		inZip[i] = source.Range{Offset: l.data + r.Offset, Data: r.Data}
-	}
-	if err := o.archive.file.ReadRanges(inZip); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, r := range ranges {
-		l.addToSum(r.Offset, r.Data)
-	}
-	return o.checkSum()
 }
 
 func (o object) readPages(ranges []source.Range) error {
@@ -186,55 +156,17 @@ func (o object) readWhole(dst []byte) error {
 	if err != nil {
 		return err
 	}
-	var content io.Reader = io.NewSectionReader(file, start, o.packedSize)
+	packed := io.NewSectionReader(file, start, o.packedSize)
 	if skip := start - o.header; skip+o.packedSize <= int64(len(fetched)) {
-		content = bytes.NewReader(fetched[skip:][:o.packedSize])
+		packed = io.NewSectionReader(bytes.NewReader(fetched), skip, o.packedSize)
 	}
-	if o.method == zip.Deflate {
-		content = flate.NewReader(content)
+	if o.method == zip.Store {
+		_, err = io.ReadFull(packed, dst)
+	} else {
+		_, err = o.inflate(dst, deflateMethods[o.method].format.Start(), packed)
 	}
-	if err := fill(dst, content); err != nil {
-		return err
-	}
-	if crc32.ChecksumIEEE(dst) != o.crc {
+	if err == nil && crc32.ChecksumIEEE(dst) != o.crc {
 		return errChecksum
 	}
-	return nil
-}
-
-// fill tells damaged data from a failure of the storage, whose errors are never a bare EOF.
-func fill(dst []byte, content io.Reader) error {
-	_, err := io.ReadFull(content, dst)
-	if _, corrupt := errors.AsType[flate.CorruptInputError](err); corrupt || err == io.EOF || err == io.ErrUnexpectedEOF {
-		return errDamaged
-	}
 	return err
-}
-
-// The methods below need the lock of the large entry.
-
-func (o object) findData() (err error) {
-	if o.large.data != 0 {
-		return nil
-	}
-	var header [headerSize]byte
-	if _, err = o.archive.file.ReadAt(header[:], o.header); err == nil {
-		o.large.data, err = o.dataAfter(header[:])
-	}
-	return err
-}
-
-// addToSum takes in the bytes at off that continue those summed so far.
-func (l *largeEntry) addToSum(off int64, data []byte) {
-	if end := off + int64(len(data)); off <= l.summed && l.summed < end {
-		l.sum, l.summed = crc32.Update(l.sum, crc32.IEEETable, data[l.summed-off:]), end
-	}
-}
-
-// checkSum fails once all of the entry has been seen, if it was wrong.
-func (o object) checkSum() error {
-	if o.large.summed == o.size && o.large.sum != o.crc {
-		return errChecksum
-	}
-	return nil
 }

@@ -35,6 +35,7 @@ func FuzzArchive(f *testing.F) {
 		f.Add(zipOf(f, named("a/b", method, noise(100)), named("a/", method, nil), named("../c", method, []byte("c"))))
 	}
 	f.Add(zipOf(f, named("large", zip.Deflate, make([]byte, 2*pageSize))))
+	f.Add(from7Zip(f))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		at := source.New(t.Context(), inMemory{content: content}, cache.New(0)).Root()
 		defer at.Cache().Close()

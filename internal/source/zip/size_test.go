@@ -6,10 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -32,18 +32,18 @@ func TestReadsOfALargeDeflatedEntryAreLinear(t *testing.T) {
 	}
 	before := o.reads()
 	must(t, parallel.For(len(want)/pageSize+1, 1, func(i int) error { return readAt(i*pageSize, pageSize) }))
-	if reads := o.reads() - before; reads > int64(len(content)/inputSize+2) {
+	if reads := o.reads() - before; reads > int64(len(want)/pageSize+2) {
 		t.Errorf("one pass over %d bytes took %d reads", len(content), reads)
 	}
 	const tries = 40
 	before = o.reads()
 	must(t, parallel.For(tries, 4, func(i int) error { return readAt(rand.New(rand.NewPCG(1, uint64(i))).IntN(len(want)), 5000) }))
-	if reads := o.reads() - before; reads > 2*tries {
+	if reads := o.reads() - before; reads > tries*(minSpacing/pageSize+1) {
 		t.Errorf("%d reads at random took %d of the zip file", tries, reads)
 	}
 }
 
-func TestAnEndlessBlockIsRefused(t *testing.T) {
+func TestAReadInsideOneLongBlockStartsNearby(t *testing.T) {
 	// One block with the fixed codes: a zero, and then copies of 258 bytes at distance 1.
 	var packed []byte
 	at := 0
@@ -57,13 +57,23 @@ func TestAnEndlessBlockIsRefused(t *testing.T) {
 		}
 	}
 	write("110" + "00110000")
-	const copies = (maxBlockSize + 4*pageSize) / 258
-	write(strings.Repeat("11000101"+"00000", copies) + "0000000")
+	const copies = 20 << 20 / 258
+	for range copies {
+		write("11000101" + "00000")
+	}
+	write("0000000")
 	header := zip.FileHeader{Name: "x", Method: zip.Deflate, CompressedSize64: uint64(len(packed)), UncompressedSize64: 1 + 258*copies}
-	file, err := open(t, zipOf(t, member{header, packed})).root.OpenAt("x")
+	header.CRC32 = crc32.ChecksumIEEE(make([]byte, header.UncompressedSize64))
+	o, err := tryOpen(t, zipOf(t, member{header, packed}), 0)
+	must(t, err)
+	file, err := o.root.OpenAt("x")
 	must(t, err)
 	_, err = file.ReadAt(make([]byte, 1), file.Size()-1)
-	wantUnreadable(t, err, "a block of over")
+	must(t, err)
+	before := o.reads()
+	if _, err = file.ReadAt(make([]byte, 1), 10*minSpacing); err != nil || o.reads() != before+1 {
+		t.Errorf("got %v in %d reads", err, o.reads()-before)
+	}
 }
 
 func TestManyEntriesTakeFewReads(t *testing.T) {

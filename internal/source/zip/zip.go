@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
@@ -53,9 +54,8 @@ type Archive struct {
 
 	cache *cache.Cache
 	owner cache.Owner // of the entries that have one page
-	// spacing is how many bytes of a deflated entry lie between two checkpoints.
-	spacing int64
-	idle    idleInflaters
+
+	checksFirst atomic.Bool
 }
 
 // Open reads the directory of a zip file. What is unpacked is kept in c.
@@ -68,9 +68,13 @@ func Open(file *source.File, c *cache.Cache) (*Archive, error) {
 	if err := a.readDirectory(); err != nil {
 		return nil, err
 	}
-	a.spacing = checkpointSpacing(a.entries)
 	return a, nil
 }
+
+// CheckFirst has every entry pass its CRC-32 before any more of it is served, at
+// the price of reading all of it. Without that, a large entry fails only once reads
+// have covered it.
+func (a *Archive) CheckFirst() { a.checksFirst.Store(true) }
 
 // Locate implements [source.Backend].
 func (a *Archive) Locate(name string) string {

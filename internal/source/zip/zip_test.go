@@ -3,6 +3,7 @@ package zip
 import (
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +46,7 @@ func TestNames(t *testing.T) {
 	o := open(t, zipOf(t, append(members, unix, link, named("empty/", zip.Store, nil), named("./", zip.Store, nil))...))
 	want := map[string]string{
 		"twice": "8", "dot/a": "1", "rooted": "2", "windows/b": "3", "two/slashes": "4", "café": "5", "dot.": "6", "dot0": "7",
-		`back\slash`: "u", "link": "error",
+		"back/slash": "u", "link": "error",
 	}
 	if got := o.walk(t, "", map[string]string{}); !maps.Equal(got, want) || len(o.Skipped) != 6 {
 		t.Errorf("got %q, without %v", got, o.Skipped)
@@ -58,11 +59,33 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func from7Zip(t testing.TB) []byte {
+	content, err := os.ReadFile("testdata/deflate64.zip")
+	must(t, err)
+	return content
+}
+
+func TestDeflate64From7Zip(t *testing.T) {
+	var period []byte
+	for i := range 20 {
+		digest := sha256.Sum256([]byte{byte(i)})
+		period = append(period, digest[:]...)
+	}
+	period = append(period, make([]byte, 60_000)...)
+	o := open(t, from7Zip(t))
+	for name, count := range map[string]int{"small": 2, "large": 10} {
+		if got, err := o.read(name); err != nil || !bytes.Equal(got, bytes.Repeat(period, count)) || o.entries[o.search(name)].method != deflate64 {
+			t.Errorf("%s differs; error %v", name, err)
+		}
+	}
+}
+
 func TestOtherEntriesAreRefusedByName(t *testing.T) {
 	for want, header := range map[string]zip.FileHeader{
 		"encrypted":   {Flags: 1, UncompressedSize64: 4},
 		"bzip2":       {Method: 12},
 		"method 77":   {Method: 77},
+		"CRC-32":      {Method: zip.Deflate, CRC32: 1},
 		"cannot hold": {Method: zip.Deflate, UncompressedSize64: 1 << 63},
 	} {
 		header.Name, header.CompressedSize64 = "odd", 4
