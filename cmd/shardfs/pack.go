@@ -57,7 +57,7 @@ func packSources(c *cli.Context) error {
 	for _, s := range spec.sources {
 		opts.Provenance.Sources = append(opts.Provenance.Sources, s.Path)
 	}
-	opts.Remote = spec.isRemote()
+	opts.Remote, spec.options.CheckWhole = spec.isRemote(), !opts.DryRun
 	in, err := openPackInput(c.Context, spec)
 	if err != nil {
 		return err

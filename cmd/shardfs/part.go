@@ -71,6 +71,7 @@ func startPart(c *cli.Context, sources []string, alwaysLenient bool) (*job, *pla
 	}
 	j, err := startJob(c, sources, func(opts *catalog.Options) {
 		opts.ChosenOnly, opts.Lenient = opts.Selects(), opts.Lenient || alwaysLenient
+		opts.CheckWhole = !c.Bool("dry-run")
 	})
 	if err != nil {
 		return nil, nil, err

@@ -28,6 +28,9 @@ type Options struct {
 	Lenient bool
 	// Strict looks through the whole tree before any of it is served.
 	Strict bool `shapes:"no"`
+	// CheckWhole has a zip entry pass its CRC-32 before any of it is used, which may
+	// take far longer than reading the part that is wanted.
+	CheckWhole bool `shapes:"no"`
 
 	// Tier is the one tier of calculations to serve. If it is empty, that is
 	// the highest there is under OneTier or ChosenOnly, and otherwise all are served.
@@ -107,6 +110,9 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 	found, err := recognise(s.Files.Root(), allowed)
 	if err != nil {
 		return err
+	}
+	if c.opts.CheckWhole {
+		found.inZip.checkFirst()
 	}
 	if err := found.inZip.ReportSkipped(c.Log); err != nil {
 		return err
