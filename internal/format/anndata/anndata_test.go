@@ -89,9 +89,11 @@ func TestDamagedMatrices(t *testing.T) {
 		want    string
 	}{
 		{[]int64{0, 2}, two, "do not make 2 rows"},
-		{[]int64{0, 2, 1}, two, "indptr does not cut"},
-		{[]int64{1, 1, 2}, two, "indptr does not cut"},
-		{[]int64{0, 1, 3}, two, "indptr does not cut"},
+		{[]int64{0, 3, 2}, two, "indptr does not cut"},
+		{[]int64{0, -1, 2}, two, "indptr does not cut"},
+		{[]int64{1, 1, 2}, two, "indptr, of type <i8, runs from 1 to 2"},
+		{[]int64{0, 1, 3}, two, "runs from 0 to 3, but data and indices have 2"},
+		{[]int64{0, 1, 1}, two, "runs from 0 to 1, but data and indices have 2"},
 		{[]int64{0, 1, 2}, vector[int8](array.Int8, 0, 2), "index outside its 2 columns"},
 		{[]int64{0, 1, 2}, vector[int8](array.Int8, -1, 0), "index outside its 2 columns"},
 		{[]int64{0, 1, 2}, vector[float32](array.Float32, 0, 1), "not integers"},
@@ -100,6 +102,18 @@ func TestDamagedMatrices(t *testing.T) {
 		_, err := readAll(CSR{"X", []int64{2, 2}, vector(array.Int64, c.indptr...), c.indices, c.indices}.Dense(scratch))
 		if err == nil || !strings.HasPrefix(err.Error(), "X: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
+func TestAnIndptrThatOverflowedIsRefusedBeforeAnyRead(t *testing.T) {
+	entries := vector(array.Int8, make([]int8, 300)...)
+	for name, indptr := range map[string]npy.Array{
+		"stuck":   vector[int8](array.Int8, 0, 100, 127, 127),
+		"wrapped": vector[uint8](npy.DType{Kind: npy.Uint, Size: 1}, 0, 10, 20, 300-256),
+	} {
+		if _, err := (CSR{"X", []int64{3, 1}, indptr, entries, entries}).Dense(scratch); err == nil || !strings.Contains(err.Error(), "indptr") {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

@@ -76,7 +76,7 @@ type Matrix struct {
 
 // Dense returns the matrix with its zeros. Columns may come in any order, and
 // the values of a repeated one are added up in their own type, as in SciPy.
-// Each read checks the rows that it touches, and keeps parts of Indptr in c.
+// It checks the ends of Indptr. Each read checks the part that it touches, and keeps it in c.
 func (csr CSR) Dense(c *cache.Cache) (*Matrix, error) {
 	m := &Matrix{CSR: csr, cache: c, pages: cache.NewOwner()}
 	if csr.Indices.DType() == array.Int32 {
@@ -97,7 +97,26 @@ func (csr CSR) Dense(c *cache.Cache) (*Matrix, error) {
 		return nil, fmt.Errorf("%s: indptr, indices and data have the shapes %v, %v and %v, which do not make %d rows",
 			csr.Name, csr.Indptr.Shape(), csr.Indices.Shape(), csr.Data.Shape(), csr.Shape[0])
 	}
+	if err := m.checkEnds(); err != nil {
+		return nil, err
+	}
 	return m, nil
+}
+
+// checkEnds refuses an Indptr that leaves entries out. One that has overflowed its
+// type and stuck at the maximum is in order, and would give rows of zeros.
+func (m *Matrix) checkEnds() error {
+	var first, last [1]int64
+	if err := array.ReadAs(m.cache, m.Indptr, first[:], 0); err != nil {
+		return err
+	}
+	if err := array.ReadAs(m.cache, m.Indptr, last[:], m.CSR.Shape[0]); err != nil {
+		return err
+	}
+	if entries := m.Data.Shape()[0]; first[0] != 0 || last[0] != entries {
+		return fmt.Errorf("%s: indptr, of type %s, runs from %d to %d, but data and indices have %d entries", m.Name, m.Indptr.DType(), first[0], last[0], entries)
+	}
+	return nil
 }
 
 func isIntegers(a npy.Array) bool { return a.DType().Kind == npy.Int || a.DType().Kind == npy.Uint }
@@ -158,16 +177,16 @@ func (m *Matrix) starts(row, end int64) ([]int64, error) {
 	first := row - row%rowBatch
 	page, err := cache.Value(m.cache, cache.Key{Owner: m.pages, Part: first}, func() ([]int64, int, error) {
 		page := make([]int64, min(rowBatch, m.CSR.Shape[0]-first)+1)
-		return page, 8 * len(page), array.ReadAs(m.cache, m.Indptr, page, first)
+		err := array.ReadAs(m.cache, m.Indptr, page, first)
+		if err == nil && (page[0] < 0 || !slices.IsSorted(page) || page[len(page)-1] > m.Data.Shape()[0]) {
+			err = fmt.Errorf("%s: indptr does not cut data and indices into rows, from row %d on", m.Name, first)
+		}
+		return page, 8 * len(page), err
 	})
 	if err != nil {
 		return nil, err
 	}
-	starts := page[row-first : min(end-first+1, int64(len(page)))]
-	if starts[0] < 0 || row == 0 && starts[0] != 0 || !slices.IsSorted(starts) || starts[len(starts)-1] > m.Data.Shape()[0] {
-		return nil, fmt.Errorf("%s: indptr does not cut data and indices into rows, from row %d on", m.Name, row)
-	}
-	return starts, nil
+	return page[row-first : min(end-first+1, int64(len(page)))], nil
 }
 
 // scatter adds the entries of consecutive rows to dst. The first row begins at

@@ -73,7 +73,7 @@ func (m *Matrix) openSparse() error {
 	if err != nil {
 		return err
 	}
-	if len(starts) != m.Cells+1 || starts[0] != 0 || !slices.IsSorted(starts) || starts[m.Cells] > csr.Data.Shape()[0] {
+	if len(starts) != m.Cells+1 || !slices.IsSorted(starts) {
 		return x.Errorf("indptr does not cut data and indices into %d rows", m.Cells)
 	}
 	for i := range m.Cells {
