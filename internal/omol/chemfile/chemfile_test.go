@@ -111,7 +111,7 @@ func TestMoldenKeepsEveryBitInAnyRange(t *testing.T) {
 		t.Fatalf("read %d of %d bytes: %v", len(whole), file.Size(), err)
 	}
 	header, orbitals, _ := strings.Cut(string(whole), "[MO]\n")
-	if !strings.HasSuffix(header, "[5D]\n[7F]\n[9G]\n[core]\n2 : 28\n") {
+	if !strings.Contains(header, "\nH      1   1 ") || !strings.Contains(header, "\nI      2  25 ") || !strings.HasSuffix(header, "[5D]\n[7F]\n[9G]\n[core]\n2 : 28\n") {
 		t.Errorf("the header is:\n%s", header)
 	}
 	from, negated := m.Permutation(basis.Molden)

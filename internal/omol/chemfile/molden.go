@@ -58,8 +58,13 @@ func NewMolden(m basis.Molecule, spins []omol.SpinOrbitals) *Molden {
 func moldenHeader(m basis.Molecule) []byte {
 	text := []byte("[Molden Format]\n[Atoms] AU\n")
 	for i, number := range m.Numbers {
-		r := m.Bohr[i]
-		text = fmt.Appendf(text, "%-2s %5d %3d %20.12f %20.12f %20.12f\n", omol.Symbol(number), i+1, number, r[0], r[1], r[2])
+		// Readers take the element from the symbol, and the third column for the charge
+		// of the nucleus together with the electrons that an ECP replaces.
+		r, charge := m.Bohr[i], int(number)
+		if ecp := m.Elements[i].ECP; ecp != nil {
+			charge -= ecp.CoreElectrons
+		}
+		text = fmt.Appendf(text, "%-2s %5d %3d %20.12f %20.12f %20.12f\n", omol.Symbol(number), i+1, charge, r[0], r[1], r[2])
 	}
 	text = append(text, "[GTO]\n"...)
 	var cores []byte
