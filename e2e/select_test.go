@@ -71,17 +71,17 @@ func TestTableFormats(t *testing.T) {
 		}
 	}
 	type row struct {
-		ID       string    `parquet:"calc_id"`
-		Energy   float64   `parquet:"e_total"`
-		Charge   int64     `parquet:"charge"`
-		UHF      bool      `parquet:"is_uhf"`
-		Dipole   []float64 `parquet:"dipole,list"`
-		Elements []string  `parquet:"elements,list"`
+		ID       string     `parquet:"calc_id"`
+		Energy   *float64   `parquet:"e_total"`
+		Charge   int64      `parquet:"charge"`
+		UHF      bool       `parquet:"is_uhf"`
+		Dipole   []*float64 `parquet:"dipole,list"`
+		Elements []string   `parquet:"elements,list"`
 	}
 	file := bytes.NewReader([]byte(table("parquet")))
 	got, err := parquet.Read[row](file, file.Size())
-	want := []row{{"=1+1", -0.1, -1, false, []float64{-0.1, 2}, []string{"H", "O"}}, {`a,"b"`, math.NaN(), 0, true, []float64{math.NaN(), 2}, nil}}
-	if diff := cmp.Diff(want, got, cmpopts.EquateNaNs(), cmpopts.EquateEmpty()); err != nil || diff != "" {
+	want := []row{{"=1+1", new(-0.1), -1, false, []*float64{new(-0.1), new(2.0)}, []string{"H", "O"}}, {`a,"b"`, nil, 0, true, []*float64{nil, new(2.0)}, nil}}
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		t.Errorf("Parquet: %v %s", err, diff)
 	}
 }

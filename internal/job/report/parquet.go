@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"math"
 	"slices"
 
 	"github.com/parquet-go/parquet-go"
@@ -28,11 +29,12 @@ func (g orderedGroup) Fields() []parquet.Field {
 }
 
 func newParquet(w *bufio.Writer, columns []*omol.Column) encoder {
+	float := parquet.Optional(parquet.Leaf(parquet.DoubleType))
 	types := map[omol.Kind]parquet.Node{
-		omol.Float:  parquet.Leaf(parquet.DoubleType),
+		omol.Float:  float,
 		omol.Int:    parquet.Int(64),
 		omol.Flag:   parquet.Leaf(parquet.BooleanType),
-		omol.Vector: parquet.List(parquet.Leaf(parquet.DoubleType)),
+		omol.Vector: parquet.List(float),
 		omol.Text:   parquet.String(),
 		omol.Words:  parquet.List(parquet.String()),
 	}
@@ -54,12 +56,25 @@ func (t parquetTable) write(values []omol.Values, count int) error {
 			case []string:
 				rows[i] = appendList(rows[i], value, k)
 			default:
-				rows[i] = append(rows[i], parquet.ValueOf(value).Level(0, 0, k))
+				rows[i] = append(rows[i], leaf(value, 0, 0, k))
 			}
 		}
 	}
 	_, err := t.w.WriteRows(rows)
 	return err
+}
+
+// leaf returns a value with its levels, given the definition level of what holds it.
+// A missing float is null. As NaN it would be left out of the statistics, by which
+// a reader skips rows, and a filter would then give the wrong ones.
+func leaf(value any, repetition, definition, column int) parquet.Value {
+	if float, isFloat := value.(float64); isFloat {
+		if math.IsNaN(float) {
+			return parquet.NullValue().Level(repetition, definition, column)
+		}
+		definition++
+	}
+	return parquet.ValueOf(value).Level(repetition, definition, column)
 }
 
 // appendList adds the items with the repetition and definition levels of a list.
@@ -68,7 +83,7 @@ func appendList[T any](row parquet.Row, items []T, column int) parquet.Row {
 		return append(row, parquet.NullValue().Level(0, 0, column))
 	}
 	for i, item := range items {
-		row = append(row, parquet.ValueOf(item).Level(min(i, 1), 1, column))
+		row = append(row, leaf(item, min(i, 1), 1, column))
 	}
 	return row
 }
