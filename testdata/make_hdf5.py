@@ -1,6 +1,6 @@
 """Writes hdf5/: small files that use every structure of the HDF5 format, and what h5py reads from them.
 
-Run it from this folder. It needs h5py, NumPy and numcodecs.
+Run it from this folder. It needs h5py, hdf5plugin, NumPy and numcodecs.
 """
 
 import ctypes
@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import hdf5plugin
 import numcodecs
 import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t
 
 FOLDER = Path("hdf5")
 REFUSED = FOLDER / "refused"
+LZO = 305  # a filter that neither h5py nor hdf5plugin has
 # h5py has no calls for some features. Its extension modules link to libhdf5, which does.
 LIBHDF5 = ctypes.CDLL(h5py.h5p.__file__)
 
@@ -105,6 +107,22 @@ def filters(f: h5py.File) -> dict[str, np.ndarray]:
     return {"blosc": data, "zstd": data}
 
 
+def plugins(f: h5py.File) -> None:
+    data, noise = ramp(41, 67, dtype="f4") // 9, np.random.default_rng(0).integers(0, 256, 2503, "u1")
+    f.create_dataset("lz4", data=data, chunks=(30, 50), **hdf5plugin.LZ4())
+    f.create_dataset("lz4_blocks", data=data, chunks=data.shape, shuffle=True, fletcher32=True, **hdf5plugin.LZ4(1000))
+    f.create_dataset("lz4_grown", data=noise, chunks=noise.shape, **hdf5plugin.LZ4(2))
+    for name in ("none", "lz4", "zstd"):
+        for suffix, values, length in (
+            ("", data, 0),
+            ("_grown", noise, 8),
+            ("_few", ramp(5, dtype=">i8"), 0),
+            ("_text", ramp(203).astype("S3"), 64),
+        ):
+            plugin = hdf5plugin.Bitshuffle(length, cname=name)
+            f.create_dataset(f"bitshuffle_{name}{suffix}", data=values, chunks=values.shape, **plugin)
+
+
 def records(f: h5py.File) -> dict[str, np.ndarray]:
     """Returns the arrays that are served otherwise than h5py reads them."""
     inner = np.dtype([("größe", ">f4"), ("it's", "S3"), ("z", "<c8")], align=True)
@@ -124,7 +142,7 @@ def records(f: h5py.File) -> dict[str, np.ndarray]:
     f.create_dataset("latin", data=[b"\xb5m", "größe".encode()], dtype=text)
     f["integer_pair"] = ramp(4).view([("real", "i2"), ("imag", "i2")])
     f["matlab"] = ramp(2, 6, dtype=">f8").view([("real", ">f8"), ("imag", ">f8")])
-    f.create_dataset("filter_never_applied", data=ramp(5), chunks=(2,), compression=32004, allow_unknown_filter=True)
+    f.create_dataset("filter_never_applied", data=ramp(5), chunks=(2,), compression=LZO, allow_unknown_filter=True)
     singles = ramp(7, dtype="f4")
     halves = singles.view("u2")[1::2].copy()
     f.create_dataset("keras", data=halves.view("V2"), chunks=(3,)).attrs["dtype"] = "bfloat16"
@@ -138,7 +156,7 @@ def records(f: h5py.File) -> dict[str, np.ndarray]:
     odd["unmarked"] = halves.view("V2")
     odd.create_dataset("szip", data=ramp(64, 64), compression="szip")
     odd.create_dataset("pickled", (1,), h5py.vlen_dtype("u1")).attrs["PSEUDOATOM"] = np.bytes_("object")
-    once = odd.create_dataset("applied_once", data=ramp(5), chunks=(2,), compression=32004, allow_unknown_filter=True)
+    once = odd.create_dataset("applied_once", data=ramp(5), chunks=(2,), compression=LZO, allow_unknown_filter=True)
     once.id.write_direct_chunk((4,), b"data")
     odd.create_dataset("many_records", (2**40,), f["with_text"].dtype, chunks=(2**20,))
     return {"matlab": ramp(2, 6, dtype="f8").view("c16"), "keras": singles}
@@ -279,6 +297,7 @@ if __name__ == "__main__":
             file_name = f"{kind.__name__}_{generation}.h5"
             digests[file_name] = write(file_name, kind, generation == "latest")
     digests["quirks_earliest.h5"] = write("quirks_earliest.h5", quirks, latest=False)
+    digests["plugins_latest.h5"] = write("plugins_latest.h5", plugins, latest=True)
     write_claims()
     write_cache_image()
     write_spread()

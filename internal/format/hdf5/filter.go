@@ -16,7 +16,9 @@ import (
 type filter struct {
 	undo  codec.Func
 	ratio codec.Ratio
-	lack  error // set instead of the above if this reader lacks the filter
+	// overhead is how many bytes the headers of its blocks can add for each byte.
+	overhead float64
+	lack     error // set instead of the above if this reader lacks the filter
 }
 
 // Filters by the numbers that The HDF Group has registered.
@@ -26,6 +28,8 @@ const (
 	fletcher32Filter = 3
 	lzfFilter        = 32000
 	bloscFilter      = 32001
+	lz4Filter        = 32004
+	bitshuffleFilter = 32008
 	zstdFilter       = 32015
 
 	// Numbers below this are libhdf5's own, and are stored without a name.
@@ -34,7 +38,7 @@ const (
 )
 
 var unsupportedFilters = map[int]string{
-	4: "szip", 5: "nbit", 6: "scaleoffset", 307: "bzip2", 32004: "lz4", 32008: "bitshuffle", 32013: "zfp", 32026: "blosc2",
+	4: "szip", 5: "nbit", 6: "scaleoffset", 307: "bzip2", 32013: "zfp", 32026: "blosc2",
 }
 
 // parseFilters returns the filters of a pipeline in the order they were applied.
@@ -53,26 +57,41 @@ func parseFilters(c *cursor) []filter {
 		c.skip(2) // whether it is optional; each chunk's mask says whether it was applied
 		parameterCount := c.uint16()
 		name := string(untilNull(c.bytes(nameSize)))
-		if version == 1 {
-			parameterCount = roundUp(parameterCount, 2)
-		}
 		filters = append(filters, c.file.newFilter(id, name, c.bytes(4*parameterCount)))
+		if version == 1 {
+			c.skip(parameterCount % 2 * 4)
+		}
 	}
 	return filters
 }
 
-func (f *file) newFilter(id int, name string, parameters []byte) filter {
+// parameters are the 32-bit numbers that a filter is set up with.
+type parameters []byte
+
+// at returns 0 for a parameter that is not given.
+func (p parameters) at(i int) int {
+	if len(p) < 4*(i+1) {
+		return 0
+	}
+	return int(binary.LittleEndian.Uint32(p[4*i:]))
+}
+
+func (f *file) newFilter(id int, name string, p parameters) filter {
 	switch id {
 	case deflateFilter:
 		return filter{undo: codec.Zlib, ratio: codec.DeflateRatio}
 	case shuffleFilter:
-		return filter{undo: unshuffler(int(littleEndian(parameters[:min(4, len(parameters))]))), ratio: 1}
+		return filter{undo: unshuffler(p.at(0)), ratio: 1}
 	case fletcher32Filter:
 		return filter{undo: checkFletcher32, ratio: 1}
 	case lzfFilter:
 		return filter{undo: decodeLZF, ratio: lzfRatio}
 	case bloscFilter:
 		return filter{undo: blosc.Decoder(f.cache), ratio: blosc.Ratio}
+	case lz4Filter:
+		return newLZ4(p)
+	case bitshuffleFilter:
+		return newBitshuffle(p, f.cache)
 	case zstdFilter:
 		return filter{undo: codec.Zstd, ratio: codec.ZstdRatio}
 	default:
@@ -135,13 +154,19 @@ func applied(filters []filter, skipped uint64) []filter {
 	return kept
 }
 
-// encodedLimit returns how large a chunk of size bytes can be after any filters.
-func encodedLimit(size int64) int64 { return size + size/8 + 4096 }
+// encodedLimit returns how large a chunk of size bytes can be after some filters.
+func encodedLimit(filters []filter, size int64) int64 {
+	limit := size + size/8 + 4096
+	for _, f := range filters {
+		limit += int64(f.overhead * float64(size))
+	}
+	return limit
+}
 
 // checkStoredSize refuses a stored size that is too small or too large for a
 // chunk of size bytes, before memory is set aside for the chunk.
 func checkStoredSize(filters []filter, stored, size int64) error {
-	if stored > encodedLimit(size) || len(filters) == 0 && stored != size {
+	if stored > encodedLimit(filters, size) || len(filters) == 0 && stored != size {
 		return fmt.Errorf("has %d stored bytes for a chunk of %d", stored, size)
 	}
 	ratio := codec.Ratio(1)
@@ -163,7 +188,7 @@ func (f *file) decode(dst []byte, chunk storedChunk, filters []filter) error {
 		return err
 	}
 	undo := func(step filter) error {
-		output, err := f.cache.Scratch(int(encodedLimit(int64(len(dst)))))
+		output, err := f.cache.Scratch(int(encodedLimit(filters, int64(len(dst)))))
 		if err != nil {
 			return err
 		}

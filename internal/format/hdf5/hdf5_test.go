@@ -182,7 +182,7 @@ func TestNamesWhatIsUnsupported(t *testing.T) {
 
 func TestSaysWhatToDoInstead(t *testing.T) {
 	for path, want := range map[string]string{
-		"unmarked": "opaque elements without a tag", "szip": `("szip"); ` + "`h5repack", "applied_once": `("lz4")`,
+		"unmarked": "opaque elements without a tag", "szip": `("szip"); ` + "`h5repack", "applied_once": "filter 305",
 		"pickled": "pickled Python objects (read them with", "many_records": "records with text that must all be read",
 	} {
 		_, err := saved(sample(t, "records_latest.h5"), "unsupported/"+path)
