@@ -12,10 +12,10 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// registry has the codecs by name, without the "numcodecs." that format 3 may
-// put before it. Each lives in a file codec_NAME.go and adds itself. Given its
-// configuration, it adds the stage that undoes it to the builder, and updates the
-// builder's shape, type and size to those of its output.
+// registry has the codecs by name. That is without the "numcodecs." that format 3
+// may put before it, unless it makes a difference. Each lives in a file codec_NAME.go
+// and adds itself. Given its configuration, it adds the stage that undoes it to the
+// builder, and updates the builder's shape, type and size to those of its output.
 var registry = map[string]func(b *builder, config fields) error{}
 
 const (
@@ -61,7 +61,10 @@ func (b *builder) build(codecs []extension) (*pipeline, error) {
 		return nil, fmt.Errorf("has %d codecs in a row, over the limit of %d", len(codecs), maxCodecs)
 	}
 	for _, c := range codecs {
-		add, known := registry[strings.TrimPrefix(c.name, "numcodecs.")]
+		add, known := registry[c.name]
+		if !known {
+			add, known = registry[strings.TrimPrefix(c.name, "numcodecs.")]
+		}
 		if !known {
 			return nil, fmt.Errorf("codec %q is %w", c.name, errUnsupported)
 		}
@@ -126,6 +129,9 @@ func (b *builder) addFilter(config fields, decoder func(decoded, encoded number)
 	if !b.size.exact || b.size.bytes%int64(decoded.Size) != 0 || !b.serialised && (decoded.Size != b.dtype.Size || b.dtype == bfloat16 || b.dtype.Record != nil) {
 		return fmt.Errorf("its input is not made of %q", decoded)
 	}
+	if !b.serialised { // only the codec that makes bytes gives them an order
+		decoded.bigEndian, encoded.bigEndian = false, false
+	}
 	count, decode := int(b.size.bytes)/decoded.Size, decoder(decoded, encoded)
 	if decode == nil {
 		return nil
@@ -136,6 +142,32 @@ func (b *builder) addFilter(config fields, decoder func(decoded, encoded number)
 	}}, exactly(int64(count*encoded.Size)))
 	b.dtype = encoded.DType
 	return nil
+}
+
+// elements returns the type of the numbers that a codec of format 3 is given.
+func (b *builder) elements() (number, error) {
+	if b.serialised {
+		return number{}, errors.New("comes after the elements are turned into bytes")
+	}
+	n := number{DType: b.dtype}
+	return n, n.check()
+}
+
+// addMap adds a codec that maps each element by itself. The decoder takes and
+// gives what [number.bits] does.
+func (b *builder) addMap(decoded, encoded number, decode func(stored uint64) (uint64, error)) {
+	count := int(array.Count(b.shape))
+	b.add(stage{decode: func(dst, src []byte) (int, error) {
+		for i := range count {
+			value, err := decode(encoded.bits(src, i))
+			if err != nil {
+				return 0, err
+			}
+			decoded.setBits(dst, i, value)
+		}
+		return count * decoded.Size, nil
+	}}, exactly(int64(count*encoded.Size)))
+	b.dtype = encoded.DType
 }
 
 // sameSize makes a decoder of a function whose output is as long as its input.

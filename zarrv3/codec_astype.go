@@ -14,14 +14,7 @@ func init() {
 	registry["quantize"] = addCast
 }
 
-func addCast(b *builder, config fields) error {
-	return b.addFilter(config, func(decoded, encoded number) func(dst, src []byte, count int) {
-		if !b.serialised { // only the codec that makes bytes gives them an order
-			decoded.bigEndian, encoded.bigEndian = false, false
-		}
-		return cast(decoded, encoded)
-	})
-}
+func addCast(b *builder, config fields) error { return b.addFilter(config, cast) }
 
 // cast is NumPy's astype. It returns nil if there is nothing to change.
 func cast(decoded, encoded number) func(dst, src []byte, count int) {
@@ -30,17 +23,21 @@ func cast(decoded, encoded number) func(dst, src []byte, count int) {
 	}
 	return func(dst, src []byte, count int) {
 		for i := range count {
-			switch {
-			case encoded.Kind != npy.Float && decoded.Kind != npy.Float:
-				decoded.setBits(dst, i, encoded.bits(src, i))
-			// By way of a float64, a large integer would be rounded twice.
-			case encoded.Kind == npy.Int && decoded.Size == 4:
-				decoded.setBits(dst, i, uint64(math.Float32bits(float32(int64(encoded.bits(src, i))))))
-			case encoded.Kind == npy.Uint && decoded.Size == 4:
-				decoded.setBits(dst, i, uint64(math.Float32bits(float32(encoded.bits(src, i)))))
-			default:
-				decoded.setFloat(dst, i, encoded.float(src, i))
-			}
+			castElement(decoded, encoded, dst, src, i)
 		}
+	}
+}
+
+func castElement(to, from number, dst, src []byte, i int) {
+	switch {
+	case from.Kind != npy.Float && to.Kind != npy.Float:
+		to.setBits(dst, i, from.bits(src, i))
+	// By way of a float64, a large integer would be rounded twice.
+	case from.Kind == npy.Int && to.Size == 4:
+		to.setBits(dst, i, uint64(math.Float32bits(float32(int64(from.bits(src, i))))))
+	case from.Kind == npy.Uint && to.Size == 4:
+		to.setBits(dst, i, uint64(math.Float32bits(float32(from.bits(src, i)))))
+	default:
+		to.setFloat(dst, i, from.float(src, i))
 	}
 }

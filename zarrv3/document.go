@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/shardfs/shardfs/internal/format/pyjson"
@@ -101,6 +103,16 @@ func (f fields) required(name string, target any) error {
 		return fmt.Errorf("%q is missing", name)
 	}
 	return f.optional(name, target)
+}
+
+// only refuses any other member than those named, which might change the meaning.
+func (f fields) only(names ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("the setting %q is %w", name, errUnsupported)
+		}
+	}
+	return nil
 }
 
 // spell returns the start of a value's JSON.

@@ -36,6 +36,18 @@ func (n number) check() error {
 	return nil
 }
 
+// scalar reads a value that is spelled as a fill value is, and returns what bits would.
+func (n number) scalar(value any) (uint64, error) {
+	element, err := parseFill(value, n.DType)
+	if err != nil {
+		return 0, fmt.Errorf("%s is no value of %q", spell(value), n)
+	}
+	if element == nil {
+		return 0, nil
+	}
+	return n.bits(element, 0), nil
+}
+
 // bits returns element i of data, sign-extended if it is an integer.
 func (n number) bits(data []byte, i int) (value uint64) {
 	switch element := data[i*n.Size:]; n.Size {

@@ -27,6 +27,10 @@ func (m *metadata) parseV2(f fields) error {
 	if err := m.parseV2DType(f, filters); err != nil {
 		return err
 	}
+	// Older versions of netCDF put the fill value into a list.
+	if list, isList := m.fill.([]any); isList && len(list) == 1 && !isVariable(m.dtype) {
+		m.fill = list[0]
+	}
 	if compressor != nil {
 		filters = append(filters, compressor)
 	}

@@ -106,6 +106,19 @@ def filters() -> Iterator[Case]:
     yield "v2_big_delta", CUBE.astype(">i4"), {"zarr_format": 2, "filters": [numcodecs.Delta(">i4", ">i2")]}
 
 
+def other_filters() -> Iterator[Case]:
+    for name in ("Delta", "FixedScaleOffset"):
+        config = {"dtype": "<i4", "astype": ">i2"} | ({"offset": 3, "scale": 2} if name != "Delta" else {})
+        yield f"v3_big_{name}", CUBE, {"chunks": (2, 6, 4), "filters": [getattr(wrapped, name)(**config)]}
+    bits = {"chunks": (2, 5, 3)}
+    yield "v2_packbits", CUBE > 0, bits | {"zarr_format": 2, "order": "F", "filters": [numcodecs.PackBits()]}
+    yield "v2_packbits_unpadded", CUBE > 0, {"zarr_format": 2, "filters": [numcodecs.PackBits()], "compressors": None}
+    yield "v3_packbits", CUBE > 0, bits | {"filters": [codecs.TransposeCodec(order=(2, 0, 1)), wrapped.PackBits()]}
+    for dtype, scale, offset in (("f2", 0.3, 5), ("f4", 0.1, 1.7), ("f8", 3.3, -0.2), ("i2", -3, 7), ("u8", 5, 0)):
+        layout = {"chunks": (2, 4, 3), "filters": [codecs.ScaleOffset(scale=scale, offset=offset)]}
+        yield f"scale_offset_{dtype}", abs(CUBE / 7).astype(dtype), layout | {"fill_value": 9}
+
+
 def shards() -> Iterator[Case]:
     inner = codecs.ShardingCodec(chunk_shape=(1, 2, 2), index_codecs=[codecs.BytesCodec()], index_location="start")
     outer = codecs.ShardingCodec(chunk_shape=(2, 2, 2), codecs=[codecs.TransposeCodec(order=(2, 0, 1)), inner])
@@ -129,7 +142,8 @@ def saved(array: NDArray[Any]) -> bytes:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(Path(__file__).with_name("layouts.zip"), "w") as out:
         root = Path(folder)
-        for name, data, layout in (*types(), *records(), *checksums(), *compressors(), *filters(), *shards()):
+        kinds = (types, records, checksums, compressors, filters, other_filters, shards)
+        for name, data, layout in (case for kind in kinds for case in kind()):
             array = zarr.create_array(root / name, shape=data.shape, **{"dtype": data.dtype} | layout)
             written = np.s_[:2] if data.ndim > 1 else ...  # the rest is absent
             array[written] = data[written]
