@@ -1,10 +1,12 @@
 package omol
 
 import (
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 // densityBlockSize is about how many bytes of a density matrix are computed at
@@ -59,20 +61,37 @@ func (d *density) read(dst []byte, first int64) error {
 	})
 }
 
+// multiplying lets in as many products as there are cores to compute them, since
+// each holds scratch. None waits for a source, so all sources can share it.
+var multiplying = parallel.Gate{Limit: int64(parallel.Cores)}
+
 // compute fills rows of the matrix from top on, adding one group of orbitals at a time.
 func (d *density) compute(rows []float64, top int) error {
-	n, height := int(d.nbas), len(rows)/int(d.nbas)
 	clear(rows)
-	block, term := mat.NewDense(height, n, rows), mat.NewDense(height, n, nil)
 	return d.visit(d.cache, 0, d.orbitals, func(first int64, stored []byte) error {
-		values := array.Convert[float64](stored, d.array.DType())
-		group := mat.NewDense(len(values)/n, n, values)
-		var weighted mat.Dense
-		weighted.Apply(func(_, orbital int, value float64) float64 {
-			return value * d.occupations[int(first)+orbital]
-		}, group.Slice(0, len(values)/n, top, top+height).T())
-		term.Mul(&weighted, group)
-		block.Add(block, term)
-		return nil
+		multiplying.Enter(1, nil)
+		defer multiplying.Leave(1)
+		return d.addGroup(rows, top, stored, d.occupations[first:])
 	})
+}
+
+// addGroup adds the share of some orbitals to rows of the matrix from top on.
+func (d *density) addGroup(rows []float64, top int, stored []byte, occupations []float64) error {
+	n, dtype := int(d.nbas), d.array.DType()
+	height, orbitals := len(rows)/n, len(stored)/dtype.Size/n
+	scratch, err := d.cache.Scratch(8 * (orbitals*n + height*orbitals + height*n))
+	if err != nil {
+		return err
+	}
+	defer scratch.Release()
+	room := array.As[float64](scratch.Bytes())
+	group, weighted, term := room[:orbitals*n], room[orbitals*n:][:height*orbitals], room[orbitals*(n+height):]
+	array.ConvertInto(group, stored, dtype)
+	for i := range weighted {
+		row, orbital := i/orbitals, i%orbitals
+		weighted[i] = group[orbital*n+top+row] * occupations[orbital]
+	}
+	mat.NewDense(height, n, term).Mul(mat.NewDense(height, orbitals, weighted), mat.NewDense(orbitals, n, group))
+	floats.Add(rows, term)
+	return nil
 }
