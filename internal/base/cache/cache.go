@@ -65,9 +65,13 @@ type budget struct {
 	closed       bool
 }
 
-// New returns a cache that holds up to capacity bytes.
+// New returns a cache that holds up to capacity bytes, or fewer if the limits of
+// the process leave no room for those.
 func New(capacity int64) *Cache {
-	b := &budget{capacity: capacity, entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
+	b := &budget{capacity: min(capacity, affordable()), entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
+	if b.capacity < capacity {
+		b.pages.close() // the unused rest of a slab would count against the limit too
+	}
 	b.idle.prev, b.idle.next = &b.idle, &b.idle
 	b.retired.prev, b.retired.next = &b.retired, &b.retired
 	return newShare(b)

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"fmt"
 	"math/bits"
 	"os"
 	"slices"
@@ -52,12 +51,24 @@ func (c *Cache) allocateMapped(e *Entry, size, class int) error {
 	if buf == nil {
 		var err error
 		if buf, err = c.pages.get(class, size); err != nil {
+			c.shed()
+			buf, err = c.pages.get(class, size)
+		}
+		if err != nil {
 			c.charge(e, 0, 0)
-			return fmt.Errorf("allocating %d bytes: %w", class, err)
+			return noMemory(class)
 		}
 	}
 	e.buf = buf[:size]
 	return nil
+}
+
+// shed gives back all that is not pinned.
+func (c *Cache) shed() {
+	c.mu.Lock()
+	_, surplus := c.makeRoom(c.capacity, 0)
+	c.mu.Unlock()
+	unmap(surplus...)
 }
 
 // charge sets the cost of e and evicts to make up for it. It returns a buffer

@@ -1,0 +1,61 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrNoMemory means that the kernel has refused a buffer even to an emptied cache.
+// It says nothing about the data that the buffer was for.
+var ErrNoMemory = errors.New("out of memory")
+
+// memoryLimits are the limits on a process that its mappings count against.
+var memoryLimits = []struct {
+	resource int
+	command  string
+	usage    int // the column of /proc/self/statm
+}{{unix.RLIMIT_AS, "ulimit -v", 0}, {unix.RLIMIT_DATA, "ulimit -d", 5}}
+
+// limitOn returns a limit in bytes, and whether there is one.
+func limitOn(resource int) (int64, bool) {
+	var limit unix.Rlimit
+	err := unix.Getrlimit(resource, &limit)
+	return int64(limit.Cur), err == nil && limit.Cur <= math.MaxInt64
+}
+
+// affordable returns the largest capacity that the limits of the process allow.
+// The Go runtime ends a process whose heap cannot grow, so the cache takes only
+// half of what is left after the first steps of the heap.
+func affordable() int64 {
+	const heapSteps, least = 128 << 20, 8 << 20
+	capacity := int64(math.MaxInt64)
+	for _, l := range memoryLimits {
+		if limit, isSet := limitOn(l.resource); isSet {
+			capacity = min(capacity, max((limit-usage(l.usage)-heapSteps)/2, least))
+		}
+	}
+	return capacity
+}
+
+// usage returns a column of /proc/self/statm in bytes, or 0 where there is no /proc.
+func usage(column int) int64 {
+	var pages [6]int64
+	text, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(text), &pages[0], &pages[1], &pages[2], &pages[3], &pages[4], &pages[5])
+	return pages[column] * int64(pageSize)
+}
+
+func noMemory(size int) error {
+	var limits strings.Builder
+	for _, l := range memoryLimits {
+		if limit, isSet := limitOn(l.resource); isSet {
+			fmt.Fprintf(&limits, "; `%s` limits this process to %d MiB", l.command, limit>>20)
+		}
+	}
+	return fmt.Errorf("%w for a buffer of %d bytes%s", ErrNoMemory, size, &limits)
+}
