@@ -34,7 +34,9 @@ func firstChunks(t testing.TB) (documents, chunks [][]byte) {
 		}
 		documents, chunks = append(documents, document), append(chunks, chunk)
 	}
-	return documents, chunks
+	// zarr-python cannot write this codec without a further package.
+	cast := `{"name": "cast_value", "configuration": {"data_type": "float16", "scalar_map": {"decode": [["NaN", -1]]}}}, "bytes"`
+	return append(documents, []byte(v3("[2]", "[2]", `"int32"`, "0", cast))), append(chunks, []byte(words[uint16](0x7e00, 0x4000)))
 }
 
 // exercise reads an array if it is small. Any error is fine, but not a panic,
