@@ -31,9 +31,9 @@ const (
 	checkStep = 1 << 20
 
 	// Damage may have happened on the way from the storage, so an entry is checked
-	// again after a pause. That is so long that the checks of an entry which is
-	// really damaged take a small share of the time.
-	minPause, pauseFactor = time.Second, 20
+	// again after a pause. That is several times as long as the failure took, so that
+	// the readers of an entry which is really damaged mostly fail at once.
+	minPause, pauseFactor = time.Second, 4
 )
 
 // readStored reads the ranges of a large stored entry, and nothing around them.
