@@ -112,7 +112,9 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 		return err
 	}
 	if c.opts.CheckWhole {
-		found.inZip.checkFirst()
+		if err := found.inZip.checkFirst(); err != nil {
+			return err
+		}
 	}
 	if err := found.inZip.ReportSkipped(c.Log); err != nil {
 		return err

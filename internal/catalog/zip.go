@@ -19,10 +19,11 @@ type Unzipped struct {
 }
 
 // checkFirst is [zip.Archive.CheckFirst].
-func (u Unzipped) checkFirst() {
-	if u.archive != nil {
-		u.archive.CheckFirst()
+func (u Unzipped) checkFirst() error {
+	if u.archive == nil {
+		return nil
 	}
+	return u.archive.CheckFirst()
 }
 
 // ReportSkipped asks to go on without the entries that have no place in the folder.
@@ -46,8 +47,10 @@ func Unzip(at source.Path) (Unzipped, error) {
 		return Unzipped{Root: at}, err
 	}
 	unzipped, err := unzipFile(at)
-	unzipped.checkFirst()
-	return unzipped, err
+	if err != nil {
+		return Unzipped{}, err
+	}
+	return unzipped, unzipped.checkFirst()
 }
 
 func unzipFile(at source.Path) (Unzipped, error) {

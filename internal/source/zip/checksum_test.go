@@ -1,6 +1,7 @@
 package zip
 
 import (
+	"archive/zip"
 	"bytes"
 	"hash/crc32"
 	"math/rand/v2"
@@ -71,7 +72,7 @@ func TestAPartIsCheckedOnlyOnRequest(t *testing.T) {
 			}
 			// These leave more gaps than a checksum keeps track of.
 			must(t, file.ReadStrided(make([]byte, 2*maxSpans), 8<<20, 1, 2))
-			o.CheckFirst()
+			must(t, o.CheckFirst())
 			if _, err = file.ReadAt(got, 7); !isSound {
 				wantUnreadable(t, err, "a.zip/x", "CRC-32")
 			} else if err != nil || !bytes.HasPrefix(data[7:], got) {
@@ -79,6 +80,14 @@ func TestAPartIsCheckedOnlyOnRequest(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestADamagedNameFailsTheCheck(t *testing.T) {
+	content := zipOf(t, named(`c\0`, zip.Store, []byte("a")), named("c/1", zip.Store, []byte("b")), named("caf\x82", zip.Store, nil))
+	content[bytes.Index(content, []byte(`c\0`))+1], content[bytes.Index(content, []byte("caf"))+3] = '/', 0xe9
+	must(t, open(t, content).CheckFirst())
+	content[bytes.LastIndex(content, []byte("c/1"))+2] ^= 2
+	wantUnreadable(t, open(t, content).CheckFirst(), "a.zip", `"c/1"`, `"c/3"`)
 }
 
 func TestDamageOnTheWayIsNotRemembered(t *testing.T) {

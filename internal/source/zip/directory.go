@@ -31,20 +31,29 @@ var (
 	errHugeDirectory  = fmt.Errorf("its directory is %w of %d bytes", source.ErrTooLarge, maxDirectorySize)
 )
 
-func (a *Archive) readDirectory() error {
+// parseDirectory returns the entries as they are stored, and what locates them.
+func (a *Archive) parseDirectory() ([]*zip.File, *directoryReader, error) {
 	input := &directoryReader{file: a.file}
 	directory, err := zip.NewReader(input, a.file.Size())
 	switch {
 	case input.failure != nil: // archive/zip passes over some errors of its input
-		return input.failure
+		return nil, nil, input.failure
 	case err != nil && !errors.Is(err, zip.ErrInsecurePath):
-		return fmt.Errorf("%s: is a zip file without a sound directory at its end, so it is cut short, damaged or one part of several", a.file.Name())
+		return nil, nil, fmt.Errorf("%s: is a zip file without a sound directory at its end, so it is cut short, damaged or one part of several", a.file.Name())
 	case len(directory.File) > maxEntries:
-		return fmt.Errorf("%s: %w", a.file.Name(), errTooManyEntries)
+		return nil, nil, fmt.Errorf("%s: %w", a.file.Name(), errTooManyEntries)
 	}
 	input.window, input.locating = nil, true
-	a.entries = make([]entry, 0, len(directory.File))
-	for _, f := range slices.Backward(directory.File) { // so that the last of a name is the one to stay
+	return directory.File, input, nil
+}
+
+func (a *Archive) readDirectory() error {
+	files, input, err := a.parseDirectory()
+	if err != nil {
+		return err
+	}
+	a.entries = make([]entry, 0, len(files))
+	for _, f := range slices.Backward(files) { // so that the last of a name is the one to stay
 		if name, err := nameOf(f); err != nil {
 			a.skip(f.Name, err.Error())
 		} else if name != "" {
@@ -81,9 +90,7 @@ func nameOf(f *zip.File) (string, error) {
 	if !utf8.ValidString(name) { // the format's default, in which every byte is a character
 		name, _ = charmap.CodePage437.NewDecoder().String(name)
 	}
-	// The format forbids the separator of Windows, but programs there write it,
-	// whichever system they name as their own.
-	name = strings.ReplaceAll(name, `\`, "/")
+	name = withSlashes(name)
 	switch {
 	case len(name) > maxNameLength:
 		return "", fmt.Errorf("has a name of over %d bytes", maxNameLength)
@@ -98,6 +105,10 @@ func nameOf(f *zip.File) (string, error) {
 	}
 	return clean, nil
 }
+
+// withSlashes replaces the separator of Windows. The format forbids it, but programs
+// there write it, whichever system they name as their own.
+func withSlashes(name string) string { return strings.ReplaceAll(name, `\`, "/") }
 
 func newEntry(name string, f *zip.File, header int64) entry {
 	const encryptedFlag = 1

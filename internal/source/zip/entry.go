@@ -135,9 +135,11 @@ func (o object) page(number int64) (*cache.Entry, error) {
 // Only the header itself tells their length, which is seldom over usualExtras.
 const headerSize, usualExtras = 30, 128
 
+// Where a header has the lengths of those two.
+const nameLengthAt, extraLengthAt = 26, 28
+
 // dataAfter returns where the entry's data starts, given its header.
 func (o object) dataAfter(header []byte) (int64, error) {
-	const nameLengthAt, extraLengthAt = 26, 28
 	start := o.header + headerSize + int64(binary.LittleEndian.Uint16(header[nameLengthAt:])) + int64(binary.LittleEndian.Uint16(header[extraLengthAt:]))
 	if !bytes.HasPrefix(header, []byte(entrySignature)) || o.packedSize > o.archive.file.Size()-start {
 		return 0, unreadable("its header in the zip file is damaged")

@@ -49,6 +49,9 @@ func FuzzArchive(f *testing.F) {
 		} else if err != nil {
 			return
 		}
+		if err := a.CheckFirst(); source.IsTemporary(err) {
+			t.Fatal(err)
+		}
 		o := opened{Archive: a, root: at.Nest(a, "a")}
 		for name, data := range o.walk(t, "", map[string]string{}) {
 			if e := o.entries[o.search(name)]; data != "error" && data != "" && crc32.ChecksumIEEE([]byte(data)) != e.crc {

@@ -71,11 +71,6 @@ func Open(file *source.File, c *cache.Cache) (*Archive, error) {
 	return a, nil
 }
 
-// CheckFirst has every entry pass its CRC-32 before any more of it is served, at
-// the price of reading all of it. Without that, a large entry fails only once reads
-// have covered it.
-func (a *Archive) CheckFirst() { a.checksFirst.Store(true) }
-
 // Locate implements [source.Backend].
 func (a *Archive) Locate(name string) string {
 	if name == "." {
