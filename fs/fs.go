@@ -15,7 +15,7 @@
 // of /dev/fuse that is mounted already.
 //
 // A request that has waited for a second is answered with EINTR if its caller
-// has had a signal. The call into the tree is left to finish.
+// has a signal that is meant to end it. The call into the tree is left to finish.
 package fs
 
 import (

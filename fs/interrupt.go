@@ -9,18 +9,19 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// patience is how long a request must have waited before a signal ends it.
-//
-// The kernel sends an interrupt for every signal, even a harmless one from a
-// timer or a child, and many programs take EINTR from a file for a failure. But
-// a process cannot be killed while its request is unanswered. So a request that
-// is merely in progress ignores interrupts, and one that is stuck obeys them.
-const patience = time.Second
+const (
+	// patience is how long a request must have waited before a signal ends it. A
+	// program that handles SIGTERM can so finish the read that it is in.
+	patience = time.Second
+	// signalPoll is the time between two looks at the signals of a caller.
+	signalPoll = 100 * time.Millisecond
+)
 
 // A call is a request in progress.
 type call struct {
 	opcode uint32
 	node   uint64
+	thread uint32 // of the caller
 	began  time.Time
 	// abandoned is closed once the request has been answered with EINTR. The work
 	// itself goes on, since other readers may be waiting for the same data.
@@ -34,7 +35,8 @@ type calls struct {
 }
 
 func (cs *calls) begin(in *fuse.InHeader, c *call) {
-	if c.opcode, c.node, c.began = in.Opcode, in.NodeId, time.Now(); c.abandoned == nil {
+	c.opcode, c.node, c.thread, c.began = in.Opcode, in.NodeId, in.Pid, time.Now()
+	if c.abandoned == nil {
 		c.abandoned = make(chan struct{})
 	}
 	cs.mu.Lock()
@@ -52,6 +54,16 @@ func (cs *calls) end(unique uint64, c *call) {
 	delete(cs.active, unique)
 }
 
+// find returns a copy of a request in progress, or else the zero call.
+func (cs *calls) find(unique uint64) call {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c := cs.active[unique]; c != nil {
+		return *c
+	}
+	return call{}
+}
+
 // isSlowOn reports whether a lookup or a listing in a directory has taken long.
 func (cs *calls) isSlowOn(dir uint64) bool {
 	cs.mu.Lock()
@@ -67,20 +79,29 @@ func (cs *calls) isSlowOn(dir uint64) bool {
 // interrupt handles the kernel's notice that the caller of a request got a signal.
 func (w *worker) interrupt(request []byte) {
 	unique := (*fuse.InterruptIn)(unsafe.Pointer(&w.request)).Unique
-	w.calls.mu.Lock()
-	var target call
-	if c := w.calls.active[unique]; c != nil {
-		target = *c
-	}
-	w.calls.mu.Unlock()
-	switch target.opcode {
+	switch target := w.calls.find(unique); target.opcode {
 	case 0: // it has just ended or is about to begin, and the kernel knows which
 		w.send(fuse.EAGAIN, nil)
 	case opIoctl: // a control request can be resumed, and so ends at once
 		w.forward(request, w.replyBuffer(0))
 	default:
-		c := w.conn
-		time.AfterFunc(patience-time.Since(target.began), func() { c.abandon(unique) })
+		go w.watchCaller(unique, target)
+	}
+}
+
+// watchCaller abandons an interrupted request once its caller is meant to end.
+//
+// The kernel sends an interrupt for any signal, even Ctrl-Z or one from a timer,
+// and many programs take EINTR from a file for a failure. But a process cannot be
+// killed while its request is unanswered. The kernel sends only one interrupt for
+// a request, so a SIGKILL that follows a harmless signal shows only in /proc.
+func (c *conn) watchCaller(unique uint64, target call) {
+	time.Sleep(patience - time.Since(target.began))
+	for ; c.calls.find(unique).opcode != 0; time.Sleep(signalPoll) {
+		if isMeantToEnd(target.thread) {
+			c.abandon(unique)
+			return
+		}
 	}
 }
 
