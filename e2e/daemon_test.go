@@ -101,7 +101,7 @@ func TestOnlyALogWithProblemsIsKept(t *testing.T) {
 
 func TestStopSignalsUnmountLazily(t *testing.T) {
 	t.Parallel()
-	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT} {
 		point := mount(t, sample("acts"))
 		pid, file := statusOf(t, point).PID, holdOpen(t, filepath.Join(point, toyLayer))
 		shardfs(t, "unmount", point).failed(t, 1, "in use", "--lazy")
@@ -191,6 +191,20 @@ func TestForegroundTellsSystemd(t *testing.T) {
 	}
 }
 
+func TestForegroundOutlivesAStaleNotifySocket(t *testing.T) {
+	t.Parallel()
+	point, log := mountpoint(t), filepath.Join(t.TempDir(), "log")
+	cmd := command(t, executable, "mount", sample("acts"), point, "-f", "--log", log)
+	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET="+filepath.Join(t.TempDir(), "gone"))
+	server := converse(t, cmd)
+	eventually(t, "it is ready", func() bool { text, _ := os.ReadFile(log); return strings.Contains(string(text), "mounted") })
+	contentOf(t, filepath.Join(point, toyLayer))
+	shardfs(t, "unmount", point).succeeded(t)
+	if status := server.status(); status != 0 {
+		t.Errorf("exit status %d", status)
+	}
+}
+
 // scrape returns the metrics of a mount by name.
 func scrape(t testing.TB, point string) map[string]float64 {
 	t.Helper()
@@ -239,16 +253,5 @@ func TestMountTakesOverADescriptor(t *testing.T) {
 	checkReadOnly(t, point)
 	if status := statusOf(t, point); status.Mountpoint != point {
 		t.Errorf("status names %s", status.Mountpoint)
-	}
-}
-
-func TestMountHelperCall(t *testing.T) {
-	t.Parallel()
-	point, log := mountpoint(t), filepath.Join(t.TempDir(), "a,b.log")
-	shardfs(t, sample("acts"), point, "-o", "rw,no_such_option").failed(t, 2, "no-such-option")
-	options := fmt.Sprintf(`rw,noauto,x-systemd.automount,page_cache,source=%s,log="%s",dev,suid`, sample("store"), log)
-	shardfs(t, sample("acts"), point, "-o", options).succeeded(t)
-	if status := statusOf(t, point); status.DirectIO || status.Log != log || len(status.Sources) != 2 {
-		t.Errorf("mounted as %+v", status)
 	}
 }

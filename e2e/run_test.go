@@ -81,6 +81,25 @@ func TestRunDeliversEachSignalOnce(t *testing.T) {
 	}
 }
 
+func TestRunServesThroughAnySignalToTheWholeJob(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--shared=false", "--shared"} {
+		point := mountpoint(t)
+		job := converse(t, command(t, executable, "run", flag, sample("acts"), point, "--", "bash", "-c",
+			`trap '' INT QUIT TERM USR1 USR2 ALRM; echo ready; read -r _; "$0" refresh "$1" && cat "$2" >/dev/null`, executable, point, filepath.Join(point, toyLayer)))
+		job.expect(t, "ready")
+		for _, sig := range []syscall.Signal{syscall.SIGQUIT, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
+			for _, pid := range append(childrenOf(t, job.Process.Pid), job.Process.Pid) {
+				noError(t, syscall.Kill(pid, sig))
+			}
+		}
+		noError(t, job.in.Close())
+		if status := job.status(); status != 0 {
+			t.Errorf("%s: exit status %d", flag, status)
+		}
+	}
+}
+
 func TestRunSignalsACommandThatLeftTheGroup(t *testing.T) {
 	t.Parallel()
 	job := converse(t, command(t, executable, "run", sample("acts"), mountpoint(t), "--", "setsid", "sh", "-c", "echo ready; exec cat"))

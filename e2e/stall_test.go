@@ -97,3 +97,12 @@ func TestAMountRecoversWithItsSource(t *testing.T) {
 		t.Errorf("afterwards: %v", err)
 	}
 }
+
+func TestRefreshGivesUpOnAHungSourceAndFinishesLater(t *testing.T) {
+	cache, hang, resume := stallable(t)
+	point := mount(t, cache)
+	hang()
+	shardfs(t, "refresh", point).failed(t, 1, "has not finished", cache+" has not answered")
+	resume()
+	eventually(t, "the refresh has finished", func() bool { return statusOf(t, point).Refreshes == 1 })
+}

@@ -104,7 +104,7 @@ func (d *daemon) answer(request uint8) []byte {
 	case statusRequest:
 		r.Status = d.status()
 	case refreshRequest:
-		r.Problems, err = d.refresh()
+		r.Problems, err = d.refreshUnlessHung()
 	default:
 		err = fmt.Errorf("this mount is served by shardfs %s, which does not know the request", d.Version)
 	}

@@ -4,7 +4,6 @@ package daemon
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -16,7 +15,6 @@ import (
 	"github.com/shardfs/shardfs/fs"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/daemon/journal"
 	"github.com/shardfs/shardfs/internal/daemon/mount"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/remote"
@@ -86,7 +84,7 @@ func Serve(config Config, mode Mode) (err error) {
 	}
 	// From here on a signal must not kill the process, and leave a dead mount.
 	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
-	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM)
+	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 	signal.Notify(hangups, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE)
 	if err := d.attach(root); err != nil {
@@ -166,29 +164,4 @@ func (d *daemon) run(stops, hangups <-chan os.Signal) error {
 			d.log.Info("stopping once no file is open; a second signal stops at once")
 		}
 	}
-}
-
-// refresh takes in changed sources, and returns once the kernel shows them.
-// It reports the problems that came up on the way.
-func (d *daemon) refresh() ([]journal.Problem, error) {
-	d.refreshing.Lock()
-	defer d.refreshing.Unlock()
-	began := time.Now()
-	root, err := d.open()
-	if err != nil {
-		err = fmt.Errorf("the refresh failed, and the mount stays as it was: %w", err)
-		d.log.Error(err.Error())
-		return nil, err
-	}
-	settled := d.server.Swap(root)
-	for _, s := range *d.sources.Load() {
-		s.Files.CloseIdle() // or deleted shards would keep their disk space
-	}
-	d.refreshes.Add(1)
-	d.log.Info("refreshed")
-	problems := d.log.since(began)
-	// Waiting under the lock also keeps swaps apart: the kernel retries a path
-	// only once after ESTALE.
-	time.Sleep(time.Until(settled))
-	return problems, nil
 }

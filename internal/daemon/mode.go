@@ -19,7 +19,7 @@ import (
 type Mode struct {
 	needsLogFile       bool // the server closes stderr once it is ready
 	onlyWarnsOnStderr  bool // stderr belongs to another program, which wants no progress lines
-	ignoresStopSignals bool // SIGINT and SIGTERM do not end the server
+	ignoresStopSignals bool // SIGINT, SIGTERM and SIGQUIT do not end the server
 	// ready is called once the mount answers. The server unmounts and ends as
 	// soon as the returned channel is closed, and a nil channel means never.
 	ready func(*serverLog) (unused <-chan struct{}, err error)
@@ -27,9 +27,12 @@ type Mode struct {
 
 // Foreground is the mode of `mount -f`, under a terminal or systemd.
 func Foreground() Mode {
-	return Mode{ready: func(*serverLog) (<-chan struct{}, error) {
-		_, err := systemd.SdNotify(true, systemd.SdNotifyReady)
-		return nil, err
+	return Mode{ready: func(log *serverLog) (<-chan struct{}, error) {
+		// A shell in tmux or in a container may inherit the variable from a service that is gone.
+		if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
+			log.Warn("could not tell NOTIFY_SOCKET that the mount is ready", "err", err)
+		}
+		return nil, nil //nolint:nilnil // the nil channel is never closed
 	}}
 }
 
