@@ -6,13 +6,25 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/shardfs/shardfs/internal/catalog"
+	"github.com/shardfs/shardfs/internal/daemon/child"
+	"github.com/shardfs/shardfs/internal/daemon/mount"
 )
 
+// helperFlag is the hidden flag of `shardfs mount` that marks a call from mount(8).
+const helperFlag = "mount-helper"
+
 // genericOptions are for mount(8) and systemd, or make no difference to a mount
-// that is always ro, nosuid and nodev and has no executable file.
-var genericOptions = strings.Fields(`defaults ro rw auto noauto nofail _netdev comment user nouser users owner group
-	dev nodev suid nosuid exec noexec sync async dirsync default_permissions
+// that is always ro, nosuid and nodev and has no link and no executable file.
+var genericOptions = strings.Fields(`defaults ro rw auto noauto nofail _netdev comment helper uhelper silent loud
+	user nouser users nousers owner noowner group nogroup
+	dev nodev suid nosuid exec noexec symfollow nosymfollow sync async dirsync
+	iversion noiversion mand nomand default_permissions nonempty
 	atime noatime diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime`)
+
+// labelOptions are SELinux's. The mount gets the label that the policy has for FUSE.
+var labelOptions = []string{"context", "fscontext", "defcontext", "rootcontext"}
 
 // mountOption matches up to a comma that is not in double quotes.
 var mountOption = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
@@ -25,7 +37,7 @@ func fromMountHelper(app *cli.App, args []string) []string {
 	if len(args) != 5 || args[3] != "-o" || app.Command(args[1]) != nil {
 		return args
 	}
-	call, sources := []string{args[0], "mount"}, []string{args[1]}
+	call, sources := []string{args[0], "mount", "--" + helperFlag}, []string{args[1]}
 	for _, option := range mountOption.FindAllString(args[4], -1) {
 		name, value, hasValue := strings.Cut(option, "=")
 		if len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' {
@@ -34,6 +46,10 @@ func fromMountHelper(app *cli.App, args []string) []string {
 		flag := "--" + strings.ReplaceAll(name, "_", "-")
 		switch {
 		case slices.Contains(genericOptions, name) || strings.HasPrefix(strings.ToLower(name), "x-"):
+		case slices.Contains(labelOptions, name):
+			if !child.IsChild() { // the parent has warned
+				stderrLog().Warn("shardfs sets no SELinux label", "option", name)
+			}
 		case name == "source":
 			sources = append(sources, value)
 		case hasValue:
@@ -43,4 +59,12 @@ func fromMountHelper(app *cli.App, args []string) []string {
 		}
 	}
 	return slices.Concat(call, []string{"--"}, sources, args[2:3])
+}
+
+// isRepeatedLine reports whether a call from mount(8) is for a line of fstab that
+// is mounted already. `mount -a` passes over a line whose source is in the mount
+// table, but a URL is there without its credentials and in its usual spelling.
+func isRepeatedLine(t target) bool {
+	mounted, err := mount.At(t.point)
+	return err == nil && mounted.Source == t.options.Source && mounted.Source != t.sources[0] && catalog.ParseSource(t.sources[0]).IsRemote()
 }

@@ -24,6 +24,7 @@ Examples:
 		Flags: serveFlags(
 			&cli.BoolFlag{Name: "foreground", Aliases: []string{"f"}, Usage: "stay in the foreground, and log to stderr"},
 			&cli.BoolFlag{Name: "allow-other", Usage: "let every user read the mount, whatever the sources' permissions"},
+			&cli.BoolFlag{Name: helperFlag, Hidden: true},
 		),
 		Action: runMount,
 	}
@@ -39,6 +40,8 @@ func runMount(c *cli.Context) error {
 		return err
 	case role == daemonRole:
 		return serve(c, t, daemon.Background(launcher))
+	case c.Bool(helperFlag) && isRepeatedLine(t):
+		return nil
 	case c.Bool("foreground"):
 		return serve(c, t, daemon.Foreground())
 	}

@@ -48,7 +48,7 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 			paths = append(paths, s.Path)
 		}
 	}
-	t.options = mount.Options{Source: catalog.ParseSource(t.sources[0]).Path, AllowOther: c.Bool("allow-other")}
+	t.options = mount.Options{Source: catalog.ParseSource(t.sources[0]).Argument(), AllowOther: c.Bool("allow-other")}
 	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {
 		return t, err
 	}

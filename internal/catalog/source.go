@@ -34,6 +34,7 @@ type Source struct {
 	Connection *remote.Connection
 
 	named bool   // the user has chosen the name
+	label string // NAME= as it was typed, if they have
 	url   string // as it was typed, with its credentials; empty for a local source
 }
 
@@ -50,11 +51,16 @@ func ParseSource(arg string) Source {
 	} else if absolute, err := filepath.Abs(path); err == nil && path != "" {
 		s.Path, base = absolute, absolute
 	}
-	if !named {
+	if named {
+		s.label = name + "="
+	} else {
 		s.Name = defaultName(base)
 	}
 	return s
 }
+
+// Argument returns the source as PATH or NAME=PATH, without credentials.
+func (s Source) Argument() string { return s.label + s.Path }
 
 // IsRemote reports whether the source is a URL.
 func (s Source) IsRemote() bool { return s.url != "" }

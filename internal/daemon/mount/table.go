@@ -21,6 +21,7 @@ const (
 // A Mount is a shardfs mount in this process's namespace.
 type Mount struct {
 	Point  string
+	Source string // as in [Options]
 	Mine   bool   // this user mounted it
 	device uint64 // distinguishes it from a later mount at the same point
 }
@@ -36,6 +37,7 @@ func List() ([]Mount, error) {
 	for i, info := range found {
 		mounts[i] = Mount{
 			Point:  info.Mountpoint,
+			Source: info.Source,
 			Mine:   slices.Contains(strings.Split(info.VFSOptions, ","), mine),
 			device: unix.Mkdev(uint32(info.Major), uint32(info.Minor)),
 		}
