@@ -93,7 +93,9 @@ func (c *Cache) unlink(e *Entry) {
 }
 
 func (c *Cache) unlist(e *Entry) {
-	delete(c.entries, e.key)
+	if e.listed { // after a Drop, its key may be another entry's
+		delete(c.entries, e.key)
+	}
 	e.listed = false
 }
 

@@ -161,6 +161,18 @@ func (c *Cache) Put(key Key, data []byte) {
 	}
 }
 
+// Remove drops the entry for key. Its cost stays in the tally until the bucket is
+// next counted.
+func (c *Cache) Remove(key Key) {
+	if c == nil {
+		return
+	}
+	_, path := c.locate(key)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.warn(err)
+	}
+}
+
 // writeEntry writes in place and does not sync, since the checksum covers both.
 // It truncates last, so that writing an entry again disturbs none of its readers.
 func writeEntry(path string, data []byte, sum uint32) error {

@@ -1,0 +1,15 @@
+package cache
+
+// Drop removes an entry whose content has turned out wrong, so that the next use
+// of its key loads it again. Those who hold it keep it until they release it.
+func (c *Cache) Drop(key Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch e := c.entries[key]; {
+	case e == nil:
+	case e.pins == 0:
+		c.evict(e)
+	default:
+		c.unlist(e)
+	}
+}
