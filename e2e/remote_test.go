@@ -17,7 +17,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
@@ -183,7 +182,6 @@ func TestARefreshTakesTheServersNewVersion(t *testing.T) {
 		u := newUser(t, server)
 		point := u.mount("X=" + server.URL)
 		_, err := os.Stat(filepath.Join(point, served))
-		time.Sleep(time.Second) // a web server's times have whole seconds
 		if err := errors.Join(err, server.Write("0", []byte("AB")), server.Write("1", nil)); err != nil {
 			t.Fatal(err)
 		}

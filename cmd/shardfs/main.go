@@ -79,11 +79,11 @@ func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) 
 // place of something else. Those of sources never get into one.
 func withoutCredentials(message string) string {
 	for _, arg := range os.Args {
-		if _, value, isFlag := strings.Cut(arg, "="); isFlag && !catalog.IsURL(arg) {
-			arg = value
-		}
-		if catalog.IsURL(arg) && strings.ContainsAny(arg, "?@") {
-			message = strings.ReplaceAll(message, arg, catalog.ParseSource(arg).Path)
+		_, value, _ := strings.Cut(arg, "=") // of a flag, or after NAME=
+		for _, text := range []string{arg, value} {
+			if catalog.IsURL(text) && strings.ContainsAny(text, "?@") {
+				message = strings.ReplaceAll(message, text, catalog.ParseSource(text).Path)
+			}
 		}
 	}
 	return message

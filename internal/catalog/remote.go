@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -39,32 +40,57 @@ type address struct {
 
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 
-// IsURL reports whether an argument has the form of a URL.
-func IsURL(arg string) bool { return schemePattern.MatchString(arg) }
+// credentialPattern matches what may be a URL with a password or a signed query:
+// USER:PASSWORD@ near its start, or an @ or a ? after something like "https".
+var credentialPattern = regexp.MustCompile(`(?is)^(?:[^/]*//)?[^/]*:.*@|(?:^\W*h?t+ps?\b|/https?:).*[?@]`)
+
+// IsURL reports whether an argument has the form of a URL. That includes one whose
+// start is mistyped, if it names no file and seems to have credentials: taken for
+// a path, it would be shown in the error.
+func IsURL(arg string) bool {
+	if schemePattern.MatchString(arg) {
+		return true
+	}
+	if !credentialPattern.MatchString(arg) {
+		return false
+	}
+	_, err := os.Lstat(arg)
+	return err != nil
+}
 
 // parseURL does not fail. For a URL that it cannot read, dial does, and the
 // location is the scheme alone, since nothing tells where the credentials are.
 func parseURL(text string) address {
+	if !schemePattern.MatchString(text) {
+		return unreadableURL("…", errors.New("a source is no file or folder that exists, nor a URL that starts with hf://, s3://, https:// or http://. It is not shown, since it may have a password"))
+	}
 	scheme, rest, _ := strings.Cut(text, "://")
 	scheme = strings.ToLower(scheme)
 	err := errors.New("shardfs reads hf://, s3://, https:// and http://")
 	var a address
 	switch text = scheme + "://" + rest; scheme {
 	case "hf":
-		a, err = parseHub(text)
+		a, err = hubAddress(hub.Parse(text))
 	case "s3":
 		a, err = parseS3(text)
 	case "http", "https":
-		a, err = parseWeb(text)
+		if at, isLink := hub.ParseLink(text); isLink {
+			a, err = hubAddress(at, nil)
+		} else {
+			a, err = parseWeb(text)
+		}
 	}
 	if err == nil {
 		return a
 	}
-	return address{scheme + "://…", scheme, func(context.Context, *remote.Connection) (func() remote.Store, error) { return nil, err }}
+	return unreadableURL(scheme+"://…", err)
 }
 
-func parseHub(text string) (address, error) {
-	at, err := hub.Parse(text)
+func unreadableURL(shown string, err error) address {
+	return address{shown, shown, func(context.Context, *remote.Connection) (func() remote.Store, error) { return nil, err }}
+}
+
+func hubAddress(at hub.Address, err error) (address, error) {
 	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Store, error) {
 		settings, err := hub.Environment()
 		return func() remote.Store { return hub.New(conn, settings, at) }, err

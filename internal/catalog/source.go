@@ -41,7 +41,7 @@ type Source struct {
 // ParseSource reads an argument that is PATH or NAME=PATH, where PATH may be a URL.
 func ParseSource(arg string) Source {
 	name, path, named := strings.Cut(arg, "=")
-	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") {
+	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") || isCutPassword(name, path) {
 		name, path, named = "", arg, false
 	}
 	s, base := Source{Name: filename.Of(name), Path: path, named: named}, path
@@ -61,6 +61,16 @@ func ParseSource(arg string) Source {
 
 // Argument returns the source as PATH or NAME=PATH, without credentials.
 func (s Source) Argument() string { return s.label + s.Path }
+
+// isCutPassword reports whether what seems NAME=PATH is rather a mistyped URL with
+// an = in its password.
+func isCutPassword(name, path string) bool {
+	if !strings.Contains(name, ":") || !strings.Contains(path, "@") || IsURL(path) {
+		return false
+	}
+	_, err := os.Lstat(path)
+	return err != nil
+}
 
 // IsRemote reports whether the source is a URL.
 func (s Source) IsRemote() bool { return s.url != "" }

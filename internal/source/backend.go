@@ -75,6 +75,13 @@ type Announcer interface {
 	Announce(ctx context.Context, offset, length int64)
 }
 
+// A Forgetter is an Object that keeps copies of what it has fetched. One bad
+// answer of a server would stay in those for good.
+type Forgetter interface {
+	// Forget drops the copies of a range, so that the next read fetches it again.
+	Forget(offset, length int64)
+}
+
 // A Range is a buffer for the bytes of a file from Offset on.
 type Range struct {
 	Offset int64
@@ -113,9 +120,10 @@ type Entry struct {
 	Info
 	HasInfo bool
 	// IsLink is all that a backend says about a link. [Path.List] then finds its
-	// Info, or else sets Err, in which case it may be a file or a folder.
+	// Info, or else sets Err.
 	IsLink bool
-	Err    error
+	// Err is what any use of the entry fails with. It may be a file or a folder.
+	Err error
 }
 
 // Newest returns the later of two times.

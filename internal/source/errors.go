@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 )
 
@@ -32,9 +33,10 @@ func Stale(location string) error { return fmt.Errorf("%s: %w", location, ErrSta
 type unavailableError struct{ error }
 
 // Is hides that errnos such as ENOSYS match [errors.ErrUnsupported], which
-// would have the data left out as unsupported.
+// would have the data left out as unsupported. It also hides the [io.EOF] of a
+// lost connection, which a reader would take for a file that is cut short.
 func (e unavailableError) Is(target error) bool {
-	return target == ErrUnavailable || target != errors.ErrUnsupported && errors.Is(e.error, target)
+	return target == ErrUnavailable || target != errors.ErrUnsupported && target != io.EOF && errors.Is(e.error, target)
 }
 
 // classify gives a backend's error its location and one of the documented types.

@@ -16,7 +16,7 @@ type File struct {
 	path   Path
 	info   Info
 	object Object
-	held   []byte // all of a file that was small enough to be a pointer
+	held   atomic.Pointer[[]byte] // all of a file that was small enough to be a pointer
 	tail   atomic.Pointer[Range]
 }
 
@@ -62,14 +62,16 @@ func (p *PendingFile) Size() int64 { return p.file.Size() }
 
 // FetchTail is the second half of [Path.Open], and must be called only once. It
 // also reads the file's last bytes, which then need no operation until [File.DropTail].
-func (p *PendingFile) FetchTail(length int64) (_ *File, err error) {
+func (p *PendingFile) FetchTail(length int64) (*File, error) {
 	f := p.file
 	if f.info.Size >= minPointerSize && f.info.Size <= maxPointerSize {
 		defer f.CloseIdle()
-		if f.held, err = f.ReadAll(maxPointerSize); err != nil {
+		held, err := f.ReadAll(maxPointerSize)
+		if err != nil {
 			return nil, err
 		}
-		if bytes.HasPrefix(f.held, []byte(pointerStart)) {
+		f.held.Store(&held)
+		if bytes.HasPrefix(held, []byte(pointerStart)) {
 			return nil, fmt.Errorf("%s: is a Git LFS pointer, so %w; run `git lfs pull`", f.path, ErrNotFetched)
 		}
 	} else if length = min(length, f.info.Size); length > 0 {
@@ -120,7 +122,7 @@ func (f *File) CloseIdle() { f.object.CloseIdle() }
 
 // Announce says that a range will be read soon. Remote storage starts to fetch it.
 func (f *File) Announce(offset, length int64) {
-	if announcer, ok := f.object.(Announcer); ok && f.held == nil {
+	if announcer, ok := f.object.(Announcer); ok && f.held.Load() == nil {
 		announcer.Announce(f.path.source.ctx, offset, length)
 	}
 }
@@ -129,6 +131,33 @@ func (f *File) Announce(offset, length int64) {
 func Announce(r io.ReaderAt, offset, length int64) {
 	if announcer, ok := r.(interface{ Announce(offset, length int64) }); ok {
 		announcer.Announce(offset, length)
+	}
+}
+
+// Forget says that the bytes of a range have failed a checksum, or could not be
+// decoded. If they came from a server, the next read fetches them again.
+func (f *File) Forget(offset, length int64) {
+	if forgetter, ok := f.object.(Forgetter); ok {
+		forgetter.Forget(offset, length)
+		f.held.Store(nil)
+		f.DropTail()
+	}
+}
+
+// Forget calls [File.Forget] of a reader that has that method.
+func Forget(r io.ReaderAt, offset, length int64) {
+	if forgetter, ok := r.(Forgetter); ok {
+		forgetter.Forget(offset, length)
+	}
+}
+
+// Forget is [File.Forget] for all that [Path.ReadFile] has returned.
+func (p Path) Forget() {
+	if !p.Cache().Remote() {
+		return
+	}
+	if pending, err := p.BeginOpen(); err == nil {
+		pending.file.Forget(0, pending.Size())
 	}
 }
 
@@ -181,9 +210,9 @@ func (f *File) ReadRanges(ranges []Range) error {
 		}
 		total += len(r.Data)
 	}
-	if f.held != nil {
+	if held := f.held.Load(); held != nil {
 		for _, r := range ranges {
-			copy(r.Data, f.held[r.Offset:])
+			copy(r.Data, (*held)[r.Offset:])
 		}
 		return nil
 	}

@@ -104,8 +104,10 @@ func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	var links []*Entry
 	for i := range entries {
-		if entries[i].IsLink {
-			links = append(links, &entries[i])
+		if e := &entries[i]; e.IsLink {
+			links = append(links, e)
+		} else if e.Err != nil {
+			e.Err = classify("stat", p.Join(e.Name), e.Err)
 		}
 	}
 	return entries, more, parallel.For(len(links), parallel.IO, func(i int) error {

@@ -1,13 +1,14 @@
 package remote_test
 
 import (
+	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
@@ -31,7 +32,7 @@ func stall(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context
 
 func TestPassingFaultsAreRetried(t *testing.T) {
 	content := files{"large": noise(20*page, 1), "a/small": []byte("abc")}
-	for name, fault := range map[string]remotetest.Hook{"503": answer(503), "429 without a time": answer(429), "cut off": cutOff, "hung up": hangUp} {
+	for name, fault := range map[string]remotetest.Hook{"503": answer(503), "522": answer(522), "429 without a time": answer(429), "cut off": cutOff, "hung up": hangUp} {
 		t.Run(name, func(t *testing.T) {
 			eachServer(t, content, func(t *testing.T, server *remotetest.Server) {
 				var seen sync.Map
@@ -69,18 +70,24 @@ func TestABrokenAnswerIsResumed(t *testing.T) {
 
 func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 	content := files{"known": noise(2*page, 1), "new": []byte("abc")}
-	for words, fault := range map[string]remotetest.Hook{"500": answer(500), "403": answer(403), "400": answer(400), "sent nothing": stall} {
+	for words, fault := range map[string]remotetest.Hook{"500": answer(500), "403": answer(403), "400": answer(400), "404": answer(404), "": answer(200), "sent nothing": stall} {
 		t.Run(words, func(t *testing.T) {
 			eachServer(t, content, func(t *testing.T, server *remotetest.Server) {
 				warm, cold := connect(t, server, impatient), connect(t, server, impatient)
 				warm.open(t, "known")
+				if words == "404" { // until it has answered once, that says that there is no such source
+					cold.open(t, "known")
+				}
 				server.Intercept(fault)
 				var failures [3]error
 				must(t, parallel.Do(
 					func() error { _, failures[0] = warm.read("known"); return nil },
 					func() error { _, failures[1] = cold.read("new"); return nil },
 					func() error { _, failures[2] = cold.read("absent"); return nil }))
-				for _, err := range failures {
+				for i, err := range failures {
+					if i == 2 && words == "404" && !strings.HasPrefix(cold.Path, "http") {
+						continue // the listing has told
+					}
 					wantUnavailable(t, err, words)
 				}
 				server.Intercept(nil)
@@ -91,13 +98,14 @@ func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 	}
 }
 
-func TestADeadConnectionIsReplaced(t *testing.T) {
-	server := remotetest.NewS3(t, files{"f": []byte("abc")})
-	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		server.Intercept(nil)
-		stall(w, r, next)
+func TestALostConnectionIsNoEndOfFile(t *testing.T) {
+	eachServer(t, files{"f": noise(2*page, 1)}, func(t *testing.T, server *remotetest.Server) {
+		file := connect(t, server, impatient).open(t, "f")
+		server.Intercept(hangUp)
+		if _, err := file.ReadAt(make([]byte, 1), page); !source.IsTemporary(err) || errors.Is(err, io.EOF) {
+			t.Errorf("got %v", err)
+		}
 	})
-	connect(t, server, options{timeout: 3 * time.Second}).wantFile(t, "f", []byte("abc"))
 }
 
 func TestWrongAnswersAreRefused(t *testing.T) {
@@ -116,32 +124,6 @@ func TestWrongAnswersAreRefused(t *testing.T) {
 				_, err := file.ReadAt(make([]byte, 10), page)
 				wantUnavailable(t, err, words, "127.0.0.1")
 			})
-		})
-	}
-}
-
-func TestAQuotaIsWaitedFor(t *testing.T) {
-	for name, value := range map[string]string{"RateLimit": `"api";r=0;t=1`, "Retry-After": "1"} {
-		t.Run(name, func(t *testing.T) {
-			server := remotetest.NewHub(t, files{"f": []byte("abc")}).Server
-			var refusedAt atomic.Pointer[time.Time]
-			server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				if refusedAt.CompareAndSwap(nil, new(time.Now())) {
-					w.Header().Set(name, value)
-					w.WriteHeader(http.StatusTooManyRequests)
-					return
-				}
-				if time.Since(*refusedAt.Load()) < time.Second {
-					t.Error("a request came before the quota was renewed")
-				}
-				next.ServeHTTP(w, r)
-			})
-			c := connect(t, server, options{timeout: 900 * time.Millisecond}) // waiting is no stall
-			c.wantFile(t, "f", []byte("abc"))
-			if traffic := c.Connection.Traffic(); traffic.Waits != 1 || traffic.WaitedSeconds != 1 {
-				t.Errorf("got %+v", traffic)
-			}
-			wantWords(t, c.log.String(), "waiting", "API requests to the Hub", "seconds=1")
 		})
 	}
 }

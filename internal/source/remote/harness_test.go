@@ -143,6 +143,19 @@ func onRanges(hook remotetest.Hook) remotetest.Hook {
 	}
 }
 
+// on applies a hook to the requests that have a text in their path.
+func on(text string, hook remotetest.Hook) remotetest.Hook {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, text) {
+			hook(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	}
+}
+
+func isSigned(r *http.Request) bool { return r.Header.Get("Authorization") != "" }
+
 func ranges(requests []*http.Request) (asked []string) {
 	for _, r := range requests {
 		if span := r.Header.Get("Range"); span != "" {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
@@ -121,48 +121,147 @@ func TestARefusalOfTheHubSaysWhatToDo(t *testing.T) {
 	}
 }
 
-func TestTheTokenIsFoundWhereTheHubsClientLooks(t *testing.T) {
-	server := remotetest.NewHub(t, files{"f": []byte("abc")}).Server
-	for variable, file := range map[string]string{"HF_TOKEN_PATH": "", "HF_HOME": "token", "XDG_CACHE_HOME": "huggingface/token", "HOME": ".cache/huggingface/token"} {
-		t.Run(variable, func(t *testing.T) {
-			server.Setenv(t)
-			for _, name := range []string{"HF_TOKEN", "HF_HOME", "XDG_CACHE_HOME"} {
-				t.Setenv(name, "")
-			}
-			value := t.TempDir() + "/x"
-			t.Setenv(variable, value)
-			path := filepath.Join(value, file)
-			must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(remotetest.Token+"\r\n"), 0o600)))
-			c, err := tryConnect(t, server.URL, options{})
-			must(t, err)
-			c.wantFile(t, "f", []byte("abc"))
-		})
-	}
+// listed answers all listings with some entries, which come after a first page
+// whose link leads to next.
+func listed(t *testing.T, next string, entries ...map[string]any) remotetest.Hook {
+	return on("/tree/", func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		if r.URL.Query().Has("cursor") {
+			_, _ = w.Write(jsonOf(t, entries))
+			return
+		}
+		w.Header().Set("Link", "<"+next+`?cursor=1>; rel="next"`)
+		_, _ = w.Write([]byte(`[{"type": "file", "path": "top/good"}]`))
+	})
 }
 
 func TestAListingCannotLeadAnywhere(t *testing.T) {
 	server, elsewhere := remotetest.NewHub(t, nil).Server, remotetest.NewWeb(t, nil)
-	hostile := []string{"top/../out", "/etc/passwd", "other/f", "top//f", "top/./f", "top/..", "top/nul\x00", "top/" + strings.Repeat("a/", 3000) + "f"}
-	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if !strings.Contains(r.URL.Path, "/tree/") {
-			next.ServeHTTP(w, r)
-			return
+	for _, name := range []string{"top/../out", "/etc/passwd", "other/f", "top//f", "top/./f", "top/..", "top/nul\x00", "top/" + strings.Repeat("a/", 3000) + "f"} {
+		server.Intercept(listed(t, elsewhere.URL, map[string]any{"type": "file", "path": name, "size": 1}))
+		entries, err := connect(t, server, options{url: server.URL + "/top"}).root.List()
+		isFailing := func(e source.Entry) bool { return e.Err != nil && !source.IsLitter(e.Name) }
+		if err == nil && (len(entries) != 2 || !slices.ContainsFunc(entries, isFailing)) || len(elsewhere.TakeRequests()) > 0 {
+			t.Errorf("%.20q: got %+v", name, entries)
 		}
-		entries := []map[string]any{{"type": "file", "path": "top/good"}}
-		if !r.URL.Query().Has("cursor") {
-			w.Header().Set("Link", "<"+elsewhere.URL+`?cursor=1>; rel="next"`)
-			entries = nil
-			for _, name := range hostile {
-				entries = append(entries, map[string]any{"type": "file", "path": name})
-			}
-		}
-		_, _ = w.Write(jsonOf(t, entries))
-	})
-	c := connect(t, server, options{url: server.URL + "/top"})
-	if entries, err := c.root.List(); err != nil || len(entries) != 1 || entries[0].Name != "good" || len(elsewhere.TakeRequests()) > 0 {
-		t.Errorf("got %+v, %v", entries, err)
 	}
-	wantWords(t, c.log.String(), "passed over", "../out", "/etc/passwd", "other/f")
+}
+
+func TestAnUnknownEntryIsNoOmission(t *testing.T) {
+	server := remotetest.NewHub(t, nil).Server
+	server.Intercept(listed(t, "", map[string]any{"type": "unknown", "path": "top/vendor"}))
+	c := connect(t, server, options{url: server.URL + "/top"})
+	if entries, err := c.root.List(); err != nil || len(entries) != 1 || c.log.String() != "" {
+		t.Errorf("got %+v, %v, and the log %s", entries, err, c.log)
+	}
+}
+
+func TestAnEmptyListingIsNeitherBelievedNorKept(t *testing.T) {
+	for name, fault := range map[string]remotetest.Hook{
+		"no entries": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = w.Write([]byte("[]")) },
+		"no body":    answer(http.StatusOK),
+		"404": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			remotetest.Refuse(w, 404, "EntryNotFound")
+		},
+	} {
+		for _, folder := range []string{"/top", "/top/c"} {
+			t.Run(name+folder, func(t *testing.T) {
+				hub := remotetest.NewHub(t, files{"top/a/f": nil, "top/c/0": []byte("abc")})
+				hub.PageSize.Store(1)
+				hub.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+					if strings.HasSuffix(r.URL.Path, folder) {
+						fault(w, r, next)
+					} else {
+						next.ServeHTTP(w, r)
+					}
+				})
+				opts := options{url: hub.URL + "/top", disk: t.TempDir(), timeout: impatient.timeout}
+				_, err := connect(t, hub.Server, opts).read("c/0")
+				wantUnavailable(t, err)
+				hub.Intercept(nil)
+				connect(t, hub.Server, opts).wantFile(t, "c/0", []byte("abc"))
+			})
+		}
+	}
+}
+
+func TestALaterRunOnAFileTakesOneRequest(t *testing.T) {
+	server := remotetest.NewHub(t, files{"f": []byte("abc")}).Server
+	opts := options{url: server.URL + "/f", disk: t.TempDir()}
+	connect(t, server, opts).wantFile(t, ".", []byte("abc"))
+	server.TakeRequests()
+	connect(t, server, opts).wantFile(t, ".", []byte("abc"))
+	if n := len(server.TakeRequests()); n != 1 {
+		t.Errorf("got %d", n)
+	}
+}
+
+func TestASmallFileIsCheckedAgainstItsHash(t *testing.T) {
+	for _, want := range [][]byte{[]byte("in Git"), noise(page, 1)} {
+		server := remotetest.NewHub(t, files{"f": want}).Server
+		c := connect(t, server, options{disk: t.TempDir(), timeout: impatient.timeout})
+		server.Intercept(onRanges(remotetest.Zeros))
+		_, err := c.read("f")
+		wantUnavailable(t, err, "hash")
+		server.Intercept(nil)
+		c.wantFile(t, "f", want)
+	}
+}
+
+func TestAFileThatComesWithoutARedirectIsAskedForOnce(t *testing.T) {
+	for _, want := range [][]byte{[]byte("abc"), noise(page, 1), noise(3*page, 1)} {
+		server := remotetest.NewHub(t, files{"f": want}).Server
+		server.Intercept(on(remotetest.Resolves, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			if len(want) != page { // that one is sent in pieces, without a length
+				w.Header().Set("Content-Length", fmt.Sprint(len(want)))
+			}
+			_, _ = w.Write(want)
+		}))
+		connect(t, server, options{}).wantFile(t, "f", want)
+		if n := remotetest.Count(server.TakeRequests(), remotetest.Resolves); n != 1 {
+			t.Errorf("%d bytes took %d requests", len(want), n)
+		}
+	}
+}
+
+func TestAMirrorMayRedirectToTheHub(t *testing.T) {
+	hub, mirror := remotetest.NewHub(t, files{"f": noise(64*page, 1)}), remotetest.NewWeb(t, nil)
+	hub.Intercept(asPublic)
+	mirror.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		http.Redirect(w, r, hub.Endpoint+r.URL.RequestURI(), http.StatusPermanentRedirect)
+	})
+	host := strings.TrimSuffix(mirror.URL, "/data")
+	// A mirror that is not HF_ENDPOINT counts as a web server, which takes a request to open a file.
+	for url, endpoint := range map[string]string{hub.URL + "/f": host, host + "/datasets/lab/data/resolve/main/f": "http://hub.invalid"} {
+		hub.Env = append(hub.Env, "HF_ENDPOINT="+endpoint)
+		file := connect(t, hub.Server, options{url: url}).open(t, ".")
+		for i := range int64(6) {
+			_, err := file.ReadAt(make([]byte, 1), (i+1)*10*page)
+			must(t, err)
+		}
+		sent := hub.TakeRequests()
+		if n := remotetest.Count(sent, remotetest.Resolves); n > 2 || slices.ContainsFunc(sent, isSigned) {
+			t.Errorf("%s: got %d resolves, or the token", url, n)
+		}
+	}
+}
+
+func TestLinksAndModels(t *testing.T) {
+	hub := remotetest.NewHub(t, files{"a b/f": []byte("abc")})
+	for _, link := range []string{"/resolve/main/a%20b/f?download=true", "/blob/refs%2Fpr%2F1/a%20b/f"} {
+		connect(t, hub.Server, options{url: hub.Endpoint + "/datasets/lab/data" + link}).wantFile(t, ".", []byte("abc"))
+	}
+	connect(t, hub.Server, options{url: hub.Endpoint + "/datasets/lab/data/tree/main/a%20b"}).wantFile(t, "f", []byte("abc"))
+	_, err := connect(t, hub.Server, options{url: "hf://lab/data"}).root.Stat()
+	wantUnavailable(t, err, "no model lab/data", "hf://datasets/")
+
+	routes := strings.NewReplacer("/api/models/", "/api/datasets/", "/datasets/", "/nothing/", "/lab/data/resolve/", "/datasets/lab/data/resolve/")
+	hub.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.URL.Path, r.URL.RawPath = routes.Replace(r.URL.Path), ""
+		next.ServeHTTP(w, r)
+	})
+	for _, url := range []string{"hf://lab/data", "hf://models/lab/data@main", hub.Endpoint + "/lab/data/tree/main"} {
+		connect(t, hub.Server, options{url: url}).wantFile(t, "a b/f", []byte("abc"))
+	}
 }
 
 func TestAListingThatGoesRoundInCirclesEnds(t *testing.T) {

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -26,8 +27,8 @@ type Lister interface {
 	Locate(name string) string
 }
 
-// A MeteredLister is a Lister whose requests are dearer than time, and which
-// therefore keeps its pages between runs.
+// A MeteredLister is a Lister whose requests are dearer than time. Its files
+// never change, so it keeps its pages between runs.
 type MeteredLister interface {
 	Lister
 	// HasKept reports whether a page of a deep listing costs no request.
@@ -48,14 +49,15 @@ type Index struct {
 	rootTurn parallel.Turn // is taken to find out what the root is
 	rootFile *File         // is set if that is no folder
 
-	mu   sync.Mutex // guards the nodes and folders of the tree
-	root *node
+	mu     sync.Mutex // guards missed, and the nodes and folders of the tree
+	root   *node
+	missed map[string]bool // the names that were found absent lately
 }
 
 // NewIndex returns an index that has sent no request yet.
 func NewIndex(client *fetch.Client, lister Lister) *Index {
 	metered, _ := lister.(MeteredLister)
-	return &Index{client: client, lister: lister, metered: metered, root: &node{folder: &folder{}}}
+	return &Index{client: client, lister: lister, metered: metered, root: &node{folder: &folder{}}, missed: make(map[string]bool)}
 }
 
 // Stat implements [Store].
@@ -98,21 +100,69 @@ func (x *Index) describe(n *node, name string) File {
 }
 
 // find returns the node of a name, and lists as much as it takes.
+//
+// A listing of files that can change may have missed one that was away for a
+// moment. Asking for each absent name would cost a request for every absent chunk.
+// So the listing answers once, and a caller who comes back gets a fresh look.
 func (x *Index) find(ctx context.Context, name string) (*node, error) {
-	var n *node
-	err := x.rootTurn.Do(func() (err error) { n, err = x.findRoot(ctx); return err })
+	var root *node
+	err := x.rootTurn.Do(func() (err error) { root, err = x.findRoot(ctx); return err })
+	switch {
+	case err != nil || name == ".":
+		return root, err
+	case root.folder == nil:
+		return nil, fs.ErrNotExist
+	}
+	n, err := x.descend(ctx, root, name)
+	if x.metered != nil || !errors.Is(err, fs.ErrNotExist) || !errors.Is(err, errBelowFile) && !x.missAgain(name) {
+		return n, err
+	}
+	file, err := x.lookup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return root.folder.add(file, true), nil
+}
+
+// errBelowFile is no sure absence in S3, where a later page of the listing may show
+// a folder of the same name.
+var errBelowFile = fmt.Errorf("%w", fs.ErrNotExist)
+
+// descend returns the node of a name below n, as the listings have it.
+func (x *Index) descend(ctx context.Context, n *node, name string) (_ *node, err error) {
 	at := "."
 	for base := range strings.SplitSeq(name, "/") {
-		if err != nil || name == "." {
-			break
-		}
 		if n.folder == nil {
-			return nil, fs.ErrNotExist
+			return nil, errBelowFile
 		}
-		n, err = x.findChild(ctx, n.folder, at, base)
+		if n, err = x.findChild(ctx, n.folder, at, base); err != nil {
+			return nil, err
+		}
+		if n.file != nil && n.file.Err != nil {
+			return nil, n.file.Err
+		}
 		at = path.Join(at, base)
 	}
-	return n, err
+	return n, nil
+}
+
+// maxMissed bounds the absent names that an index remembers having been asked for.
+const maxMissed = 1 << 14
+
+// missAgain notes that a name was found absent, and reports whether it was before.
+func (x *Index) missAgain(name string) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.missed[name] {
+		return true
+	}
+	if len(x.missed) >= maxMissed {
+		clear(x.missed)
+	}
+	x.missed[name] = true
+	return false
 }
 
 // findRoot takes the root for a folder, as it mostly is, until that has no

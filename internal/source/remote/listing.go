@@ -3,38 +3,14 @@ package remote
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"path"
-	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-const (
-	// maxPages bounds one listing, which at the usual size of a page has four
-	// million entries. It also ends one that goes round in circles.
-	maxPages = 4096
-	// maxNameLength is that of a path on Linux.
-	maxNameLength = 4096
-)
-
-// A node is a file or a folder. It never changes which.
-type node struct {
-	file   *File // without its name
-	folder *folder
-}
-
-// A folder is what the listings have shown of one so far.
-type folder struct {
-	parent   *folder
-	children map[string]*node
-	absent   map[string]bool // names that were looked up one by one
-	complete bool            // children has all that there is
-	// isEmptyRoot means that the root is a folder, although it has no entries.
-	isEmptyRoot bool
-	// listings is nil until the folder itself is listed, which most never are.
-	listings *listings
-}
+// maxPages bounds one listing, which at the usual size of a page has four million
+// entries. It also ends one that goes round in circles.
+const maxPages = 4096
 
 // listings are the two ways to list a folder.
 type listings struct {
@@ -133,89 +109,17 @@ func (x *Index) readPage(ctx context.Context, f *folder, dir string, deep bool) 
 	if next != "" && next == at.next {
 		return fmt.Errorf("page %d of its listing leads to itself", at.pages+1)
 	}
+	if files, err = checkPage(dir, files, deep); err != nil {
+		return err
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, file := range files {
-		if problem := f.add(dir, file); problem != "" {
-			x.client.Log.Warn("passed over an entry of a listing, since "+problem, "folder", x.lister.Locate(dir), "entry", file.Name)
-		}
+		f.add(file, false)
 	}
-	if at.pages, at.next = at.pages+1, next; at.ended() {
+	at.pages, at.next = at.pages+1, next
+	if at.ended() {
 		f.finish(deep)
 	}
 	return nil
-}
-
-// The methods below need [Index.mu].
-
-// add enters a file or folder below f, whose name is dir, or says why it cannot.
-// What was entered first stays, so that a store describes a name in one way only.
-func (f *folder) add(dir string, file File) (problem string) {
-	below, isBelow := file.Name, true
-	if dir != "." {
-		below, isBelow = strings.CutPrefix(file.Name, dir+"/")
-	}
-	switch {
-	case file.IsDir && file.Name == dir:
-		return ""
-	case !isBelow || below == "." || !fs.ValidPath(below) || strings.ContainsRune(below, 0) || len(below) > maxNameLength:
-		return "its name is no path in that folder"
-	case file.Size < 0:
-		return "its size is negative"
-	}
-	for {
-		base, rest, isAbove := strings.Cut(below, "/")
-		entry := file
-		entry.IsDir = isAbove || file.IsDir
-		child := f.children[base]
-		if child == nil && !f.complete {
-			child = f.settle(base, entry, true)
-		}
-		switch {
-		case child == nil: // it is newer than this version of the folder
-			return ""
-		case entry.IsDir != (child.folder != nil):
-			return "a file and a folder have the same name"
-		case !isAbove:
-			return ""
-		}
-		f, below = child.folder, rest
-	}
-}
-
-// settle records whether f has an entry, unless that is known, and returns the
-// entry or nil.
-func (f *folder) settle(base string, file File, exists bool) *node {
-	if f.children[base] != nil || f.absent[base] {
-		return f.children[base]
-	}
-	base = strings.Clone(base) // or it would keep the whole path in memory
-	if !exists {
-		if f.absent == nil {
-			f.absent = make(map[string]bool)
-		}
-		f.absent[base] = true
-		return nil
-	}
-	n := &node{}
-	if file.IsDir {
-		n.folder = &folder{parent: f}
-	} else {
-		file.Name, n.file = "", &file
-	}
-	if f.children == nil {
-		f.children = make(map[string]*node)
-	}
-	f.children[base] = n
-	return n
-}
-
-// finish marks a folder as complete, and with deep all those below it.
-func (f *folder) finish(deep bool) {
-	f.complete = true
-	for _, child := range f.children {
-		if deep && child.folder != nil {
-			child.folder.finish(true)
-		}
-	}
 }

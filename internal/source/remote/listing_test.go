@@ -8,14 +8,21 @@ import (
 )
 
 // FuzzListedNames checks that whatever a listing says, the tree has only names
-// that stay inside it.
+// that stay inside it, and that no file is passed over.
 func FuzzListedNames(f *testing.F) {
 	f.Add("top", "top/a\ntop/a/b\ntop/../c\n/d\ntop//e\ntop/")
 	f.Add(".", "..\n.\na/./b")
 	f.Fuzz(func(t *testing.T, dir, names string) {
 		root := &folder{}
 		for i, name := range strings.Split(names, "\n") {
-			root.add(dir, File{Name: name, IsDir: i%2 == 1})
+			file := File{Name: name, IsDir: i%2 == 1, Size: 1}
+			checked, err := checkPage(dir, []File{file}, i%3 == 0)
+			if err == nil && len(checked) == 0 && !file.IsDir {
+				t.Fatalf("the file %q was passed over", name)
+			}
+			for _, file := range checked {
+				root.add(file, false)
+			}
 		}
 		var check func(*folder)
 		check = func(f *folder) {

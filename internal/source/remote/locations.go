@@ -1,7 +1,7 @@
 package remote
 
 import (
-	"net/http"
+	"io"
 	"net/url"
 	"sync"
 
@@ -20,31 +20,31 @@ type Locations struct {
 }
 
 type location struct {
-	turn sync.Mutex // is held while resolving, so that concurrent reads do it once
-	url  *url.URL
+	turn     sync.Mutex // is held while resolving, so that concurrent reads do it once
+	url      *url.URL
+	failures int // of url in a row
 }
 
-// Use calls get with the URL of a file. It first calls resolve if it has none,
-// and does both again if the URL is refused, which is how an expired one fails.
-// If get is redirected, the next call goes straight to where that led.
-func (ls *Locations) Use(file File, resolve func() (*url.URL, error), get func(*url.URL) (*http.Response, error)) (*http.Response, error) {
-	const maxRefusals = 3
+// maxFailures is how often a URL may fail in a row, and how many URLs a read tries.
+const maxFailures = 3
+
+// Use calls get with the URL of a file, and first calls resolve if it has none.
+//
+// Servers refuse an expired URL in many ways: with 403, with 618, or with a page.
+// So after any answer that get rejects, Use does both again. A failure that is
+// worth another attempt is returned, and the URL is kept unless that goes on.
+func (ls *Locations) Use(file File, resolve func() (*url.URL, error), get func(*url.URL) (io.ReadCloser, error)) (io.ReadCloser, error) {
 	l := ls.of(file)
-	var refused *url.URL
-	for refusals := 1; ; refusals++ {
-		u, err := l.other(refused, resolve)
+	for tries := 1; ; tries++ {
+		u, err := l.current(resolve)
 		if err != nil {
 			return nil, err
 		}
-		resp, err := get(u)
-		if err == nil && resp.StatusCode/100 == 2 {
-			l.move(u, resp.Request.URL)
+		body, err := get(u)
+		l.note(u, err)
+		if err == nil || fetch.IsExhausted(err) || tries == maxFailures {
+			return body, err
 		}
-		if err != nil || resp.StatusCode/100 != 4 || resp.StatusCode == http.StatusRequestedRangeNotSatisfiable || refusals == maxRefusals {
-			return resp, err
-		}
-		fetch.Discard(resp)
-		refused = u
 	}
 }
 
@@ -63,20 +63,30 @@ func (ls *Locations) of(file File) *location {
 	return ls.byContent[file.Content]
 }
 
-// other returns the URL, after resolving it again if it is the refused one.
-func (l *location) other(refused *url.URL, resolve func() (*url.URL, error)) (_ *url.URL, err error) {
+func (l *location) current(resolve func() (*url.URL, error)) (*url.URL, error) {
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	if l.url == nil || l.url == refused {
-		l.url, err = resolve()
+	if l.url == nil {
+		u, err := resolve()
+		if err != nil {
+			return nil, err
+		}
+		l.url, l.failures = u, 0
 	}
-	return l.url, err
+	return l.url, nil
 }
 
-func (l *location) move(from, to *url.URL) {
+// note records how a request for u has ended.
+func (l *location) note(u *url.URL, outcome error) {
 	l.turn.Lock()
 	defer l.turn.Unlock()
-	if l.url == from {
-		l.url = to
+	switch {
+	case l.url != u: // another read has replaced it
+	case outcome == nil:
+		l.failures = 0
+	case fetch.IsExhausted(outcome) && l.failures < maxFailures-1:
+		l.failures++
+	default:
+		l.url = nil
 	}
 }

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -80,6 +81,15 @@ func (o *object) Announce(ctx context.Context, offset, length int64) {
 	}()
 }
 
+// Forget implements [source.Forgetter].
+func (o *object) Forget(offset, length int64) {
+	conn, c := o.backend.conn, o.content
+	for page := max(offset, 0) / PageSize; page*PageSize < min(offset+length, c.size); page++ {
+		conn.Disk.Remove(c.diskKey(page))
+		conn.memory.Drop(c.memoryKey(page))
+	}
+}
+
 // load settles pages that have been claimed, from the disk cache or else from the server.
 func (o *object) load(ctx context.Context, claimed []int64) {
 	ctx, fail := context.WithCancelCause(ctx)
@@ -156,8 +166,11 @@ func (o *object) download(ctx context.Context, run *[]int64) error {
 		for ; len(*run) > 0; *run = (*run)[1:] {
 			page := (*run)[0]
 			data := buffer.Bytes()[:c.pageLength(page)]
-			if _, err := io.ReadFull(body, data); err != nil {
-				return fmt.Errorf("at byte %d: %w", page*PageSize, err)
+			if err := readPage(body, data, page); err != nil {
+				return err
+			}
+			if o.file.Digest.rejects(data) {
+				return fetch.Transient(errors.New("the server has sent other bytes than the hash in its listing stands for"))
 			}
 			// The disk comes first, since a command may end as soon as it has its bytes.
 			conn.Disk.Put(c.diskKey(page), data)
@@ -167,11 +180,27 @@ func (o *object) download(ctx context.Context, run *[]int64) error {
 	})
 }
 
-// ReadFile returns all of a file, for a store that needs one of its own.
-func (c *Connection) ReadFile(ctx context.Context, store Store, file File) ([]byte, error) {
-	data := make([]byte, file.Size)
-	_, err := (&object{&Backend{conn: c, store: store}, file, c.contentOf(file)}).Read(ctx, []source.Range{{Data: data}})
-	return data, err
+// readPage fills data. A body that ends early is worth another attempt.
+func readPage(body io.Reader, data []byte, page int64) error {
+	_, err := io.ReadFull(body, data)
+	if err != nil {
+		return fetch.Transient(fmt.Errorf("at byte %d: %w", page*PageSize, err))
+	}
+	return nil
+}
+
+// Parse gives all of a file to parse, for a store that needs one of its own. If
+// that fails, the caches forget the file.
+func (c *Connection) Parse(ctx context.Context, store Store, file File, parse func([]byte) error) error {
+	o, data := &object{&Backend{conn: c, store: store}, file, c.contentOf(file)}, make([]byte, file.Size)
+	if _, err := o.Read(ctx, []source.Range{{Data: data}}); err != nil {
+		return err
+	}
+	err := parse(data)
+	if err != nil {
+		o.Forget(0, file.Size)
+	}
+	return err
 }
 
 // KeepFirstPage puts the start of a file into the caches, for a store that has
@@ -183,7 +212,7 @@ func (c *Connection) KeepFirstPage(file File, body io.Reader) error {
 		return err
 	}
 	defer buffer.Release()
-	if _, err = io.ReadFull(body, buffer.Bytes()); err == nil {
+	if err = readPage(body, buffer.Bytes(), 0); err == nil {
 		c.Disk.Put(content.diskKey(0), buffer.Bytes())
 		content.keep(0, buffer.Bytes())
 	}

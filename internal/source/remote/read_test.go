@@ -174,7 +174,11 @@ func TestAReaderKeepsToOneVersion(t *testing.T) {
 				file := c.open(t, "f")
 				must(t, server.Write("f", changed))
 				got, err := file.ReadAll(1 << 30)
-				if isHub := c.Path == "hf://datasets/lab/data"; isHub && !bytes.Equal(got, old) || !isHub && !errors.Is(err, source.ErrStale) {
+				want := source.ErrStale
+				if changed == nil {
+					want = source.ErrUnavailable // it may be back in a moment
+				}
+				if isHub := c.Path == "hf://datasets/lab/data"; isHub && !bytes.Equal(got, old) || !isHub && !errors.Is(err, want) {
 					t.Errorf("got %v", err)
 				}
 				c.root = c.Files.Renewed().Root()

@@ -23,8 +23,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// A Store is one version of a source on a server: once it has described a name,
-// it describes it that way for good. Its names and its errors are those of a
+// A Store is one version of a source on a server: once it has described a file,
+// it describes it that way for good. A name that was absent may turn up. Its names and its errors are those of a
 // [source.Backend]. It is safe for concurrent use.
 type Store interface {
 	Stat(ctx context.Context, name string) (File, error)
@@ -52,6 +52,10 @@ type File struct {
 	Content diskcache.Key
 	// Look is the number of the look that told this, at the least.
 	Look int64
+	// Digest is set for a file of one page, if the server's listing has its hash.
+	Digest Digest
+	// Err is set for an entry of a listing that may hold data, but cannot be read.
+	Err error
 }
 
 // A Connection is what all versions of one source share.
@@ -176,7 +180,9 @@ func (b *Backend) List(ctx context.Context, name string, limit int) ([]source.En
 	entries := make([]source.Entry, len(files))
 	for i, f := range files {
 		entries[i].Name = path.Base(f.Name)
-		if entries[i].HasInfo = f.IsDir || f.Content != (diskcache.Key{}); entries[i].HasInfo {
+		entries[i].Err = f.Err
+		entries[i].HasInfo = f.Err == nil && (f.IsDir || f.Content != diskcache.Key{})
+		if entries[i].HasInfo {
 			entries[i].Info = b.infoOf(f)
 		}
 	}

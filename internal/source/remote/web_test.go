@@ -1,12 +1,15 @@
 package remote_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +63,7 @@ func TestWhatAWebServerCannotServe(t *testing.T) {
 		_, err := connect(t, remotetest.NewWeb(t, content), options{}).root.Stat()
 		wantUnavailable(t, err, words)
 	}
-	server := remotetest.NewWeb(t, files{"f.h5": []byte("abc"), "x/.zarray": []byte("{}")})
+	server := remotetest.NewWeb(t, files{"f.h5": noise(2*page, 1), "x/.zarray": noise(2*page, 1)})
 	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		r.Header.Del("Range")
 		next.ServeHTTP(w, r)
@@ -74,11 +77,114 @@ func TestWhatAWebServerCannotServe(t *testing.T) {
 	wantUnavailable(t, err, "a web page")
 }
 
+func TestARangeThatCoversAFileMayGet200(t *testing.T) {
+	for _, hasVersion := range []bool{true, false} {
+		content := files{".zarray": []byte("{}"), "0": noise(page, 1)}
+		server := remotetest.NewWeb(t, nil)
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			data := content[path.Base(r.URL.Path)]
+			if data == nil {
+				next.ServeHTTP(w, r)
+				return
+			}
+			var last int
+			if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=0-%d", &last); err == nil && last >= len(data)-1 {
+				r.Header.Del("Range")
+			}
+			if hasVersion {
+				w.Header().Set("ETag", `"1"`)
+			}
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+		})
+		c := connect(t, server, options{})
+		for name, want := range content {
+			c.wantFile(t, name, want)
+		}
+	}
+}
+
+// hideAbsence answers as a bucket that may not be listed.
+func hideAbsence(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	whole := httptest.NewRecorder()
+	next.ServeHTTP(whole, r)
+	if whole.Code == http.StatusNotFound {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	next.ServeHTTP(w, r)
+}
+
+func TestABucketAnswers403ForAbsentAttributes(t *testing.T) {
+	array := []byte("{}")
+	for dir, content := range map[string]files{
+		".": {".zarray": array},
+		"x": {"x/.zarray": array, ".zmetadata": []byte(`{"metadata": {"x/.zarray": {}, "x/.zattrs": {}}}`)},
+	} {
+		server := remotetest.NewWeb(t, content)
+		server.Intercept(hideAbsence)
+		c := connect(t, server, options{})
+		c.wantFile(t, dir+"/.zarray", array)
+		if _, err := c.read(dir + "/.zattrs"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s: got %v", dir, err)
+		}
+		_, err := c.read(dir + "/0")
+		wantUnavailable(t, err, "403")
+	}
+	// This server shows absence, so its 403 is a refusal.
+	server := remotetest.NewWeb(t, files{".zarray": array})
+	server.Intercept(on(".zattrs", answer(http.StatusForbidden)))
+	_, err := connect(t, server, options{}).read(".zattrs")
+	wantUnavailable(t, err, "403")
+}
+
+func TestWhatTheConsolidatedMetadataNamesIsNeverAbsent(t *testing.T) {
+	server := remotetest.NewWeb(t, files{".zmetadata": []byte(`{"metadata": {"x/.zarray": {}, "x/.zattrs": {"scale_factor": 2}}}`)})
+	c := connect(t, server, options{})
+	for _, name := range []string{"x/.zarray", "x/.zattrs"} {
+		_, err := c.read(name)
+		wantUnavailable(t, err, "404", "should be there")
+		must(t, server.Write(name, []byte("{}")))
+		c.wantFile(t, name, []byte("{}"))
+	}
+}
+
+func TestOne404IsNoAbsentChunk(t *testing.T) {
+	server := remotetest.NewWeb(t, files{".zarray": []byte("{}"), "0": []byte("abc")})
+	server.Intercept(on("/0", func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		server.Intercept(nil)
+		http.NotFound(w, r)
+	}))
+	connect(t, server, options{}).wantFile(t, "0", []byte("abc"))
+}
+
+func TestALinkMayExpireInAnyWay(t *testing.T) {
+	for name, expired := range map[string]remotetest.Hook{
+		"618": answer(618), "503": answer(503), "hung up": hangUp,
+		"a page": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { _, _ = w.Write([]byte("<html>Expired")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := noise(8*page, 1)
+			front, back := remotetest.NewWeb(t, nil), remotetest.NewWeb(t, files{"old": want, "new": want})
+			leadTo := func(name string) {
+				front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+					http.Redirect(w, r, back.URL+name, http.StatusFound)
+				})
+			}
+			leadTo("/old")
+			c := connect(t, front, options{})
+			_, err := c.open(t, ".").ReadAt(make([]byte, 1), 7*page)
+			must(t, err)
+			leadTo("/new")
+			back.Intercept(on("/old", expired))
+			c.wantFile(t, ".", want)
+		})
+	}
+}
+
 func TestAChunkThatIsNewerThanItsArrayIsStale(t *testing.T) {
 	server := remotetest.NewWeb(t, files{".zarray": []byte("{}"), "0": []byte("old"), "1": []byte("old")})
 	snapshot, err := source.TakeSnapshot(connect(t, server, options{}).root, 100)
 	must(t, err)
-	time.Sleep(time.Second) // Last-Modified has whole seconds
 	must(t, server.Write("1", []byte("new")))
 	for key, want := range map[string]error{"0": nil, "1": source.ErrStale, "c/2": fs.ErrNotExist} {
 		if _, err := snapshot.Open(key); !errors.Is(err, want) {
@@ -154,13 +260,24 @@ func TestAnUnknownCertificateIsRefused(t *testing.T) {
 
 func TestABadURLIsNotQuoted(t *testing.T) {
 	for url, words := range map[string]string{
-		"https://user:secret/word@127.0.0.1/f": "percent-encode",
-		"https://user:12#secret@127.0.0.1/f":   "percent-encode",
-		"https://secret:12/secret@127.0.0.1/f": "percent-encode",
-		"s3://key:secret@bucket/f":             "AWS_*",
-		"hf://secret@datasets/a/b":             "hf://datasets/NS/NAME",
-		"hf://datasets/a/b/../c":               "leads out",
-		"ftp://user:secret@127.0.0.1/f":        "shardfs reads hf://",
+		"https://user:secret/word@127.0.0.1/f":    "percent-encode",
+		"https://user:12#secret@127.0.0.1/f":      "percent-encode",
+		"https://secret:12/secret@127.0.0.1/f":    "percent-encode",
+		"https://user:a@secret/b@127.0.0.1/f":     "percent-encode",
+		"https:/user:secret@127.0.0.1/f":          "not shown",
+		"https//user:secret@127.0.0.1/f":          "not shown",
+		"https;//user:secret@127.0.0.1/f":         "not shown",
+		" https://user:secret@127.0.0.1/f":        "not shown",
+		"/home/me/https:/user:secret@127.0.0.1/f": "not shown",
+		"//user:secret@127.0.0.1/f":               "not shown",
+		"user:secret=secret@127.0.0.1/f":          "not shown",
+		"name=user:secret@127.0.0.1/f":            "not shown",
+		"https:/127.0.0.1/f?signature=secret":     "not shown",
+		"hf://dataset/a/b":                        "hf://datasets/NS/NAME",
+		"s3://key:secret@bucket/f":                "AWS_*",
+		"hf://secret@datasets/a/b":                "hf://datasets/NS/NAME",
+		"hf://datasets/a/b/../c":                  "leads out",
+		"ftp://user:secret@127.0.0.1/f":           "shardfs reads hf://",
 	} {
 		if _, err := tryConnect(t, url, options{}); err == nil {
 			t.Errorf("%s was accepted", url)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ type Storage struct {
 	// nil. It is nil for storage that cannot change.
 	Write func(name string, data []byte) error
 	// Unlisted means that the storage knows no folders below its root, as a web
-	// server knows none in a Zarr array.
+	// server knows none in a Zarr array. Nor can it tell an empty file from a bad answer.
 	Unlisted bool
 }
 
@@ -38,7 +39,10 @@ func Conformance(t *testing.T, create func(t *testing.T, files map[string][]byte
 		"Stat": checkStat, "List": checkList, "Absence": checkAbsence, "Read": checkRead, "Change": checkChange, "Cancel": checkCancel,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := subject{Storage: create(t, files), files: files}
+			s := subject{Storage: create(t, files), files: maps.Clone(files)}
+			if s.Unlisted {
+				delete(s.files, "empty")
+			}
 			var ctx context.Context
 			ctx, s.cancel = context.WithCancel(t.Context())
 			defer s.cancel()
@@ -174,7 +178,9 @@ func checkChange(t *testing.T, s subject) {
 			t.Fatal(err)
 		}
 		for range 2 {
-			if got, err := file.ReadAll(1 << 20); !errors.Is(err, source.ErrStale) && (err != nil || !bytes.Equal(got, s.files[name])) {
+			got, err := file.ReadAll(1 << 20)
+			mayReturn := data == nil && source.IsTemporary(err) // a server's 404 may pass
+			if !mayReturn && !errors.Is(err, source.ErrStale) && (err != nil || !bytes.Equal(got, s.files[name])) {
 				t.Errorf("%s: got %d bytes that are not the old ones, and %v", name, len(got), err)
 			}
 			s.Backend.CloseIdle()

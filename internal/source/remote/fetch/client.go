@@ -103,12 +103,13 @@ func (c *Client) Send(req *http.Request, quota Quota) (*http.Response, error) {
 		return nil, c.unanswered(req.URL.Host, err)
 	}
 	b := &body{resp.Body, c, watchdogOf(req.Context()), req.URL.Host}
+	b.watchdog.feed()
 	b.received(0)
 	resp.Body = b
-	switch resp.StatusCode {
-	case http.StatusTooManyRequests:
+	switch status := resp.StatusCode; {
+	case status == http.StatusTooManyRequests:
 		err = c.throttled(resp, quota)
-	case http.StatusRequestTimeout, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case status == http.StatusRequestTimeout, status/100 == 5 && status != http.StatusNotImplemented: // CDNs have their own, such as 522
 		err = transientError{Refusal(resp)}
 	default:
 		return resp, nil
@@ -137,7 +138,7 @@ func (c *Client) unanswered(host string, err error) error {
 // Refusal returns the error for an answer of an unexpected status. It does not
 // quote the server, which may repeat the credentials that it was sent.
 func Refusal(resp *http.Response) error {
-	return fmt.Errorf("%s answered %d %s", resp.Request.URL.Host, resp.StatusCode, http.StatusText(resp.StatusCode))
+	return errors.New(strings.TrimSpace(fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, resp.StatusCode, http.StatusText(resp.StatusCode))))
 }
 
 // Discard ends a response, in a way that keeps the connection if its body is short.
@@ -169,7 +170,7 @@ func (b *body) Read(dst []byte) (int, error) {
 }
 
 func (b *body) received(n int) {
-	b.watchdog.feed()
+	b.watchdog.count(n)
 	b.client.mu.Lock()
 	defer b.client.mu.Unlock()
 	b.client.traffic.Bytes += int64(n)

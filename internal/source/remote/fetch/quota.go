@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -67,12 +68,13 @@ func (c *Client) pause(quota Quota, now, until time.Time) (isNew bool) {
 }
 
 // resetTime finds t in the Hub's header, such as `RateLimit: "resolvers";r=0;t=55`.
-var resetTime = regexp.MustCompile(`;\s*t=(\d+)`)
+// The header is on every answer, and explains a 429 only if no request remains.
+var resetTime = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
 
 // waitOf returns how long an answer of 429 says to wait, if it does.
 func waitOf(header http.Header, now time.Time) (time.Duration, bool) {
 	text := header.Get("Retry-After")
-	if match := resetTime.FindStringSubmatch(header.Get("RateLimit")); match != nil && text == "" {
+	if match := resetTime.FindStringSubmatch(strings.Join(header.Values("RateLimit"), ",")); match != nil {
 		text = match[1]
 	}
 	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {

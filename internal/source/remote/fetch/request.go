@@ -14,7 +14,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-const maxRedirects = 10
+// MaxRedirects bounds the redirects of one request.
+const MaxRedirects = 10
 
 // A Credential is the value of an Authorization header, and the one origin that
 // may see it. The zero Credential is sent nowhere.
@@ -51,7 +52,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*http.Response, error) {
 
 // Follow is [Client.Do] through redirects. The response's Request has the last URL.
 func (c *Client) Follow(ctx context.Context, r Request) (*http.Response, error) {
-	for range maxRedirects {
+	for range MaxRedirects {
 		resp, err := c.Do(ctx, r)
 		if err != nil || !IsRedirect(resp) {
 			return resp, err
@@ -60,7 +61,7 @@ func (c *Client) Follow(ctx context.Context, r Request) (*http.Response, error) 
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("%s has redirected more than %d times", r.URL.Host, maxRedirects)
+	return nil, fmt.Errorf("%s has redirected more than %d times", r.URL.Host, MaxRedirects)
 }
 
 // IsRedirect reports whether an answer leads elsewhere.
@@ -88,6 +89,9 @@ func (s Span) Header() string { return fmt.Sprintf("bytes=%d-%d", s.Offset, s.Of
 // ErrNoRanges means that a server has sent a whole file in place of a part.
 var ErrNoRanges = errors.New("ignores requests for byte ranges, so no part of a file can be read from it; download the file instead")
 
+// ErrEmpty means that an answer which should hold bytes of a file has none.
+var ErrEmpty = errors.New("has sent an empty answer")
+
 var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18})$`)
 
 // Sent returns the span that a response holds, and the size of the whole file.
@@ -95,6 +99,8 @@ var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18})$`
 func Sent(resp *http.Response) (s Span, size int64, err error) {
 	host, match := resp.Request.URL.Host, contentRange.FindStringSubmatch(resp.Header.Get("Content-Range"))
 	switch {
+	case resp.StatusCode/100 == 2 && resp.ContentLength == 0:
+		return s, 0, transientError{fmt.Errorf("%s %w", host, ErrEmpty)}
 	case resp.StatusCode == http.StatusOK:
 		return s, 0, fmt.Errorf("%s %w", host, ErrNoRanges)
 	case resp.StatusCode != http.StatusPartialContent:
@@ -117,12 +123,20 @@ func isEncoded(resp *http.Response) bool {
 	return encoding != "" && encoding != "identity" && encoding != "aws-chunked"
 }
 
+// IsWhole reports whether a response holds all of a file of the given size. A
+// server may answer so to a range that covers the file.
+func IsWhole(resp *http.Response, size int64) bool {
+	return resp.StatusCode == http.StatusOK && resp.ContentLength == size && !isEncoded(resp)
+}
+
 // Check fails unless a response holds exactly the span s of a file of the given size.
 func (s Span) Check(resp *http.Response, size int64) error {
 	switch {
 	case resp.StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return source.ErrStale
-	case resp.StatusCode == http.StatusOK && s.Length == size && resp.ContentLength == size && !isEncoded(resp):
+	case resp.StatusCode == http.StatusNotFound:
+		return Missing(resp)
+	case s.Length == size && IsWhole(resp, size):
 		return nil
 	}
 	sent, found, err := Sent(resp)
@@ -135,4 +149,10 @@ func (s Span) Check(resp *http.Response, size int64) error {
 		return fmt.Errorf("%s was asked for %s, but has sent %s", resp.Request.URL.Host, s.Header(), sent.Header())
 	}
 	return nil
+}
+
+// Missing returns the error for a 404 to a file that is known to be there. It
+// means neither absence nor a change, since the file may be back in a moment.
+func Missing(resp *http.Response) error {
+	return fmt.Errorf("%w for a file that should be there; if it was removed, `shardfs refresh` takes the change in", Refusal(resp))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +20,9 @@ type transientError struct{ error }
 
 func (e transientError) Unwrap() error { return e.error }
 
+// Transient marks an error of an attempt as one that is worth another.
+func Transient(err error) error { return transientError{err} }
+
 // IsExhausted reports whether an error of [Client.Retry] means that it gave up
 // without an answer, rather than that the answer was no.
 func IsExhausted(err error) bool {
@@ -32,12 +34,15 @@ func IsExhausted(err error) bool {
 // Retry calls attempt until it succeeds or fails for good. Between attempts it
 // waits for growing, random times, or for as long as the server has said. It
 // gives up once no server has sent anything for the timeout.
+//
+// A single connection that is dead or drips is common, and all who need its bytes
+// wait for it. So the first one that is slow is replaced early, and the time that
+// it took does not count towards the timeout.
 func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error) error {
 	began := time.Now()
-	w := &watchdog{timeout: c.Timeout}
-	w.restart(began)
+	w := &watchdog{timeout: c.Timeout, hasty: true, fed: began}
 	for tries := 0; ; {
-		err := c.try(ctx, w, tries == 0, attempt)
+		err := c.try(ctx, w, attempt)
 		var pause time.Duration
 		paused, isPaused := errors.AsType[pausedError](err)
 		cause, isTransient := errors.AsType[transientError](err)
@@ -46,6 +51,9 @@ func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error)
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case errors.Is(err, errSlow):
+			w.becomePatient()
+			c.countRetry()
 		case isPaused && paused.until.Sub(began) > maxWait:
 			return paused
 		case isPaused:
@@ -55,12 +63,14 @@ func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error)
 			return err
 		default:
 			tries++
-			if pause = c.backoff(tries); w.left() <= pause || tries == maxTries {
+			if w.hasTimedOut() || tries == maxTries {
 				return cause
 			}
 			if c.answeredAt().IsZero() && tries >= maxFirstTries {
 				return fmt.Errorf("%w; check the address, and that this node can reach it, perhaps through https_proxy", cause)
 			}
+			pause = c.backoff(tries)
+			w.extend(pause)
 			c.countRetry()
 		}
 		select {
@@ -91,7 +101,7 @@ func (c *Client) answeredAt() time.Time {
 }
 
 // try makes one attempt, and cancels it if it stalls.
-func (c *Client) try(ctx context.Context, w *watchdog, first bool, attempt func(context.Context) error) error {
+func (c *Client) try(ctx context.Context, w *watchdog, attempt func(context.Context) error) error {
 	select {
 	case c.slots <- struct{}{}:
 	default:
@@ -107,46 +117,19 @@ func (c *Client) try(ctx context.Context, w *watchdog, first bool, attempt func(
 
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, watchdogKey{}, w))
 	defer cancel(nil)
-	// A dead connection is common, so the first attempt leaves time for another.
-	var reserve time.Duration
-	if first {
-		reserve = c.Timeout / 3 * 2
-	}
-	stalled := transientError{fmt.Errorf("the server has sent nothing for %v", c.Timeout)}
 	go func() {
-		for w.left() > reserve {
+		for w.left() > 0 {
 			select {
-			case <-time.After(w.left() - reserve):
+			case <-time.After(w.left()):
 			case <-ctx.Done():
 				return
 			}
 		}
-		cancel(stalled)
+		cancel(errExpired)
 	}()
 	err := attempt(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), stalled) {
-		return stalled
+	if err != nil && errors.Is(context.Cause(ctx), errExpired) {
+		return w.verdict()
 	}
 	return err
 }
-
-// A watchdog knows how long some work has gone without an answer.
-type watchdog struct {
-	timeout time.Duration
-	fed     atomic.Pointer[time.Time]
-}
-
-type watchdogKey struct{}
-
-func watchdogOf(attempt context.Context) *watchdog { return attempt.Value(watchdogKey{}).(*watchdog) }
-
-func (w *watchdog) feed() { w.restart(time.Now()) }
-
-// restart lets the timeout run from t, unless it runs from a later time.
-func (w *watchdog) restart(t time.Time) {
-	if fed := w.fed.Load(); fed == nil || t.After(*fed) {
-		w.fed.Store(&t)
-	}
-}
-
-func (w *watchdog) left() time.Duration { return w.timeout - time.Since(*w.fed.Load()) }

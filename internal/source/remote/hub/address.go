@@ -3,44 +3,96 @@ package hub
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// An Address is a file or folder of a dataset on the Hub.
+// An Address is a file or folder of a repository on the Hub.
 type Address struct {
+	// Kind is "datasets", "spaces" or "models", as the Hub's API spells them.
+	Kind string
 	Repo string // NS/NAME
 	// Revision is as the user has typed it, and empty for the main branch.
 	Revision string
 	Path     string // "." for the whole repository
 }
 
-// A revision ends at the next slash, but for these two kinds of reference.
-var addressPattern = regexp.MustCompile(`(?s)^hf://datasets/(\w[\w.-]*/\w[\w.-]*)(?:@(refs/pr/\d+|refs/convert/[^/]+|[^/]+))?(?:/(.*))?$`)
+const (
+	models = "models"
 
-// Parse reads hf://datasets/NS/NAME[@REVISION][/PATH].
+	kindPattern = `(?:(datasets|spaces|models)/)?`
+	repoPattern = `(\w[\w.-]*/\w[\w.-]*)`
+	// A revision ends at the next slash, but for these two kinds of reference.
+	revisionPattern = `(refs/pr/\d+|refs/convert/[^/]+|[^/]+)`
+)
+
+// Both patterns have the kind, the repository, the revision and the path as groups.
+var (
+	addressPattern = regexp.MustCompile(`(?s)^hf://` + kindPattern + repoPattern + `(?:@` + revisionPattern + `)?(?:/(.*))?$`)
+	linkPattern    = regexp.MustCompile(`^/` + kindPattern + repoPattern + `(?:/(?:resolve|blob|tree|raw|blame)/` + revisionPattern + `(?:/(.*))?)?/?$`)
+)
+
+// notNamespaces would otherwise make a mistyped address pass for that of a model.
+var notNamespaces = []string{"datasets", "dataset", "spaces", "space", "models", "model", "buckets", "bucket", "kernels", "api"}
+
+var errForm = errors.New("a source on the Hub is hf://datasets/NS/NAME[@REVISION][/PATH], or the same with models or spaces; read a bucket through the Hub's S3 gateway")
+
+// Parse reads hf://[KIND/]NS/NAME[@REVISION][/PATH]. Without a kind it is a model.
 func Parse(text string) (Address, error) {
 	match := addressPattern.FindStringSubmatch(text)
 	if match == nil {
-		return Address{}, errors.New("a source on the Hub is hf://datasets/NS/NAME[@REVISION][/PATH]")
+		return Address{}, errForm
 	}
-	a := Address{Repo: match[1], Revision: match[2], Path: path.Clean(strings.TrimLeft(match[3], "/"))}
-	if !fs.ValidPath(a.Path) {
+	return newAddress(match[1], match[2], match[3], match[4])
+}
+
+func newAddress(kind, repo, revision, file string) (Address, error) {
+	a := Address{Kind: cmp.Or(kind, models), Repo: repo, Revision: revision, Path: path.Clean(strings.TrimLeft(file, "/"))}
+	switch {
+	case kind == "" && slices.Contains(notNamespaces, path.Dir(repo)):
+		return Address{}, errForm
+	case !fs.ValidPath(a.Path):
 		return Address{}, errors.New("its path leads out of the repository, or is not UTF-8")
 	}
 	return a, nil
 }
 
+// ParseLink reads a link to a repository, a folder or a file, as a browser shows
+// it, and reports whether text is one. It takes links to the public Hub and to
+// HF_ENDPOINT, but not one with a user, which is for a web server's login.
+func ParseLink(text string) (Address, bool) {
+	u, err := url.Parse(text)
+	if err != nil || u.User != nil {
+		return Address{}, false
+	}
+	route, isPublic := u.EscapedPath(), slices.Contains(publicHosts, strings.ToLower(u.Host))
+	if !isPublic {
+		hub, err := endpoint()
+		if err != nil || !fetch.SameOrigin(u, hub) || !strings.HasPrefix(route, hub.EscapedPath()+"/") {
+			return Address{}, false
+		}
+		route = strings.TrimPrefix(route, hub.EscapedPath())
+	}
+	match := linkPattern.FindStringSubmatch(route)
+	// On another host, two names alone may well be a folder and an ordinary file.
+	if match == nil || !isPublic && match[1] == "" && match[3] == "" {
+		return Address{}, false
+	}
+	file, _ := url.PathUnescape(match[4]) // it is part of an escaped path
+	a, err := newAddress(match[1], match[2], match[3], file)
+	return a, err == nil
+}
+
+var publicHosts = []string{"huggingface.co", "www.huggingface.co", "hf.co"}
+
 func (a Address) String() string {
-	text := "hf://datasets/" + a.Repo
+	text := "hf://" + a.Kind + "/" + a.Repo
 	if a.Revision != "" {
 		text += "@" + a.Revision
 	}
@@ -62,56 +114,16 @@ func (a Address) revision() string {
 	return a.Revision
 }
 
-// Settings say where the Hub is, and who the user is.
-type Settings struct {
-	Endpoint *url.URL
-	Token    string
-	// TokenFrom names the variable or the file that the token is from.
-	TokenFrom string
+// apiRoute returns the path of the repository in the Hub's API.
+func (a Address) apiRoute() string { return path.Join("api", a.Kind, a.Repo) }
+
+// siteRoute returns the path of the repository's page and of its files.
+func (a Address) siteRoute() string {
+	if a.Kind == models {
+		return a.Repo
+	}
+	return path.Join(a.Kind, a.Repo)
 }
 
-// Environment returns the settings that the Hub's own client would use.
-func Environment() (s Settings, err error) {
-	s.Endpoint, err = url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"))
-	if err != nil || s.Endpoint.Host == "" || s.Endpoint.Scheme != "http" && s.Endpoint.Scheme != "https" {
-		return s, errors.New("HF_ENDPOINT is no URL that starts with https:// or http://")
-	}
-	s.Endpoint.User = nil
-	if s.Token, s.TokenFrom = strings.TrimSpace(os.Getenv("HF_TOKEN")), "HF_TOKEN"; s.Token == "" {
-		s.TokenFrom = tokenPath()
-		text, err := os.ReadFile(s.TokenFrom)
-		if errors.Is(err, fs.ErrPermission) {
-			return s, fmt.Errorf("reading the token: %w; HF_TOKEN or HF_HOME can name another", err)
-		}
-		s.Token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
-	}
-	if strings.ContainsFunc(s.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return s, fmt.Errorf("the token in %s is not one word of ASCII", s.TokenFrom)
-	}
-	return s, nil
-}
-
-func tokenPath() string {
-	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache"), "huggingface"))
-	file := cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))
-	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
-		return filepath.Join(os.Getenv("HOME"), rest)
-	}
-	return file
-}
-
-func (s Settings) credential() fetch.Credential {
-	if s.Token == "" {
-		return fetch.Credential{}
-	}
-	return fetch.Credential{Origin: s.Endpoint, Value: "Bearer " + s.Token}
-}
-
-// quota returns one of the Hub's two quotas.
-func (s Settings) quota(name string) fetch.Quota {
-	q := fetch.Quota{Name: name + " to the Hub"}
-	if s.Token == "" {
-		q.Advice = "without a token, all users of this network address share one quota; set HF_TOKEN for your own"
-	}
-	return q
-}
+// subject returns such as "dataset NS/NAME".
+func (a Address) subject() string { return strings.TrimSuffix(a.Kind, "s") + " " + a.Repo }

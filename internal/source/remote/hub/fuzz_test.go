@@ -8,12 +8,14 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"hf://datasets/a/b", "hf://datasets/a/b@refs/pr/3/c d/", "hf://datasets/a/b@x%2Fy/../.."} {
+	for _, seed := range []string{"hf://datasets/a/b", "hf://datasets/a/b@refs/pr/3/c d/", "hf://datasets/a/b@x%2Fy/../..", "hf://a/b", "https://hf.co/datasets/a/b/blob/refs%2Fpr%2F1/c%20d?e"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		a, err := Parse(text)
-		if err != nil {
+		if link, isLink := ParseLink(text); isLink {
+			a = link
+		} else if err != nil {
 			return
 		}
 		if again, err := Parse(a.String()); err != nil || again.Repo != a.Repo || again.String() != a.String() || !fs.ValidPath(a.Repo) || !fs.ValidPath(a.Path) {

@@ -1,4 +1,4 @@
-// Package hub is the [remote.Store] of a dataset on the Hugging Face Hub.
+// Package hub is the [remote.Store] of a repository on the Hugging Face Hub.
 //
 // A store pins the revision to a commit with its first request. The Hub meters
 // two kinds of request: those to its API, which lists files, and those that
@@ -28,7 +28,7 @@ import (
 type Store struct {
 	*remote.Index
 	conn      *remote.Connection
-	settings  Settings
+	settings  *Settings
 	address   Address
 	locations remote.Locations
 
@@ -39,7 +39,7 @@ type Store struct {
 }
 
 // New returns the store at an address, and sends no request yet.
-func New(conn *remote.Connection, settings Settings, address Address) *Store {
+func New(conn *remote.Connection, settings *Settings, address Address) *Store {
 	s := &Store{conn: conn, settings: settings, address: address}
 	s.Index = remote.NewIndex(conn.Client, s)
 	return s
@@ -57,7 +57,7 @@ func (s *Store) Looks() int64 { return 0 }
 
 // url returns the URL of some names, each of which is one segment of its path.
 func (s *Store) url(query url.Values, segments ...string) *url.URL {
-	u := *s.settings.Endpoint
+	u := *s.settings.endpoint
 	u.RawPath, u.RawQuery = u.EscapedPath(), query.Encode()
 	for _, segment := range segments {
 		u.Path, u.RawPath = u.Path+"/"+segment, u.RawPath+"/"+url.PathEscape(segment)
@@ -66,8 +66,8 @@ func (s *Store) url(query url.Values, segments ...string) *url.URL {
 }
 
 // segments returns those of the URL on which verb acts on a path in the repository.
-func (s *Store) segments(prefix, verb, revision, file string) []string {
-	segments := append(strings.Split(prefix+"/"+s.address.Repo, "/"), verb, revision)
+func segments(route, verb, revision, file string) []string {
+	segments := append(strings.Split(route, "/"), verb, revision)
 	if file == "." {
 		return segments
 	}
@@ -87,7 +87,7 @@ func (s *Store) pin(ctx context.Context) error {
 		LastModified time.Time
 	}
 	// Without expand, the answer would name every file.
-	u := s.url(url.Values{"expand": {"sha", "lastModified"}}, s.segments("api/datasets", "revision", s.address.revision(), ".")...)
+	u := s.url(url.Values{"expand": {"sha", "lastModified"}}, segments(s.address.apiRoute(), "revision", s.address.revision(), ".")...)
 	if _, err := s.ask(ctx, fetch.Request{URL: u}, &info); err != nil {
 		return err
 	}
@@ -103,8 +103,8 @@ const maxAnswer = 16 << 20
 
 // ask sends a request to the API, and decodes the answer.
 func (s *Store) ask(ctx context.Context, r fetch.Request, answer any) (*http.Response, error) {
-	r.Credential, r.Quota = s.settings.credential(), s.settings.quota("API requests")
-	resp, err := s.conn.Follow(ctx, r)
+	r.Quota = s.settings.quota("API requests")
+	resp, err := s.send(ctx, s.conn.Follow, r)
 	if err != nil {
 		return nil, err
 	}
@@ -116,78 +116,39 @@ func (s *Store) ask(ctx context.Context, r fetch.Request, answer any) (*http.Res
 	if err != nil {
 		return nil, err
 	}
+	if len(text) == 0 {
+		return nil, fetch.Transient(fmt.Errorf("%s %w", r.URL.Host, fetch.ErrEmpty))
+	}
 	if json.Unmarshal(text, answer) != nil {
 		return nil, fmt.Errorf("the answer of %s is not the Hub's JSON, or is over the limit of 16 MiB; is HF_ENDPOINT right?", r.URL.Host)
 	}
 	return resp, nil
 }
 
+// send gives a request the user's token, and has a method of the client send it.
+func (s *Store) send(ctx context.Context, method func(context.Context, fetch.Request) (*http.Response, error), r fetch.Request) (*http.Response, error) {
+	return s.settings.send(s.conn.Log, func(credential fetch.Credential) (*http.Response, error) {
+		r.Credential = credential
+		return method(ctx, r)
+	})
+}
+
 // explain says what the user can do about a refusal. Its error never means absence.
 func (s *Store) explain(resp *http.Response) error {
-	repo, token := s.address.Repo, "set HF_TOKEN to a token that may read it"
-	if s.settings.Token != "" {
-		token = fmt.Sprintf("the token in %s may not read it or has expired, so set HF_TOKEN to another", s.settings.TokenFrom)
-	}
+	repo, token := s.address.subject(), s.settings.advice()
 	switch code := resp.Header.Get("X-Error-Code"); {
 	case code == "GatedRepo":
-		return fmt.Errorf("the dataset %s is gated: ask for access at %s/datasets/%[1]s. If you have been given it, %[3]s", repo, s.settings.Endpoint, token)
+		return fmt.Errorf("the %s is gated: ask for access at %s/%s. If you have been given it, %s", repo, s.settings.endpoint, s.address.siteRoute(), token)
 	case code == "RevisionNotFound" && s.commit != "":
-		return fmt.Errorf("the dataset %s no longer has the commit %s; `shardfs refresh` takes the current one", repo, s.commit)
+		return fmt.Errorf("the %s no longer has the commit %s; `shardfs refresh` takes the current one", repo, s.commit)
 	case code == "RevisionNotFound":
-		return fmt.Errorf("the dataset %s has no revision %q; name a branch, a tag or a commit after the @", repo, s.address.revision())
+		return fmt.Errorf("the %s has no revision %q; name a branch, a tag or a commit after the @", repo, s.address.revision())
 	case code == "RepoNotFound", resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("%w: there is no dataset %s, or it is private. Check its name. If it is private, %s", fetch.Refusal(resp), repo, token)
+		check := "Check its name"
+		if s.address.Kind == models {
+			check += "; that of a dataset starts with hf://datasets/"
+		}
+		return fmt.Errorf("%w: there is no %s, or it is private. %s. If it is private, %s", fetch.Refusal(resp), repo, check, token)
 	}
 	return fetch.Refusal(resp)
-}
-
-// Get implements [remote.Store].
-func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
-	request := func(u *url.URL) fetch.Request {
-		r := fetch.Request{URL: u, Credential: s.settings.credential(), Quota: fetch.Quota{Name: "downloads"}}
-		if fetch.SameOrigin(u, s.settings.Endpoint) {
-			r.Quota = s.settings.quota("file requests")
-		}
-		return r
-	}
-	resp, err := s.locations.Use(file, func() (*url.URL, error) {
-		// A URL that is resolved with a range is signed for that range alone.
-		u := s.url(nil, s.segments("datasets", "resolve", s.commit, path.Join(s.address.Path, file.Name))...)
-		for range maxRenames {
-			resp, err := s.conn.Do(ctx, request(u))
-			switch {
-			case err != nil:
-				return nil, err
-			case resp.StatusCode == http.StatusOK: // a mirror may serve the file itself
-				fetch.Discard(resp)
-				return u, nil
-			case !fetch.IsRedirect(resp):
-				fetch.Discard(resp)
-				return nil, s.explain(resp)
-			}
-			if u, err = fetch.Redirect(resp); err != nil || !s.isResolver(u) {
-				return u, err
-			}
-		}
-		return u, nil
-	}, func(u *url.URL) (*http.Response, error) {
-		r := request(u)
-		r.Span = span
-		return s.conn.Follow(ctx, r)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := span.Check(resp, file.Size); err != nil {
-		fetch.Discard(resp)
-		return nil, err
-	}
-	return resp.Body, nil
-}
-
-// maxRenames bounds the redirects from the old name of a repository to its new one.
-const maxRenames = 4
-
-func (s *Store) isResolver(u *url.URL) bool {
-	return fetch.SameOrigin(u, s.settings.Endpoint) && strings.Contains(u.Path, "/resolve/"+s.commit+"/")
 }

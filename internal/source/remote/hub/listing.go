@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +27,10 @@ type entry struct {
 	Size int64  `json:"size"`
 	// OID is Git's hash. That of a large file is of its pointer, and so of its content too.
 	OID string `json:"oid"`
+	// LFS is set for a large file.
+	LFS *struct {
+		OID string `json:"oid"` // the SHA-256 of its content
+	} `json:"lfs,omitempty"`
 }
 
 // A page is an answer of the API, in the form that the disk cache has.
@@ -33,14 +38,27 @@ type page struct {
 	Entries []entry
 	// Next is the query of the next page, if there is one.
 	Next string
+	// isEmpty means that the answer had no entry, not even one that is passed over.
+	isEmpty bool
 }
+
+// errEmptyFolder keeps a bad answer from passing for absent chunks. Git has no
+// empty folders.
+var errEmptyFolder = errors.New("the Hub has listed nothing in a folder that it has")
 
 // Page implements [remote.Lister]. Its cursor is the query of the page's URL.
 func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
 	if err := s.pin(ctx); err != nil {
 		return nil, "", err
 	}
-	p, err := s.page(ctx, s.pageRequest(dir, deep, cursor), dir == "." && cursor == "")
+	isRoot := dir == "." && cursor == ""
+	if isRoot && s.isKeptFile() {
+		return nil, "", nil
+	}
+	p, err := s.page(ctx, s.pageRequest(dir, deep, cursor), isRoot)
+	if err == nil && p.isEmpty && dir != "." && cursor == "" {
+		return nil, "", fetch.Transient(errEmptyFolder)
+	}
 	files := make([]remote.File, len(p.Entries))
 	for i, e := range p.Entries {
 		files[i] = s.fileOf(e)
@@ -49,13 +67,13 @@ func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) 
 }
 
 func (s *Store) pageRequest(dir string, deep bool, cursor string) fetch.Request {
-	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, s.segments("api/datasets", "tree", s.commit, path.Join(s.address.Path, dir))...)
+	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, segments(s.address.apiRoute(), "tree", s.commit, path.Join(s.address.Path, dir))...)
 	u.RawQuery = cmp.Or(cursor, u.RawQuery)
 	return fetch.Request{URL: u}
 }
 
 func keyOf(r fetch.Request) diskcache.Key {
-	return diskcache.KeyOf("page", r.URL.String(), r.Form.Encode())
+	return diskcache.KeyOf("page with hashes", r.URL.String(), r.Form.Encode())
 }
 
 // HasKept implements [remote.MeteredLister].
@@ -70,15 +88,27 @@ func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
 	if err := s.pin(ctx); err != nil || whole == "." {
 		return s.Folder(name), err
 	}
-	u := s.url(nil, s.segments("api/datasets", "paths-info", s.commit, ".")...)
-	p, err := s.page(ctx, fetch.Request{URL: u, Form: url.Values{"paths": {whole}}}, false)
+	p, err := s.page(ctx, s.lookupRequest(whole), false)
 	if err != nil {
 		return remote.File{}, err
 	}
 	if len(p.Entries) != 1 || p.Entries[0].Path != whole || p.Entries[0].Size < 0 {
 		return remote.File{}, fs.ErrNotExist
 	}
+	if name == "." && p.Entries[0].Type == "directory" { // the root is looked up only if its listing was empty
+		return remote.File{}, errEmptyFolder
+	}
 	return s.fileOf(p.Entries[0]), nil
+}
+
+func (s *Store) lookupRequest(whole string) fetch.Request {
+	return fetch.Request{URL: s.url(nil, segments(s.address.apiRoute(), "paths-info", s.commit, ".")...), Form: url.Values{"paths": {whole}}}
+}
+
+// isKeptFile reports whether an earlier run has found the root to be a file.
+func (s *Store) isKeptFile() bool {
+	p, kept := s.keptPage(s.lookupRequest(s.address.Path))
+	return kept && len(p.Entries) == 1 && p.Entries[0].Type == "file"
 }
 
 // Folder implements [remote.Lister].
@@ -93,21 +123,36 @@ func (s *Store) fileOf(e entry) remote.File {
 	} else if below, isBelow := strings.CutPrefix(e.Path, root+"/"); isBelow {
 		f.Name = below
 	} else if root != "." {
-		f.Name = "/" + e.Path // which the index passes over
+		f.Name = "/" + e.Path // which the index refuses
 	}
-	if f.Content = diskcache.KeyOf(s.settings.Endpoint.String(), e.OID); !commitPattern.MatchString(e.OID) {
-		f.Content = diskcache.KeyOf(s.settings.Endpoint.String(), s.commit, e.Path)
+	if !commitPattern.MatchString(e.OID) {
+		f.Content = diskcache.KeyOf(s.settings.endpoint.String(), s.address.apiRoute(), s.commit, e.Path)
+		return f
+	}
+	f.Content = diskcache.KeyOf(s.settings.endpoint.String(), e.OID)
+	digest := e.OID
+	if e.LFS != nil {
+		digest = e.LFS.OID // which the Hub masks for those who may not read the file
+	}
+	if e.Size <= remote.PageSize && commitPattern.MatchString(digest) {
+		f.Digest = remote.Digest(digest)
 	}
 	return f
 }
 
+func (s *Store) keptPage(r fetch.Request) (p page, kept bool) {
+	text, kept := s.conn.Disk.Get(keyOf(r), nil, maxAnswer)
+	kept = kept && json.Unmarshal(text, &p) == nil
+	return p, kept
+}
+
 // page returns the answer to a request about the commit. Only the root may turn
 // out to be no folder, since all other folders are known from a listing.
-func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (p page, err error) {
-	key := keyOf(r)
-	if text, ok := s.conn.Disk.Get(key, nil, maxAnswer); ok && json.Unmarshal(text, &p) == nil {
+func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (page, error) {
+	if p, kept := s.keptPage(r); kept {
 		return p, nil
 	}
+	var p page
 	resp, err := s.ask(ctx, r, &p.Entries)
 	switch {
 	case err == nil:
@@ -118,13 +163,18 @@ func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (p page,
 	if err != nil {
 		return page{}, err
 	}
+	p.isEmpty = len(p.Entries) == 0 && p.Next == ""
+	// What the Hub cannot name, such as a Git submodule, has no content in the repository.
+	p.Entries = slices.DeleteFunc(p.Entries, func(e entry) bool { return e.Type == "unknown" })
 	for _, e := range p.Entries {
 		if e.Type != "file" && e.Type != "directory" {
 			return page{}, fmt.Errorf("the Hub lists %q as a %q, which is neither a file nor a folder", e.Path, e.Type)
 		}
 	}
-	text, _ := json.Marshal(p) // it holds only strings and numbers
-	s.conn.Disk.Put(key, text)
+	if !p.isEmpty { // a bad answer is most likely to be empty
+		text, _ := json.Marshal(p) // it holds only strings and numbers
+		s.conn.Disk.Put(keyOf(r), text)
+	}
 	return p, nil
 }
 

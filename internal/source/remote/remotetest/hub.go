@@ -1,6 +1,8 @@
 package remotetest
 
 import (
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -36,6 +38,8 @@ const minLarge = 2000
 // origin under signed URLs. Its branches are "main" and "refs/pr/1".
 type Hub struct {
 	*Server
+	// Endpoint is the URL of the Hub itself.
+	Endpoint string
 	// PageSize is how many entries a page of a listing has.
 	PageSize atomic.Int64
 
@@ -45,10 +49,22 @@ type Hub struct {
 }
 
 type hubEntry struct {
-	Type string `json:"type"`
-	Path string `json:"path"`
-	Size int    `json:"size"`
-	OID  string `json:"oid"`
+	Type string            `json:"type"`
+	Path string            `json:"path"`
+	Size int               `json:"size"`
+	OID  string            `json:"oid"`
+	LFS  map[string]string `json:"lfs,omitempty"`
+}
+
+// fileEntry has the hashes that Git and Git LFS would give.
+func fileEntry(name string, data []byte) hubEntry {
+	e, blob := hubEntry{Type: "file", Path: name, Size: len(data)}, data
+	if len(data) >= minLarge {
+		e.LFS = map[string]string{"oid": fmt.Sprintf("%x", sha256.Sum256(data))}
+		blob = []byte("a pointer to " + e.LFS["oid"])
+	}
+	e.OID = fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(blob), blob)))
+	return e
 }
 
 // NewHub returns a stand-in for the Hub.
@@ -78,14 +94,14 @@ func NewHub(t testing.TB, files Files) *Hub {
 		h.file(w, r, commit)
 	}))
 	h.cdn = h.listen(t, cdn)
-	endpoint := h.listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	h.Endpoint = h.listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" || r.Header.Get("Authorization") != "Bearer "+Token {
 			Refuse(w, http.StatusUnauthorized, "RepoNotFound")
 			return
 		}
 		mux.ServeHTTP(w, r)
 	}))
-	h.URL, h.Env = "hf://datasets/lab/data", []string{"HF_ENDPOINT=" + endpoint, "HF_TOKEN=" + Token}
+	h.URL, h.Env = "hf://datasets/lab/data", []string{"HF_ENDPOINT=" + h.Endpoint, "HF_TOKEN=" + Token}
 	return h
 }
 
@@ -145,10 +161,10 @@ func (h *Hub) entries(commit int) []hubEntry {
 	}
 	var entries []hubEntry
 	for _, name := range slices.Sorted(maps.Keys(folders)) {
-		entries = append(entries, hubEntry{"directory", name, 0, hashOf([]byte(name))})
+		entries = append(entries, hubEntry{Type: "directory", Path: name, OID: hashOf([]byte(name))})
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		entries = append(entries, hubEntry{"file", name, len(files[name]), hashOf(files[name])})
+		entries = append(entries, fileEntry(name, files[name]))
 	}
 	h.trees.Store(commit, entries)
 	return entries

@@ -24,7 +24,7 @@ import (
 func ClearEnvironment() {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "HF_") || strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
+		if strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "HF_") || name == "HUGGING_FACE_HUB_TOKEN" || strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
 			_ = os.Unsetenv(name) // it fails only for a malformed name
 		}
 	}
@@ -57,6 +57,15 @@ func ReadFiles(t testing.TB, dir string) Files {
 
 // A Hook may answer a request itself, or pass it on to next.
 type Hook func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// Zeros is the Hook that sends the right headers, and zeros in place of the body.
+func Zeros(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	whole := httptest.NewRecorder()
+	next.ServeHTTP(whole, r)
+	maps.Copy(w.Header(), whole.Header())
+	w.WriteHeader(whole.Code)
+	_, _ = w.Write(make([]byte, whole.Body.Len())) // the client may have hung up
+}
 
 // A Server holds some files, and records the requests for them.
 type Server struct {
@@ -124,7 +133,8 @@ func (s *Server) Write(name string, data []byte) error {
 	if files[name] = data; data == nil {
 		delete(files, name)
 	}
-	s.versions, s.written[name] = append(s.versions, files), time.Now()
+	// Last-Modified has whole seconds, and has to show that this is after all reads so far.
+	s.versions, s.written[name] = append(s.versions, files), time.Now().Add(time.Second)
 	if s.onWrite != nil {
 		return s.onWrite(name, data)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -19,6 +20,7 @@ import (
 	api "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
@@ -28,6 +30,9 @@ type Client struct {
 	api    *api.Client
 	fetch  *fetch.Client
 	region atomic.Pointer[string] // the bucket's, once the server has named it
+	// unsigned is set while the server refuses the user's credentials, and serves
+	// the bucket without any.
+	unsigned atomic.Bool
 }
 
 // NewClient reads the standard variables and files of AWS.
@@ -52,6 +57,9 @@ func NewClient(ctx context.Context, client *fetch.Client) (*Client, error) {
 		aws.IsCredentialsProvider(cfg.Credentials, (*endpointcreds.Provider)(nil))) {
 		cfg.Credentials = nil
 	}
+	if slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("AWS_NO_SIGN_REQUEST"))) {
+		cfg.Credentials = nil
+	}
 	client.UseTLS(cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport().TLSClientConfig) // it has AWS_CA_BUNDLE
 	c := &Client{fetch: client}
 	c.api = api.NewFromConfig(cfg, func(o *api.Options) {
@@ -59,31 +67,85 @@ func NewClient(ctx context.Context, client *fetch.Client) (*Client, error) {
 		o.UsePathStyle = o.BaseEndpoint != nil // other servers seldom have a host name for each bucket
 		o.HTTPClient, o.Retryer = sender{client}, aws.NopRetryer{}
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired // a range has no checksum
+		o.APIOptions = append(o.APIOptions, leaveEncodingUnsigned)
 	})
 	return c, nil
 }
 
-// A sender is the SDK's way to the network. It follows no redirect.
-type sender struct{ client *fetch.Client }
-
-func (s sender) Do(req *http.Request) (*http.Response, error) {
-	return s.client.Send(req, fetch.Quota{Name: "requests to S3"})
+// leaveEncodingUnsigned keeps the SDK from setting Accept-Encoding before it signs.
+// Google's front end rewrites that header, which [fetch.Client.Send] sets anyway.
+func leaveEncodingUnsigned(stack *middleware.Stack) error {
+	_, err := stack.Finalize.Remove("DisableAcceptEncodingGzip")
+	return err
 }
 
-// call makes one call of the API, and again if the bucket is in another region.
-func call[In, Out any](ctx context.Context, c *Client, method func(context.Context, In, ...func(*api.Options)) (Out, error), in In) (Out, error) {
+// A sender is the SDK's way to the network.
+type sender struct{ client *fetch.Client }
+
+// Do follows redirects, as those of the Hub's gateway to its CDN, without the
+// credentials. It leaves a 301 to [inRegion], since the bucket is then elsewhere.
+func (s sender) Do(req *http.Request) (*http.Response, error) {
+	for range fetch.MaxRedirects {
+		resp, err := s.client.Send(req, fetch.Quota{Name: "requests to S3"})
+		if err != nil || !fetch.IsRedirect(resp) || resp.StatusCode == http.StatusMovedPermanently {
+			return resp, err
+		}
+		to, err := fetch.Redirect(resp)
+		if err != nil {
+			return nil, err
+		}
+		header := http.Header{"User-Agent": req.Header["User-Agent"], "Range": req.Header["Range"]}
+		req = (&http.Request{Method: req.Method, URL: to, Header: header, Response: resp}).WithContext(req.Context())
+	}
+	return nil, fmt.Errorf("%s has redirected more than %d times", req.URL.Host, fetch.MaxRedirects)
+}
+
+// A method is one call of the SDK.
+type method[In, Out any] func(context.Context, In, ...func(*api.Options)) (Out, error)
+
+// call makes one call of the API. A public bucket refuses keys that it does not
+// know, such as another provider's, so a call that is refused is made again the
+// other way, with or without a signature. The way that works is tried first from then on.
+func call[In, Out any](ctx context.Context, c *Client, do method[In, Out], in In) (Out, error) {
+	unsigned := c.unsigned.Load()
+	out, err := inRegion(ctx, c, do, in, unsigned)
+	if !isDenial(err) || c.api.Options().Credentials == nil {
+		return out, err
+	}
+	out, otherErr := inRegion(ctx, c, do, in, !unsigned)
+	if otherErr == nil {
+		c.unsigned.Store(!unsigned)
+	}
+	// Of two failures, that of the signed call says more. Without a signature even a
+	// 404 proves nothing, since a server may hide what is private.
+	if otherErr == nil || unsigned || fetch.IsExhausted(otherErr) {
+		return out, otherErr
+	}
+	return out, err
+}
+
+// isDenial includes 400, which is AWS's answer to a session token that has expired.
+func isDenial(err error) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, statusOf(err))
+}
+
+// inRegion makes a call, and makes it again if the bucket is in another region.
+func inRegion[In, Out any](ctx context.Context, c *Client, do method[In, Out], in In, unsigned bool) (Out, error) {
 	var used string
-	inRegion := func(o *api.Options) {
+	adjust := func(o *api.Options) {
 		if region := c.region.Load(); region != nil {
 			o.Region = *region
 		}
+		if unsigned {
+			o.Credentials = nil
+		}
 		used = o.Region
 	}
-	out, err := method(ctx, in, inRegion)
+	out, err := do(ctx, in, adjust)
 	if resp := responseOf(err); resp != nil {
 		if region := resp.Header.Get("X-Amz-Bucket-Region"); region != "" && region != used {
 			c.region.Store(&region)
-			return method(ctx, in, inRegion)
+			return do(ctx, in, adjust)
 		}
 	}
 	return out, err
@@ -120,7 +182,7 @@ func (c *Client) explain(err error) error {
 	case code == "NoSuchBucket":
 		return fmt.Errorf("%s; check the bucket's name, and AWS_ENDPOINT_URL if it is not at AWS", refusal)
 	case denied && c.api.Options().Credentials == nil:
-		return fmt.Errorf("%s, and no credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_EC2_METADATA_DISABLED=false for the role of a cloud machine", refusal)
+		return fmt.Errorf("%s, and no credentials were found, or AWS_NO_SIGN_REQUEST is set; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_EC2_METADATA_DISABLED=false for the role of a cloud machine", refusal)
 	case denied:
 		return fmt.Errorf("%s; the credentials from AWS_ACCESS_KEY_ID or AWS_PROFILE are wrong, have expired, or may not list and read this bucket", refusal)
 	}

@@ -13,9 +13,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -135,27 +133,19 @@ func (s *Store) list(ctx context.Context, in *api.ListObjectsV2Input) (files []r
 		}
 		files = append(files, s.fileOf(key, aws.ToInt64(o.Size), o.ETag, o.LastModified, look))
 	}
-	return withoutMarkers(files), next, nil
-}
-
-// withoutMarkers drops the empty objects with which some programs mark a folder of the same name.
-func withoutMarkers(files []remote.File) []remote.File {
-	folders := make(map[string]bool)
-	for _, f := range files {
-		folders[f.Name] = folders[f.Name] || f.IsDir
-		for dir := path.Dir(f.Name); !folders[dir]; dir = path.Dir(dir) {
-			folders[dir] = true
-		}
-	}
-	return slices.DeleteFunc(files, func(f remote.File) bool { return !f.IsDir && f.Size == 0 && folders[f.Name] })
+	return files, next, nil
 }
 
 func (s *Store) fileOf(key string, size int64, etag *string, modified *time.Time, look int64) remote.File {
 	f := remote.File{Name: "/" + key, Size: size, Tag: strings.Trim(aws.ToString(etag), `"`), ModTime: cmp.Or(aws.ToTime(modified), s.started), Look: look}
-	if key, f.IsDir = strings.CutSuffix(key, "/"); key == s.address.Key {
+	f.IsDir = strings.HasSuffix(key, "/")
+	switch below, isBelow := strings.CutPrefix(key, s.address.prefix(".")); {
+	case key == s.address.Key, isBelow && below == "":
 		f.Name = "."
-	} else if below, isBelow := strings.CutPrefix(key, s.address.prefix(".")); isBelow {
+	case below == "./": // it must not pass for the root
 		f.Name = below
+	case isBelow:
+		f.Name = strings.TrimSuffix(below, "/")
 	}
 	// Only some servers make an ETag from the content, so equal ones prove nothing across keys.
 	server := aws.ToString(s.client.api.Options().BaseEndpoint)
@@ -173,20 +163,23 @@ func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
 		return s.head(ctx)
 	}
 	// Of all keys with a prefix, the prefix itself comes first.
+	found, absent := remote.File{}, fs.ErrNotExist
 	for _, prefix := range []string{key, key + "/"} {
 		files, _, err := s.list(ctx, &api.ListObjectsV2Input{Prefix: &prefix, MaxKeys: new(int32(1))})
 		switch {
 		case err != nil:
 			return remote.File{}, err
 		case len(files) == 0:
-			return remote.File{}, fs.ErrNotExist
+			return found, absent
+		case files[0].Name == name && !files[0].IsDir && files[0].Size == 0: // it may mark a folder
+			found, absent = files[0], nil
 		case files[0].Name == name:
 			return files[0], nil
 		case strings.HasPrefix(files[0].Name, name+"/"):
 			return s.Folder(name), nil
 		}
 	}
-	return remote.File{}, fs.ErrNotExist
+	return found, absent
 }
 
 // head describes a root that is an object, which needs no right to list the bucket.
@@ -204,21 +197,48 @@ func (s *Store) head(ctx context.Context) (remote.File, error) {
 func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
 	in := &api.GetObjectInput{Bucket: &s.address.Bucket, Key: new(s.address.key(file.Name)), Range: new(span.Header())}
 	out, err := call(ctx, s.client, s.client.api.GetObject, in)
-	if status := statusOf(err); status == http.StatusNotFound || status == http.StatusRequestedRangeNotSatisfiable {
+	switch status := statusOf(err); {
+	case status == http.StatusNotFound:
+		return nil, fetch.Missing(responseOf(err))
+	case status == http.StatusRequestedRangeNotSatisfiable:
 		return nil, source.ErrStale
-	} else if err != nil {
+	case err != nil:
 		return nil, s.client.explain(err)
 	}
-	// Not every server heeds If-Match, so the answer has to show its version.
-	err = span.Check(awsmiddleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response).Response, file.Size)
-	// The time shows that a file was written again with the same bytes, as the marker
-	// of a shard is. Listings and headers round it differently.
-	if file.Tag != "" && file.Tag != strings.Trim(aws.ToString(out.ETag), `"`) || aws.ToTime(out.LastModified).Sub(file.ModTime) > time.Second {
-		err = source.ErrStale
+	resp := awsmiddleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response).Response
+	if err = span.Check(resp, file.Size); err == nil {
+		err = s.checkVersion(ctx, file, out, resp)
 	}
 	if err != nil {
 		_ = out.Body.Close()
 		return nil, err
 	}
 	return out.Body, nil
+}
+
+// checkVersion fails unless an answer is of the version that was listed. Not every
+// server heeds If-Match, so the answer has to show it.
+func (s *Store) checkVersion(ctx context.Context, file remote.File, out *api.GetObjectOutput, resp *http.Response) error {
+	// The time shows that a file was written again with the same bytes, as the marker
+	// of a shard is. Listings and headers round it differently.
+	isListed := func(tag string, modified time.Time) bool {
+		return (file.Tag == "" || tag == file.Tag) && modified.Sub(file.ModTime) <= time.Second
+	}
+	tag := strings.Trim(aws.ToString(out.ETag), `"`)
+	if isListed(tag, aws.ToTime(out.LastModified)) {
+		return nil
+	}
+	if tag != "" && resp.Request.Response == nil {
+		return source.ErrStale
+	}
+	// A CDN that the server redirects to has its own tags and times. If the server
+	// still lists the same version, the answer was of that one.
+	now, err := s.Lookup(ctx, file.Name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("it was sent, but is no longer listed; if it was removed, `shardfs refresh` takes the change in")
+	case err == nil && !isListed(now.Tag, now.ModTime):
+		return source.ErrStale
+	}
+	return err
 }

@@ -44,6 +44,9 @@ type folder struct {
 	// consolidated metadata is only a copy.
 	files      []string
 	subfolders []string
+	// hasEmptyAttrs means that the consolidated metadata has a .zattrs without any
+	// attribute. zarr-python writes that also where there is no such file.
+	hasEmptyAttrs bool
 }
 
 // Stat implements [remote.Store].
@@ -54,10 +57,19 @@ func (s *Store) Stat(ctx context.Context, name string) (remote.File, error) {
 		return remote.File{}, err
 	case l[name] != nil:
 		return s.folder(name), nil
-	case name == "." || l.mayHave(name):
-		return s.file(ctx, name)
+	case name == ".":
+		return s.required(ctx, name)
+	case !l.mayHave(name):
+		return remote.File{}, fs.ErrNotExist
 	}
-	return remote.File{}, fs.ErrNotExist
+	switch f, base := l[path.Dir(name)], path.Base(name); {
+	case f == nil || !slices.Contains(f.files, base):
+		// A 403 for a chunk stays an error, since it may be one private file among public ones.
+		return s.optional(ctx, name, s.witness, fs.ErrNotExist)
+	case base == attrsName && f.hasEmptyAttrs:
+		return s.optional(ctx, name, s.witness, fs.ErrNotExist, errForbidden)
+	}
+	return s.required(ctx, name)
 }
 
 // folder gives the present as its time, since nothing shows when a chunk below it has changed.
@@ -110,62 +122,73 @@ func (s *Store) survey(ctx context.Context) (l layout, err error) {
 
 func (s *Store) findLayout(ctx context.Context) (layout, error) {
 	// Servers answer for a folder in all sorts of ways: with a page, a refusal or an empty file.
-	root, asFile := s.file(ctx, ".")
-	if root.Size > 0 {
+	_, asFile := s.file(ctx, ".")
+	if asFile == nil {
 		return layout{}, nil
 	} else if fetch.IsExhausted(asFile) {
 		return nil, asFile
 	}
-	found, failures := make(map[string]bool), make([]error, len(metadataNames))
+	failures := make([]error, len(metadataNames))
 	_ = parallel.For(len(metadataNames), len(metadataNames), func(i int) error { // each has its own error
 		_, failures[i] = s.file(ctx, metadataNames[i])
 		return nil
 	})
+	answers := make(map[string]error)
 	for i, err := range failures {
-		if found[metadataNames[i]] = err == nil; fetch.IsExhausted(err) {
+		answers[metadataNames[i]] = err
+		if fetch.IsExhausted(err) {
 			return nil, err
-		} else if errors.Is(err, fetch.ErrNoRanges) || err != nil && errors.Is(asFile, fs.ErrNotExist) {
+		} else if errors.Is(err, fetch.ErrNoRanges) || err != nil && !errors.Is(err, fs.ErrNotExist) && errors.Is(asFile, fs.ErrNotExist) {
 			asFile = err
 		}
 	}
-	l, err := s.readLayout(ctx, found)
-	if l == nil && err == nil && asFile == nil {
-		return layout{}, nil
-	} else if l == nil && err == nil {
-		return nil, asFile
+	switch {
+	case answers[v3Name] == nil:
+		return s.readLayout(ctx, v3Name, parseV3)
+	case answers[arrayName] == nil:
+		return s.arrayLayout(ctx, errors.Is(answers[groupName], errForbidden))
+	case answers[combinedName] == nil:
+		return s.readLayout(ctx, combinedName, parseV2)
+	case answers[groupName] == nil:
+		return nil, errNotConsolidated
 	}
-	return l, err
+	return nil, asFile
 }
 
 var errNotConsolidated = errors.New("it is a Zarr group without consolidated metadata, and a web server cannot list its arrays; name one of them, or have the publisher run zarr.consolidate_metadata")
 
-// readLayout returns nil if the root has no metadata.
-func (s *Store) readLayout(ctx context.Context, found map[string]bool) (layout, error) {
-	name, parse := v3Name, parseV3
-	switch {
-	case found[v3Name]:
-	case found[arrayName]:
-		// If the attributes were refused, reading them says so.
-		return layout{".": {isArray: true, files: []string{arrayName, attrsName}}}, nil
-	case found[combinedName]:
-		name, parse = combinedName, parseV2
-	case found[groupName]:
-		return nil, errNotConsolidated
-	default:
-		return nil, nil //nolint:nilnil // the caller knows best what is wrong
+// arrayLayout returns the layout of one array of format 2, which need not have
+// attributes. An array has no .zgroup, so a server that forbids that hides absence.
+func (s *Store) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, error) {
+	s.witness = arrayName
+	root, absences := &folder{isArray: true, files: []string{arrayName}}, []error{fs.ErrNotExist}
+	if hidesAbsence {
+		absences = append(absences, errForbidden)
 	}
-	file, err := s.file(ctx, name)
+	switch _, err := s.optional(ctx, attrsName, s.witness, absences...); {
+	case err == nil:
+		root.files = append(root.files, attrsName)
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("its %s: %w", attrsName, err)
+	}
+	return layout{".": root}, nil
+}
+
+// readLayout returns the layout that a file of the root describes.
+func (s *Store) readLayout(ctx context.Context, name string, parse func([]byte) (layout, error)) (l layout, err error) {
+	s.witness = name
+	file, err := s.required(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	if file.Size > maxMetadataSize {
 		return nil, fmt.Errorf("its %s is over the limit of 256 MiB", name)
 	}
-	text, err := s.conn.ReadFile(ctx, s, file)
-	if err != nil {
-		return nil, err
-	}
-	return parse(text)
+	err = s.conn.Parse(ctx, s, file, func(text []byte) (err error) {
+		l, err = parse(text)
+		return err
+	})
+	return l, err
 }
 
 // nonNumbers are what Python writes into JSON although JSON lacks them.
@@ -217,9 +240,13 @@ func parseV2(text []byte) (layout, error) {
 		return nil, err
 	}
 	l := layout{".": {}}
-	for name := range root.Metadata {
+	for name, text := range root.Metadata {
 		if err := l.add(name, path.Base(name) == arrayName); err != nil {
 			return nil, err
+		}
+		if path.Base(name) == attrsName {
+			var attrs map[string]json.RawMessage
+			l[path.Dir(name)].hasEmptyAttrs = json.Unmarshal(text, &attrs) == nil && len(attrs) == 0
 		}
 	}
 	return l, nil

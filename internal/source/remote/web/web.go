@@ -2,18 +2,16 @@
 // web server.
 //
 // Such a server has no listings. The members of a group come from its
-// consolidated metadata, and a chunk is absent if the server answers 404. The
-// version of a file is the ETag that it had when it was first opened.
+// consolidated metadata, and a chunk is absent if the server answers 404 for it
+// while it serves other files. The version of a file is the
+// ETag that it had when it was first opened.
 package web
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -25,7 +23,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/source/diskcache"
 	"github.com/shardfs/shardfs/internal/source/remote"
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
@@ -37,14 +34,14 @@ type Address struct {
 }
 
 // brokenPassword matches what may be a password with a bare /, ? or # in it. Its
-// start would pass for a port, and its rest for the path.
-var brokenPassword = regexp.MustCompile(`^\w+://[^/?#@\[]*:\d*[/?#][^@]*@`)
+// start would pass for a port, or after an @ of its own for a host, and its rest for the path.
+var brokenPassword = regexp.MustCompile(`^\w+://(?:[^/?#@\[]*:\d*[/?#][^@]*|[^/?#]*:[^/?#]*@[^/?#]*/[^?#]*)@`)
 
 // Parse reads a URL of http or https. Its error quotes nothing of it.
 func Parse(text string) (Address, error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Hostname() == "" || brokenPassword.MatchString(text) {
-		return Address{}, errors.New("it is no valid URL; percent-encode any special characters in a password, and an @ that follows a port")
+		return Address{}, errors.New("it is no valid URL; percent-encode any special characters in a password, and an @ that follows a port or a password")
 	}
 	a := Address{url: *u}
 	if u.User != nil {
@@ -75,15 +72,17 @@ func (a Address) at(name string) *url.URL {
 
 // A Store is the files at an address, each as it was first opened.
 type Store struct {
-	conn      *remote.Connection
-	address   Address
-	started   time.Time
-	locations remote.Locations
-	looks     atomic.Int64
-	probes    sync.Map // from a name to the function that returns its *remote.File, or nil
+	conn       *remote.Connection
+	address    Address
+	started    time.Time
+	locations  remote.Locations
+	looks      atomic.Int64
+	probes     sync.Map // from a name to the function that returns its [remote.File]
+	redirected sync.Map // has the names whose URLs lead elsewhere
 
-	surveying parallel.Turn // guards layout
+	surveying parallel.Turn // guards layout and witness, which are fixed once a survey has succeeded
 	layout    layout
+	witness   string // the file of the root that the layout is from
 }
 
 // New returns the store at an address, and sends no request yet.
@@ -101,84 +100,45 @@ func (s *Store) request(u *url.URL, span fetch.Span) fetch.Request {
 	return fetch.Request{URL: u, Span: span, Credential: s.address.credential, Quota: fetch.Quota{Name: "requests to " + s.address.url.Host}}
 }
 
-// file asks the server about a file, unless it has told already.
-func (s *Store) file(ctx context.Context, name string) (remote.File, error) {
-	probe, _ := s.probes.LoadOrStore(name, parallel.Once(func() (found *remote.File, err error) {
-		err = s.conn.Retry(ctx, func(ctx context.Context) (err error) {
-			found, err = s.probe(ctx, name)
-			return err
-		})
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, nil //nolint:nilnil // absence is remembered too
-		}
-		return found, err
-	}))
-	found, err := probe.(func() (*remote.File, error))()
-	if found == nil || err != nil {
-		return remote.File{}, cmp.Or(err, fs.ErrNotExist)
-	}
-	return *found, nil
-}
-
-// errPage means that the server has sent a page for people in place of data.
-var errPage = errors.New("the server has sent a web page, perhaps to log in; name the file itself")
-
-// probe asks for the first page of a file, and keeps it, since a read will follow.
-// HEAD would not show whether ranges work, and a signed URL does not allow it.
-func (s *Store) probe(ctx context.Context, name string) (*remote.File, error) {
-	look := s.looks.Load() + 1
-	resp, err := s.conn.Follow(ctx, s.request(s.address.at(name), fetch.Span{Length: remote.PageSize}))
-	if err != nil {
-		return nil, err
-	}
-	defer fetch.Discard(resp)
-	s.looks.Add(1)
-	f := &remote.File{Name: name, Tag: tagOf(resp), ModTime: s.started, Look: look}
-	var sent fetch.Span
-	switch status := resp.StatusCode; {
-	case status == http.StatusNotFound:
-		return nil, fs.ErrNotExist
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return nil, fmt.Errorf("%w; the URL may need USER:PASSWORD@ or a new signature, or the server hides that the file is absent", fetch.Refusal(resp))
-	case status/100 == 2 && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html"):
-		return nil, errPage
-	case status == http.StatusRequestedRangeNotSatisfiable, status == http.StatusOK && resp.ContentLength == 0: // it is empty
-	default:
-		if sent, f.Size, err = fetch.Sent(resp); err != nil {
-			return nil, err
-		}
-	}
-	if modified, err := http.ParseTime(resp.Header.Get("Last-Modified")); err == nil {
-		f.ModTime = modified
-	}
-	// Without a tag nothing shows that the file is still the same, so no other run may use its pages.
-	f.Content = diskcache.KeyOf(s.address.at(name).String(), f.Size, cmp.Or(f.Tag, s.started.String()))
-	if sent != (fetch.Span{Length: min(f.Size, remote.PageSize)}) || f.Size == 0 {
-		return f, nil
-	}
-	return f, s.conn.KeepFirstPage(*f, resp.Body)
-}
-
-// tagOf returns what tells a response's version from others, if anything does.
-func tagOf(resp *http.Response) string {
-	return cmp.Or(strings.TrimPrefix(resp.Header.Get("ETag"), "W/"), resp.Header.Get("Last-Modified"))
-}
-
 // Get implements [remote.Store].
 func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
-	resp, err := s.locations.Use(file,
-		func() (*url.URL, error) { return s.address.at(file.Name), nil },
-		func(u *url.URL) (*http.Response, error) { return s.conn.Follow(ctx, s.request(u, span)) })
+	return s.locations.Use(file, func() (*url.URL, error) { return s.resolve(ctx, file) }, func(u *url.URL) (io.ReadCloser, error) {
+		resp, err := s.conn.Follow(ctx, s.request(u, span))
+		if err != nil {
+			return nil, err
+		}
+		if err = span.Check(resp, file.Size); err == nil {
+			err = checkVersion(resp, file)
+		}
+		if err != nil {
+			fetch.Discard(resp)
+			return nil, err
+		}
+		return resp.Body, nil
+	})
+}
+
+// resolve returns the URL that serves a file. It follows redirects without a range,
+// since a link that is made for one may be signed for that range alone.
+func (s *Store) resolve(ctx context.Context, file remote.File) (*url.URL, error) {
+	u := s.address.at(file.Name)
+	if _, isRedirected := s.redirected.Load(file.Name); !isRedirected || file.Size <= remote.PageSize {
+		return u, nil
+	}
+	resp, err := s.conn.Follow(ctx, s.request(u, fetch.Span{}))
 	if err != nil {
 		return nil, err
 	}
-	err = span.Check(resp, file.Size)
-	if resp.StatusCode == http.StatusNotFound || resp.StatusCode/100 == 2 && tagOf(resp) != file.Tag {
-		err = source.ErrStale
+	fetch.Discard(resp)
+	return resp.Request.URL, nil
+}
+
+func checkVersion(resp *http.Response, file remote.File) error {
+	switch tag := tagOf(resp); {
+	case tag == file.Tag:
+		return nil
+	case tag == "":
+		return errors.New("the server's answer does not say which version it is of, although an earlier one did")
 	}
-	if err != nil {
-		fetch.Discard(resp)
-		return nil, err
-	}
-	return resp.Body, nil
+	return source.ErrStale
 }

@@ -1,0 +1,187 @@
+package hub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/source/remote/fetch"
+)
+
+// Settings say where the Hub is, and who the user is. They are safe for concurrent use.
+type Settings struct {
+	endpoint *url.URL
+	// tokenFrom names the variable or the file that the token is from.
+	tokenFrom string
+	isFile    bool
+
+	mu    sync.Mutex // guards token and invalid
+	token string
+	// invalid is set while the Hub refuses token, and serves the data without one.
+	invalid bool
+	warning sync.Once
+}
+
+const noTokenVariable = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
+
+// Environment returns the settings that the Hub's own client would use.
+func Environment() (s *Settings, err error) {
+	s = &Settings{}
+	if s.endpoint, err = endpoint(); err != nil {
+		return nil, err
+	}
+	if slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv(noTokenVariable))) {
+		s.tokenFrom = noTokenVariable
+		return s, nil
+	}
+	for _, variable := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"} {
+		s.tokenFrom = variable
+		if s.token, err = cleanToken(os.Getenv(variable), variable); s.token != "" || err != nil {
+			return s, err
+		}
+	}
+	// A daemon leaves its working directory before it reads the file again.
+	if s.tokenFrom, err = filepath.Abs(tokenPath()); err != nil {
+		return nil, err
+	}
+	s.isFile = true
+	s.token, err = readToken(s.tokenFrom)
+	return s, err
+}
+
+func endpoint() (*url.URL, error) {
+	u, err := url.Parse(strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"))
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("HF_ENDPOINT is no URL that starts with https:// or http://")
+	}
+	u.User = nil
+	return u, nil
+}
+
+func tokenPath() string {
+	home := cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache"), "huggingface"))
+	file := cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))
+	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	return file
+}
+
+func readToken(file string) (string, error) {
+	text, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrPermission) {
+		return "", fmt.Errorf("reading the token: %w; HF_TOKEN or HF_HOME can name another", err)
+	}
+	return cleanToken(strings.TrimPrefix(string(text), "\ufeff"), file)
+}
+
+func cleanToken(text, from string) (string, error) {
+	token := strings.TrimSpace(text)
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("the token in %s is not one word of ASCII", from)
+	}
+	return token, nil
+}
+
+// currentToken returns the token to send, or "".
+func (s *Settings) currentToken() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.invalid {
+		return ""
+	}
+	return s.token
+}
+
+// send calls do with the user's credential, and again if the Hub refuses that and
+// another may do. It fails if the Hub calls the token invalid and the data needs one.
+func (s *Settings) send(log *slog.Logger, do func(fetch.Credential) (*http.Response, error)) (*http.Response, error) {
+	token := s.currentToken()
+	resp, err := do(s.credential(token))
+	if err != nil || !s.isRefusal(resp) {
+		return resp, err
+	}
+	if renewed := s.renew(); renewed != token {
+		fetch.Discard(resp)
+		token = renewed
+		if resp, err = do(s.credential(token)); err != nil || !s.isRefusal(resp) {
+			return resp, err
+		}
+	}
+	if token == "" || !strings.HasPrefix(resp.Header.Get("X-Error-Message"), "Invalid credentials") {
+		return resp, nil
+	}
+	// With such a token the Hub serves not even public data.
+	fetch.Discard(resp)
+	if resp, err = do(fetch.Credential{}); err != nil {
+		return nil, err
+	}
+	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+		fetch.Discard(resp)
+		return nil, fmt.Errorf("the Hub says that the token in %s is invalid or has expired; run `hf auth login`, or set HF_TOKEN to another", s.tokenFrom)
+	}
+	s.giveUp(token)
+	s.warning.Do(func() {
+		log.Warn("going on without a token, since the Hub says that it is invalid or has expired", "token_in", s.tokenFrom)
+	})
+	return resp, nil
+}
+
+func (s *Settings) isRefusal(resp *http.Response) bool {
+	return resp.StatusCode/100 == 4 && fetch.SameOrigin(resp.Request.URL, s.endpoint)
+}
+
+func (s *Settings) credential(token string) fetch.Credential {
+	if token == "" {
+		return fetch.Credential{}
+	}
+	return fetch.Credential{Origin: s.endpoint, Value: "Bearer " + token}
+}
+
+// renew returns the user's token as it is now. `hf auth login` saves one that
+// expires, and that the Hub's client replaces in the file.
+func (s *Settings) renew() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isFile {
+		saved, _ := readToken(s.tokenFrom) // the client empties the file before it writes it
+		s.token = cmp.Or(saved, s.token)
+	}
+	s.invalid = false
+	return s.token
+}
+
+func (s *Settings) giveUp(token string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.invalid = s.token == token
+}
+
+// advice says what to do about the token when the Hub refuses a repository.
+func (s *Settings) advice() string {
+	switch {
+	case s.tokenFrom == noTokenVariable:
+		return "unset " + noTokenVariable + ", and set HF_TOKEN to a token that may read it"
+	case s.currentToken() == "":
+		return "set HF_TOKEN to a token that may read it"
+	}
+	return fmt.Sprintf("the token in %s may not read it or has expired, so set HF_TOKEN to another", s.tokenFrom)
+}
+
+// quota returns one of the Hub's two quotas.
+func (s *Settings) quota(name string) fetch.Quota {
+	q := fetch.Quota{Name: name + " to the Hub"}
+	if s.currentToken() == "" {
+		q.Advice = "without a token, all users of this network address share one quota; set HF_TOKEN for your own"
+	}
+	return q
+}
