@@ -32,7 +32,7 @@ func Foreground() Mode {
 		if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
 			log.Warn("could not tell NOTIFY_SOCKET that the mount is ready", "err", err)
 		}
-		return nil, nil //nolint:nilnil // the nil channel is never closed
+		return nil, nil
 	}}
 }
 

@@ -108,6 +108,22 @@ func TestALostConnectionIsNoEndOfFile(t *testing.T) {
 	})
 }
 
+func TestARangeMayComeWithTheStatus200(t *testing.T) {
+	want := noise(20*page, 1)
+	eachServer(t, files{"f": want}, func(t *testing.T, server *remotetest.Server) {
+		server.Intercept(onRanges(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			whole := httptest.NewRecorder()
+			next.ServeHTTP(whole, r)
+			maps.Copy(w.Header(), whole.Header())
+			if whole.Code != http.StatusPartialContent {
+				w.WriteHeader(whole.Code)
+			}
+			_, _ = whole.Body.WriteTo(w)
+		}))
+		connect(t, server, options{}).wantFile(t, "f", want)
+	})
+}
+
 func TestWrongAnswersAreRefused(t *testing.T) {
 	for words, change := range map[string]func(http.ResponseWriter, *http.Request){
 		"ignores requests for byte ranges": func(_ http.ResponseWriter, r *http.Request) { r.Header.Del("Range") },

@@ -267,7 +267,7 @@ func TestABadURLIsNotQuoted(t *testing.T) {
 		"https:/user:secret@127.0.0.1/f":          "not shown",
 		"https//user:secret@127.0.0.1/f":          "not shown",
 		"https;//user:secret@127.0.0.1/f":         "not shown",
-		" https://user:secret@127.0.0.1/f":        "not shown",
+		"\u00a0https://user:secret@127.0.0.1/f":   "not shown",
 		"/home/me/https:/user:secret@127.0.0.1/f": "not shown",
 		"//user:secret@127.0.0.1/f":               "not shown",
 		"user:secret=secret@127.0.0.1/f":          "not shown",

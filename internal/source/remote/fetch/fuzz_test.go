@@ -14,7 +14,7 @@ func FuzzHeaders(f *testing.F) {
 	f.Add("bytes 5-14/*", "", "Wed, 21 Oct 2015 07:28:00 GMT")
 	f.Fuzz(func(t *testing.T, contentRange, rateLimit, retryAfter string) {
 		resp := &http.Response{
-			StatusCode: http.StatusPartialContent, Request: &http.Request{URL: &url.URL{}},
+			StatusCode: http.StatusPartialContent, ContentLength: -1, Request: &http.Request{URL: &url.URL{}},
 			Header: http.Header{"Content-Range": {contentRange}, "Ratelimit": {rateLimit}, "Retry-After": {retryAfter}},
 		}
 		var first, last, size int

@@ -95,15 +95,16 @@ var ErrEmpty = errors.New("has sent an empty answer")
 var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18})$`)
 
 // Sent returns the span that a response holds, and the size of the whole file.
-// It fails unless the status is 206 and the bytes are the file's own.
+// It fails unless the response names its range, and the bytes are the file's own.
+// The status should be 206, but that of `rclone serve s3` is 200.
 func Sent(resp *http.Response) (s Span, size int64, err error) {
 	host, match := resp.Request.URL.Host, contentRange.FindStringSubmatch(resp.Header.Get("Content-Range"))
 	switch {
 	case resp.StatusCode/100 == 2 && resp.ContentLength == 0:
 		return s, 0, transientError{fmt.Errorf("%s %w", host, ErrEmpty)}
-	case resp.StatusCode == http.StatusOK:
+	case resp.StatusCode == http.StatusOK && match == nil:
 		return s, 0, fmt.Errorf("%s %w", host, ErrNoRanges)
-	case resp.StatusCode != http.StatusPartialContent:
+	case resp.StatusCode != http.StatusPartialContent && resp.StatusCode != http.StatusOK:
 		return s, 0, Refusal(resp)
 	case isEncoded(resp):
 		return s, 0, fmt.Errorf("%s sends the file with a Content-Encoding, so its ranges are not those of the file", host)
@@ -114,7 +115,11 @@ func Sent(resp *http.Response) (s Span, size int64, err error) {
 		n, _ := strconv.ParseInt(match[i], 10, 64) // it has at most 18 digits
 		return n
 	}
-	return Span{number(1), number(2) + 1 - number(1)}, number(3), nil
+	s = Span{number(1), number(2) + 1 - number(1)}
+	if resp.ContentLength > 0 && resp.ContentLength != s.Length {
+		return Span{}, 0, transientError{fmt.Errorf("%s has sent %d bytes for a range of %d", host, resp.ContentLength, s.Length)}
+	}
+	return s, number(3), nil
 }
 
 // isEncoded passes over aws-chunked, which S3 may keep from the upload of a plain file.
@@ -126,7 +131,7 @@ func isEncoded(resp *http.Response) bool {
 // IsWhole reports whether a response holds all of a file of the given size. A
 // server may answer so to a range that covers the file.
 func IsWhole(resp *http.Response, size int64) bool {
-	return resp.StatusCode == http.StatusOK && resp.ContentLength == size && !isEncoded(resp)
+	return resp.StatusCode == http.StatusOK && resp.ContentLength == size && resp.Header.Get("Content-Range") == "" && !isEncoded(resp)
 }
 
 // Check fails unless a response holds exactly the span s of a file of the given size.

@@ -134,10 +134,10 @@ func (s *Store) resolve(ctx context.Context, file remote.File) (*url.URL, error)
 }
 
 func checkVersion(resp *http.Response, file remote.File) error {
-	switch tag := tagOf(resp); {
-	case tag == file.Tag:
+	switch tagOf(resp) {
+	case file.Tag:
 		return nil
-	case tag == "":
+	case "":
 		return errors.New("the server's answer does not say which version it is of, although an earlier one did")
 	}
 	return source.ErrStale
