@@ -83,7 +83,7 @@ func Attributes(store Store, path string) ([]byte, source.Inputs, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, source.Inputs{}, fmt.Errorf("%s: the attributes are no JSON object: %w", doc.name, err)
+		return nil, source.Inputs{}, doc.stored.damage(fmt.Errorf("the attributes are no JSON object: %w", err))
 	case !utf8.Valid(text):
 		return nil, source.Inputs{}, fmt.Errorf("%s: is not UTF-8", doc.name)
 	case len(members) == 0:

@@ -31,6 +31,7 @@ type document struct {
 	name   string // of its object
 	inputs source.Inputs
 	text   []byte
+	stored section
 }
 
 // readDocument reads the first of the named documents that exists at path.
@@ -54,7 +55,7 @@ func readDocument(store Store, path string, keys ...string) (*document, error) {
 		if _, err := sectionOf(object).ReadAt(text, 0); err != nil {
 			return nil, err
 		}
-		return &document{key, object.Name(), inputsOf(object), bytes.TrimPrefix(text, []byte("\uFEFF"))}, nil
+		return &document{key, object.Name(), inputsOf(object), bytes.TrimPrefix(text, []byte("\uFEFF")), sectionOf(object)}, nil
 	}
 	return nil, missing
 }

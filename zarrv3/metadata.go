@@ -48,13 +48,14 @@ type plan struct {
 // plan parses the document of an array. The plan borrows scratch from c.
 func (d *document) plan(c *cache.Cache) (p *plan, err error) {
 	f, err := d.fields()
-	if err == nil {
-		p = new(plan)
-		if d.key == v3Name {
-			err = p.parseV3(f)
-		} else {
-			err = p.parseV2(f)
-		}
+	if err != nil {
+		return nil, d.stored.damage(err)
+	}
+	p = new(plan)
+	if d.key == v3Name {
+		err = p.parseV3(f)
+	} else {
+		err = p.parseV2(f)
 	}
 	if err == nil {
 		err = p.prepare(c)

@@ -76,6 +76,7 @@ func (s *packing) find(pack section, number int64, element []int64) (chunk secti
 		return section{}, false, nil
 	}
 	if offset < uint64(dataStart) || offset > uint64(dataEnd) || size > uint64(dataEnd)-offset {
+		s.index.cache.Drop(cache.Key{Owner: s.indexes, Part: number})
 		return section{}, false, pack.damage(fmt.Errorf(
 			"the shard index puts chunk %d at byte %d with %d bytes, outside the data from byte %d to %d", entry, offset, size, dataStart, dataEnd))
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/grid"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // maxHeld is the size up to which one read of everything is cheaper than two
@@ -63,8 +64,12 @@ func (s section) load(c *cache.Cache) (*cache.Entry, error) {
 	return scratch, nil
 }
 
-// damage adds the object's name and the offset of s to an error. It returns nil for nil.
+// damage adds the object's name and the offset of s to an error, and has the store
+// forget the bytes of s. It returns nil for nil.
 func (s section) damage(err error) error {
+	if err != nil && !source.IsTemporary(err) {
+		source.Forget(s.source, s.offset, s.size)
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -81,20 +86,33 @@ func (s section) held(c *cache.Cache) section {
 	if s.inCache || s.size > maxHeld {
 		return s
 	}
-	whole, key := s, cache.Key{Owner: cache.NewOwner()}
-	s.holder = key
-	s.inCache, s.source = true, readerFunc(func(dst []byte, offset int64) (int, error) {
-		content, err := c.Bytes(key, int(whole.size), func(dst []byte) error {
-			_, err := whole.ReadAt(dst, 0)
-			return err
-		})
-		if err != nil {
-			return 0, err
-		}
-		defer content.Release()
-		return copyAt(dst, content.Bytes(), offset-whole.offset)
-	})
+	s.holder = cache.Key{Owner: cache.NewOwner()}
+	s.inCache, s.source = true, heldSection{s, c}
 	return s
+}
+
+// A heldSection reads a section through its holder in the cache.
+type heldSection struct {
+	whole section
+	cache *cache.Cache
+}
+
+func (h heldSection) ReadAt(dst []byte, offset int64) (int, error) {
+	content, err := h.cache.Bytes(h.whole.holder, int(h.whole.size), func(dst []byte) error {
+		_, err := h.whole.ReadAt(dst, 0)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer content.Release()
+	return copyAt(dst, content.Bytes(), offset-h.whole.offset)
+}
+
+// Forget implements [source.Forgetter].
+func (h heldSection) Forget(int64, int64) {
+	source.Forget(h.whole.source, h.whole.offset, h.whole.size)
+	h.cache.Drop(h.whole.holder)
 }
 
 type readerFunc func(dst []byte, offset int64) (int, error)

@@ -77,6 +77,7 @@ func readGroup[T any](shardDir source.Path) (*T, groupFile, error) {
 	}
 	attrs, err := parseGroup[T](text)
 	if err != nil {
+		file.Forget()
 		return nil, groupFile{}, fmt.Errorf("%s: %w", file, err)
 	}
 	return attrs, groupFile{info, text}, nil

@@ -42,6 +42,7 @@ func readChecksums(dir source.Path, open func(key string) (*source.File, error))
 	}
 	list, err := checksum.ParseList(stored)
 	if err != nil {
+		file.Forget()
 		return nil, 0, fmt.Errorf("%s: %w", file, err)
 	}
 	return list, 2 * len(stored), nil
@@ -70,7 +71,10 @@ func checkAttributes(list checksum.List, dir source.Path, text []byte) error {
 	if err != nil {
 		return err
 	}
-	return r.Verify()
+	if err = r.Verify(); err != nil {
+		dir.Join(metadataName).Forget()
+	}
+	return err
 }
 
 // readAttributes returns the text of the shard's attributes, checked if it can be.

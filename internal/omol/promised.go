@@ -62,6 +62,7 @@ func (s *Store) readManifest(f *folder, below []string) error {
 			f.promised, f.hasManifest = promisesOf(m).at(below...), true
 			return nil
 		}
+		file.Forget()
 		err = fmt.Errorf("%s: %w", file, err)
 	}
 	if errors.Is(err, manifest.ErrOtherFormat) {

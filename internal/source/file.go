@@ -3,6 +3,7 @@ package source
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -220,11 +221,15 @@ func (f *File) ReadRanges(ranges []Range) error {
 		copy(ranges[0].Data, tail.Data[ranges[0].Offset-tail.Offset:])
 		return nil
 	}
-	return f.path.transfer("read", Counts{Reads: int64(len(ranges))}, total, func(ctx context.Context) error {
+	err := f.path.transfer("read", Counts{Reads: int64(len(ranges))}, total, func(ctx context.Context) error {
 		n, err := f.object.Read(ctx, ranges)
 		if err == nil && n < total || err == io.EOF { //nolint:errorlint // a bare EOF would pass for the end of the file
 			return fmt.Errorf("the storage gave only %d of %d bytes", n, total)
 		}
 		return err
 	})
+	if errors.Is(err, ErrUnreadable) { // as when an entry of a zip file fails its CRC-32
+		f.Forget(0, f.Size())
+	}
+	return err
 }

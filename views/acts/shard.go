@@ -54,6 +54,7 @@ func (s *shard) open() error {
 		DType   any    `json:"dtype"`
 	}
 	if err := json.Unmarshal(s.metaText, &fields); err != nil {
+		s.dir.Join(metaName).Forget()
 		return fmt.Errorf("%s: %w", s.dir.Join(metaName), err)
 	}
 	s.pooling = fields.Pooling

@@ -52,6 +52,7 @@ func readConfig(experiment source.Path) (*config, error) {
 	}
 	c.sha256, c.inputs = fmt.Sprintf("%x", sha256.Sum256(text)), info.Inputs()
 	if c.root, err = pyyaml.Parse(text); err != nil {
+		experiment.Join(configFile).Forget()
 		return nil, fmt.Errorf("%s: %w", c.path, err)
 	}
 	s := c.settings()

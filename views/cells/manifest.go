@@ -56,6 +56,7 @@ func readManifest(experiment source.Path, c *config) (*manifest, error) {
 	decoder.UseNumber()
 	switch err := decoder.Decode(m); {
 	case err != nil:
+		experiment.Join(manifestFile).Forget()
 		return nil, fmt.Errorf("%s: is not a manifest: %w", m.path, err)
 	case decoder.More():
 		return nil, fmt.Errorf("%s: is not a manifest: text follows its JSON", m.path)

@@ -12,6 +12,8 @@ import (
 	"io"
 	"slices"
 	"sync"
+
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // MaxPiece is the size of the largest piece.
@@ -108,8 +110,17 @@ func (r *Reader) read(dst []byte, offset int64) error {
 	return nil
 }
 
-// readPieces fills dst with whole pieces, and checks them.
+// readPieces fills dst with whole pieces, and checks them. It reads them again
+// after a mismatch, since the first bytes may be from a bad answer of a server.
 func (r *Reader) readPieces(dst []byte, piece int) error {
+	_, canForget := r.file.(source.Forgetter)
+	if err := r.readOnce(dst, piece); !canForget || !errors.Is(err, ErrMismatch) {
+		return err
+	}
+	return r.readOnce(dst, piece)
+}
+
+func (r *Reader) readOnce(dst []byte, piece int) error {
 	t := r.table
 	if n, err := r.file.ReadAt(dst, t.start(piece)); n < len(dst) && errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", r.name, io.ErrUnexpectedEOF)
@@ -119,6 +130,7 @@ func (r *Reader) readPieces(dst []byte, piece int) error {
 	for ; len(dst) > 0; piece++ {
 		start, end := t.start(piece), t.ends[piece]
 		if Sum(dst[:end-start]) != t.sums[piece] {
+			source.Forget(r.file, start, int64(len(dst)))
 			return fmt.Errorf("%s: %w: bytes %d to %d have changed since they were written", r.name, ErrMismatch, start, end)
 		}
 		dst = dst[end-start:]

@@ -71,6 +71,9 @@ func New(layout Layout, c *cache.Cache, locate Locator) (*Grid, error) {
 	if err := layout.Check(); err != nil {
 		return nil, err
 	}
+	if c.Remote() {
+		locate = locateAgain(locate)
+	}
 	g := &Grid{Layout: layout, locate: locate, cache: c, chunks: cache.NewOwner(), blocks: cache.NewOwner()}
 	shape, chunkShape := layout.Shape, layout.ChunkShape
 	if len(shape) == 0 {

@@ -107,7 +107,13 @@ func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
 		return grid.Chunk{Plain: io.NewSectionReader(s.file, chunk.address+slice*size, size)}, nil
 	default:
 		source.Announce(s.file.source, s.file.base+chunk.address, chunk.size)
-		return grid.Chunk{Decode: func(dst []byte, _ int64) error { return inChunk(position, s.file.decode(dst, chunk, filters)) }}, nil
+		return grid.Chunk{Decode: func(dst []byte, _ int64) error {
+			err := s.file.decode(dst, chunk, filters)
+			if err != nil && !isReadError(err) {
+				s.file.forget(chunk.address, chunk.size)
+			}
+			return inChunk(position, err)
+		}}, nil
 	}
 }
 

@@ -24,10 +24,12 @@ type cursor struct {
 	data []byte
 	at   int
 	err  error
+	// origin is where data is in the file, or undefined if it is a part of another structure.
+	origin int64
 }
 
 func (f *file) cursor(what string, data []byte) *cursor {
-	return &cursor{file: f, what: what, data: data}
+	return &cursor{file: f, what: what, data: data, origin: undefined}
 }
 
 func (c *cursor) fail(err error) {
@@ -40,6 +42,7 @@ func (c *cursor) fail(err error) {
 func (c *cursor) require(ok bool, complaint string) {
 	if !ok && c.err == nil {
 		c.err = fmt.Errorf("%s %s", c.what, complaint)
+		c.file.forget(c.origin, int64(len(c.data)))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 const (
@@ -69,10 +70,24 @@ func (f *file) read(address, size int64) ([]byte, error) {
 	return data, nil
 }
 
+// forget drops all copies of a range that has turned out damaged, in case it is
+// from a bad answer of a server.
+func (f *file) forget(address, size int64) {
+	if address == undefined || !f.cache.Remote() {
+		return
+	}
+	start := f.base + address
+	source.Forget(f.source, start, size)
+	for page := start - start%pageSize; page < start+size; page += pageSize {
+		f.cache.Drop(cache.Key{Owner: f.pages, Part: page})
+	}
+}
+
 // at returns a cursor over size bytes, which has failed if they cannot be read.
 func (f *file) at(what string, address, size int64) *cursor {
 	data, err := f.read(address, size)
 	c := f.cursor(fmt.Sprintf("%s at %d", what, address), data)
+	c.origin = address
 	if err != nil {
 		c.fail(fmt.Errorf("%s: %w", what, err))
 	}

@@ -19,6 +19,9 @@ func OpenRoot(path source.Path) (*Object, source.Info, error) {
 		return nil, source.Info{}, err
 	}
 	root, err := Open(file, path.Cache())
+	if err != nil && !isReadError(err) {
+		file.Forget(0, maxSuperblock)
+	}
 	return root, file.Info(), err
 }
 

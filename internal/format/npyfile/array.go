@@ -40,6 +40,7 @@ func open(path source.Path, read func(io.ReaderAt, int64) (Header, error)) (*Fil
 	}
 	header, err := read(file, file.Size())
 	if err != nil {
+		file.Forget(0, maxHeaderSize)
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return &File{file, header, path.Cache(), header.DType}, nil

@@ -39,6 +39,7 @@ func (a *Archive) parseDirectory() ([]*zip.File, *directoryReader, error) {
 	case input.failure != nil: // archive/zip passes over some errors of its input
 		return nil, nil, input.failure
 	case err != nil && !errors.Is(err, zip.ErrInsecurePath):
+		a.file.Forget(a.file.Size()-maxDirectorySize, maxDirectorySize)
 		return nil, nil, fmt.Errorf("%s: is a zip file without a sound directory at its end, so it is cut short, damaged or one part of several", a.file.Name())
 	case len(directory.File) > maxEntries:
 		return nil, nil, fmt.Errorf("%s: %w", a.file.Name(), errTooManyEntries)

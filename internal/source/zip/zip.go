@@ -32,7 +32,11 @@ func Is(file *source.File) (bool, error) {
 		return false, nil
 	}
 	_, err := file.ReadAt(start[:], 0)
-	return string(start[:]) == entrySignature || string(start[:]) == endSignature, err
+	isZip := string(start[:]) == entrySignature || string(start[:]) == endSignature
+	if !isZip && TrimExtension(file.Name()) != file.Name() {
+		file.Forget(0, int64(len(start)))
+	}
+	return isZip, err
 }
 
 // TrimExtension returns the name of the folder that a zip file stands for.
