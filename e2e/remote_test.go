@@ -200,10 +200,10 @@ func TestAStalledServerIsEIOUntilItAnswers(t *testing.T) {
 	t.Parallel()
 	hub := remotetest.NewHub(t, remotetest.ReadFiles(t, sample("store")))
 	u := newUser(t, hub.Server)
-	point := u.mount("--stall-timeout", "3s", "--metrics", "127.0.0.1:0", hub.URL)
+	point := u.mount("--stall-timeout", "2s", "--metrics", "127.0.0.1:0", hub.URL)
 	fock := filepath.Join(point, "p2/radicals/OH_0_2/fock_a.npy")
 	hub.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
-	if _, err := os.ReadFile(fock); !errors.Is(err, syscall.EIO) || !strings.Contains(daemonLog(t, point), "sent nothing for 3s") {
+	if _, err := os.ReadFile(fock); !errors.Is(err, syscall.EIO) || !strings.Contains(daemonLog(t, point), "sent nothing for 2s") {
 		t.Errorf("got %v, and the log\n%s", err, daemonLog(t, point))
 	}
 	u.shardfs("refresh", point).failed(t, 1, "stays as it was")
@@ -238,6 +238,7 @@ func TestCredentialsAreKeptNowhere(t *testing.T) {
 		if strings.HasPrefix(url, "http") {
 			url = strings.Replace(url, "//", "//secretUser:secretWord@", 1) + "?signature=secret"
 		}
+		mistyped := strings.Replace(url, "://", ":/", 1)
 		var said strings.Builder
 		say := func(r result) { said.WriteString(r.stdout + r.stderr) }
 		for _, call := range [][]string{{"pack", "--to", out + "/packed"}, {"export", "--checksums", "--only", "coords.npy", "--to", out + "/exported"}, {"info", "--json"}} {
@@ -250,6 +251,7 @@ func TestCredentialsAreKeptNowhere(t *testing.T) {
 		for _, call := range [][]string{
 			{"refresh", point}, {"status"}, {"status", "--json", point}, {"info", url}, {"ls", url, url}, {"mount", url, url}, {"run", url, url, "--", "true"}, {"prepare", url},
 			{url}, {"info", "--ids", url, url}, {"status", url}, {"unmount", url}, {"export", "--to", url, url},
+			{"info", mistyped}, {"mount", "x=" + mistyped, point}, {mistyped}, {"info", "--ids=" + mistyped, url}, {"refresh", mistyped}, {"ls", url, mistyped},
 		} {
 			say(u.shardfs(call...))
 		}
