@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -102,25 +103,51 @@ func TestZerosForAnyOneFileDoNotStayInTheDiskCache(t *testing.T) {
 	}
 }
 
-func TestAShardWhoseAttributesAreAwayIsNotDropped(t *testing.T) {
+func TestAShardWhoseFileIsAwayIsNotDropped(t *testing.T) {
 	t.Parallel()
-	const attributes = "p2/radicals/shard_0000_00.zarr/zarr.json"
-	server := remotetest.NewS3(t, remotetest.ReadFiles(t, sample("store")))
+	files := remotetest.ReadFiles(t, sample("store"))
 	want, err := os.ReadDir(filepath.Join(mount(t, sample("store")), "p2/radicals"))
 	noError(t, err)
-	dataset := filepath.Join(newUser(t, server).mount(server.URL), "p2/radicals")
-	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, attributes) {
-			http.NotFound(w, r)
-		} else {
-			next.ServeHTTP(w, r)
+	for _, name := range []string{"zarr.json", "fock_b/zarr.json"} {
+		for _, isListed := range []bool{true, false} {
+			server, name := remotetest.NewS3(t, files), "p2/radicals/shard_0000_00.zarr/"+name
+			if !isListed {
+				noError(t, server.Write(name, nil))
+			}
+			dataset := filepath.Join(newUser(t, server).mount(server.URL), "p2/radicals")
+			server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if strings.HasSuffix(r.URL.Path, name) {
+					http.NotFound(w, r)
+				} else {
+					next.ServeHTTP(w, r)
+				}
+			})
+			if got, err := os.ReadDir(dataset); err == nil && len(got) != len(want) {
+				t.Errorf("without %s, got %d entries of %d", name, len(got), len(want))
+			}
+			server.Intercept(nil)
+			if !isListed {
+				noError(t, server.Write(name, files[name]))
+			}
+			if got, err := os.ReadDir(dataset); err != nil || len(got) != len(want) {
+				t.Errorf("with %s back, got %d entries of %d, and %v", name, len(got), len(want), err)
+			}
 		}
-	})
-	if got, err := os.ReadDir(dataset); err == nil {
-		t.Errorf("meanwhile, got %d entries of %d", len(got), len(want))
 	}
-	server.Intercept(nil)
-	if got, err := os.ReadDir(dataset); err != nil || len(got) != len(want) {
-		t.Errorf("afterwards, got %d entries of %d, and %v", len(got), len(want), err)
+}
+
+func TestDataUnderAKeyThatIsNoPathIsNotLeftOut(t *testing.T) {
+	t.Parallel()
+	for source, folder := range map[string]string{"store": "p2/radicals/shard_0000_00.zarr/", "acts": "toy/sentiment/train/", "training.zarr": "X/"} {
+		// A doubled slash is what a careless join of a prefix and a name gives.
+		files, doubled := make(remotetest.Files), strings.TrimPrefix(path.Dir(path.Dir(folder))+"//", "./")+path.Base(folder)+"/"
+		for name, data := range remotetest.ReadFiles(t, sample(source)) {
+			if rest, isMoved := strings.CutPrefix(name, folder); isMoved {
+				name = doubled + rest
+			}
+			files[name] = data
+		}
+		server := remotetest.NewS3(t, files)
+		newUser(t, server).shardfs("export", "--to", t.TempDir(), server.URL).failed(t, 1, "no plain path")
 	}
 }

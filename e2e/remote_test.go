@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
@@ -185,7 +186,9 @@ func TestARefreshTakesTheServersNewVersion(t *testing.T) {
 		if err := errors.Join(err, server.Write("0", []byte("AB")), server.Write("1", nil)); err != nil {
 			t.Fatal(err)
 		}
+		server.Date("0", time.Now().Add(time.Hour))
 		got, err := os.ReadFile(filepath.Join(point, served))
+		server.Date("0", time.Now())
 		if isPinned := strings.HasPrefix(server.URL, "hf:"); isPinned && !bytes.HasSuffix(got, []byte("abcd")) || !isPinned && !errors.Is(err, syscall.ESTALE) {
 			t.Errorf("%s: got %q, %v", server.URL, got, err)
 		}

@@ -186,6 +186,7 @@ func TestAChunkThatIsNewerThanItsArrayIsStale(t *testing.T) {
 	snapshot, err := source.TakeSnapshot(connect(t, server, options{}).root, 100)
 	must(t, err)
 	must(t, server.Write("1", []byte("new")))
+	server.Date("1", time.Now().Add(time.Hour))
 	for key, want := range map[string]error{"0": nil, "1": source.ErrStale, "c/2": fs.ErrNotExist} {
 		if _, err := snapshot.Open(key); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", key, err, want)

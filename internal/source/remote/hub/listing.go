@@ -164,7 +164,7 @@ func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (page, e
 		return page{}, err
 	}
 	p.isEmpty = len(p.Entries) == 0 && p.Next == ""
-	// What the Hub cannot name, such as a Git submodule, has no content in the repository.
+	// An entry of the type "unknown" has no content that the Hub would serve.
 	p.Entries = slices.DeleteFunc(p.Entries, func(e entry) bool { return e.Type == "unknown" })
 	for _, e := range p.Entries {
 		if e.Type != "file" && e.Type != "directory" {

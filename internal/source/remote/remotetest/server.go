@@ -133,12 +133,19 @@ func (s *Server) Write(name string, data []byte) error {
 	if files[name] = data; data == nil {
 		delete(files, name)
 	}
-	// Last-Modified has whole seconds, and has to show that this is after all reads so far.
-	s.versions, s.written[name] = append(s.versions, files), time.Now().Add(time.Second)
+	s.versions, s.written[name] = append(s.versions, files), time.Now()
 	if s.onWrite != nil {
 		return s.onWrite(name, data)
 	}
 	return nil
+}
+
+// Date sets the time that a web server gives a file. Last-Modified has whole
+// seconds, so a test would otherwise have to wait for a write to show as later.
+func (s *Server) Date(name string, written time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.written[name] = written
 }
 
 // TakeRequests returns the requests since it was last called.
