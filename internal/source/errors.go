@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
 // The package comment says what these errors mean.
@@ -22,9 +24,11 @@ var (
 var ErrUnlisted = errors.New("has files that cannot be listed")
 
 // IsTemporary reports whether an error says nothing about the data, because the
-// storage did not answer. Such an error must be passed on. It must never be
-// remembered, and nothing may be left out or defaulted because of it.
-func IsTemporary(err error) bool { return errors.Is(err, ErrUnavailable) }
+// storage did not answer or memory ran out. Such an error must be passed on. It must
+// never be remembered, and nothing may be left out or defaulted because of it.
+func IsTemporary(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, cache.ErrNoMemory)
+}
 
 // Stale returns [ErrStale] for the file or folder at a location.
 func Stale(location string) error { return fmt.Errorf("%s: %w", location, ErrStale) }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/omol"
@@ -43,6 +44,9 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 		if dir, ok := item.Node.(interface{ Calc() omol.Calc }); ok && err == nil && physics != nil && found.lines == nil {
 			err = physics.Check(dir.Calc())
 		}
+		if errors.Is(err, cache.ErrNoMemory) { // the data may well be sound
+			return fmt.Errorf("%s: %w", item.Path, err)
+		}
 		if err != nil {
 			found.add(item.Path, err)
 		}
@@ -63,6 +67,9 @@ func (f *findings) read(path string, node views.Node, err error) error {
 		if err = tree.Copy(io.Discard, file); err == nil {
 			f.files, f.bytes = f.files+1, f.bytes+file.Size()
 		}
+	}
+	if errors.Is(err, cache.ErrNoMemory) {
+		return err
 	}
 	if err != nil {
 		f.add(path, err)
