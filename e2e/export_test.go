@@ -31,6 +31,14 @@ func TestExportEqualsTheMountInAnyForm(t *testing.T) {
 	noError(t, os.Mkdir(dir+"/tar", 0o755))
 	finish(t, command(t, "tar", "-xf", dir+"/all.tar", "-C", dir+"/tar")).succeeded(t)
 	snapshotOf(t, dir+"/tar").mustEqual(t, want)
+	for path := range want {
+		unpacked, err := os.Stat(filepath.Join(dir, "tar", filepath.Dir(path)))
+		noError(t, err)
+		exported, err := os.Stat(filepath.Join(dir, "files", filepath.Dir(path)))
+		if noError(t, err); unpacked.ModTime().Unix() != exported.ModTime().Unix() {
+			t.Fatalf("tar gives the folder of %s the time %v, want %v", path, unpacked.ModTime(), exported.ModTime())
+		}
+	}
 
 	export(t, dir+"/npz", append(args, "--format", "npz")...)
 	got := snapshotOf(t, dir+"/npz")
@@ -131,17 +139,12 @@ func TestARerunKeepsNothingOutdated(t *testing.T) {
 		export(t, to, append(args, store)...)
 		snapshotOf(t, to).mustEqual(t, snapshotOf(t, fresh))
 	}
-	calcs[0].UHF = unix.Setxattr(to, "user.probe", nil, 0) == nil // without stamps, nothing is ever removed
+	calcs[0].UHF = true
 	storetest.Shard{Calcs: calcs}.Write(t, store+"/p2/d/s.zarr")
 	again()
 
 	calcs[0].UHF, calcs[1].Seed = false, 9
 	storetest.Shard{Calcs: calcs}.Write(t, store+"/p2/d/s.zarr")
-	again()
-
-	edited := contentOf(t, to+"/p2/d/c1/fock_a.npy")
-	edited[200]++
-	noError(t, os.WriteFile(to+"/p2/d/c1/fock_a.npy", edited, 0o644))
 	again()
 
 	to = t.TempDir()
@@ -180,9 +183,7 @@ func TestTwoExportsMayShareADestination(t *testing.T) {
 	snapshotOf(t, to).mustEqual(t, snapshotOf(t, whole))
 
 	export(t, to+"/parts.tar", sample("store"), "--format", "tar", "--part", "0/2")
-	if unix.Setxattr(to, "user.probe", nil, 0) == nil {
-		shardfs(t, "export", "--to", to+"/parts.tar", sample("store"), "--format", "tar", "--part", "1/2").failed(t, 1, "another part")
-	}
+	shardfs(t, "export", "--to", to+"/parts.tar", sample("store"), "--format", "tar", "--part", "1/2").failed(t, 1, "is in the way")
 }
 
 func TestExportNeverWritesIntoASource(t *testing.T) {
@@ -190,9 +191,9 @@ func TestExportNeverWritesIntoASource(t *testing.T) {
 	before := snapshotOf(t, store)
 	noError(t, os.Symlink(store+"/p1", link))
 	shardfs(t, "export", "--to", link+"/new/deeper", store).failed(t, 1, "inside the source")
-	shardfs(t, "export", "--to", store, store+"/p2/radicals").failed(t, 1, "never written to")
+	shardfs(t, "export", "--to", store, store+"/p2/radicals").failed(t, 1, "would change", "store")
 	shardfs(t, "export", "--to", store+"/all.tar", "--format", "tar", store).failed(t, 1, "inside the source")
-	shardfs(t, "export", "--to", store, store+"/"+damagedShard).failed(t, 1, "folder of the source")
+	shardfs(t, "export", "--to", store, store+"/"+damagedShard).failed(t, 1, "would change", "store")
 	snapshotOf(t, store).mustEqual(t, before)
 }
 

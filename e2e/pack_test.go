@@ -171,19 +171,23 @@ func storeOfEight(t *testing.T) string {
 const smallShards = "--shard-size=60kB"
 
 func TestAKilledPackMountsAndResumes(t *testing.T) {
-	store, start := storeOfEight(t), time.Now()
-	whole := pack(t, smallShards, store)
-	duration, want := time.Since(start), snapshotOf(t, exportP2(t, store))
-	random := rand.New(rand.NewPCG(1, 1))
-	for range 3 {
+	store := storeOfEight(t)
+	whole, want := pack(t, smallShards, store), snapshotOf(t, exportP2(t, store))
+	for tries, unfinished := 0, 0; unfinished < 4; tries++ {
+		if tries == 50 {
+			t.Fatal("pack always finished before it was killed")
+		}
 		to := t.TempDir()
-		for range 4 {
+		for before := 0; before < 8; before = len(shardsOf(t, to)) {
 			cmd := command(t, executable, "pack", smallShards, "--to", to, store)
 			noError(t, cmd.Start())
-			time.Sleep(time.Duration(random.Int64N(int64(duration / 2))))
+			for deadline := time.Now().Add(patience); len(shardsOf(t, to)) == before && time.Now().Before(deadline); {
+				time.Sleep(100 * time.Microsecond)
+			}
 			_, _ = cmd.Process.Kill(), cmd.Wait() // it may have finished
-			if _, err := os.Stat(to + "/p2"); err != nil {
-				continue
+			if len(shardsOf(t, to)) < 8 {
+				unfinished++
+				shardfs(t, "ls", to, "p2/d").failed(t, 1, "shard_000")
 			}
 			got, failures := takeSnapshot(mount(t, "--lenient", to))
 			maps.DeleteFunc(got, func(path string, _ [32]byte) bool { return strings.HasPrefix(path, "tables/") })
@@ -199,6 +203,24 @@ func TestAKilledPackMountsAndResumes(t *testing.T) {
 		shardfs(t, "pack", smallShards, "--to", to, store).succeeded(t)
 		snapshotOf(t, to).mustEqual(t, snapshotOf(t, whole))
 	}
+}
+
+func TestIDsThatLookLikeLitterSurviveAnExportAndAPack(t *testing.T) {
+	t.Parallel()
+	store, calcs := t.TempDir(), storetest.Calcs("c", 3, 3)
+	calcs[0].ID, calcs[1].ID = "._first", ".DS_Store"
+	storetest.Shard{Calcs: calcs}.Write(t, store+"/p2/d/s.zarr")
+	for _, format := range []string{"files", "npz"} {
+		packed := pack(t, exportP2(t, "--format", format, store))
+		snapshotOf(t, exportP2(t, "--only", "*", packed)).mustEqual(t, snapshotOf(t, exportP2(t, "--only", "*", store)))
+	}
+}
+
+func TestPackGetsByWithFewDescriptors(t *testing.T) {
+	t.Parallel()
+	store, to := storeOfEight(t), t.TempDir()
+	finish(t, command(t, "sh", "-c", `ulimit -n 32 && exec "$0" "$@"`, executable, "pack", smallShards, "--to", to, store)).succeeded(t)
+	snapshotOf(t, to).mustEqual(t, snapshotOf(t, pack(t, smallShards, store)))
 }
 
 func TestPartsWriteOneStore(t *testing.T) {
@@ -248,9 +270,9 @@ func TestPackRefusesWhatWouldDoHarm(t *testing.T) {
 	refused(exported+"/subset", "inside the source", exported)
 	refused(packed, "never written to", packed+"/p2/radicals")
 	refused(other, "different store", store)
-	refused(filepath.Join(other, damagedShard), "inside another store", store)
+	refused(filepath.Join(other, damagedShard), "would change the store", store)
 	refused(copySample(t, "acts"), "already holds", store)
-	refused(other+"/p2/new", "inside another store", store)
+	refused(other+"/p2/new", "would change the store", store)
 	refused(packed, "different store", "--dataset", "radicals", store)
 	refused(packed, "different store", "--dataset", "radicals", "--tier", "p1", store)
 	refused(t.TempDir(), "no calculation", "--where", "false", store)

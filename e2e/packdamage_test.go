@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/omol/storetest"
 )
 
@@ -164,6 +165,8 @@ func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
 		exported, to := exportP2(t, where, sample("store")), t.TempDir()
 		if path := exported + "/p2/radicals/OH_0_2/" + harm.file; harm.change == nil {
 			noError(t, os.Remove(path))
+			shardfs(t, "pack", "--to", to, exported).failed(t, 1, "lacks p2/radicals/OH_0_2/"+harm.file)
+			noError(t, os.RemoveAll(filepath.Join(exported, record.Folder))) // as in a copy made with rsync
 		} else {
 			edit(t, path, harm.change)
 		}
@@ -179,6 +182,24 @@ func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
 		return flipping(member + bytes.Index(archive[member:], []byte("NUMPY")) + data)(archive)
 	})
 	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2.npz/coords.npy", "checksum")
+}
+
+func TestPackDropsNoFileOfAnExport(t *testing.T) {
+	t.Parallel()
+	args := []string{"--with", "e3nn,density,molden", "--where", `calc_id == "OH_0_2"`, sample("store")}
+	pack(t, exportP2(t, args...))
+	for file, words := range map[string]string{
+		"e3nn/fock_a.npy": "is not what shardfs computes", "density_a.npy": "is not what shardfs computes",
+		"e3nn/predicted.npy": "predicted.npy", "notes.txt": "notes.txt",
+	} {
+		exported, to := exportP2(t, args...), t.TempDir()
+		calc := exported + "/p2/radicals/OH_0_2/"
+		noError(t, os.WriteFile(calc+file, contentOf(t, calc+"fock_b.npy"), 0o644))
+		shardfs(t, "pack", "--to", to, exported).failed(t, 1, file, words)
+		if shards := shardsOf(t, to); shards != nil {
+			t.Errorf("%q was written", shards)
+		}
+	}
 }
 
 func TestPackChecksAnExportAgainstItsList(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
@@ -53,6 +54,7 @@ func (u user) export(args ...string) remotetest.Files {
 	u.t.Helper()
 	to := u.t.TempDir()
 	u.shardfs(append([]string{"export", "--strict", "--to", to}, args...)...).succeeded(u.t)
+	noError(u.t, os.RemoveAll(filepath.Join(to, record.Folder)))
 	return remotetest.ReadFiles(u.t, to)
 }
 

@@ -114,10 +114,9 @@ func parseLine(text string) (l Line, ok bool) {
 	kind, rest, _ := strings.Cut(text, " ")
 	var err error
 	switch l.Kind = Kind(kind); l.Kind {
-	case Start:
-		_, err = fmt.Sscanf(rest, "%x", &l.Time)
-	case Synced:
-		_, err = fmt.Sscanf(rest, "%x %x", &l.Time, &l.Count)
+	case Start, Synced, Done:
+		_, _ = fmt.Sscanf(rest, "%x %x", &l.Time, &l.Count) // checked by writing the line back
+		return l, string(l.Append(nil)) == text+"\n"
 	case Wrote:
 		digits, path, _ := strings.Cut(rest, " ")
 		if l.File, ok = parseFile(digits); !ok {
@@ -126,7 +125,6 @@ func parseLine(text string) (l Line, ok bool) {
 		l.Path, err = strconv.Unquote(path)
 	case Removed:
 		l.Path, err = strconv.Unquote(rest)
-	case Done:
 	default:
 		return l, false
 	}
@@ -142,6 +140,14 @@ func parseFile(digits string) (File, bool) {
 	_, err := hex.Decode(data[:], []byte(digits))
 	word := func(i int) uint64 { return binary.BigEndian.Uint64(data[8*i:]) }
 	return File{int64(word(0)), int64(word(1)), word(2), source.Digest(word(3)), source.Digest(word(4)), uint32(word(5) >> 32), uint32(word(5))}, err == nil
+}
+
+// formatOf returns the format that a header names, or 0 for any other line.
+func formatOf(text string) (format int) {
+	if number, isHeader := strings.CutPrefix(text, headerPrefix); isHeader {
+		format, _ = strconv.Atoi(number) // it may be torn
+	}
+	return format
 }
 
 // Read yields the lines of a log. It passes over those that a kill or a power
@@ -161,12 +167,12 @@ func Read(log io.Reader) iter.Seq2[Line, error] {
 				yield(Line{}, err)
 				return
 			}
-			text := string(data)
-			if format, isHeader := strings.CutPrefix(text, headerPrefix); isHeader && text != Header {
-				yield(Line{}, fmt.Errorf("is in format %s, and this version reads only format %d; use a later version of shardfs", strings.TrimSpace(format), Format))
+			text := string(data[:len(data)-1])
+			if format := formatOf(text); format > Format {
+				yield(Line{}, fmt.Errorf("is in format %d, and this version reads only format %d; use a later version of shardfs", format, Format))
 				return
 			}
-			if line, ok := parseLine(text[:len(text)-1]); ok && !isTorn && !yield(line, nil) {
+			if line, ok := parseLine(text); ok && !isTorn && !yield(line, nil) {
 				return
 			}
 			isTorn = false

@@ -78,7 +78,7 @@ func (g *Guard) Outside(path string) error {
 
 // InStore returns the error for a path that lies in a store, or that is one.
 func InStore(path, store string) error {
-	return fmt.Errorf("writing to %s would change another store, at %s; choose a folder of its own", path, store)
+	return fmt.Errorf("writing to %s would change the store at %s; choose a folder of its own", path, store)
 }
 
 // NotBesideShards refuses a folder that has shards in it, since anything written

@@ -148,6 +148,11 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 	if err != nil {
 		return err
 	}
+	// A calculation can make every file that belongs in its folder, so one that it
+	// lacks is left over even if the shard was rewritten within the same second.
+	if p.write == nil && in.isCalculation && path.Ext(at) != ".npz" {
+		isSameVersion = false
+	}
 	if isSameVersion && (p.write == nil || slices.ContainsFunc(known, func(f fact) bool { return f.Inputs == e.digestOf(p) })) {
 		return nil
 	}
