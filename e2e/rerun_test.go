@@ -125,6 +125,21 @@ func TestBatchesOfAnotherSizeAreNotLeft(t *testing.T) {
 	}
 }
 
+func TestBatchesOfAnEarlierExportFollowARepairedChunk(t *testing.T) {
+	t.Parallel()
+	store, repaired, to, fresh := t.TempDir(), t.TempDir(), t.TempDir(), t.TempDir()
+	calcs := storetest.Calcs("c", 3, 4)
+	storetest.Shard{Calcs: calcs}.Write(t, store+"/p2/d/s.zarr")
+	export(t, to, store, "--batch-size", "2", "--only", "fock_a.npy")
+	calcs[1].Seed = 99
+	storetest.Shard{Calcs: calcs}.Write(t, repaired)
+	noError(t, os.Rename(repaired+"/fock_a/c/0", store+"/p2/d/s.zarr/fock_a/c/0"))
+
+	export(t, to, store, "--batch-size", "2", "--only", "coords.npy")
+	export(t, fresh, store, "--batch-size", "2", "--only", "coords.npy,fock_a.npy")
+	snapshotOf(t, to).mustEqual(t, snapshotOf(t, fresh))
+}
+
 // After a power failure, a file may have its name and its time but not its data.
 func TestAFileThatWasNotSyncedIsNotTakenOnTrust(t *testing.T) {
 	t.Parallel()

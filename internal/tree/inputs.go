@@ -47,3 +47,14 @@ func Unfiltered(dir views.Dir) views.Dir {
 	}
 	return dir
 }
+
+// Narrowed returns dir, for which [Unfiltered] then gives whole.
+func Narrowed(dir, whole views.Dir) views.Dir { return narrowed{dir, whole} }
+
+type narrowed struct {
+	views.Dir
+	whole views.Dir
+}
+
+func (d narrowed) SetVersion() source.Digest { return SetVersion(d.Dir) }
+func (d narrowed) Unfiltered() views.Dir     { return d.whole }

@@ -119,7 +119,7 @@ type filteredDir struct {
 }
 
 func (d *filteredDir) SetVersion() source.Digest { return SetVersion(d.Dir) }
-func (d *filteredDir) Unfiltered() views.Dir     { return d.Dir }
+func (d *filteredDir) Unfiltered() views.Dir     { return Unfiltered(d.Dir) }
 
 func (d *filteredDir) Entry(i int) (views.Entry, bool) {
 	entry, ok := d.Dir.Entry(i)

@@ -3,6 +3,7 @@ package batches
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -51,7 +52,7 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 			continue
 		}
 		place, top := "batches/"+store.Name, store.Sources[0]
-		load := parallel.Once(func() (*collator, error) {
+		open := func(files calcs.Options) (*collator, error) {
 			members, err := calcs.ListMembers(all, files, tier, store.sources())
 			if err != nil {
 				return nil, err
@@ -61,14 +62,10 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 				return nil, fmt.Errorf("%s: %w", top, err)
 			}
 			return c, nil
-		})
-		view.Grafts = append(view.Grafts, tree.Graft{Path: place, Node: tree.Lazy(all.Tier(tier).ModTime(), func() (views.Dir, error) {
-			c, err := load()
-			if err != nil {
-				return nil, err
-			}
-			return c.epochs(c.inputs, c.folder), nil
-		})})
+		}
+		load, modTime := parallel.Once(func() (*collator, error) { return open(files) }), all.Tier(tier).ModTime()
+		whole := lazyEpochs(modTime, func() (*collator, error) { return open(files.Unfiltered()) })
+		view.Grafts = append(view.Grafts, tree.Graft{Path: place, Node: tree.Narrowed(lazyEpochs(modTime, load), whole)})
 		describers = append(describers, func() (tree.Summary, error) {
 			c, err := load()
 			if err != nil {
@@ -86,6 +83,16 @@ func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts O
 		})
 	}
 	return view, nil
+}
+
+func lazyEpochs(modTime time.Time, load func() (*collator, error)) views.Dir {
+	return tree.Lazy(modTime, func() (views.Dir, error) {
+		c, err := load()
+		if err != nil {
+			return nil, err
+		}
+		return c.epochs(c.inputs, c.folder), nil
+	})
 }
 
 func (s Store) sources() []*source.Source {

@@ -28,6 +28,12 @@ type Options struct {
 	With []string `shapes:"no"`
 }
 
+// Unfiltered returns the options under which a calculation has every file that it can have.
+func (o Options) Unfiltered() Options {
+	o.Only, o.With = nil, Extras()
+	return o
+}
+
 type view struct {
 	Options
 	shape   source.Inputs // of the options

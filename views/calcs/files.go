@@ -253,12 +253,12 @@ func (v *view) folderOf(l *omol.Layout, everything bool) *folder {
 	key := folderKey{l, everything}
 	known, ok := v.layouts.Load(key)
 	if !ok {
-		top, with, only := &folder{}, v.With, v.Only
+		top, opts := &folder{}, v.Options
 		if everything {
-			with, only = Extras(), nil
+			opts = opts.Unfiltered()
 		}
-		for _, e := range allFiles(l, with) {
-			if only == nil || slices.ContainsFunc(only, e.matches) {
+		for _, e := range allFiles(l, opts.With) {
+			if opts.Only == nil || slices.ContainsFunc(opts.Only, e.matches) {
 				e.path = e.name
 				top.add(e)
 			}
