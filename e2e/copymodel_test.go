@@ -172,9 +172,9 @@ func (m *copyModel) kill(dir string, args ...string) {
 		})
 		return total
 	}
-	cmd, before, ended := command(m.t, executable, args...), size(), make(chan error, 1)
+	cmd, before, ended := command(m.t, executable, args...), size(), make(chan bool, 1)
 	noError(m.t, cmd.Start())
-	go func() { ended <- cmd.Wait() }()
+	go func() { ended <- cmd.Wait() == nil }()
 	for len(ended) == 0 && size() == before {
 		time.Sleep(time.Millisecond)
 	}

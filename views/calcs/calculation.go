@@ -205,8 +205,8 @@ func (d *calcDir) prefetchNext(path string) error {
 	}
 	next := d.all.calcDir(d.position + 1)
 	e := next.folder.at(path)
-	if e == nil || next.calc.Shard.Fault() != nil {
-		return nil
+	if err := next.calc.Shard.Fault(); e == nil || err != nil {
+		return err
 	}
 	a, err := e.open(next.calc)
 	// The file being read has the first claim on the cache.

@@ -94,7 +94,7 @@ func (e *exporter) adoptList(part plan.Part) (line record.Line, ok bool, err err
 	for entry, err := range sumlist.Read(e.pathOf(name)) {
 		top, _, _ := strings.Cut(entry.Path, "/")
 		if err != nil || !slices.Contains(plan.TopFolders, top) {
-			return line, false, nil //nolint:nilerr // it is left alone
+			return line, false, nil // it is left alone
 		}
 		if _, err := os.Stat(e.pathOf(top)); len(sums) == 0 && err != nil {
 			return line, false, ignoreAbsence(err)

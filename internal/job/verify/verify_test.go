@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,9 +60,7 @@ func writeExport(t *testing.T, changes map[string]string) string {
 		log = record.Line{Kind: record.Wrote, Path: path}.Append(log)
 	}
 	files[logPath] = string(record.Line{Kind: record.Done}.Append(log))
-	for path, content := range changes {
-		files[path] = content
-	}
+	maps.Copy(files, changes)
 	for path, content := range files {
 		if content == "" {
 			continue

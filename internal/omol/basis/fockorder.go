@@ -73,11 +73,8 @@ func (m Molecule) TightestS(diagonal func(function int) (float64, error)) ([]int
 	return rows, nil
 }
 
-// FitFock compares the rows of a Fock matrix that [Molecule.TightestS] has named
-// with those of the overlap. fock has one slice for each.
 func (m Molecule) FitFock(rows []int, fock [][]float64) (fit FockFit, err error) {
-	var products, fockSquares [orderCount]float64
-	var expectedSquares float64
+	var sums [orderCount]fitSums
 	overlap := make([]float64, m.Len())
 	for atom, row := range rows {
 		if err := m.Overlap(overlap, row*m.Len(), ORCA); err != nil {
@@ -89,29 +86,39 @@ func (m Molecule) FitFock(rows []int, fock [][]float64) (fit FockFit, err error)
 			}
 			first := m.Offsets[other]
 			for _, order := range FockOrders {
-				for i, f := range element.Functions(order) {
-					if f.L == 0 {
-						continue
-					}
-					found, expected := fock[atom][first+i], fock[atom][row]*overlap[first+f.Stored]
-					if f.Negated {
-						expected = -expected
-					}
-					products[order] += found * expected
-					fockSquares[order] += found * found
-					if order == ORCA { // they are the same in every order
-						expectedSquares += expected * expected
-						fit.compared++
-					}
-				}
+				sums[order].add(element.Functions(order), fock[atom][first:], fock[atom][row], overlap[first:])
 			}
 		}
 	}
-	fit.Telling = expectedSquares >= leastSignal*leastSignal
+	// What is expected is the same in every order.
+	fit.compared, fit.Telling = sums[ORCA].count, sums[ORCA].expectedSquares >= leastSignal*leastSignal
 	for _, order := range FockOrders {
-		if fit.Telling && fockSquares[order] > 0 {
-			fit.Cosines[order] = products[order] / math.Sqrt(fockSquares[order]*expectedSquares)
+		if s := sums[order]; fit.Telling && s.foundSquares > 0 {
+			fit.Cosines[order] = s.products / math.Sqrt(s.foundSquares*s.expectedSquares)
 		}
 	}
 	return fit, nil
+}
+
+// fitSums give the cosine between the Fock elements that were found and those expected.
+type fitSums struct {
+	products, foundSquares, expectedSquares float64
+	count                                   int
+}
+
+// add takes in one atom's functions other than s, in the row of a core function of that energy.
+func (s *fitSums) add(functions []Function, fock []float64, energy float64, overlap []float64) {
+	for i, f := range functions {
+		if f.L == 0 {
+			continue
+		}
+		found, expected := fock[i], energy*overlap[f.Stored]
+		if f.Negated {
+			expected = -expected
+		}
+		s.products += found * expected
+		s.foundSquares += found * found
+		s.expectedSquares += expected * expected
+		s.count++
+	}
 }

@@ -31,23 +31,6 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log
 	refuse := func(format string, args ...any) {
 		err = cmp.Or(err, log.LeaveOut("this check", omission.Unmet(Mistakef(format, args...))))
 	}
-	check := func(one, other origins) {
-		for _, speller := range spellers {
-			for _, text := range other.texts {
-				if !slices.Contains(one.columns, speller.column) {
-					break
-				}
-				right, advice := speller.spell(text), ""
-				if right == text || text == "" {
-					continue
-				}
-				if right != "" {
-					advice = fmt.Sprintf(". Write %q", right)
-				}
-				refuse("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)
-			}
-		}
-	}
 	walk(root, func(node *ast.Node) {
 		n, ok := (*node).(*ast.BinaryNode)
 		if !ok {
@@ -55,8 +38,8 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log
 		}
 		switch left, right := flow.originsOf(n.Left), flow.originsOf(n.Right); n.Operator {
 		case "==", "!=", "in":
-			check(left, right)
-			check(right, left)
+			checkCompared(left.columns, right.texts, refuse)
+			checkCompared(right.columns, left.texts, refuse)
 			_, isList := n.Right.(*ast.ArrayNode)
 			if sorted := omol.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
 				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))
@@ -70,6 +53,24 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log
 		}
 	})
 	return err
+}
+
+func checkCompared(columns, texts []string, refuse func(format string, args ...any)) {
+	for _, speller := range spellers {
+		if !slices.Contains(columns, speller.column) {
+			continue
+		}
+		for _, text := range texts {
+			right, advice := speller.spell(text), ""
+			if right == text || text == "" {
+				continue
+			}
+			if right != "" {
+				advice = fmt.Sprintf(". Write %q", right)
+			}
+			refuse("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)
+		}
+	}
 }
 
 // findLists returns the list whose items each `#` stands for.
