@@ -73,6 +73,8 @@ func (m Molecule) TightestS(diagonal func(function int) (float64, error)) ([]int
 	return rows, nil
 }
 
+// FitFock compares the rows of a Fock matrix that [Molecule.TightestS] has named
+// with those of the overlap. fock has one slice for each.
 func (m Molecule) FitFock(rows []int, fock [][]float64) (fit FockFit, err error) {
 	var sums [orderCount]fitSums
 	overlap := make([]float64, m.Len())
