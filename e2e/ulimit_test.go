@@ -38,4 +38,12 @@ func TestTheCacheKeepsWithinULimit(t *testing.T) {
 			t.Errorf("under ulimit %s: got %+v", limit, got)
 		}
 	}
+	// A row of these chunks is more than the limit leaves for any cache.
+	wide := filepath.Join(t.TempDir(), "wide")
+	metadata := `{"zarr_format": 2, "shape": [2, 209715200], "chunks": [2, 524288], "dtype": "|u1", "order": "C", "compressor": {"id": "gzip"}}`
+	noError(t, errors.Join(os.Mkdir(wide, 0o700), os.WriteFile(wide+"/.zarray", []byte(metadata), 0o600)))
+	got := finish(t, command(t, "sh", "-c", `ulimit -v 1572864 && exec "$0" verify "$1"`, static, wide))
+	if !strings.Contains(got.stderr, "`ulimit -v` leaves no room") || strings.Contains(got.stderr, "raise --cache-size") {
+		t.Errorf("a row that does not fit gives %+v", got)
+	}
 }

@@ -37,8 +37,12 @@ func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 	case spare < readBuffers:
 		file.UseFewBands()
 		file.Content = npy.NewFile(warnOnBulkRead(a, func() {
-			log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; raise --cache-size",
-				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", enough(row.Cost))
+			needed, remedy := enoughMiB(row.Cost), "raise --cache-size"
+			if limit := d.cache().LimitAgainst(needed << 20); limit != "" {
+				remedy = "`" + limit + "` leaves no room for a cache that is large enough, so raise that limit first"
+			}
+			log.Warn("a row of chunks does not fit the cache, so chunks are decoded more than once; "+remedy,
+				"source", d.origin(), "cache_size", humanize.IBytes(uint64(capacity)), "needed", fmt.Sprintf("%dMiB", needed))
 		}))
 		return file, nil
 	case spare < capacity/4:
@@ -60,11 +64,8 @@ func cachedSize(a npy.Array) int {
 	return a.DType().Size
 }
 
-// enough returns a cache size, as the flag takes it, that holds cost bytes
-// beside the buffers of a read.
-func enough(cost int64) string {
-	return fmt.Sprintf("%dMiB", (cost+cost/4)>>20+16)
-}
+// enoughMiB returns a cache size that holds cost bytes beside the buffers of a read.
+func enoughMiB(cost int64) int64 { return (cost+cost/4)>>20 + 16 }
 
 // warnOnBulkRead returns a such that it calls warn once more than a glance of
 // it has been read.

@@ -49,6 +49,10 @@ type Cache struct {
 
 // A budget is the memory that all sources share.
 type budget struct {
+	// maxCapacity is what the limits of the process allow, and limit names the tightest.
+	maxCapacity int64
+	limit       string
+
 	capacity int64
 	pages    pages
 
@@ -68,7 +72,8 @@ type budget struct {
 // New returns a cache that holds up to capacity bytes, or fewer if the limits of
 // the process leave no room for those.
 func New(capacity int64) *Cache {
-	b := &budget{capacity: min(capacity, affordable()), entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
+	most, limit := affordable()
+	b := &budget{capacity: min(capacity, most), maxCapacity: most, limit: limit, entries: make(map[Key]*Entry), recycled: make(map[Key]struct{})}
 	if b.capacity < capacity {
 		b.pages.close() // the unused rest of a slab would count against the limit too
 	}

@@ -28,18 +28,32 @@ func limitOn(resource int) (int64, bool) {
 	return int64(limit.Cur), err == nil && limit.Cur <= math.MaxInt64
 }
 
-// affordable returns the largest capacity that the limits of the process allow.
+// affordable returns the largest capacity that the limits of the process allow,
+// and the command that sets the tightest of them.
 // The Go runtime ends a process whose heap cannot grow, so the cache takes only
 // half of what is left after the first steps of the heap.
-func affordable() int64 {
+func affordable() (capacity int64, command string) {
 	const heapSteps, least = 128 << 20, 8 << 20
-	capacity := int64(math.MaxInt64)
+	capacity = math.MaxInt64
 	for _, l := range memoryLimits {
-		if limit, isSet := limitOn(l.resource); isSet {
-			capacity = min(capacity, max((limit-usage(l.usage)-heapSteps)/2, least))
+		limit, isSet := limitOn(l.resource)
+		if !isSet {
+			continue
+		}
+		if allowed := max((limit-usage(l.usage)-heapSteps)/2, least); allowed < capacity {
+			capacity, command = allowed, l.command
 		}
 	}
-	return capacity
+	return capacity, command
+}
+
+// LimitAgainst returns the command, such as "ulimit -v", whose limit rules out a
+// cache of some capacity. It returns "" if none does.
+func (c *Cache) LimitAgainst(capacity int64) string {
+	if capacity <= c.maxCapacity {
+		return ""
+	}
+	return c.limit
 }
 
 // usage returns a column of /proc/self/statm in bytes, or 0 where there is no /proc.
