@@ -80,6 +80,7 @@ func (o object) ifSound(read func() error) error {
 	}
 	if errors.Is(err, source.ErrUnreadable) {
 		l.damage, l.retryAt = err, time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+		o.Forget(0, o.packedSize) // or the next check would get the same bytes from a cache
 		checkpoints.forget(l.owner)
 		l.owner, l.data, l.sum = 0, 0, checksum{size: o.size}
 	}
