@@ -1,5 +1,6 @@
 // Package anndata decodes the arrays that AnnData stores in several parts:
-// sparse matrices and categorical columns. The parts may be in Zarr or in HDF5.
+// sparse matrices, and categorical and nullable columns. The parts may be in Zarr
+// or in HDF5.
 package anndata
 
 import (

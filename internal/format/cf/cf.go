@@ -29,10 +29,11 @@ const (
 	scaleFactor  = "scale_factor"
 	addOffset    = "add_offset"
 	unsigned     = "_Unsigned"
+	xarrayType   = "dtype"
 )
 
 // Attributes are the names that [Decoding] looks at.
-var Attributes = []string{FillValue, missingValue, scaleFactor, addOffset, unsigned, Units, Calendar}
+var Attributes = []string{FillValue, missingValue, scaleFactor, addOffset, unsigned, xarrayType, Units, Calendar}
 
 // maxMissing bounds the time that one element takes.
 const maxMissing = 256
@@ -49,7 +50,8 @@ type decoder struct {
 }
 
 // Decoding returns the conversion of an array to float64, or to datetime64[ns] if
-// it holds times. Its Apply is nil if the stored values are the meant ones.
+// it holds times. Integers that only stand for bools, or for those of the other sign,
+// become those. Its Apply is nil if the stored values are the meant ones.
 //
 // An attribute is a number, a text, or a []any of those. A nil one is NaN. Every
 // error of Decoding wraps [errors.ErrUnsupported].
@@ -57,8 +59,15 @@ func Decoding(stored npy.DType, attributes map[string]any) (array.Conversion, er
 	if !array.IsReal(stored) || stored == array.Bool {
 		return array.Conversion{}, nil
 	}
-	d := &decoder{stored: stored}
-	if err := d.parse(attributes); err != nil {
+	d := &decoder{stored: meantType(stored, attributes)}
+	if d.stored == array.Bool {
+		return array.InPlace(array.Bool, func(elements []byte) {
+			for i, element := range elements {
+				elements[i] = min(element, 1)
+			}
+		}), nil
+	}
+	if err := d.parse(attributes, d.stored != stored); err != nil {
 		return array.Conversion{}, fmt.Errorf("%w: %w", err, errors.ErrUnsupported)
 	}
 	switch {
@@ -66,21 +75,28 @@ func Decoding(stored npy.DType, attributes map[string]any) (array.Conversion, er
 		return array.Conversion{To: Time, StoredSize: stored.Size, Apply: d.times}, nil
 	case len(d.missing)+len(d.missingBits)+len(d.scale)+len(d.offset) > 0:
 		return array.Conversion{To: array.Float64, StoredSize: stored.Size, Apply: d.numbers}, nil
+	case d.stored != stored:
+		return array.InPlace(d.stored, func([]byte) {}), nil
 	}
 	return array.Conversion{}, nil
 }
 
-func (d *decoder) parse(attributes map[string]any) (err error) {
-	// netCDF-3 has no unsigned types, and OPeNDAP no signed bytes.
-	flipped := true
-	switch mark := strings.ToLower(fmt.Sprint(attributes[unsigned])); {
-	case mark == "true" && d.stored.Kind == npy.Int:
-		d.stored.Kind = npy.Uint
-	case mark == "false" && d.stored.Kind == npy.Uint:
-		d.stored.Kind = npy.Int
-	default:
-		flipped = false
+// meantType returns the type that integers stand for. netCDF has no bools, netCDF-3
+// no unsigned types, and OPeNDAP no signed bytes.
+func meantType(stored npy.DType, attributes map[string]any) npy.DType {
+	switch mark := strings.ToLower(strings.Trim(fmt.Sprint(attributes[unsigned]), "[]")); {
+	case stored == array.Int8 && text(attributes[xarrayType]) == "bool":
+		return array.Bool
+	case mark == "true" && stored.Kind == npy.Int:
+		stored.Kind = npy.Uint
+	case mark == "false" && stored.Kind == npy.Uint:
+		stored.Kind = npy.Int
 	}
+	return stored
+}
+
+// parse reads the attributes. flipped says that the integers are stored with the other sign.
+func (d *decoder) parse(attributes map[string]any, flipped bool) (err error) {
 	for _, name := range []string{FillValue, missingValue} {
 		values := flatten(attributes[name])
 		if len(values) > maxMissing {

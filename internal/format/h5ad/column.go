@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/anndata"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/npy"
@@ -59,7 +60,7 @@ func (t *Table) read(parent *hdf5.Object, path string, depth int) (Column, error
 			return Column{}, err
 		}
 		return t.decode(o, "codes", categories)
-	case slices.Contains([]string{"nullable-integer", "nullable-boolean", "nullable-string-array"}, encoding):
+	case slices.Contains(anndata.NullableEncodings, encoding):
 		return t.readNullable(o, depth)
 	default:
 		return Column{}, o.Errorf("has the unsupported encoding %q", encoding)

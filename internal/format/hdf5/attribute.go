@@ -10,7 +10,8 @@ type Attribute struct {
 	Name string
 	// Value is nil if the attribute is empty, or else a bool, an int64, a
 	// uint64, a float64, a string, a [Reference], a []Attribute for a compound,
-	// or a []any for an array or for the two parts of a complex number.
+	// or a []any for an array or for the two parts of a complex number. A string
+	// need not be UTF-8.
 	Value any
 	// Err is set instead of Value if the attribute's type or size is unsupported.
 	Err error

@@ -25,6 +25,8 @@ type Dataset struct {
 	chunks     *grid.Grid // nil if the data is contiguous
 	filtered   bool
 	contiguous extent
+	fill       []byte   // as stored
+	padding    *padding // see Padded
 }
 
 // Dataset returns o as a dataset that NumPy could load without pickle.
@@ -88,7 +90,7 @@ func (d *Dataset) Array() (npy.Array, error) {
 
 // stored returns the array of what [Dataset.read] gives.
 func (d *Dataset) stored(dtype npy.DType) npy.Array {
-	if d.chunks != nil {
+	if d.chunks != nil && d.padding == nil {
 		return chunkedArray{d, dtype}
 	}
 	return array.New(dtype, d.shape, d.read)
@@ -136,19 +138,28 @@ func (d *Dataset) CheckLoad() error {
 // read fills dst with elements. A variable-length element is read as its
 // descriptor, which says where in the global heap the value is.
 func (d *Dataset) read(dst []byte, first int64) error {
+	if d.padding != nil {
+		return d.padding.read(dst, first, d.shape)
+	}
 	if d.chunks != nil {
 		return d.finish(dst, d.chunks.Read(dst, first))
 	}
 	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
 }
 
-// finish converts the stored elements in dst to their NumPy form if that takes no
-// other room, or names the dataset in the error of the read.
+// finish repairs the elements of a read, or names the dataset in its error.
 func (d *Dataset) finish(dst []byte, err error) error {
-	if t := d.element; err == nil && t.repair != nil && t.dtype.Size == t.size {
-		t.repair(dst)
+	if err == nil {
+		d.repair(dst)
 	}
 	return d.wrap(err)
+}
+
+// repair converts stored elements to their NumPy form, if that takes no other room.
+func (d *Dataset) repair(elements []byte) {
+	if t := d.element; t.repair != nil && t.dtype.Size == t.size {
+		t.repair(elements)
+	}
 }
 
 // A description is what the header of a dataset says.
@@ -200,7 +211,7 @@ func (d *Dataset) load() error {
 		return ErrNoArray
 	}
 	element, itemShape := s.datatype.items()
-	d.element, d.shape = element, append(slices.Clone(s.space.shape), itemShape...)
+	d.fill, d.element, d.shape = s.fill, element, append(slices.Clone(s.space.shape), itemShape...)
 	if err := d.loadType(); err != nil {
 		return err
 	}

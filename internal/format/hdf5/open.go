@@ -1,6 +1,7 @@
 package hdf5
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -23,6 +24,33 @@ func OpenRoot(path source.Path) (*Object, source.Info, error) {
 		file.Forget(0, maxSuperblock)
 	}
 	return root, file.Info(), err
+}
+
+// HasSignature reports whether a file starts as HDF5 does, perhaps after a user
+// block of up to 4 KiB. It takes one read.
+func HasSignature(path source.Path) (bool, error) {
+	const maxUserBlock = 4 << 10
+	file, err := path.Open()
+	if err != nil {
+		return false, err
+	}
+	defer file.CloseIdle()
+	start := make([]byte, min(file.Size(), maxUserBlock+int64(len(signature))))
+	if _, err := file.ReadAt(start, 0); err != nil {
+		return false, err
+	}
+	has := func(at int, text string) bool { return at < len(start) && bytes.HasPrefix(start[at:], []byte(text)) }
+	// The header of a tar file would pass for a user block before its first member.
+	const tarMagicAt = 257
+	for at := 0; at <= maxUserBlock; at = max(2*at, minUserBlock) {
+		if has(at, signature) {
+			return at == 0 || !has(tarMagicAt, "ustar"), nil
+		}
+	}
+	if len(bytes.Trim(start, "\x00")) == 0 { // it may be a bad answer of a server
+		file.Forget(0, int64(len(start)))
+	}
+	return false, nil
 }
 
 // DatasetAt returns the dataset at a path below a group, which must have the

@@ -55,9 +55,6 @@ func (d *valueDecoder) element(t *datatype, data []byte) (any, error) {
 	switch t.form {
 	case textForm:
 		text, err := d.heap.text(data)
-		if err == nil {
-			err = checkUTF8(text)
-		}
 		if err != nil {
 			return nil, err
 		}
@@ -124,8 +121,7 @@ func scalar(dtype npy.DType, data []byte) (any, error) {
 	case npy.Complex:
 		return []any{float(data[:dtype.Size/2]), float(data[dtype.Size/2:])}, nil
 	case npy.Bytes:
-		text := fixedText(data)
-		return text, checkUTF8(text)
+		return fixedText(data), nil
 	default:
 		return nil, unsupportedf("values of type %s", dtype)
 	}
