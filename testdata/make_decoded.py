@@ -83,6 +83,8 @@ def cells(folder: Path) -> Expected:
     yield "cells/obs/kind", np.array(["" if pd.isna(kind) else kind for kind in read.obs.kind])
     yield "cells/obs/dose", np.asarray(read.obs.dose)
     yield "cells/obs/plate", np.asarray(read.obs.plate)
+    yield "cells/obs/_index", np.array(list(read.obs_names))
+    yield "cells/var/_index", np.array(list(read.var_names))
     group = zarr.open_group(folder / "parts", mode="w")
     anndata.io.write_elem(group, "X", data.X)
     anndata.io.write_elem(group, "plate", data.obs.plate.array)

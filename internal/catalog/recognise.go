@@ -126,13 +126,13 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	}
 	var err error
 	if len(found) == 0 {
-		found, err = findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
+		found, err = findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
 		if i := slices.IndexFunc(found, finding.isInFolderOfArrays); i >= 0 && err == nil {
 			return finding{kind: found[i].kind, top: top}, nil
 		}
 	}
 	if len(found) == 0 && err == nil {
-		found, err = findFiles(top, kinds, zipFiles, recogniseZip)
+		found, err = findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) { return zipFiles(f), nil }, recogniseZip)
 	}
 	if err == nil {
 		found, err = withoutRepeats(found)
@@ -162,12 +162,12 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 // it, or nil. unread is why some of its folders could not be searched.
 func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
 	one.top.Claim()
-	others, damaged := findFiles(top, kinds, arrays.HDF5Files, recogniseFile)
-	zipped, err := findFiles(top, kinds, func(f *survey.Folder) []source.Path {
+	others, damaged := findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
+	zipped, err := findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) {
 		// People keep a download beside what they have unpacked from it.
 		return slices.DeleteFunc(zipFiles(f), func(file source.Path) bool {
 			return file == one.zipFile || f.Subfolder(zip.TrimExtension(file.Base())) != nil
-		})
+		}), nil
 	}, recogniseZip)
 	if failure := survey.Worse(damaged, err); source.IsTemporary(failure) {
 		return nil, failure
@@ -218,11 +218,15 @@ const maxNamed = 10
 
 // findFiles returns the first few files below top that are sources, among the
 // candidates of each folder.
-func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder) []source.Path,
+func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder) ([]source.Path, error),
 	recognise func(source.Path, []*kind) (finding, error),
 ) (found []finding, err error) {
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
-		for _, file := range candidates(f) {
+		files, err := candidates(f)
+		if err != nil {
+			return survey.Stop, err
+		}
+		for _, file := range files {
 			next, err := recognise(file, kinds)
 			if err != nil && !errors.Is(err, ErrUnrecognised) {
 				return survey.Stop, err

@@ -51,6 +51,7 @@ func TestAFolderOfArraysStaysOne(t *testing.T) {
 func TestAFolderOfHDF5FilesIsOneOfArrays(t *testing.T) {
 	dir := t.TempDir() + "/runs"
 	for _, c := range []struct{ sample, file, served string }{
+		{"hdf5/types_latest.h5", "scf/water.chk", "scf/water/scalar.npy"},
 		{"hdf5/types_latest.h5", "first.h5", "first/scalar.npy"},
 		{"columns.h5ad", "more/cells.v2.H5AD", "more/cells.v2/X/data.npy"},
 		{"scgpt.h5", "features.h5", "features/norm_mean.npy"},
@@ -61,6 +62,14 @@ func TestAFolderOfHDF5FilesIsOneOfArrays(t *testing.T) {
 			t.Errorf("with %s there is %v", c.file, got.contents)
 		}
 	}
+}
+
+func TestHDF5UnderAnySuffixIsASecondSource(t *testing.T) {
+	dir := t.TempDir()
+	copyTo(t, "store", dir+"/store")
+	copyTo(t, "hdf5/types_latest.h5", dir+"/water.chk")
+	_, err := open(t, dir, Options{})
+	wantError(t, err, "but also", "water.chk")
 }
 
 // hubCache lays a sample out as the Hugging Face client does.

@@ -67,15 +67,20 @@ func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tr
 	return view, nil
 }
 
+type namedNode struct {
+	name string
+	node node
+}
+
 // tops returns the root of a source, and its decoded form if it has one.
-func (h hierarchy) tops(name string, root node) ([]member, error) {
-	tops := []member{{name: name, node: root}}
+func (h hierarchy) tops(name string, root node) ([]namedNode, error) {
+	tops := []namedNode{{name: name, node: root}}
 	if h.forms == noForms {
 		return tops, nil
 	}
 	form, err := h.formOf(newDecoder(nil), name, root)
 	if form != nil {
-		tops = append(tops, member{name: name + decodedSuffix, node: form})
+		tops = append(tops, namedNode{name: name + decodedSuffix, node: form})
 	}
 	return tops, err
 }

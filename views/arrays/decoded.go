@@ -24,6 +24,7 @@ const decodedSuffix = ".decoded"
 type decodedForm struct {
 	node
 	encoding string // for people
+	typeFrom string // the part that gives it its type, if that depends on the values
 	about    description
 	parts    []dataset
 	// combine makes the form of the parts, once they are open.
@@ -92,6 +93,9 @@ func formOfGroup(g group) (form node, err error) {
 		}
 		return categorical(g, parts), nil
 	}
+	if encoding, _ := attributes[anndata.EncodingType].(string); slices.Contains(anndata.NullableEncodings, encoding) {
+		return nullable(g)
+	}
 	shape, err := anndata.CSRShape(attributes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", g.origin(), err)
@@ -107,7 +111,7 @@ func formOfGroup(g group) (form node, err error) {
 	if err := array.CheckShape(shape, about.dtype.Size); err != nil {
 		return nil, fmt.Errorf("%s: %w", g.origin(), err)
 	}
-	return &decodedForm{g, "CSR matrix", about, parts, func(opened []npy.Array) (npy.Array, error) {
+	return &decodedForm{g, "CSR matrix", "", about, parts, func(opened []npy.Array) (npy.Array, error) {
 		matrix, err := anndata.CSR{Name: g.origin(), Shape: shape, Indptr: opened[0], Indices: opened[1], Data: opened[2]}.Dense(parts[0].cache())
 		if err != nil {
 			return nil, err
@@ -122,8 +126,8 @@ func partsOf(g group, paths ...string) ([]dataset, error) {
 	for i, path := range paths {
 		_, n, err := resolve(g, path)
 		// pandas 3 makes categories nullable, though none of them can be missing.
-		if nullable, isGroup := n.(group); isGroup && path == "categories" {
-			_, n, err = resolve(nullable, "values")
+		if column, isGroup := n.(group); isGroup && path == "categories" {
+			_, n, err = resolve(column, "values")
 		}
 		if parts[i], _ = n.(dataset); parts[i] == nil {
 			return nil, cmp.Or(err, fmt.Errorf("%s: lacks the array %q", g.origin(), path))
@@ -134,27 +138,75 @@ func partsOf(g group, paths ...string) ([]dataset, error) {
 
 // categorical returns the form of a column whose parts are its codes and its categories.
 func categorical(column node, parts []dataset) *decodedForm {
-	return &decodedForm{column, "categorical", description{shape: parts[0].describe().shape}, parts, func(opened []npy.Array) (npy.Array, error) {
+	return &decodedForm{column, "categorical", "categories", description{shape: parts[0].describe().shape}, parts, func(opened []npy.Array) (npy.Array, error) {
 		return anndata.Categorical{Name: column.origin(), Codes: opened[0], Categories: opened[1]}.Values(parts[0].cache())
 	}}
 }
 
-func (d *decoder) formOfArray(name string, stored dataset) (form node, err error) {
-	attributes, err := stored.pick(append(slices.Clip(cf.Attributes), "categories")...)
+// nullable returns the form of a column that has values and a mask.
+func nullable(column group) (node, error) {
+	parts, err := partsOf(column, "values", "mask")
 	if err != nil {
 		return nil, err
 	}
-	categories, err := d.oldCategories(stored, attributes["categories"])
+	return &decodedForm{column, "nullable", "values", description{shape: parts[0].describe().shape}, parts, func(opened []npy.Array) (npy.Array, error) {
+		return anndata.Nullable{Name: column.origin(), Stored: opened[0], Mask: opened[1]}.Values(parts[0].cache())
+	}}, nil
+}
+
+// joinedCharacters returns the form of a netCDF variable that holds strings.
+func joinedCharacters(stored dataset) (node, error) {
+	attributes, err := stored.pick(cf.Encoding)
 	if err != nil {
 		return nil, err
 	}
-	if categories != nil {
-		return categorical(stored, []dataset{stored, categories}), nil
+	characters, err := cf.CharactersOf(stored.origin(), stored.describe().shape, attributes)
+	if err != nil {
+		return nil, err
+	}
+	about := description{shape: characters.Shape(), dtype: characters.DType()}
+	return &decodedForm{stored, "characters", "", about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
+		return characters.Strings(opened[0], stored.cache())
+	}}, nil
+}
+
+func (d *decoder) formOfArray(name string, stored dataset) (node, error) {
+	switch column, err := d.oldCategorical(stored); {
+	case err != nil:
+		return nil, err
+	case column != nil:
+		return column, nil
+	}
+	if variable, inHDF5 := stored.(*hdf5Dataset); inHDF5 {
+		switch holds, err := variable.holdsStrings(); {
+		case err != nil:
+			return nil, err
+		case holds:
+			return joinedCharacters(stored)
+		}
+	}
+	return d.formOfNumbers(name, stored)
+}
+
+// formOfNumbers follows the CF conventions.
+func (d *decoder) formOfNumbers(name string, stored dataset) (form node, err error) {
+	attributes, err := stored.pick(cf.Attributes...)
+	if err != nil {
+		return nil, err
 	}
 	about := stored.describe()
 	inherited, err := d.inheritUnits(name, about.shape, attributes)
 	if err != nil {
 		return nil, err
+	}
+	if variable, inHDF5 := stored.(*hdf5Dataset); inHDF5 {
+		fill, err := variable.unwrittenValue(attributes)
+		if err != nil {
+			return nil, err
+		}
+		if fill != nil {
+			attributes[cf.FillValue], inherited = fill, inherited.And(source.Shape(cf.FillValue, fill))
+		}
 	}
 	conversion, err := cf.Decoding(about.dtype, attributes)
 	if err == nil {
@@ -169,6 +221,8 @@ func (d *decoder) formOfArray(name string, stored dataset) (form node, err error
 	encoding, apply := "CF scaling or fill values", conversion.Apply
 	if about.dtype = conversion.To; about.dtype == cf.Time {
 		encoding = "CF times"
+	} else if about.dtype != array.Float64 {
+		encoding = "integers of another type"
 	}
 	conversion.Apply = func(dst, values []byte) error {
 		if err := apply(dst, values); err != nil {
@@ -176,9 +230,22 @@ func (d *decoder) formOfArray(name string, stored dataset) (form node, err error
 		}
 		return nil
 	}
-	return &decodedForm{heir{stored, inherited}, encoding, about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
+	return &decodedForm{heir{stored, inherited}, encoding, "", about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
 		return &array.Converted{Stored: opened[0], Conversion: conversion, Cache: stored.cache()}, nil
 	}}, nil
+}
+
+// oldCategorical returns the form of the codes of anndata 0.7, and nil for any other array.
+func (d *decoder) oldCategorical(codes dataset) (form *decodedForm, err error) {
+	attributes, err := codes.pick("categories")
+	if err != nil {
+		return nil, err
+	}
+	categories, err := d.oldCategories(codes, attributes["categories"])
+	if categories != nil {
+		form = categorical(codes, []dataset{codes, categories})
+	}
+	return form, err
 }
 
 // oldCategories follows the attribute by which the codes of anndata 0.7 lead to
@@ -235,7 +302,9 @@ func (d *decoder) findBounded() (map[string]map[string]any, error) {
 	err = parallel.For(len(links), parallel.IO, func(i int) error {
 		n, err := d.parent.member(links[i])
 		if coordinate, isArray := n.(dataset); isArray {
-			found[i], err = coordinate.pick(bounds, cf.Units, cf.Calendar)
+			if found[i], err = coordinate.pick(bounds, cf.Units, cf.Calendar); found[i][bounds] == nil {
+				found[i] = nil // a group may have very many arrays
+			}
 		}
 		if source.IsTemporary(err) {
 			return err
@@ -260,19 +329,4 @@ func (h hierarchy) formOf(d *decoder, name string, n node) (form node, err error
 		return h.unlessLeftOut("this decoded form", n, err)
 	}
 	return form, nil
-}
-
-// decodedMembers returns a member for each decoded form that the stored ones may have.
-func (h hierarchy) decodedMembers(parent group, stored []member) ([]member, error) {
-	d, decoded := newDecoder(parent), make([]member, len(stored))
-	for i, m := range stored {
-		decoded[i] = member{name: m.name + decodedSuffix, load: parallel.Once(func() (node, error) {
-			n, err := m.load()
-			if err != nil {
-				return nil, err
-			}
-			return h.formOf(d, m.name, n)
-		})}
-	}
-	return settle(decoded)
 }

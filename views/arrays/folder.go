@@ -3,10 +3,11 @@ package arrays
 import (
 	"errors"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -16,25 +17,11 @@ import (
 func (h hierarchy) groupFolder(line []group) views.Dir {
 	g := line[len(line)-1]
 	return tree.Lazy(g.inputs().SourceTime(), func() (views.Dir, error) {
-		found, err := h.namedMembers(line)
+		l, err := h.list(line)
 		if err != nil {
 			return nil, err
 		}
-		dir := &groupDir{time: g.inputs().SourceTime(), positions: make(map[string]int)}
-		if g.hasAttributes() {
-			attributes := map[string]loader{groupAttributes: parallel.Once(attributesFile(g))}
-			dir.add("", groupAttributes, func() (map[string]loader, error) { return attributes, nil })
-		}
-		for _, m := range found {
-			entries := parallel.Once(func() (map[string]loader, error) {
-				n, err := m.load()
-				return h.entriesOf(line, n), err
-			})
-			for _, suffix := range m.suffixes {
-				dir.add(m.name, suffix, entries)
-			}
-		}
-		return dir, nil
+		return newGroupDir(g, l), nil
 	})
 }
 
@@ -67,79 +54,115 @@ func attributesFile(n node) loader {
 	}
 }
 
-// allSuffixes are those of a group, of an array and of an array's attributes.
-var allSuffixes = []string{"", arraySuffix, attributesSuffix}
-
-// A namedMember has its name in the tree, and the suffixes that may follow it.
-type namedMember struct {
-	member
-	suffixes []string
-}
-
-// namedMembers is members with their names in the tree. Where names would clash,
-// the later member gets a "~".
-func (h hierarchy) namedMembers(line []group) ([]namedMember, error) {
-	found, err := h.members(line)
-	named, taken := make([]namedMember, len(found)), map[string]bool{groupAttributes: line[len(line)-1].hasAttributes()}
-	for i, m := range found {
-		suffixes := allSuffixes
-		switch n := m.node.(type) {
-		case group:
-			suffixes = allSuffixes[:1]
-		case dataset:
-			if suffixes = allSuffixes[1:]; !n.hasAttributes() {
-				suffixes = suffixes[:1]
-			}
-		}
-		own := filename.Of(m.name)
-		m.name = filename.Free(own, func(name string) bool {
-			return slices.ContainsFunc(suffixes, func(suffix string) bool { return taken[name+suffix] })
-		})
-		if m.name != own {
-			h.Warn("renamed, since its name is taken", "group", line[len(line)-1].origin(), "name", m.name+suffixes[0])
-		}
-		for _, suffix := range suffixes {
-			taken[m.name+suffix] = true
-		}
-		named[i] = namedMember{m, suffixes}
-	}
-	return named, err
-}
-
-// A groupDir is the directory of a group. A member that could not be read when
-// the group was entered has a position for each entry that it might have. Its
-// names and the whole listing then fail until it can be read, but the other
+// A groupDir is the directory of a group. A member that the source did not answer
+// for when the group was entered has a position for each entry that it might have.
+// Its names and the whole listing then fail until it can be read, but the other
 // members can be reached by their names.
 type groupDir struct {
-	time      time.Time
-	items     []groupItem
-	positions map[string]int
-	settled   atomic.Int64 // so many of the first items are known to be readable
+	listing    *listing
+	time       time.Time
+	attributes loader
+	items      []groupItem
+	positions  map[string]int
+	// doubtful has the absent and the unreadable members by name. They may have
+	// more entries than are listed, once the cause has passed.
+	doubtful map[string]*member
+	settled  atomic.Int64 // so many of the first items are known to be readable
+
+	mu     sync.Mutex // guards opened
+	opened map[*member]func() (map[string]loader, error)
 }
 
 type groupItem struct {
 	name, suffix string
-	entries      func() (map[string]loader, error) // of its member
+	member       *member // nil for the group's attributes
 }
 
-func (d *groupDir) add(stem, suffix string, entries func() (map[string]loader, error)) {
-	d.positions[stem+suffix] = len(d.items)
-	d.items = append(d.items, groupItem{stem + suffix, suffix, entries})
+func newGroupDir(g group, l *listing) *groupDir {
+	names := l.fileNames()
+	d := &groupDir{
+		listing: l, time: g.inputs().SourceTime(), items: make([]groupItem, 0, len(names)+1), positions: make(map[string]int),
+		doubtful: make(map[string]*member), opened: make(map[*member]func() (map[string]loader, error)),
+	}
+	if g.hasAttributes() {
+		d.attributes = parallel.Once(attributesFile(g))
+		d.add("", groupAttributes, nil)
+	}
+	for i, name := range names {
+		m := &l.members[i]
+		for _, suffix := range suffixes[m.state] {
+			d.add(name, suffix, m)
+		}
+		if !m.isForm && (m.state == absent || m.state == unreadable) {
+			d.doubtful[name] = m
+		}
+	}
+	return d
+}
+
+func (d *groupDir) add(stem, suffix string, m *member) {
+	name := stem + suffix
+	d.positions[name] = len(d.items)
+	d.items = append(d.items, groupItem{name, suffix, m})
+}
+
+// entries returns those of a member, and keeps them from their first use on.
+func (d *groupDir) entries(m *member) (map[string]loader, error) {
+	d.mu.Lock()
+	if d.opened[m] == nil {
+		d.opened[m] = parallel.Once(func() (map[string]loader, error) { return d.open(m) })
+	}
+	entries := d.opened[m]
+	d.mu.Unlock()
+	return entries()
+}
+
+func (d *groupDir) open(m *member) (map[string]loader, error) {
+	l := d.listing
+	if m.state != unreadable {
+		n, err := l.load(m)
+		standIn, isDamaged := n.(damaged)
+		if !isDamaged {
+			return l.entriesOf(l.line, n), err
+		}
+		if m.state != unanswered {
+			return nil, standIn.cause
+		}
+	}
+	return map[string]loader{arraySuffix: parallel.Once(func() (views.Node, error) {
+		recovered, err := l.retry(m)
+		if err != nil {
+			return nil, err
+		}
+		return arrayFile(l.Log, recovered)
+	})}, nil
 }
 
 func (d *groupDir) loader(i int) (loader, error) {
-	entries, err := d.items[i].entries()
-	if err == nil && entries[d.items[i].suffix] == nil {
+	item := d.items[i]
+	if item.member == nil {
+		return d.attributes, nil
+	}
+	entries, err := d.entries(item.member)
+	if err == nil && entries[item.suffix] == nil {
 		err = views.ErrNotFound
 	}
-	return entries[d.items[i].suffix], err
+	return entries[item.suffix], err
+}
+
+// check returns [views.ErrNotFound] for a vacant position.
+func (d *groupDir) check(i int) (err error) {
+	if m := d.items[i].member; m != nil && m.state == unanswered {
+		_, err = d.loader(i)
+	}
+	return err
 }
 
 func (d *groupDir) ModTime() time.Time { return d.time }
 
 func (d *groupDir) Len() (int, error) {
 	for i := d.settled.Load(); int(i) < len(d.items); i = d.settled.Load() {
-		if _, err := d.loader(int(i)); err != nil && !errors.Is(err, views.ErrNotFound) {
+		if err := d.check(int(i)); err != nil && !errors.Is(err, views.ErrNotFound) {
 			return 0, err
 		}
 		d.settled.CompareAndSwap(i, i+1)
@@ -148,21 +171,52 @@ func (d *groupDir) Len() (int, error) {
 }
 
 func (d *groupDir) Entry(i int) (views.Entry, bool) {
-	_, err := d.loader(i)
-	item := d.items[i]
-	return views.Entry{Name: item.name, IsDir: item.suffix == ""}, err == nil
+	return views.Entry{Name: d.items[i].name, IsDir: d.items[i].suffix == ""}, d.check(i) == nil
 }
 
 func (d *groupDir) Find(name string) (int, error) {
-	i, ok := d.positions[name]
-	if !ok {
-		return 0, views.ErrNotFound
+	if i, ok := d.positions[name]; ok {
+		return i, d.check(i)
 	}
-	_, err := d.loader(i)
-	return i, err
+	for _, suffix := range append(slices.Clip(allSuffixes), decodedSuffix+arraySuffix) {
+		stem, fits := strings.CutSuffix(name, suffix)
+		if m := d.doubtful[stem]; fits && m != nil {
+			if err := d.checkUnlisted(m, suffix); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return 0, views.ErrNotFound
+}
+
+// checkUnlisted fails if a member has by now an entry that the listing lacks.
+func (d *groupDir) checkUnlisted(m *member, suffix string) error {
+	l := d.listing
+	n, err := l.read(m)
+	if err == nil && suffix == decodedSuffix+arraySuffix && l.forms == servedForms {
+		suffix = arraySuffix
+		n, err = l.formOf(l.decoder, m.name, n)
+	}
+	if now := stateOf(n); err == nil && now != unreadable && slices.Contains(suffixes[now], suffix) {
+		return l.stale(m)
+	}
+	return err
 }
 
 func (d *groupDir) Child(i int) (views.Node, error) {
+	m := d.items[i].member
+	if m == nil || m.state != subgroup {
+		return d.child(i)
+	}
+	// A subgroup takes memory only once it is entered, and not for a stat.
+	return tree.Lazy(m.time, func() (views.Dir, error) {
+		child, err := d.child(i)
+		dir, _ := child.(views.Dir)
+		return dir, err
+	}), nil
+}
+
+func (d *groupDir) child(i int) (views.Node, error) {
 	load, err := d.loader(i)
 	if err != nil {
 		return nil, err

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
@@ -22,6 +24,9 @@ type hdf5File struct {
 	log    *omission.Log
 	cache  *cache.Cache
 	inputs source.Inputs
+	root   *hdf5.Object
+	// dimensions is for a netCDF file.
+	dimensions func() (dimensions, error)
 
 	mu       sync.Mutex // guards all below
 	origins  map[hdf5.Reference]string
@@ -33,11 +38,14 @@ type (
 	hdf5Node struct {
 		file   *hdf5File
 		object *hdf5.Object
+		// shaped tells the node from what is stored under its name.
+		shaped source.Inputs
 	}
 	hdf5Group   struct{ hdf5Node }
 	hdf5Dataset struct {
 		hdf5Node
-		data *hdf5.Dataset
+		data   *hdf5.Dataset
+		netCDF bool
 	}
 )
 
@@ -51,11 +59,12 @@ func openHDF5(log *omission.Log, path source.Path) (node, error) {
 		return nil, err
 	}
 	file := &hdf5File{log: log, cache: path.Cache(), inputs: info.Inputs(), origins: make(map[hdf5.Reference]string), repeated: make(map[string]bool)}
-	return &hdf5Group{hdf5Node{file, root}}, nil
+	file.root, file.dimensions = root, parallel.Once(func() (dimensions, error) { return findDimensions(root) })
+	return &hdf5Group{hdf5Node{file: file, object: root}}, nil
 }
 
 func (n *hdf5Node) origin() string        { return n.object.String() }
-func (n *hdf5Node) inputs() source.Inputs { return n.file.inputs }
+func (n *hdf5Node) inputs() source.Inputs { return n.file.inputs.And(n.shaped) }
 func (n *hdf5Node) hasAttributes() bool   { return n.object.HasAttributes }
 
 func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.object.Pick(names...) }
@@ -87,12 +96,16 @@ func (n *hdf5Node) attributes() ([]byte, source.Inputs, error) {
 			document = append(document, pyjson.Member{Key: a.Name, Value: value})
 		}
 	}
-	return pyjson.Document(document), n.file.inputs, nil
+	return pyjson.Document(document), n.inputs(), nil
 }
 
 // jsonValue gives a reference as its object's path, or null if that has none.
 func jsonValue(value any, paths func() (*hdf5.Paths, error)) (_ any, err error) {
 	switch v := value.(type) {
+	case string:
+		if !utf8.ValidString(v) {
+			return withSurrogates(v), nil
+		}
 	case hdf5.Reference:
 		all, err := paths()
 		if err != nil {
@@ -118,6 +131,23 @@ func jsonValue(value any, paths func() (*hdf5.Paths, error)) (_ any, err error) 
 	return value, err
 }
 
+// withSurrogates spells each byte that is not UTF-8 as Python's "surrogateescape" does.
+// That is how h5py reads such text, and it loses nothing.
+func withSurrogates(text string) pyjson.Raw {
+	quoted := []byte{'"'}
+	for len(text) > 0 {
+		char, size := utf8.DecodeRuneInString(text)
+		if char == utf8.RuneError && size == 1 {
+			quoted = fmt.Appendf(quoted, `\udc%02x`, text[0])
+		} else {
+			one := pyjson.Append(nil, text[:size])
+			quoted = append(quoted, one[1:len(one)-1]...)
+		}
+		text = text[size:]
+	}
+	return pyjson.Raw(append(quoted, '"'))
+}
+
 func (g *hdf5Group) isSame(other group) bool {
 	o, ok := other.(*hdf5Group)
 	return ok && o.file == g.file && o.object.Reference() == g.object.Reference()
@@ -129,11 +159,14 @@ func (g *hdf5Group) links() ([]link, error) {
 		return nil, g.file.log.LeaveOut(aMember, g.object.Errorf("its members: groups that are linked more than once repeat over %d entries: %w",
 			maxRepeats, errors.ErrUnsupported))
 	}
+	if err != nil {
+		return nil, err
+	}
 	links := make([]link, len(names))
 	for i, name := range names {
-		links[i].name = name
+		links[i] = link{name: name, stored: name}
 	}
-	return links, err
+	return g.withNetCDFNames(links)
 }
 
 // admit reports whether the entries of a group may be served at this path.
@@ -154,14 +187,14 @@ func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 
 //nolint:nilnil // nil stands for what holds no data
 func (g *hdf5Group) member(l link) (node, error) {
-	object, err := g.object.Get(l.name)
+	object, err := g.object.Get(l.stored)
 	switch {
 	case errors.Is(err, hdf5.ErrNotFound): // HDF5 allows a soft link to dangle
 		return nil, nil
 	case err != nil || object.Kind == hdf5.NamedType:
 		return nil, err
 	case object.Kind == hdf5.Group:
-		return &hdf5Group{hdf5Node{g.file, object}}, nil
+		return &hdf5Group{hdf5Node{file: g.file, object: object}}, nil
 	}
 	data, err := object.Dataset()
 	if errors.Is(err, hdf5.ErrNoArray) {
@@ -170,7 +203,11 @@ func (g *hdf5Group) member(l link) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &hdf5Dataset{hdf5Node{g.file, object}, data}, nil
+	d := &hdf5Dataset{hdf5Node: hdf5Node{file: g.file, object: object}, data: data}
+	if l.name != l.stored {
+		d.shaped = source.Shape(l.stored)
+	}
+	return d.asMeant()
 }
 
 // dereference returns the dataset that a reference in the file of d leads to.
@@ -183,7 +220,7 @@ func (d *hdf5Dataset) dereference(r hdf5.Reference) (dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &hdf5Dataset{hdf5Node{d.file, object}, data}, nil
+	return &hdf5Dataset{hdf5Node: hdf5Node{file: d.file, object: object}, data: data}, nil
 }
 
 func (d *hdf5Dataset) describe() description {
@@ -198,5 +235,5 @@ func (d *hdf5Dataset) packedSize() (int64, error) { return d.data.ContiguousSize
 
 func (d *hdf5Dataset) open() (npy.Array, source.Inputs, error) {
 	a, err := d.data.Array()
-	return a, d.file.inputs, err
+	return a, d.inputs(), err
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
-	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
@@ -41,8 +40,11 @@ type group interface {
 	member(l link) (node, error)
 }
 
-// A link is the name of a member. An HDF5 file in a folder has its extension apart.
-type link struct{ name, extension string }
+// A link is the name of a member, and the name under which it is stored.
+type link struct {
+	name, stored string
+	isFile       bool // in a folder
+}
 
 type dataset interface {
 	node
@@ -88,15 +90,6 @@ func openRoot(log *omission.Log, top *survey.Folder) (node, error) {
 // maxDepth is the limit on the nesting of groups.
 const maxDepth = 64
 
-// A member is a name in a group.
-type member struct {
-	name string
-	// node is nil if the source did not answer. load then asks it again, and may
-	// find that there is no node to serve.
-	node node
-	load func() (node, error)
-}
-
 // aMember is what a message says is left out.
 const aMember = "this array or group"
 
@@ -115,43 +108,6 @@ const (
 	knownForms        // they are only described, so none is missed
 )
 
-// members returns the members of the last group in a line of ancestors. Decoded
-// forms come last.
-func (h hierarchy) members(line []group) ([]member, error) {
-	parent := line[len(line)-1]
-	links, err := parent.links()
-	if err != nil {
-		return nil, err
-	}
-	stored := make([]member, len(links))
-	for i, l := range links {
-		stored[i] = member{name: l.name, load: parallel.Once(func() (node, error) { return h.loadMember(line, l) })}
-	}
-	if stored, err = settle(stored); err != nil || h.forms == noForms {
-		return stored, err
-	}
-	decoded, err := h.decodedMembers(parent, stored)
-	return append(stored, decoded...), err
-}
-
-// settle loads members, and drops those that turn out to have no node.
-func settle(members []member) ([]member, error) {
-	failures := make([]error, len(members))
-	err := parallel.For(len(members), parallel.IO, func(i int) error {
-		if members[i].node, failures[i] = members[i].load(); source.IsTemporary(failures[i]) {
-			return nil
-		}
-		return failures[i]
-	})
-	var kept []member
-	for i, m := range members {
-		if m.node != nil || failures[i] != nil {
-			kept = append(kept, m)
-		}
-	}
-	return kept, err
-}
-
 // loadMember returns nil for what holds no data, and for what may be left out.
 func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
 	parent := line[len(line)-1]
@@ -167,7 +123,7 @@ func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
 	switch {
 	case err == nil:
 		return n, nil
-	case l.extension != "", errors.Is(err, errors.ErrUnsupported), errors.Is(err, omission.ErrIncomplete), source.IsTemporary(err):
+	case l.isFile, errors.Is(err, errors.ErrUnsupported), errors.Is(err, omission.ErrIncomplete), source.IsTemporary(err):
 		return h.unlessLeftOut(aMember, parent, err)
 	}
 	return damaged{parent, err}, nil
@@ -185,6 +141,7 @@ func (h hierarchy) unlessLeftOut(what string, near node, cause error) (standIn n
 
 // damaged stands in for a member that is unsupported or whose metadata is damaged,
 // so that it fails rather than goes missing. Its origin and time are its group's.
+// The cause may pass, so a directory reads the member again for each use.
 type damaged struct {
 	node
 	cause error

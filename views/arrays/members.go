@@ -29,19 +29,19 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 	if err != nil {
 		return nil, err
 	}
-	var found []member
+	var found []namedNode
 	if g, isGroup := root.(group); !isGroup {
 		found, err = opts.hierarchy(log).tops(name, root)
 		if found = among(found, paths); len(found) < len(paths) && err == nil {
 			err = fmt.Errorf("%s: is one array, with no others in it", top)
 		}
 	} else if len(paths) == 0 {
-		found, err = opts.hierarchy(log).members([]group{g})
+		found, err = opts.hierarchy(log).directlyIn(g)
 		if err == nil && !opts.Decoded {
 			err = missEncodedGroups(log, found)
 		}
 	} else {
-		found = make([]member, len(paths))
+		found = make([]namedNode, len(paths))
 		for i := 0; i < len(paths) && err == nil; i++ {
 			found[i].name = strings.Trim(paths[i], "/")
 			found[i].node, err = arrayAt(g, found[i].name)
@@ -53,9 +53,45 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 	return arraysAmong(found, len(paths) == 0)
 }
 
+// directlyIn returns the members of a group, with values in place of codes.
+func (h hierarchy) directlyIn(g group) (found []namedNode, err error) {
+	l, err := h.list([]group{g})
+	if err != nil {
+		return nil, err
+	}
+	for i := range l.members {
+		n, err := l.load(&l.members[i])
+		if err == nil {
+			n, err = l.decoder.valuesOf(n)
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, namedNode{l.members[i].label(), n})
+	}
+	return found, nil
+}
+
+// valuesOf returns the values for the codes of a categorical column of anndata 0.7,
+// since the columns of later releases are cut so too. It returns any other node as it is.
+func (d *decoder) valuesOf(n node) (node, error) {
+	switch n.(type) {
+	case *hdf5Dataset, *zarrArray:
+	default:
+		return n, nil
+	}
+	form, err := d.oldCategorical(n.(dataset))
+	if form == nil {
+		return n, err
+	}
+	// The codes may have the size of the values, and copies must not take one for the other.
+	form.node = heir{form.node, source.Shape("values")}
+	return form, nil
+}
+
 // missEncodedGroups asks to leave out each group that stands for an array, such as
 // a sparse matrix. Its neighbours' batches would look whole without it.
-func missEncodedGroups(log *omission.Log, members []member) error {
+func missEncodedGroups(log *omission.Log, members []namedNode) error {
 	for _, m := range members {
 		g, isGroup := m.node.(group)
 		if !isGroup {
@@ -75,12 +111,12 @@ func missEncodedGroups(log *omission.Log, members []member) error {
 }
 
 // among returns the member for each of names that there is, or all without names.
-func among(members []member, names []string) (chosen []member) {
+func among(members []namedNode, names []string) (chosen []namedNode) {
 	if len(names) == 0 {
 		return members
 	}
 	for _, name := range names {
-		if i := slices.IndexFunc(members, func(m member) bool { return m.name == name }); i >= 0 {
+		if i := slices.IndexFunc(members, func(m namedNode) bool { return m.name == name }); i >= 0 {
 			chosen = append(chosen, members[i])
 		}
 	}
@@ -88,13 +124,8 @@ func among(members []member, names []string) (chosen []member) {
 }
 
 // arraysAmong drops the groups. With rename, their decoded forms take their names.
-func arraysAmong(found []member, rename bool) (result []Member, err error) {
+func arraysAmong(found []namedNode, rename bool) (result []Member, err error) {
 	for _, m := range found {
-		if m.node == nil {
-			if m.node, err = m.load(); err != nil {
-				return nil, err
-			}
-		}
 		switch n := m.node.(type) {
 		case damaged:
 			return nil, n.cause
@@ -113,8 +144,11 @@ func arraysAmong(found []member, rename bool) (result []Member, err error) {
 // arrayAt returns the array or the decoded form at a path below root.
 func arrayAt(root group, location string) (node, error) {
 	parent, n, err := resolve(root, location)
-	if _, isArray := n.(dataset); isArray || err != nil {
-		return n, err
+	if err != nil {
+		return nil, err
+	}
+	if _, isArray := n.(dataset); isArray {
+		return newDecoder(parent).valuesOf(n)
 	}
 	stem := location
 	if n == nil {

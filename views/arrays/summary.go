@@ -27,13 +27,19 @@ func (h hierarchy) walk(path string, n node, line []group, visit visitor) error 
 		return err
 	}
 	line = append(slices.Clip(line), g)
-	found, err := h.namedMembers(line)
-	for i := 0; i < len(found) && err == nil; i++ {
-		if n, err = found[i].load(); err == nil && n != nil {
-			err = h.walk(path+"/"+found[i].name, n, line, visit)
+	l, err := h.list(line)
+	if err != nil {
+		return err
+	}
+	for i, name := range l.fileNames() {
+		if n, err = l.load(&l.members[i]); err == nil && n != nil {
+			err = h.walk(path+"/"+name, n, line, visit)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // summarise describes each array of a source, and each decoded form, even if
@@ -67,8 +73,8 @@ func (h hierarchy) factsOf(d dataset) ([]tree.Fact, error) {
 	form, isForm := d.(*decodedForm)
 	if about.dtype.Size == 0 {
 		dtype = unsizedTypes[about.dtype.Kind]
-		if isForm {
-			dtype = "that of its categories"
+		if isForm && form.typeFrom != "" {
+			dtype = "that of its " + form.typeFrom
 		}
 	}
 	facts := []tree.Fact{{Name: "shape", Value: about.shape}, {Name: "dtype", Value: dtype}}

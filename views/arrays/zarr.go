@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/format/anndata"
 	"github.com/shardfs/shardfs/internal/format/cf"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
@@ -53,10 +53,21 @@ func openZarr(log *omission.Log, top *survey.Folder, folder source.Info, inGroup
 	switch {
 	case source.IsTemporary(n.attributeErr):
 		return nil, n.attributeErr
+	case n.metadata.IsArray && inGroup && n.isNone():
+		return nil, nil //nolint:nilnil // it holds no data
 	case n.metadata.IsArray:
 		return &zarrArray{n}, nil
 	}
 	return &zarrGroup{n}, nil
+}
+
+// isNone reports whether an array is the arbitrary scalar that AnnData stores for None.
+func (n *zarrNode) isNone() bool {
+	if len(n.metadata.Shape) > 0 {
+		return false
+	}
+	attributes, err := n.pick(anndata.EncodingType)
+	return err == nil && attributes[anndata.EncodingType] == "null"
 }
 
 // asPlainFolder is openZarr for a folder without metadata. One that is too large
@@ -69,8 +80,12 @@ func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) 
 	if inGroup || looksLikeZarr(top) {
 		lost = fmt.Errorf("%s %w: it belongs to a Zarr hierarchy, but has no zarr.json, .zarray or .zgroup", top, omission.ErrIncomplete)
 	}
-	first, err := firstWith(top, func(f *survey.Folder) bool {
-		return f.IsZarr() || len(HDF5Files(f)) > 0 || f != top && looksLikeZarr(f)
+	var finder Finder
+	first, err := firstWith(top, func(f *survey.Folder) (bool, error) {
+		if f.IsZarr() || f != top && looksLikeZarr(f) {
+			return true, nil
+		}
+		return finder.hasFiles(f)
 	})
 	if first == nil && (err != nil || !top.WasSkimmed()) {
 		return nil, cmp.Or(err, lost)
@@ -93,10 +108,23 @@ func (n *zarrNode) inputs() source.Inputs { return n.metadata.Inputs.And(n.attri
 func (n *zarrNode) hasAttributes() bool   { return n.attributeText != nil || n.attributeErr != nil }
 
 func (n *zarrNode) attributes() ([]byte, source.Inputs, error) {
-	if n.attributeErr != nil {
-		return nil, source.Inputs{}, n.attributeErr
+	if n.attributeErr == nil {
+		return pyjson.Indent(n.attributeText), n.attributeInputs, nil
 	}
-	return pyjson.Indent(n.attributeText), n.attributeInputs, nil
+	// The cause may have passed.
+	store := zarrv3.StoreOf(n.dir.OpenAt)
+	metadata, err := zarrv3.Describe(store, "")
+	if err != nil {
+		return nil, source.Inputs{}, cmp.Or(onlyIfTemporary(err), n.attributeErr)
+	}
+	text, inputs, err := zarrv3.Attributes(store, "")
+	if err == nil && (text == nil || metadata.IsArray != n.metadata.IsArray) {
+		err = source.Stale(n.origin())
+	}
+	if err != nil {
+		return nil, source.Inputs{}, err
+	}
+	return pyjson.Indent(text), inputs, nil
 }
 
 func (n *zarrNode) pick(names ...string) (map[string]any, error) {
@@ -145,22 +173,29 @@ func (g *zarrGroup) links() ([]link, error) {
 	if len(entries) == 0 && !g.dir.Cache().Remote() { // it had metadata or arrays
 		return nil, fmt.Errorf("%s shows as empty, so %w; is its filesystem still mounted?", g.dir, source.ErrUnavailable)
 	}
-	var links []link
+	var finder Finder
+	links, err := finder.links(g.dir, entries)
+	if err != nil {
+		return nil, err
+	}
+	if finder.unseen > 0 {
+		g.log.Warn("did not look into some files, since many with their extension hold no arrays; name any that does as a source", "folder", g.dir, "files", finder.unseen)
+	}
 	for _, entry := range entries {
-		switch extension := path.Ext(entry.Name); {
-		case entry.Err == nil && isHDF5File(entry):
-			links = append(links, link{strings.TrimSuffix(entry.Name, extension), extension})
-		case !entry.IsDir && entry.Err == nil:
-		case !source.IsLitter(entry.Name), !g.plain && source.MayBeZarrMember(entry.Name):
-			links = append(links, link{name: entry.Name})
+		if (entry.IsDir || entry.Err != nil) && (!source.IsLitter(entry.Name) || !g.plain && source.MayBeZarrMember(entry.Name)) {
+			links = append(links, link{name: entry.Name, stored: entry.Name})
 		}
 	}
+	slices.SortFunc(links, func(a, b link) int { return strings.Compare(a.stored, b.stored) })
 	return links, nil
 }
 
 func (g *zarrGroup) member(l link) (n node, err error) {
-	if l.extension != "" {
-		return openHDF5(g.log, g.dir.Join(l.name+l.extension))
+	switch {
+	case l.isFile && isZip(l.stored):
+		return nil, refuseZip(g.dir.Join(l.stored))
+	case l.isFile:
+		return openHDF5(g.log, g.dir.Join(l.stored))
 	}
 	dir := survey.Start(g.dir.Join(l.name))
 	if source.IsLitter(l.name) {
@@ -175,7 +210,7 @@ func (g *zarrGroup) member(l link) (n node, err error) {
 	return openZarr(g.log, dir, info, !g.plain)
 }
 
-// onlyIfStorageFailed drops the errors that say nothing of a hidden folder but that it is private.
+// onlyIfStorageFailed drops the errors that say nothing of a file or folder but that it is private.
 func onlyIfStorageFailed(err error) error {
 	if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
 		return err

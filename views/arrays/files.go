@@ -1,0 +1,233 @@
+package arrays
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/format/hdf5"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/internal/source/zip"
+)
+
+// hdf5Extensions promise HDF5, so a file that has one but is something else is reported.
+var hdf5Extensions = strings.Fields(".h5 .hdf5 .hdf .he5 .h5ad .h5mu .loom .nc .nc4 .mat .nwb .nxs")
+
+// otherExtensions promise another format.
+var otherExtensions = strings.Fields(`.txt .md .rst .log .out .json .jsonl .yaml .yml .toml .xml .html .csv .tsv .py .sh .ipynb .pdf
+	.jpg .jpeg .png .gif .webp .tif .tiff .wav .flac .mp3 .mp4 .npy .npz .pt .pkl .parquet .safetensors .xyz .cif .pdb
+	.tar .gz .tgz .zst .xz .bz2`)
+
+func extensionOf(name string) string { return strings.ToLower(path.Ext(name)) }
+
+func hasHDF5Extension(name string) bool { return slices.Contains(hdf5Extensions, extensionOf(name)) }
+
+// A Finder tells files of arrays by their content, for one listing or one search.
+// Folders may have millions of other files, so it gives up on an extension if many
+// files have shown it on something else and none on arrays. The zero value is ready.
+type Finder struct {
+	misses map[string]int // by extension
+	hit    map[string]bool
+	// unseen counts the files that it has given up on, though their names promise no other format.
+	unseen int
+}
+
+// patience returns how many files with an extension may turn out to be something else.
+func patience(extension string, isRemote bool) int {
+	local, remote := 4096, 32
+	switch {
+	case extension == ".zip": // its whole directory is read
+		local = 64
+	case slices.Contains(otherExtensions, extension):
+		local, remote = 16, 0
+	}
+	if isRemote {
+		return remote
+	}
+	return local
+}
+
+// HDF5Files returns the HDF5 files directly in f. In a Zarr node it goes by their names alone.
+func (r *Finder) HDF5Files(f *survey.Folder) (files []source.Path, err error) {
+	names := fileNamesIn(f.Entries())
+	if f.IsZarr() {
+		names = slices.DeleteFunc(names, func(name string) bool { return !hasHDF5Extension(name) })
+	}
+	names, err = r.hdf5Among(f.Path, names)
+	for _, name := range names {
+		files = append(files, f.Join(name))
+	}
+	return files, err
+}
+
+func fileNamesIn(entries []source.Entry) (names []string) {
+	for _, e := range entries {
+		if !e.IsDir && e.Err == nil && !source.IsLitter(e.Name) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+func isZip(name string) bool { return zip.TrimExtension(name) != name }
+
+// hdf5Among returns those of the files in dir that are HDF5, or are named so.
+func (r *Finder) hdf5Among(dir source.Path, names []string) ([]string, error) {
+	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return hasHDF5Extension(name) || isZip(name) })
+	found, err := r.choose(dir, unknown, parallel.IO, hdf5.HasSignature)
+	found = append(found, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !hasHDF5Extension(name) })...)
+	slices.Sort(found)
+	return found, err
+}
+
+// zipsAmong returns the zip files of arrays among the entries of dir, but not those
+// that have been unpacked beside themselves.
+func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, error) {
+	isBeside := func(name string) bool {
+		_, found := slices.BinarySearchFunc(entries, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) })
+		return found
+	}
+	names := slices.DeleteFunc(fileNamesIn(entries), func(name string) bool { return !isZip(name) || isBeside(zip.TrimExtension(name)) })
+	const workers = 4 // each holds a directory
+	return r.choose(dir, names, workers, func(file source.Path) (bool, error) {
+		top, err := openZip(file)
+		if top == nil {
+			// What a damaged zip file holds is unknown, so it must not be passed over.
+			return err != nil && !source.IsTemporary(err), onlyIfTemporary(err)
+		}
+		if !top.IsZarr() && !slices.ContainsFunc(top.Entries(), func(e source.Entry) bool { return !source.IsLitter(e.Name) && !isBeside(e.Name) }) {
+			return false, nil
+		}
+		first, err := firstWith(top, func(f *survey.Folder) (bool, error) {
+			return f.IsZarr() || slices.ContainsFunc(fileNamesIn(f.Entries()), hasHDF5Extension), nil
+		})
+		if first == nil && err == nil {
+			var inner Finder
+			first, err = firstWith(top, inner.hasHDF5)
+		}
+		return first != nil, err
+	})
+}
+
+// openZip returns the folder in a zip file, once read. It is nil for a file of another format.
+func openZip(path source.Path) (top *survey.Folder, err error) {
+	file, err := path.Open()
+	if err != nil {
+		return nil, err
+	}
+	if is, err := zip.Is(file); !is || err != nil {
+		return top, err
+	}
+	archive, err := zip.Open(file, path.Cache())
+	if err != nil {
+		return nil, err
+	}
+	top = survey.Start(path.Nest(archive, zip.TrimExtension(path.Base())))
+	if err := top.Read(); err != nil {
+		return nil, err
+	}
+	return top, nil
+}
+
+// refuseZip returns why a zip file that [Finder.zipsAmong] has found is not served.
+func refuseZip(path source.Path) error {
+	if _, err := openZip(path); err != nil {
+		return err
+	}
+	return fmt.Errorf("%s: is a zip file of arrays inside another source (name it as a source of its own, or unpack it): %w", path, errors.ErrUnsupported)
+}
+
+func (r *Finder) hasHDF5(f *survey.Folder) (bool, error) {
+	if slices.ContainsFunc(fileNamesIn(f.Entries()), hasHDF5Extension) {
+		return true, nil
+	}
+	files, err := r.HDF5Files(f)
+	return len(files) > 0, err
+}
+
+// hasFiles reports whether [Finder.links] would return any for a folder.
+func (r *Finder) hasFiles(f *survey.Folder) (bool, error) {
+	if has, err := r.hasHDF5(f); has || err != nil {
+		return has, err
+	}
+	zips, err := r.zipsAmong(f.Path, f.Entries())
+	return len(zips) > 0, err
+}
+
+// links returns a link for each file of arrays among the entries of dir. Its name
+// lacks the extension, unless that is an unusual one and tells it from another.
+func (r *Finder) links(dir source.Path, entries []source.Entry) ([]link, error) {
+	names, err := r.hdf5Among(dir, fileNamesIn(entries))
+	if err != nil {
+		return nil, err
+	}
+	zips, err := r.zipsAmong(dir, entries)
+	if names = append(names, zips...); len(names) == 0 {
+		return nil, err
+	}
+	links, uses := make([]link, len(names)), make(map[string]int)
+	for i, name := range names {
+		links[i] = link{name: strings.TrimSuffix(name, path.Ext(name)), stored: name, isFile: true}
+		uses[links[i].name]++
+	}
+	for _, e := range entries {
+		if e.IsDir && uses[e.Name] > 0 {
+			uses[e.Name]++
+		}
+	}
+	for i, l := range links {
+		if uses[l.name] > 1 && !hasHDF5Extension(l.stored) {
+			links[i].name = l.stored
+		}
+	}
+	return links, err
+}
+
+// choose returns the files in dir that pass a test. One that may not be read, or
+// is no regular file, does not.
+func (r *Finder) choose(dir source.Path, names []string, workers int, test func(source.Path) (bool, error)) (chosen []string, err error) {
+	if r.misses == nil {
+		r.misses, r.hit = make(map[string]int), make(map[string]bool)
+	}
+	// Numbered extensions, as in run.001 and job.o4711, count as one.
+	kindOf := func(name string) string {
+		if extension := extensionOf(name); slices.Contains(otherExtensions, extension) {
+			return extension
+		}
+		return strings.TrimRight(extensionOf(name), ".0123456789")
+	}
+	for len(names) > 0 { // a second round is for the extensions that the first has found
+		var now, later []string
+		for _, name := range names {
+			if kind := kindOf(name); r.hit[kind] || r.misses[kind] < patience(kind, dir.Cache().Remote()) {
+				now = append(now, name)
+				r.misses[kind]++
+			} else {
+				later = append(later, name)
+			}
+		}
+		if len(now) == 0 {
+			r.unseen += len(slices.DeleteFunc(later, func(name string) bool { return slices.Contains(otherExtensions, kindOf(name)) }))
+			break
+		}
+		passed := make([]bool, len(now))
+		err := parallel.For(len(now), workers, func(i int) (err error) {
+			passed[i], err = test(dir.Join(now[i]))
+			return onlyIfStorageFailed(err)
+		})
+		if err != nil {
+			return nil, err
+		}
+		for i, name := range now {
+			if passed[i] {
+				chosen, r.hit[kindOf(name)] = append(chosen, name), true
+			}
+		}
+		names = later
+	}
+	return chosen, nil
+}
