@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"errors"
-	"io/fs"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -46,6 +45,7 @@ func TestArraysAreWhatTheirWritersReadBack(t *testing.T) {
 		t.Errorf("text in Latin-1 is %s", attributes)
 	}
 	shardfs(t, "cat", dir+"/object.mat", "arrays/object/when.npy").failed(t, 1, "handle of a MATLAB object", "datetime")
+	shardfs(t, "cat", dir+"/object.mat", "arrays/object/colour.npy").failed(t, 1, "handle of a MATLAB object", "Colour")
 }
 
 func TestBatchesHoldWhatWritersReadBack(t *testing.T) {
@@ -95,7 +95,7 @@ func TestZerosForAMembersMetadataAreNotRemembered(t *testing.T) {
 	if got, err := os.ReadFile(top + "/a.npy"); err != nil || !bytes.HasSuffix(got, values) {
 		t.Errorf("afterwards there are %d bytes and %v", len(got), err)
 	}
-	if _, err := fs.Stat(os.DirFS(top), "sub"); err != nil && !errors.Is(err, syscall.ESTALE) {
+	if _, err := os.Stat(top + "/sub"); !errors.Is(err, syscall.ESTALE) {
 		t.Errorf("the group gives %v", err)
 	}
 }

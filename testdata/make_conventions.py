@@ -88,6 +88,7 @@ def placeholders(folder: Path) -> Expected:
     with h5py.File(folder.parent / "object.mat", "w", userblock_size=512) as f:
         handle = f.create_dataset("when", data=np.array([[0xDD000000, 2, 1, 1, 1, 1]], "u4"))
         handle.attrs.update(MATLAB_class=np.bytes_("datetime"), MATLAB_object_decode=np.int32(3))
+        f.create_group("colour").attrs.update(MATLAB_class=np.bytes_("Colour"), MATLAB_object_decode=np.int32(3))
 
 
 def cells(folder: Path) -> Expected:

@@ -10,6 +10,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/source/zip"
 )
@@ -38,7 +39,7 @@ type Finder struct {
 
 // patience returns how many files with an extension may turn out to be something else.
 func patience(extension string, isRemote bool) int {
-	local, remote := 4096, 32
+	local, remote := 4096, 8
 	switch {
 	case extension == ".zip": // its whole directory is read
 		local = 64
@@ -49,6 +50,13 @@ func patience(extension string, isRemote bool) int {
 		return remote
 	}
 	return local
+}
+
+// warnOfUnseen says if the finder has given up on files at or below dir.
+func (r *Finder) warnOfUnseen(log *omission.Log, dir source.Path) {
+	if r.unseen > 0 {
+		log.Warn("did not look into some files, since others with their extension hold no arrays; name any that does as a source", "folder", dir, "files", r.unseen)
+	}
 }
 
 // HDF5Files returns the HDF5 files directly in f. In a Zarr node it goes by their names alone.

@@ -194,7 +194,7 @@ func (g *hdf5Group) member(l link) (node, error) {
 	case err != nil || object.Kind == hdf5.NamedType:
 		return nil, err
 	case object.Kind == hdf5.Group:
-		return &hdf5Group{hdf5Node{file: g.file, object: object}}, nil
+		return (&hdf5Group{hdf5Node{file: g.file, object: object}}).asMeant()
 	}
 	data, err := object.Dataset()
 	if errors.Is(err, hdf5.ErrNoArray) {

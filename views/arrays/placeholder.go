@@ -22,8 +22,6 @@ const (
 var datasetMarks = append([]string{matlabClass, matlabEmpty, matlabObject, pandasType, pandasShape}, netCDFMarks...)
 
 // asMeant returns what a dataset stands for, which is nil if that is no data.
-//
-//nolint:nilnil // as in [group.member]
 func (d *hdf5Dataset) asMeant() (node, error) {
 	marks, err := d.pick(datasetMarks...)
 	switch {
@@ -32,8 +30,7 @@ func (d *hdf5Dataset) asMeant() (node, error) {
 	case isSet(marks[matlabEmpty]):
 		return d.emptyOfMATLAB(marks[matlabClass])
 	case isSet(marks[matlabObject]):
-		return nil, d.object.Errorf("is only a handle of a MATLAB object of class %.80q (convert that to numbers, text or a struct, and save it again): %w",
-			fmt.Sprint(marks[matlabClass]), errors.ErrUnsupported)
+		return nil, d.refuseHandle(marks)
 	}
 	if shape := pickledShape(marks[pandasShape]); slices.Contains(shape, 0) && marks[pandasType] != nil {
 		return d.emptyOfPandas(shape, fmt.Sprint(marks[pandasType]))
@@ -47,13 +44,32 @@ func (d *hdf5Dataset) asMeant() (node, error) {
 	return d, nil
 }
 
+// asMeant refuses a group that MATLAB stores for a member of an enumeration. Its
+// arrays are only indexes into a table of objects.
+func (g *hdf5Group) asMeant() (node, error) {
+	const opaque = "3" // the other kinds are stored as structs of their own data
+	marks, err := g.pick(matlabClass, matlabObject)
+	if fmt.Sprint(marks[matlabObject]) == opaque {
+		return nil, g.refuseHandle(marks)
+	}
+	if source.IsTemporary(err) { // any other spoils only the attribute file
+		return nil, err
+	}
+	return g, nil
+}
+
+func (n *hdf5Node) refuseHandle(marks map[string]any) error {
+	return n.object.Errorf("is only a handle of a MATLAB object of class %.80q (convert that to numbers, text or a struct, and save it again): %w",
+		fmt.Sprint(marks[matlabClass]), errors.ErrUnsupported)
+}
+
 // isSet reports whether an attribute is there and is not 0, alone or in a list.
 func isSet(mark any) bool {
 	return mark != nil && !slices.Contains([]string{"0", "[0]", "false"}, fmt.Sprint(mark))
 }
 
 // matlabTypes has the types in which MATLAB stores the classes that NumPy knows by
-// another name or not at all. The empty value in a cell is the double [].
+// another name or not at all.
 var matlabTypes = map[string]string{"single": "float32", "logical": "uint8", "char": "uint16"}
 
 // emptyOfMATLAB reads the lengths that MATLAB stores in place of an empty array.
@@ -132,6 +148,8 @@ type emptyArray struct {
 	dataset
 	about description
 }
+
+var _ dataset = emptyArray{}
 
 func (e emptyArray) describe() description    { return e.about }
 func (emptyArray) packedSize() (int64, error) { return 0, nil }

@@ -88,6 +88,9 @@ func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) 
 		return finder.hasFiles(f)
 	})
 	if first == nil && (err != nil || !top.WasSkimmed()) {
+		if lost == nil {
+			finder.warnOfUnseen(n.log, n.dir)
+		}
 		return nil, cmp.Or(err, lost)
 	}
 	if lost != nil {
@@ -178,9 +181,7 @@ func (g *zarrGroup) links() ([]link, error) {
 	if err != nil {
 		return nil, err
 	}
-	if finder.unseen > 0 {
-		g.log.Warn("did not look into some files, since many with their extension hold no arrays; name any that does as a source", "folder", g.dir, "files", finder.unseen)
-	}
+	finder.warnOfUnseen(g.log, g.dir)
 	for _, entry := range entries {
 		if (entry.IsDir || entry.Err != nil) && (!source.IsLitter(entry.Name) || !g.plain && source.MayBeZarrMember(entry.Name)) {
 			links = append(links, link{name: entry.Name, stored: entry.Name})
