@@ -76,13 +76,13 @@ func TestBatchesOfAnnData07HoldValues(t *testing.T) {
 func TestZerosForAMembersMetadataAreNotRemembered(t *testing.T) {
 	t.Parallel()
 	array, values := gzippedArray(t)
-	files := remotetest.Files{".zgroup": []byte(`{"zarr_format": 2}`), "sub/.zgroup": []byte(`{"zarr_format": 2}`)}
+	files := remotetest.Files{".zgroup": []byte(`{"zarr_format": 2}`), "sub/zarr.json": []byte(`{"zarr_format": 3, "node_type": "group"}`)}
 	for name, content := range array {
 		files["a/"+name] = content
 	}
 	server := remotetest.NewS3(t, files)
 	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "a/.zarray") || strings.HasSuffix(r.URL.Path, "sub/.zgroup") {
+		if strings.HasSuffix(r.URL.Path, "a/.zarray") || strings.HasSuffix(r.URL.Path, "sub/zarr.json") {
 			remotetest.Zeros(w, r, next)
 		} else {
 			next.ServeHTTP(w, r)
@@ -119,12 +119,13 @@ func TestALargeZipEntryRecoversFromZeros(t *testing.T) {
 		_, err = os.ReadFile(served)
 		wantEIO(t, "an entry of zeros", err)
 		server.Intercept(nil)
-		var got []byte
-		for deadline := time.Now().Add(20 * time.Second); err != nil && time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+		got, err := os.ReadFile(served)
+		// Answers of zeros to the readahead may still be on their way.
+		for deadline := time.Now().Add(20 * time.Second); err != nil && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 			got, err = os.ReadFile(served)
 		}
 		if err != nil || !bytes.HasSuffix(got, values) {
-			t.Errorf("with method %d there are afterwards %d bytes and %v; the same: %v", method, len(got), err, bytes.HasSuffix(got, values))
+			t.Errorf("with method %d there are afterwards %d bytes and %v", method, len(got), err)
 		}
 	}
 }

@@ -128,13 +128,7 @@ func (o object) page(number int64) (*cache.Entry, error) {
 	}
 	// A damaged directory may give two entries one header, so that is no key.
 	key := cache.Key{Owner: o.archive.owner, Part: int64(o.archive.search(o.name))}
-	return o.archive.cache.Bytes(key, int(o.size), func(dst []byte) error {
-		err := o.readWhole(dst)
-		if errors.Is(err, source.ErrUnreadable) {
-			o.Forget(0, o.packedSize)
-		}
-		return err
-	})
+	return o.archive.cache.Bytes(key, int(o.size), o.readWhole)
 }
 
 // headerSize is that of an entry's header without its name and its extra fields.

@@ -7,6 +7,24 @@ import "archive/zip"
 func (o object) Forget(offset, length int64) {
 	if o.method != zip.Store {
 		offset, length = 0, o.packedSize
+		o.forgetInflated()
 	}
+	o.forgetPacked(offset, length)
+}
+
+func (o object) forgetPacked(offset, length int64) {
 	o.archive.file.Forget(o.header+offset, length+int64(headerSize+len(o.name)+usualExtras))
+}
+
+// forgetInflated drops the pages that were made of a server's answers, unless they
+// have passed the CRC.
+func (o object) forgetInflated() {
+	if o.large == nil || !o.archive.cache.Remote() {
+		return
+	}
+	o.large.mu.Lock()
+	defer o.large.mu.Unlock()
+	if !o.large.sum.isComplete() {
+		o.startOver()
+	}
 }

@@ -70,6 +70,8 @@ func (o object) ifSound(read func() error) error {
 		return l.damage
 	}
 	err := o.prepare()
+	// One bad answer of a server may cause a first failure, and its header is cheap to ask for again.
+	mayPass := o.archive.cache.Remote() && (l.damage == nil || err != nil)
 	isDue := o.archive.checksFirst.Load() || l.damage != nil || o.method != zip.Store && o.size <= maxCheckedSize
 	if err == nil && isDue && !l.sum.isComplete() {
 		err = o.checkWhole()
@@ -79,15 +81,24 @@ func (o object) ifSound(read func() error) error {
 		err = read()
 	}
 	if errors.Is(err, source.ErrUnreadable) {
-		l.damage, l.retryAt = err, time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
-		o.Forget(0, o.packedSize) // or the next check would get the same bytes from a cache
-		checkpoints.forget(l.owner)
-		l.owner, l.data, l.sum = 0, 0, checksum{size: o.size}
+		l.damage, l.retryAt = err, time.Time{}
+		if !mayPass {
+			l.retryAt = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+		}
+		o.startOver()
+		o.forgetPacked(0, o.packedSize) // now, or a reader who waits for the lock would repeat the failure
 	}
 	return err
 }
 
 // The methods below need the lock of the large entry.
+
+// startOver drops all that has been read of the entry.
+func (o object) startOver() {
+	l := o.large
+	checkpoints.forget(l.owner)
+	l.owner, l.data, l.sum = 0, 0, checksum{size: o.size}
+}
 
 // prepare sets up what the first read needs.
 func (o object) prepare() (err error) {
