@@ -265,3 +265,108 @@ func TestALinkThatLoopsInAShardDoesNotStopAnExport(t *testing.T) {
 	export(t, to, store, "--only", "coords.npy")
 	snapshotOf(t, to).mustEqual(t, snapshotOf(t, want))
 }
+
+func TestPartsThatSawDifferentChunksAreNoWhole(t *testing.T) {
+	t.Parallel()
+	store, repaired, exported, packed := storeOfEight(t), t.TempDir(), t.TempDir(), t.TempDir()
+	part := func(part string) {
+		export(t, exported, store, "--checksums", "--only", "fock_a.npy", "--part", part)
+		shardfs(t, "pack", smallShards, "--to", packed, "--part", part, store).succeeded(t)
+	}
+	part("0/2")
+	calcs := storetest.Calcs("c", 8, 150)
+	for i := range calcs {
+		calcs[i].Seed += 50
+	}
+	storetest.Shard{Calcs: calcs}.Write(t, repaired)
+	noError(t, os.Rename(repaired+"/fock_a/c/0", store+"/p2/d/s.zarr/fock_a/c/0"))
+	finish(t, command(t, "touch", "-d", "next hour", store+"/p2/d/s.zarr/fock_a/c/0")).succeeded(t)
+	notes := packed + "/p2/d/shard_0000_00.zarr/NOTES"
+	noError(t, os.WriteFile(notes, nil, 0o644))
+	shardfs(t, "pack", smallShards, "--to", packed, store, "--part", "1/2").failed(t, 1, notes+" is in the way")
+	noError(t, os.Remove(notes))
+
+	part("1/2")
+	verifyNames(t, "different plans", exported)
+	snapshotOf(t, packed).mustEqual(t, snapshotOf(t, pack(t, smallShards, store)))
+}
+
+func TestAPartIsNotDoneOnceAnotherExportHasChangedItsFiles(t *testing.T) {
+	t.Parallel()
+	to := t.TempDir()
+	part := func(part string) {
+		export(t, to, "--checksums", "--batch-size", "10", "--part", part, sample("training.zarr"), sample("acts"))
+	}
+	part("0/2")
+	part("1/2")
+	export(t, to, "--batch-size", "20", sample("training.zarr"))
+	mustVerify(t, to)
+	part("1/2")
+	verifyNames(t, "part 0/2", to)
+	part("0/2")
+	mustVerify(t, to)
+}
+
+func TestAJobArrayMayBeFinishedWithOtherParts(t *testing.T) {
+	t.Parallel()
+	for _, parts := range [][]string{{"0/2", "0/1"}, {"0/3", "0/2", "1/2"}} {
+		to := t.TempDir()
+		for _, part := range parts {
+			export(t, to, sample("store"), "--checksums", "--only", "coords.npy", "--part", part)
+		}
+		mustVerify(t, to)
+	}
+}
+
+func TestAnotherExportDoesNotHideAMissingPart(t *testing.T) {
+	t.Parallel()
+	half := []string{sample("store"), "--dataset", "closed_shell", "--checksums", "--part", "0/2"}
+	unpacked, earlier, archive := t.TempDir(), t.TempDir(), t.TempDir()+"/half.tar"
+	export(t, archive, append(half, "--format", "tar")...)
+	finish(t, command(t, "tar", "-xf", archive, "-C", unpacked)).succeeded(t)
+	export(t, earlier, half...)
+	noError(t, os.RemoveAll(filepath.Join(earlier, record.Folder))) // as an earlier release leaves it
+	for _, to := range []string{unpacked, earlier} {
+		export(t, to, sample("store"), "--dataset", "radicals")
+		verifyNames(t, "part 1/2", to)
+		link := t.TempDir() + "/link"
+		noError(t, os.Symlink(to+"/p2/closed_shell", link))
+		shardfs(t, "pack", "--dry-run", link).failed(t, 1, "part 1/2")
+		export(t, to, sample("store"), "--dataset", "closed_shell")
+		mustVerify(t, to)
+	}
+}
+
+func TestAnExportWithoutARecordKeepsNoOutdatedFile(t *testing.T) {
+	t.Parallel()
+	store, to := t.TempDir(), t.TempDir()
+	calc := storetest.Calc{ID: "c", NBas: 4, Atoms: []int16{1}}
+	recompute(t, store, calc, "2020-01-01")
+	export(t, to, store, "--only", "fock_a.npy")
+	noError(t, os.RemoveAll(filepath.Join(to, record.Folder)))
+	finish(t, command(t, "sh", "-c", `cd "$0" && echo mine > p2/notes && sha256sum p2/d/c/fock_a.npy > SHA256SUMS`, to)).succeeded(t)
+	own := string(contentOf(t, to+"/SHA256SUMS"))
+	calc.Seed = 7
+	recompute(t, store, calc, "2020-01-02")
+	shardfs(t, "export", "--to", to, store, "--only", "coords.npy").failed(t, 1, "fock_a.npy is in the way")
+	if string(contentOf(t, to+"/SHA256SUMS")) != own {
+		t.Error("the user's list has changed")
+	}
+}
+
+func TestAListDoesNotVouchForADamagedFile(t *testing.T) {
+	t.Parallel()
+	to := t.TempDir()
+	export(t, to, sample("store"), "--dataset", "radicals")
+	noError(t, os.Truncate(to+"/p2/radicals/OH_0_2/fock_a.npy", 100))
+	shardfs(t, "export", "--to", to, sample("store"), "--dataset", "closed_shell", "--checksums").failed(t, 1, "OH_0_2/fock_a.npy is in the way")
+}
+
+func TestTheTiersOfAPackFollowOneListOfIDs(t *testing.T) {
+	t.Parallel()
+	ids, to := t.TempDir()+"/ids", t.TempDir()
+	noError(t, os.WriteFile(ids, []byte("OH_0_2\n"), 0o644))
+	shardfs(t, "pack", "--to", to, "--ids", ids, sample("store")).succeeded(t)
+	noError(t, os.WriteFile(ids, []byte("H2O_0_1\n"), 0o644))
+	shardfs(t, "pack", "--to", to, "--ids", ids, "--tier", "p1", sample("store")).failed(t, 1, "a list of ids")
+}

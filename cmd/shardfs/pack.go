@@ -57,6 +57,9 @@ func packSources(c *cli.Context) error {
 	for _, s := range spec.sources {
 		opts.Provenance.Sources = append(opts.Provenance.Sources, s.Path)
 	}
+	if q := spec.options.Query; q.IDs != nil || q.ExcludeIDs != nil {
+		opts.Provenance.IDLists = q.DigestOfLists()
+	}
 	opts.Remote, spec.options.CheckWhole = spec.isRemote(), !opts.DryRun
 	in, err := openPackInput(c.Context, spec)
 	if err != nil {

@@ -70,6 +70,15 @@ func (s *Shard) PackedSize() (int64, error) {
 	return snapshot.Size, nil
 }
 
+// Files returns the inputs of all files in the shard.
+func (s *Shard) Files() (source.Inputs, error) {
+	snapshot, err := source.TakeSnapshot(s.dir, source.MaxSnapshotFiles)
+	if err != nil {
+		return source.Inputs{}, err
+	}
+	return snapshot.Inputs, nil
+}
+
 // FirstVisit reports true once, for callers that warm a cold shard.
 func (s *Shard) FirstVisit() bool { return !s.visited.Swap(true) }
 

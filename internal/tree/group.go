@@ -19,6 +19,8 @@ type Group struct {
 	From, To int
 	// Inputs returns what decides which records those are.
 	Inputs func() source.Inputs
+	// Files returns all source files behind them, which takes a stat of each.
+	Files func() (source.Inputs, error)
 	// Sizes estimates the bytes below each position.
 	Sizes func() ([]int64, error)
 	// Measure returns what a walk would find below some of the positions, up to

@@ -152,6 +152,7 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 		groups = append(groups, tree.Group{
 			From: start, To: start + run.Len(),
 			Inputs: run.Inputs,
+			Files:  run.Shard.Files,
 			Sizes:  func() ([]int64, error) { return roughSizes(run) },
 			Measure: func(from, to int) ([]tree.Measured, error) {
 				return calcs.view.files(run.Shard.Layout).measure(run.Part(from-start, to-start), "", func(*entry) bool { return true })

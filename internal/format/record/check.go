@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -63,12 +64,17 @@ func Missing(root source.Path, each func(visit func(path string)) error) error {
 		group.Go(func() error {
 			_, err := root.Join(path).Stat()
 			if errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("%s %w: it lacks %s, which was exported. Run the export or its copy again", root, omission.ErrIncomplete, path)
+				return Lacks(root.String(), path)
 			}
 			return err
 		})
 	})
 	return cmp.Or(err, group.Wait())
+}
+
+// Lacks returns the error for a file that is gone from a folder of an export.
+func Lacks(folder, path string) error {
+	return fmt.Errorf("%s %w: it lacks %s, which was exported. Run the export or its copy again. If that is on purpose, %s", folder, omission.ErrIncomplete, path, startAnew)
 }
 
 // CheckAround is [Check] for a folder that is an export, or that lies in one of
@@ -81,6 +87,9 @@ func CheckAround(dir source.Path, tops ...string) error {
 		return slices.ContainsFunc(tops, func(top string) bool { return isBelow(top)(path) })
 	})
 	location := dir.String()
+	if resolved, err := filepath.EvalSymlinks(location); err == nil && !dir.IsNested() {
+		location = resolved
+	}
 	for at := location; !hasRecord && err == nil && path.IsAbs(at) && at != "/"; at = path.Dir(at) {
 		if !slices.Contains(tops, path.Base(at)) {
 			continue

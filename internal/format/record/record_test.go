@@ -89,9 +89,9 @@ func run(started int64, paths ...string) []Line {
 		case path == ".":
 			lines = append(lines, Line{Kind: Done})
 		case isRemoved:
-			lines = append(lines, Line{Kind: Removed, Path: removed})
+			lines = append(lines, Line{Kind: Removed, Path: "p2/" + removed})
 		default:
-			lines = append(lines, Line{Kind: Wrote, Path: path})
+			lines = append(lines, Line{Kind: Wrote, Path: "p2/" + path})
 		}
 	}
 	return lines
@@ -122,7 +122,7 @@ func TestASurveySaysWhatIsWhole(t *testing.T) {
 		})
 		var files []string
 		if err == nil {
-			err = survey.EachFile(func(path string) { files = append(files, path) })
+			err = survey.EachFile(func(path string) { files = append(files, strings.TrimPrefix(path, "p2/")) })
 		}
 		if err != nil {
 			t.Fatal(err)

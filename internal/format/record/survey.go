@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"strings"
 )
 
 // A Survey says how far each export into one folder has come.
@@ -22,10 +23,13 @@ type log struct {
 	done     bool  // that run has finished
 	finished bool  // so have all parts of its plan
 	needed   bool  // no later export has taken the place of all its files
+	// overtaken is when another export first began that has changed its files, or 0.
+	overtaken int64
 }
 
 type mention struct {
 	log     int32
+	crc     uint32
 	removed bool
 }
 
@@ -36,7 +40,7 @@ func Key(path string) uint64 { return maphash.String(pathSeed, path) }
 
 // NewSurvey reads the logs that have these names.
 func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, error) {
-	s, doneParts := &Survey{open: open, latest: make(map[uint64]mention)}, make(map[Name]int)
+	s := &Survey{open: open}
 	for _, name := range names {
 		l := &log{Name: name}
 		err := s.read(l, func(line Line) {
@@ -49,22 +53,65 @@ func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, e
 			return nil, err
 		}
 		s.logs = append(s.logs, l)
+	}
+	slices.SortStableFunc(s.logs, func(a, b *log) int { return cmp.Compare(a.started, b.started) })
+	err := s.findLatest()
+	if err == nil && s.reopenOvertaken() {
+		err = s.findLatest()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, s.findNeeded()
+}
+
+func (s *Survey) findLatest() error {
+	doneParts := make(map[Name]int)
+	for _, l := range s.logs {
 		if l.done {
 			doneParts[l.export()]++
 		}
 	}
-	slices.SortStableFunc(s.logs, func(a, b *log) int { return cmp.Compare(a.started, b.started) })
+	s.latest = make(map[uint64]mention)
 	for i, l := range s.logs {
 		l.finished = doneParts[l.export()] == l.Parts
 		if !l.finished {
 			continue
 		}
-		if err := s.eachPath(l, func(line Line) { s.latest[Key(line.Path)] = mention{int32(i), line.Kind == Removed} }); err != nil {
-			return nil, err
+		err := s.eachPath(l, func(line Line) {
+			key, now := Key(line.Path), mention{int32(i), line.CRC, line.Kind == Removed}
+			if before, found := s.latest[key]; found && !isList(line.Path) && (before.crc != now.crc || before.removed != now.removed) {
+				if other := s.logs[before.log]; other.export() != l.export() {
+					other.overtaken = cmp.Or(other.overtaken, l.started)
+				}
+			}
+			s.latest[key] = now
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return s, s.findNeeded()
+	return nil
 }
+
+// reopenOvertaken takes back that a part is done if another export has changed its
+// files, and another of its parts has run since. It reports whether there was any.
+func (s *Survey) reopenOvertaken() (found bool) {
+	lastStart := make(map[Name]int64)
+	for _, l := range s.logs {
+		lastStart[l.export()] = l.started
+	}
+	for _, l := range s.logs {
+		if l.overtaken != 0 && l.overtaken < lastStart[l.export()] {
+			l.done, found = false, true
+		}
+	}
+	return found
+}
+
+// isList tells a list of checksums, which any export may change and which users may
+// remove, from the files of the tree. Those all lie in folders.
+func isList(path string) bool { return !strings.Contains(path, "/") }
 
 // export returns what the parts of one export have in common.
 func (n Name) export() Name { return Name{Plan: n.Plan, Parts: n.Parts} }
@@ -127,6 +174,10 @@ func (s *Survey) Superseded() (names []Name) {
 	return names
 }
 
+// startAnew is how users make a folder's files count as they are. An export that
+// finds the right content keeps the file, and writes a new record.
+const startAnew = "remove " + Folder + ", any SHA256SUMS and what you do not want, and export the rest again"
+
 // Unfinished returns why some files are of an export that has not finished, or nil.
 func (s *Survey) Unfinished() error {
 	open := slices.DeleteFunc(slices.Clone(s.logs), func(l *log) bool { return l.finished || !l.needed })
@@ -134,7 +185,7 @@ func (s *Survey) Unfinished() error {
 		return nil
 	}
 	first := open[0]
-	advice := fmt.Sprintf("To give it up, remove its files and %s/%016x.*", Folder, first.Plan)
+	const advice = "To give it up, " + startAnew
 	if i := slices.IndexFunc(open, func(l *log) bool { return l.Parts == first.Parts && l.Plan != first.Plan }); i >= 0 && first.Parts > 1 {
 		return fmt.Errorf("parts %d/%d and %d/%[2]d are of different plans, since the sources or the flags changed between them. Run all parts again. %[4]s", first.Part, first.Parts, open[i].Part, advice)
 	}
@@ -159,7 +210,7 @@ func (s *Survey) EachFile(visit func(path string)) error {
 			continue
 		}
 		err := s.eachPath(l, func(line Line) {
-			if s.latest[Key(line.Path)] == (mention{log: int32(i)}) {
+			if last := s.latest[Key(line.Path)]; last.log == int32(i) && !last.removed && !isList(line.Path) {
 				visit(line.Path)
 			}
 		})

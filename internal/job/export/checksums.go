@@ -49,63 +49,123 @@ func writeList(to io.Writer, sums map[string]*sumlist.Sum) error {
 	return w.Flush()
 }
 
-// prepareLists finds out whether the export has to keep up lists of checksums. In
-// a folder without a record, it returns the lines that make those of an earlier
-// release export's own.
+// prepareLists finds out whether the export has to keep up lists of checksums. It
+// returns the lines that keep those of an earlier release, or of another number of
+// parts, known as export's own.
 func (e *exporter) prepareLists() (adopted []record.Line, err error) {
 	parts, err := sumlist.Find(e.To)
 	if err != nil || parts == nil {
 		return nil, err
 	}
-	isOurs := e.isOurList
-	if !e.hasRecord() {
-		for _, part := range parts {
-			line, ok, err := e.adoptList(part)
-			if err != nil {
-				return nil, err
-			}
-			if ok {
-				adopted = append(adopted, line)
-			}
-		}
-		isOurs = func(part plan.Part) (bool, error) {
-			return slices.ContainsFunc(adopted, func(l record.Line) bool { return l.Path == sumlist.Name(part) }), nil
-		}
+	hasRecord := e.hasRecord()
+	known, err := e.factsOfLists()
+	if err != nil {
+		return nil, err
 	}
-	for i := 0; i < len(parts) && e.sums == nil; i++ {
-		if ours, err := isOurs(parts[i]); err != nil {
+	var ours []plan.Part
+	for _, part := range parts {
+		if hasRecord && e.sums != nil && part != e.part && part.Count == e.part.Count {
+			continue // it is in the log of its own part
+		}
+		line, isOurs, err := e.identifyList(part, hasRecord, known)
+		switch {
+		case err != nil:
 			return nil, err
-		} else if ours {
-			e.sums = newChecksums()
+		case isOurs:
+			ours, adopted, e.sums = append(ours, part), append(adopted, line), cmp.Or(e.sums, newChecksums())
+		case e.Checksums && part == e.part:
+			return nil, e.inTheWay(sumlist.Name(part))
 		}
 	}
-	if e.Checksums && slices.Contains(parts, e.part) {
-		if ours, err := isOurs(e.part); !ours || err != nil {
-			return nil, cmp.Or(err, e.inTheWay(sumlist.Name(e.part)))
-		}
+	if !hasRecord && sumlist.MissingParts(e.To, ours) != nil {
+		err = e.logEarlierParts(ours)
 	}
-	return adopted, nil
+	return adopted, err
 }
 
-// adoptList takes a list for export's own if it is exactly as export writes them,
-// and lists files that are there.
-func (e *exporter) adoptList(part plan.Part) (line record.Line, ok bool, err error) {
-	name, sums := sumlist.Name(part), make(map[string]*sumlist.Sum)
-	for entry, err := range sumlist.Read(e.pathOf(name)) {
+func (e *exporter) identifyList(part plan.Part, hasRecord bool, known facts) (line record.Line, isOurs bool, err error) {
+	name := sumlist.Name(part)
+	onDisk, err := os.Lstat(e.pathOf(name))
+	if err != nil || !onDisk.Mode().IsRegular() || e.isSpared(onDisk) {
+		return line, false, err
+	}
+	line = record.Line{Kind: record.Wrote, Path: name, File: record.File{Size: onDisk.Size()}}
+	if line.CRC, err = crcOf(e.pathOf(name)); err != nil {
+		return line, false, err
+	}
+	if hasRecord {
+		return line, slices.ContainsFunc(known.about(name), func(f fact) bool { return f.Size == line.Size && f.CRC == line.CRC }), nil
+	}
+	isOurs, err = e.isEarlierList(part, onDisk, line.CRC)
+	return line, isOurs, err
+}
+
+// logEarlierParts gives a record to the parts that an earlier release has finished,
+// so that the others are still missed.
+func (e *exporter) logEarlierParts(parts []plan.Part) error {
+	for _, part := range parts {
+		var lines []record.Line
+		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
+			if err != nil {
+				return err
+			}
+			lines = append(lines, record.Line{Kind: record.Wrote, Path: entry.Path, File: record.File{Size: unknownSize}})
+		}
+		log, err := startLog(e.pathOf(record.Folder), record.Name{Part: part.Index, Parts: part.Count}, lines)
+		if err == nil {
+			err = log.end(true)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isEarlierList takes a list for that of an earlier release if it is exactly as export
+// writes them. Unless it is a part's, it must also have all files that were there then.
+func (e *exporter) isEarlierList(part plan.Part, onDisk fs.FileInfo, found uint32) (bool, error) {
+	sums, listed := make(map[string]*sumlist.Sum), make(map[string]bool)
+	for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
 		top, _, _ := strings.Cut(entry.Path, "/")
 		if err != nil || !slices.Contains(plan.TopFolders, top) {
-			return line, false, nil // it is left alone
+			return false, nil // it is left alone
 		}
 		if _, err := os.Stat(e.pathOf(top)); len(sums) == 0 && err != nil {
-			return line, false, ignoreAbsence(err)
+			return false, ignoreAbsence(err)
 		}
-		sums[entry.Path] = &entry.Sum
+		sums[entry.Path], listed[entry.Path] = &entry.Sum, true
 	}
-	crc, size := crc32.New(castagnoli), new(atomic.Int64)
-	_ = writeList(countingWriter{crc, size}, sums) // a hash does not fail
-	found, err := crcOf(e.pathOf(name))
-	line = record.Line{Kind: record.Wrote, Path: name, File: record.File{Size: size.Load(), CRC: found}}
-	return line, found == crc.Sum32() && (len(sums) > 0 || part.Count > 1), err
+	crc := crc32.New(castagnoli)
+	_ = writeList(crc, sums) // a hash does not fail
+	if found != crc.Sum32() || part.Count > 1 {
+		return found == crc.Sum32(), nil
+	}
+	parts, err := sumlist.Find(e.To)
+	if err != nil {
+		return false, err
+	}
+	unlisted, err := e.unlisted(parts, listed)
+	return len(sums) > 0 && !slices.ContainsFunc(unlisted, func(at string) bool {
+		file, err := os.Lstat(e.pathOf(at))
+		return err == nil && changeTime(file) <= changeTime(onDisk)
+	}), err
+}
+
+// unlisted returns the exported files that are neither among listed nor on the parts' lists.
+func (e *exporter) unlisted(parts []plan.Part, listed map[string]bool) ([]string, error) {
+	for _, part := range parts {
+		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
+			listed[entry.Path] = listed[entry.Path] || err == nil
+		}
+	}
+	return sumlist.Unlisted(e.To, listed)
+}
+
+func (e *exporter) factsOfLists() (facts, error) {
+	return readFacts(e.pathOf(record.Folder), func(record.Name) bool { return true }, func(path string) bool {
+		return !strings.Contains(path, "/")
+	})
 }
 
 // isOurList reads the record anew, since other parts may be changing the list.
@@ -115,11 +175,11 @@ func (e *exporter) isOurList(part plan.Part) (bool, error) {
 	if err != nil || e.isSpared(onDisk) {
 		return errors.Is(err, fs.ErrNotExist), ignoreAbsence(err)
 	}
-	known, err := readFacts(e.pathOf(record.Folder), func(record.Name) bool { return true }, func(path string) bool { return path == name })
+	known, err := e.factsOfLists()
 	if err != nil {
 		return false, err
 	}
-	return hasContentOf(e.pathOf(name), onDisk, known)
+	return hasContentOf(e.pathOf(name), onDisk, known.about(name))
 }
 
 // saveChecksums adds this export's files to the list of its part, and corrects
@@ -154,24 +214,29 @@ func (e *exporter) saveChecksums() error {
 
 var errUsersList = errors.New("the list is the user's")
 
-// addUnlisted takes in the files of earlier exports that had no checksums.
+// addUnlisted takes in the files of earlier exports that had no checksums. It does
+// not vouch for one that has changed since it was exported.
 func (e *exporter) addUnlisted(parts []plan.Part) error {
 	listed := make(map[string]bool, len(e.sums.byPath))
 	for at := range e.sums.byPath {
 		listed[at] = true
 	}
-	for _, part := range parts {
-		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
-			listed[entry.Path] = listed[entry.Path] || err == nil
-		}
-	}
-	unlisted, err := sumlist.Unlisted(e.To, listed)
+	unlisted, err := e.unlisted(parts, listed)
 	if err != nil {
 		return err
 	}
 	return parallel.For(len(unlisted), parallel.Cores, func(i int) error {
-		sum, _, err := sumlist.OfFile(e.pathOf(unlisted[i]))
-		e.sums.note(unlisted[i], &sum)
+		at := unlisted[i]
+		known, knownErr := e.known.about(at)
+		onDisk, err := os.Lstat(e.pathOf(at))
+		if err := cmp.Or(knownErr, err); err != nil {
+			return err
+		}
+		if isSound, err := hasContentOf(e.pathOf(at), onDisk, known); err != nil || len(known) > 0 && !isSound {
+			return e.goOnAfter(at, cmp.Or(err, e.inTheWay(at)))
+		}
+		sum, _, err := sumlist.OfFile(e.pathOf(at))
+		e.sums.note(at, &sum)
 		return err
 	})
 }

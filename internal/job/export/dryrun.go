@@ -17,7 +17,7 @@ import (
 // countCalculations counts what a dry run would find in the calculations, from
 // their sizes alone. It returns the plan of the rest, which has to be walked.
 func (e *exporter) countCalculations(p *plan.Plan, bar *progress.Bar) (*plan.Plan, error) {
-	if e.Format == Tar && e.sums != nil { // the archive holds the list, which takes each path
+	if e.Format == Tar && (e.sums != nil || e.part.Count > 1) { // the archive holds a list or a record of each path
 		return p, nil
 	}
 	count := map[Format]func(*Totals, string, []tree.Measured, int){Files: e.countFolder, NPZ: e.countNPZ, Tar: countTar}[e.Format]

@@ -14,6 +14,9 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 )
 
+// unknownSize marks a file that is logged only because an earlier release has listed it.
+const unknownSize = -1
+
 // A fact is what a log says of one file.
 type fact struct {
 	key uint64 // of its path
@@ -105,6 +108,7 @@ func appendFacts(all facts, path string, only func(path string) bool) (facts, er
 			return all, fmt.Errorf("%s: %w", path, err)
 		case line.Kind == record.Start:
 			run, synced = len(all), len(all)
+		case line.Kind == record.Wrote && line.Size == unknownSize:
 		case line.Kind == record.Wrote && (only == nil || only(line.Path)):
 			all = append(all, fact{key: record.Key(line.Path), File: line.File})
 		case line.Kind == record.Synced && only == nil:

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"time"
 )
@@ -24,7 +25,9 @@ func (e *exporter) isOurs(at string, onDisk fs.FileInfo, unlogged time.Time) (bo
 	}
 	for _, f := range known {
 		// What a power failure has left of a file still has its time, unlike an edit.
-		if f.describes(onDisk) || f.untouchedUntil == 0 && f.isOf(onDisk) {
+		const pageSize = 4096
+		isLeftOf := onDisk.Size() == f.Size || onDisk.Size() < f.Size && onDisk.Size()%pageSize == 0
+		if f.describes(onDisk) || f.untouchedUntil == 0 && f.isOf(onDisk) && isLeftOf {
 			return true, nil
 		}
 	}
@@ -39,8 +42,8 @@ func (e *exporter) isSpared(onDisk fs.FileInfo) bool {
 // record, or zero. Those gave each file the time of its sources, which any edit
 // moves. Other sets than calculations are left out, since it would be unknown which
 // of their files are left over.
-func (p product) earlierTime() time.Time {
-	if p.set.id != 0 && !p.set.isCalculation {
+func (p product) earlierTime(onDisk fs.FileInfo) time.Time {
+	if p.set.id != 0 && !p.set.isCalculation || p.size != onDisk.Size() && path.Ext(onDisk.Name()) != ".npz" {
 		return time.Time{}
 	}
 	return p.inputs.SourceTime()
@@ -68,5 +71,5 @@ func crcOf(path string) (uint32, error) {
 }
 
 func (e *exporter) inTheWay(at string) error {
-	return fileError{fmt.Errorf("%s is in the way: export has not written it, it has changed since, or this command reads it. Move or remove it", e.pathOf(at))}
+	return fileError{fmt.Errorf("%s is in the way: the record does not show that export wrote it as it is now, or this command reads it. Move or remove it", e.pathOf(at))}
 }

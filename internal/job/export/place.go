@@ -121,7 +121,7 @@ func (e *exporter) keepOrWrite(at string, p product, t *tally) (kept bool, err e
 	if kept, err := e.keep(at, p, t, onDisk); kept || err != nil {
 		return kept, err
 	}
-	if ours, err := e.isOurs(at, onDisk, p.earlierTime()); !ours || err != nil {
+	if ours, err := e.isOurs(at, onDisk, p.earlierTime(onDisk)); !ours || err != nil {
 		return false, cmp.Or(err, e.inTheWay(at))
 	}
 	return false, e.write(at, p, t, onDisk)

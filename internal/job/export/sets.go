@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -130,8 +131,11 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 		return err
 	}
 	onDisk, err := os.Lstat(e.pathOf(at))
-	if err != nil || !slices.ContainsFunc(known, func(f fact) bool { return f.Set == in.id }) {
+	if err != nil {
 		return ignoreAbsence(err)
+	}
+	if !slices.ContainsFunc(known, func(f fact) bool { return f.Set == in.id }) {
+		return e.reviewUnlogged(at, onDisk, current)
 	}
 	// Those that describe other contents of the path say nothing of this one.
 	if own := slices.DeleteFunc(slices.Clone(known), func(f fact) bool { return !f.isOf(onDisk) }); len(own) > 0 {
@@ -165,6 +169,16 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 		return e.place(at, p)
 	}
 	return e.remove(at)
+}
+
+// reviewUnlogged is reviewFile for a file of unknown version, as an archive or an
+// earlier release leaves it. One that is newer than its sources is the user's.
+func (e *exporter) reviewUnlogged(at string, onDisk fs.FileInfo, current func() (product, error)) error {
+	p, err := current()
+	if p.write == nil || e.Partial || onDisk.ModTime().After(p.inputs.SourceTime()) {
+		return err
+	}
+	return e.place(at, p)
 }
 
 func (e *exporter) remove(at string) error {

@@ -124,6 +124,7 @@ type tarWriter struct {
 	*tar.Writer
 	*exporter
 	newest time.Time
+	lines  []byte // of the record, for a part
 }
 
 func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
@@ -145,14 +146,14 @@ func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 	for i := 0; i < len(p.Dirs) && err == nil; i++ {
 		err = t.add(p.Dirs[i].Path, p.Dirs[i].Node, nil)
 	}
-	if err == nil && (t.part.Count > 1 || !t.isWhole()) {
-		err = t.addRecord()
-	}
 	if err == nil && t.sums != nil {
 		var list bytes.Buffer
 		if err = writeList(&list, t.sums.byPath); err == nil {
 			err = t.add(sumlist.Name(t.part), tree.BytesFile(list.Bytes(), source.TimeOnly(t.newest)), nil)
 		}
+	}
+	if err == nil && (t.part.Count > 1 || !t.isWhole()) {
+		err = t.addRecord()
 	}
 	if err != nil {
 		return err
@@ -163,6 +164,7 @@ func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
 // addRecord tells the folder that the archive is unpacked in what else it needs.
 func (t *tarWriter) addRecord() error {
 	text := record.Line{Kind: record.Start}.Append([]byte(record.Header))
+	text = append(text, t.lines...)
 	if t.isWhole() {
 		text = record.Line{Kind: record.Done}.Append(text)
 	}
@@ -202,6 +204,7 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 	}
 	if t.DryRun {
 		t.sums.note(at, new(sumlist.Sum))
+		t.note(at, record.File{})
 		return writeZeros(t, file.Size())
 	}
 	var sums tally
@@ -209,7 +212,16 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 		return fmt.Errorf("%s: %w", at, err)
 	}
 	t.sums.note(at, sums.sum())
+	t.note(at, record.File{Size: file.Size(), Modified: file.ModTime().Unix(), CRC: sums.crc.Sum32()})
 	return nil
+}
+
+// note keeps a file's line for the record. A whole archive needs none, so it keeps
+// only its first, by which a later export can be seen to make up for a failure.
+func (t *tarWriter) note(at string, file record.File) {
+	if t.part.Count > 1 || t.lines == nil {
+		t.lines = record.Line{Kind: record.Wrote, Path: at, File: file}.Append(t.lines)
+	}
 }
 
 func tarHeader(at string, isDir bool, size int64, modTime time.Time) *tar.Header {

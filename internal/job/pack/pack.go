@@ -87,14 +87,14 @@ func run(shards []*shard, opts Options) (totals Totals, err error) {
 	for _, s := range shards {
 		p.to.manifest.Shards = append(p.to.manifest.Shards, s.Shard)
 	}
-	shards = share(shards, opts.Part)
+	all, shards := shards, share(shards, opts.Part)
 	for _, s := range shards {
 		totals.Calculations, totals.Shards = totals.Calculations+int64(s.Calculations), totals.Shards+1
 		totals.RawBytes += s.size + s.labelSize
 	}
 	totals.MaxInodes = maxInodes(shards)
 	if !opts.DryRun {
-		err = p.writeAll(shards)
+		err = p.writeAll(shards, all)
 	} else if opts.To != "" {
 		_, err = p.to.check()
 	}
@@ -105,12 +105,23 @@ func run(shards []*shard, opts Options) (totals Totals, err error) {
 	return totals, err
 }
 
-func (p *packer) writeAll(shards []*shard) error {
+// writeAll writes the shards of this part. It also sees to those of other parts that
+// were finished before their sources changed, since those parts may not run again.
+func (p *packer) writeAll(shards, all []*shard) error {
 	if err := p.to.begin(); err != nil {
 		return err
 	}
 	if err := p.to.clean(shards); err != nil {
 		return err
+	}
+	own := make(map[*shard]bool)
+	for _, s := range shards {
+		own[s] = true
+	}
+	for _, s := range all {
+		if info, err := os.Stat(p.to.path(s.Path)); err == nil && !own[s] && !s.hasStamp(info) {
+			shards = append(shards, s)
+		}
 	}
 	var total int64
 	for _, s := range shards {
@@ -162,7 +173,7 @@ func (p *packer) keep(s *shard) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if info.ModTime().Unix() == s.stamp().Unix() {
+	if s.hasStamp(info) {
 		p.bar.Add(s.size)
 		return true, nil
 	}

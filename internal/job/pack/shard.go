@@ -3,6 +3,7 @@ package pack
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"sort"
@@ -62,6 +63,8 @@ func (p *packer) write(s *shard, to *folder) ([]*Calculation, error) {
 // stamp returns the time for the shard's folder. It is of the inputs that planning
 // saw, so a file that changes later can only make a rerun compare the shard.
 func (s *shard) stamp() time.Time { return s.inputs.Exact().Shift(s.inputs.SourceTime()) }
+
+func (s *shard) hasStamp(folder fs.FileInfo) bool { return folder.ModTime().Unix() == s.stamp().Unix() }
 
 // open returns the shard's calculations, if they are still those of the plan.
 func (s *shard) open() ([]*Calculation, error) {

@@ -109,8 +109,9 @@ func (t *target) checkTier(tier string) (bool, error) {
 		return false, fmt.Errorf("%s: %w", path, err)
 	}
 	sameCommand := slices.Equal(found.Sources, t.manifest.Sources) && slices.Equal(found.Selection, t.manifest.Selection)
+	sameLists := found.IDLists == "" || found.IDLists == t.manifest.IDLists
 	switch {
-	case tier == t.tier && slices.Equal(found.Shards, t.manifest.Shards), tier != t.tier && sameCommand:
+	case tier == t.tier && slices.Equal(found.Shards, t.manifest.Shards), tier != t.tier && sameCommand && sameLists:
 		return true, nil
 	case sameCommand:
 		return false, fmt.Errorf("%s holds a different store: the sources, a list of ids or --shard-size have changed since it was begun; pack into a new folder, or remove this one", dir)
@@ -159,6 +160,9 @@ func (t *target) stagingPath(below string) string {
 
 // withdraw takes a shard out of the store. The manifest then shows that it is lacking.
 func (t *target) withdraw(s *shard) error {
+	if err := refuseForeignFiles(t.path(s.Path)); err != nil {
+		return err
+	}
 	aside := t.stagingPath(s.Path) + rand.Text()
 	if err := os.Rename(t.path(s.Path), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -195,12 +199,29 @@ func (t *target) has(s *shard) (bool, error) {
 	return true, nil
 }
 
-func checkSizes(dir string) error {
+func readList(dir string) (checksum.List, error) {
 	stored, err := os.ReadFile(filepath.Join(dir, manifest.ChecksumsName))
+	if err != nil {
+		return nil, err
+	}
+	return checksum.ParseList(stored)
+}
+
+func refuseForeignFiles(dir string) error {
+	list, err := readList(dir)
 	if err != nil {
 		return err
 	}
-	list, err := checksum.ParseList(stored)
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && list[name] == nil && name != manifest.ChecksumsName {
+			err = fmt.Errorf("%s is in the way: pack has not written it, and its shard has to be replaced. Move or remove it", filepath.Join(dir, name))
+		}
+		return err
+	})
+}
+
+func checkSizes(dir string) error {
+	list, err := readList(dir)
 	if err != nil {
 		return err
 	}

@@ -31,9 +31,9 @@ func (p *Plan) Keep(part Part) error {
 		s := p.spans[k]
 		inputs[k] = s.identity()
 		if part.Count > 1 {
-			var first source.Inputs
-			costs[k], first, err = s.costs()
-			inputs[k] = inputs[k].And(first)
+			var agreed source.Inputs
+			costs[k], agreed, err = s.costs()
+			inputs[k] = inputs[k].And(agreed)
 		}
 		return err
 	})
@@ -68,16 +68,18 @@ func (s span) identity() source.Inputs {
 	return inputs
 }
 
-// costs estimates the work for each position of s, and returns the inputs of the
-// file that it has looked at for that, if any. It fails on an error that may be
+// costs estimates the work for each position of s, and returns the inputs on which
+// the parts must agree: all of its records, or the file that it has looked at. It fails on an error that may be
 // temporary, because the other parts would not see that error and would split
 // the work differently. All parts see the same damage, so that is left for the
 // visit of the item to report.
-func (s span) costs() (costs []int64, first source.Inputs, err error) {
+func (s span) costs() (costs []int64, inputs source.Inputs, err error) {
 	costs, err = slices.Repeat([]int64{recordCost}, s.to-s.from), s.err
 	if s.sizes != nil {
 		var sizes []int64
-		sizes, err = s.sizes()
+		if inputs, err = s.files(); err == nil {
+			sizes, err = s.sizes()
+		}
 		for i := 0; i < len(sizes) && err == nil; i++ {
 			costs[i] += sizes[i]
 		}
@@ -86,13 +88,13 @@ func (s span) costs() (costs []int64, first source.Inputs, err error) {
 		var node views.Node
 		node, err = s.dir.Child(s.from)
 		if file, ok := node.(tree.Made); ok && err == nil {
-			costs, first = slices.Repeat([]int64{fileCost + file.Size()}, len(costs)), file.Inputs()
+			costs, inputs = slices.Repeat([]int64{fileCost + file.Size()}, len(costs)), file.Inputs()
 		}
 	}
 	if source.IsTemporary(err) || errors.Is(err, source.ErrStale) {
-		return nil, first, err
+		return nil, inputs, err
 	}
-	return costs, first, nil
+	return costs, inputs, nil
 }
 
 // A cut gives items [from, to) of a span to a part.

@@ -49,6 +49,7 @@ type span struct {
 	sizes    func() ([]int64, error)                     // by position; set only for records
 	measure  func(from, to int) ([]tree.Measured, error) // likewise
 	inputs   func() source.Inputs                        // likewise
+	files    func() (source.Inputs, error)               // likewise
 	err      error                                       // why its one entry could not be listed
 }
 
@@ -93,7 +94,7 @@ func (p *Plan) add(at string, dir views.Dir) error {
 		}
 	}
 	for _, group := range groups {
-		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes, measure: group.Measure, inputs: group.Inputs})
+		p.spans = append(p.spans, span{path: at, dir: dir, from: group.From, to: group.To, sizes: group.Sizes, measure: group.Measure, inputs: group.Inputs, files: group.Files})
 	}
 	return nil
 }

@@ -26,15 +26,14 @@ func Export(root source.Path, part plan.Part, out io.Writer) (totals Totals, lef
 	entries, listed, leftOut := readLists(dir, lists, part)
 	if part.Index == 0 {
 		hasRecord, cause := record.Check(root, func(path string) bool { return !listed[path] })
+		unlisted, err := sumlist.Unlisted(dir, listed)
 		switch {
+		case err != nil:
+			return totals, nil, err
 		case cause != nil:
 			leftOut = append(leftOut, cause)
-		case !hasRecord:
+		case !hasRecord || unlisted != nil:
 			leftOut = append(leftOut, sumlist.MissingParts(dir, lists)...)
-		}
-		unlisted, err := sumlist.Unlisted(dir, listed)
-		if err != nil {
-			return totals, nil, err
 		}
 		for _, at := range unlisted {
 			leftOut = append(leftOut, fmt.Errorf("%s: is on no checksum list", filepath.Join(dir, at)))

@@ -59,6 +59,8 @@ type Provenance struct {
 	Sources []string `json:"sources"`
 	// Selection is the flags that chose the calculations, as arguments.
 	Selection []string `json:"selection"`
+	// IDLists is a digest of the lists of ids that those flags name, if they name any.
+	IDLists string `json:"id_lists,omitempty"`
 }
 
 // A Shard is an entry of a manifest.

@@ -2,8 +2,11 @@
 package query
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -39,6 +42,16 @@ func Mistakef(format string, args ...any) error { return &Mistake{fmt.Sprintf(fo
 // IsZero reports whether the query keeps everything.
 func (q *Query) IsZero() bool {
 	return q.Datasets == nil && q.IDs == nil && q.ExcludeIDs == nil && q.Where == nil && q.Sample == 0
+}
+
+// DigestOfLists returns a text that changes with the content of the lists of ids.
+func (q *Query) DigestOfLists() string {
+	digest := sha256.New()
+	for _, list := range slices.Concat(q.IDs, q.ExcludeIDs) {
+		_, _ = io.Copy(digest, strings.NewReader(list.text)) // neither can fail
+		digest.Write([]byte{0})
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:8])
 }
 
 // A Scope says which tiers a query chooses from.
