@@ -146,6 +146,10 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		TargetStd: c.Float64("target-std"),
 		AllRoles:  c.Bool("all-roles"),
 		Epochs:    c.Int("epochs"),
+		Batches: batches.Options{
+			Size: c.Int64("batch-size"), Arrays: commaList(c, "batch-arrays"), DropRemainder: c.Bool("drop-remainder"),
+			Epochs: int64(c.Int("epochs")), Seed: int64(c.Uint64("seed")),
+		},
 	}}
 	if c.Bool("density") {
 		spec.options.With = append(spec.options.With, "density")
@@ -156,19 +160,17 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if spec.remote, err = parseRemoteFlags(c); err != nil {
 		return nil, err
 	}
-	if std := spec.options.TargetStd; math.IsNaN(std) || math.Abs(std) > math.MaxFloat32 {
-		return nil, usagef(c, "--target-std must be a finite float32, not %g", std)
+	// To the catalog, these values would mean that the flag was not given.
+	if c.IsSet("tier") && spec.options.Tier == "" {
+		return nil, usagef(c, "--tier must not be empty")
 	}
-	for i, glob := range spec.options.Only {
-		spec.options.Only[i] = strings.ReplaceAll(glob, "[!", "[^") // as the shell spells it
+	if c.IsSet("batch-size") && spec.options.Batches.Size == 0 {
+		return nil, usagef(c, "--batch-size must be at least 1")
 	}
-	if c.IsSet("tier") && !slices.Contains(omol.Tiers, spec.options.Tier) {
-		return nil, usagef(c, "--tier is p1 or p2, not %q", spec.options.Tier)
-	}
-	if spec.options.Batches, err = parseBatches(c); err != nil {
+	if spec.options.Query, err = parseQuery(c); err != nil {
 		return nil, err
 	}
-	spec.options.Query, err = parseQuery(c)
+	spec.options, err = spec.options.Checked() // before anything is mounted or written
 	return spec, err
 }
 
@@ -180,20 +182,6 @@ func parseRemoteFlags(c *cli.Context) (catalog.RemoteOptions, error) {
 		return opts, usagef(c, "--disk-cache %q is neither 0 nor a size of at least 1MiB, such as 20GiB", c.String("disk-cache"))
 	case opts.StallTimeout <= 0:
 		return opts, usagef(c, "--stall-timeout is a time above 0, such as 30s or 5m")
-	}
-	return opts, nil
-}
-
-func parseBatches(c *cli.Context) (batches.Options, error) {
-	opts := batches.Options{
-		Size: c.Int64("batch-size"), Arrays: commaList(c, "batch-arrays"), DropRemainder: c.Bool("drop-remainder"),
-		Epochs: int64(c.Int("epochs")), Seed: int64(c.Uint64("seed")),
-	}
-	if err := opts.Check(); err != nil && c.IsSet("batch-size") {
-		return opts, usagef(c, "%v", err)
-	}
-	if opts.Size == 0 && (opts.Arrays != nil || opts.DropRemainder) {
-		return opts, usagef(c, "--batch-arrays and --drop-remainder need --batch-size")
 	}
 	return opts, nil
 }

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
-	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/source"
@@ -76,23 +74,20 @@ type Catalog struct {
 }
 
 // Open recognises sources that have been connected.
-func Open(logger *slog.Logger, sources []Source, opts *Options) (*Catalog, error) {
-	allowed := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return opts.Kind != "" && k.name != opts.Kind })
-	if len(allowed) == 0 {
-		return nil, query.Mistakef("--kind is one of %s, not %q%s", strings.Join(Kinds(), ", "), opts.Kind, nearest.Hint(opts.Kind, Kinds()))
-	}
-	if err := checkExtras(opts.With); err != nil {
+func Open(logger *slog.Logger, sources []Source, given *Options) (*Catalog, error) {
+	opts, err := given.Checked()
+	if err != nil {
 		return nil, err
 	}
+	allowed := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return opts.Kind != "" && k.name != opts.Kind })
 	log := omission.NewLog(logger)
 	log.Lenient = opts.Lenient
-	c := &Catalog{Log: log, Store: omol.NewStore(log, opts.Store), opts: opts}
+	c := &Catalog{Log: log, Store: omol.NewStore(log, opts.Store), opts: &opts}
 	for _, s := range sources {
 		if err := c.add(s, allowed); err != nil {
 			return nil, err
 		}
 	}
-	var err error
 	if c.calcs, err = c.calculations(); err != nil {
 		return nil, err
 	}
