@@ -10,7 +10,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // attributesBelow lists and stats a tree without opening a file, so that
@@ -36,7 +35,6 @@ func TestTheKernelKeepsNamesAndAttributes(t *testing.T) {
 	point := mount(t, sample("store"))
 	path, pid := filepath.Join(point, "p2/radicals/OH_0_2/fock_a.npy"), statusOf(t, point).PID
 	want := finish(t, command(t, "stat", "-c", "%s %Y", path, filepath.Dir(path))).succeeded(t)
-	time.Sleep(1200 * time.Millisecond) // past the timeout of missing names
 
 	noError(t, syscall.Kill(pid, syscall.SIGSTOP))
 	defer func() { noError(t, syscall.Kill(pid, syscall.SIGCONT)) }()

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
 
 // stallable returns an activation cache on a file server that can be made to
@@ -47,11 +46,9 @@ func TestReadersOfAHungSourceCanBeKilledAndDelayNoOthers(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for deadline := time.Now().Add(patience); statusOf(t, point).OpenFiles <= readers || !strings.Contains(shardfs(t, "status", point).stdout, cache+" has not answered"); {
-		if time.Sleep(100 * time.Millisecond); time.Now().After(deadline) {
-			t.Fatalf("the stall does not show:\n%s", shardfs(t, "status", point).stdout)
-		}
-	}
+	eventually(t, "the stall shows", func() bool {
+		return statusOf(t, point).OpenFiles > readers && strings.Contains(shardfs(t, "status", point).stdout, cache+" has not answered")
+	})
 	if data, err := os.ReadFile(filepath.Join(point, "p2/radicals/OH_0_2/fock_a.npy")); err != nil || len(data) == 0 {
 		t.Errorf("the other source gives %v", err)
 	}
@@ -69,11 +66,7 @@ func TestReadersOfAHungSourceCanBeKilledAndDelayNoOthers(t *testing.T) {
 	if err := survivor.Wait(); err != nil || patient.String() != want {
 		t.Errorf("the reader that waited got %d bytes of %d: %v", patient.Len(), len(want), err)
 	}
-	for deadline := time.Now().Add(patience); statusOf(t, point).OpenFiles > 0; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the files of the killed readers stay open")
-		}
-	}
+	eventually(t, "the files of the killed readers are closed", func() bool { return statusOf(t, point).OpenFiles == 0 })
 }
 
 func TestAMountRecoversWithItsSource(t *testing.T) {

@@ -33,6 +33,22 @@ func TestPositionsAreASet(t *testing.T) {
 	})
 }
 
+func TestOnlyMissingNamesExpire(t *testing.T) {
+	const longJob = 30 * 24 * time.Hour
+	k := newKernel(folder("d", folder("f", text("x"))))
+	for _, path := range []string{"d", "d/f"} {
+		found, _ := k.lookup(fuse.FUSE_ROOT_ID, path)
+		var attr fuse.AttrOut
+		k.GetAttr(nil, &fuse.GetAttrIn{InHeader: header(found.NodeId)}, &attr)
+		if kept := min(found.EntryTimeout(), found.AttrTimeout(), attr.Timeout()); kept < longJob {
+			t.Errorf("the kernel may keep %s for only %v", path, kept)
+		}
+	}
+	if missing, _ := k.lookup(fuse.FUSE_ROOT_ID, "d/none"); missing.EntryTimeout() > time.Second {
+		t.Errorf("the kernel may take a name for missing for %v", missing.EntryTimeout())
+	}
+}
+
 func TestOnlyThoseWhoAskForAttributesGetThemWithAListing(t *testing.T) {
 	const files = 8
 	full := folder()

@@ -252,7 +252,7 @@ func TestAPartialSnapshotStillNoticesChanges(t *testing.T) {
 		if err := open(); errors.Is(err, source.ErrStale) {
 			t.Errorf("before it is %s: %v", name, err)
 		}
-		time.Sleep(20 * time.Millisecond) // the kernel's clock for files is coarse
+		sourcetest.AwaitFileClock(t)
 		if err := change(dir); err != nil {
 			t.Fatal(err)
 		}
