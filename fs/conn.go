@@ -56,9 +56,9 @@ type conn struct {
 	running, idle atomic.Int32
 	lingering     atomic.Bool
 	calls         calls
-	// ended is closed once the kernel has closed the connection.
-	ended   chan struct{}
-	endOnce sync.Once
+	// ended is closed once the connection has ended, and done once all workers have.
+	ended, done        chan struct{}
+	startOnce, endOnce sync.Once
 	// closing keeps a notice from being written to fd once it is closed.
 	closing sync.RWMutex
 	closed  bool
@@ -100,25 +100,32 @@ func (c *conn) handshake() (capabilities uint64, err error) {
 	return reply.Flags64(), err
 }
 
-// serve returns once the filesystem is unmounted and all requests are answered.
+// serve returns once the connection has ended and all requests are answered.
 // It does not wait long for abandoned ones, whose source may never answer.
 func (c *conn) serve() {
-	c.addWorker()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		c.workers.Wait()
-		c.closing.Lock()
-		defer c.closing.Unlock()
-		c.closed = true
-		_ = unix.Close(c.fd) // the connection has ended
-	}()
+	c.startOnce.Do(func() { go c.run() })
 	<-c.ended
 	select {
-	case <-done:
+	case <-c.done:
 	case <-time.After(patience):
 	}
 }
+
+func (c *conn) run() {
+	defer close(c.done)
+	c.addWorker()
+	c.workers.Wait()
+	// A connection that is cut releases none of its open files.
+	for _, number := range c.raw.files.numbers() {
+		c.raw.Release(nil, &fuse.ReleaseIn{Fh: number})
+	}
+	c.closing.Lock()
+	defer c.closing.Unlock()
+	c.closed = true
+	_ = unix.Close(c.fd) // the connection has ended
+}
+
+func (c *conn) end() { c.endOnce.Do(func() { close(c.ended) }) }
 
 func (c *conn) addWorker() {
 	if c.running.Add(1) > maxWorkers {
@@ -139,7 +146,7 @@ func (w *worker) work() {
 			if !errors.Is(err, unix.ENODEV) && !errors.Is(err, unix.ECONNABORTED) {
 				w.raw.opts.Log.Error("cannot read from /dev/fuse", "err", err)
 			}
-			w.endOnce.Do(func() { close(w.ended) })
+			w.end()
 			return
 		}
 		if w.idle.Add(-1) == 0 {
@@ -159,8 +166,11 @@ func (w *worker) work() {
 
 func (w *worker) receive() (int, error) {
 	for {
-		// ENOENT is a request that was withdrawn.
 		size, err := unix.Read(w.fd, w.request[:])
+		if size == 0 { // fd is /dev/null, after [conn.disconnect]
+			return 0, unix.ENODEV
+		}
+		// ENOENT is a request that was withdrawn.
 		if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
 			return size, err
 		}

@@ -86,7 +86,7 @@ type rawFS struct {
 func New(fd int, root views.Dir, opts Options) (*Server, error) {
 	raw := newRawFS(root, opts)
 	unix.CloseOnExec(fd)
-	c := &conn{fd: fd, raw: raw, calls: calls{active: make(map[uint64]*call)}, ended: make(chan struct{})}
+	c := &conn{fd: fd, raw: raw, calls: calls{active: make(map[uint64]*call)}, ended: make(chan struct{}), done: make(chan struct{})}
 	c.protocol = fuse.NewProtocolServer(raw, &fuse.MountOptions{
 		MaxWrite:                 maxRead,
 		MaxBackground:            maxBackground,
@@ -119,8 +119,21 @@ func newRawFS(root views.Dir, opts Options) *rawFS {
 	}
 }
 
-// Serve answers requests until the filesystem is unmounted and out of use.
+// Serve answers requests until the filesystem is unmounted and out of use, or
+// until [Server.Close] is called.
 func (s *Server) Serve() { s.conn.serve() }
+
+// Close stops the server, closes its descriptor and its open files, and makes
+// Serve return. Requests in progress fail, and so do later ones until the caller
+// unmounts the filesystem. Close waits up to a second for calls into the tree,
+// and the open files are closed once the last of those has returned.
+func (s *Server) Close() error {
+	if err := s.conn.disconnect(); err != nil {
+		return fmt.Errorf("stopping FUSE: %w", err)
+	}
+	s.conn.serve()
+	return nil
+}
 
 // Swap replaces the tree at once, and then has the kernel drop what it has kept
 // of the old one. The kernel may go on taking a new name for missing until the

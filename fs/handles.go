@@ -55,6 +55,12 @@ func (h *handles[T]) all() []T {
 	return slices.Collect(maps.Values(h.open))
 }
 
+func (h *handles[T]) numbers() []uint64 {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return slices.Collect(maps.Keys(h.open))
+}
+
 func (h *handles[T]) len() int {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
