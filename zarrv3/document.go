@@ -55,7 +55,7 @@ func readDocument(store Store, path string, keys ...string) (*document, error) {
 		if _, err := sectionOf(object).ReadAt(text, 0); err != nil {
 			return nil, err
 		}
-		return &document{key, object.Name(), inputsOf(object), bytes.TrimPrefix(text, []byte("\uFEFF")), sectionOf(object)}, nil
+		return &document{key, object.Name(), inputsOf(object), text, sectionOf(object)}, nil
 	}
 	return nil, missing
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/format/consolidated"
 	"github.com/shardfs/shardfs/internal/source/remote"
 	"github.com/shardfs/shardfs/internal/source/remote/hub"
 	"github.com/shardfs/shardfs/internal/source/remote/s3"
@@ -108,6 +109,6 @@ func parseS3(text string) (address, error) {
 func parseWeb(text string) (address, error) {
 	at, err := web.Parse(text)
 	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Store, error) {
-		return func() remote.Store { return web.New(conn, at) }, nil
+		return func() remote.Store { return web.New(conn, at, consolidated.Parsers) }, nil
 	}}, err
 }

@@ -52,7 +52,7 @@ func readManifest(experiment source.Path, c *config) (*manifest, error) {
 		return nil, err
 	}
 	m.inputs = info.Inputs()
-	decoder := json.NewDecoder(bytes.NewReader(pyjson.Strict(bytes.TrimPrefix(text, []byte("\ufeff")))))
+	decoder := json.NewDecoder(bytes.NewReader(pyjson.Strict(text)))
 	decoder.UseNumber()
 	switch err := decoder.Decode(m); {
 	case err != nil:

@@ -25,21 +25,16 @@ func Indent(text []byte) []byte {
 
 // indentationSize returns about how many bytes the indentation of text takes.
 func indentationSize(text []byte) int {
-	levels, depth, inString := 0, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\': // only a string has one
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '[' || c == '{':
+	levels, depth := 0, 0
+	for _, c := range outsideStrings(text) {
+		switch c {
+		case '[', '{':
 			depth++
 			levels += depth
-		case c == ']' || c == '}':
+		case ']', '}':
 			depth--
 			levels += depth
-		case c == ',':
+		case ',':
 			levels += depth
 		}
 	}

@@ -14,17 +14,14 @@ func Parse(text []byte) (Raw, error) {
 	if strict := Strict(text); !json.Valid(strict) {
 		return "", json.Unmarshal(strict, new(json.RawMessage))
 	}
-	compact := make([]byte, 0, len(text))
-	inString := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\': // only a string has one
-			compact, i = append(compact, c, text[i+1]), i+1
-		case inString || c > ' ':
-			compact, inString = append(compact, c), inString != (c == '"')
+	text = withoutBOM(text)
+	compact, copied := make([]byte, 0, len(text)), 0
+	for i, c := range outsideStrings(text) {
+		if c <= ' ' {
+			compact, copied = append(compact, text[copied:i]...), i+1
 		}
 	}
-	return Raw(compact), nil
+	return Raw(append(compact, text[copied:]...)), nil
 }
 
 // Elements returns the values of a list, and whether r is one.
@@ -69,14 +66,9 @@ func (r Raw) parts() []Raw {
 		return nil
 	}
 	var parts []Raw
-	start, depth, inString := 0, 0, false
-	for i := 0; i < len(inside); i++ {
-		switch c := inside[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
+	start, depth := 0, 0
+	for i, c := range outsideStrings(inside) {
+		switch {
 		case c == '[' || c == '{':
 			depth++
 		case c == ']' || c == '}':

@@ -9,7 +9,7 @@ const awkward = `{"a" : 1, "list": [ NaN, "x\\", "\" ,]\udc80", {"k": [1, 2]}, -
 	"big": 123456789012345678901234567890, "a": []}`
 
 func TestRawKeepsPythonsSpelling(t *testing.T) {
-	raw, err := Parse([]byte(awkward))
+	raw, err := Parse([]byte("\ufeff" + awkward))
 	if err != nil {
 		t.Fatal(err)
 	}

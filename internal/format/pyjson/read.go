@@ -1,42 +1,55 @@
 package pyjson
 
-import "bytes"
+import (
+	"bytes"
+	"iter"
+)
 
 var constants = [][]byte{[]byte("NaN"), []byte("Infinity"), []byte("-Infinity")}
 
-// Strict returns Python's JSON with its bare NaN, Infinity and -Infinity
-// replaced by null, for encoding/json to parse.
+// Strict returns Python's JSON in a form that encoding/json parses: without a byte
+// order mark, and with its bare NaN, Infinity and -Infinity replaced by null.
 func Strict(text []byte) []byte {
-	return replaceConstants(text, func([]byte) string { return "null" })
+	return replaceConstants(withoutBOM(text), func([]byte) string { return "null" })
 }
 
 // Quoted is like Strict, but turns each constant into a string.
 func Quoted(text []byte) []byte {
-	return replaceConstants(text, func(constant []byte) string { return `"` + string(constant) + `"` })
+	return replaceConstants(withoutBOM(text), func(constant []byte) string { return `"` + string(constant) + `"` })
 }
+
+func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
 
 func replaceConstants(text []byte, replacement func(constant []byte) string) []byte {
 	if !bytes.Contains(text, constants[0]) && !bytes.Contains(text, constants[1]) {
 		return text
 	}
 	var out []byte
-	copied, inString := 0, false
-	for i := 0; i < len(text); i++ {
-		switch {
-		case text[i] == '"':
-			inString = !inString
-		case inString && text[i] == '\\':
-			i++
-		case !inString:
-			for _, constant := range constants {
-				if bytes.HasPrefix(text[i:], constant) {
-					out = append(append(out, text[copied:i]...), replacement(constant)...)
-					copied = i + len(constant)
-					i = copied - 1
-					break
-				}
+	copied := 0
+	for i := range outsideStrings(text) {
+		for _, constant := range constants {
+			if i >= copied && bytes.HasPrefix(text[i:], constant) {
+				out = append(append(out, text[copied:i]...), replacement(constant)...)
+				copied = i + len(constant)
 			}
 		}
 	}
 	return append(out, text[copied:]...)
+}
+
+// outsideStrings yields the bytes of text that are in no string, with their
+// offsets. The scanner of encoding/json cannot do that, since it stops at a NaN.
+func outsideStrings[T ~string | ~[]byte](text T) iter.Seq2[int, byte] {
+	return func(yield func(int, byte) bool) {
+		for i, inString := 0, false; i < len(text); i++ {
+			switch c := text[i]; {
+			case c == '"':
+				inString = !inString
+			case inString && c == '\\':
+				i++
+			case !inString && !yield(i, c):
+				return
+			}
+		}
+	}
 }

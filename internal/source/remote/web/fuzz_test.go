@@ -9,15 +9,13 @@ import (
 )
 
 func FuzzLayout(f *testing.F) {
-	f.Add([]byte(`{"node_type": "group", "consolidated_metadata": {"metadata": {"g/x": {"node_type": "array", "fill_value": NaN}}}}`))
-	f.Add([]byte(`{"metadata": {".zgroup": {}, "g/x/.zarray": {}, "../y": 1}}`))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		for _, parse := range []func([]byte) (layout, error){parseV3, parseV2} {
-			l, _ := parse(text)
-			for name := range l {
-				if !fs.ValidPath(name) || l[path.Dir(name)] == nil {
-					t.Errorf("got the folder %q", name)
-				}
+	f.Add(".zgroup", "g/x/.zarray")
+	f.Add("g/zarr.json", "../y")
+	f.Fuzz(func(t *testing.T, first, second string) {
+		l, _ := layoutOf([]Document{{Path: first}, {Path: second, OfArray: true}})
+		for name := range l {
+			if !fs.ValidPath(name) || l[path.Dir(name)] == nil {
+				t.Errorf("got the folder %q", name)
 			}
 		}
 	})

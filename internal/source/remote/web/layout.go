@@ -1,15 +1,12 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -34,6 +31,20 @@ const (
 	maxMetadataSize = 256 << 20
 	maxDepth        = 256
 )
+
+// Parsers list the documents of a hierarchy, given the zarr.json or the
+// .zmetadata of its root. They stand in for the listings that a web server lacks.
+type Parsers struct {
+	V3, V2 func(text []byte) ([]Document, error)
+}
+
+// A Document is a file of metadata in a hierarchy.
+type Document struct {
+	Path    string
+	OfArray bool
+	// IsEmptyAttrs is set for a .zattrs without any attribute.
+	IsEmptyAttrs bool
+}
 
 // A layout has the folders of a Zarr hierarchy by name. That of a single file is empty.
 type layout map[string]*folder
@@ -144,18 +155,19 @@ func (s *Store) findLayout(ctx context.Context) (layout, error) {
 	}
 	switch {
 	case answers[v3Name] == nil:
-		return s.readLayout(ctx, v3Name, parseV3)
+		return s.readLayout(ctx, v3Name, s.parsers.V3)
 	case answers[arrayName] == nil:
 		return s.arrayLayout(ctx, errors.Is(answers[groupName], errForbidden))
 	case answers[combinedName] == nil:
-		return s.readLayout(ctx, combinedName, parseV2)
+		return s.readLayout(ctx, combinedName, s.parsers.V2)
 	case answers[groupName] == nil:
-		return nil, errNotConsolidated
+		return nil, ErrNotConsolidated
 	}
 	return nil, asFile
 }
 
-var errNotConsolidated = errors.New("it is a Zarr group without consolidated metadata, and a web server cannot list its arrays; name one of them, or have the publisher run zarr.consolidate_metadata")
+// ErrNotConsolidated means that nothing tells which arrays a group has.
+var ErrNotConsolidated = errors.New("it is a Zarr group without consolidated metadata, and a web server cannot list its arrays; name one of them, or have the publisher run zarr.consolidate_metadata")
 
 // arrayLayout returns the layout of one array of format 2, which need not have
 // attributes. An array has no .zgroup, so a server that forbids that hides absence.
@@ -175,7 +187,7 @@ func (s *Store) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, err
 }
 
 // readLayout returns the layout that a file of the root describes.
-func (s *Store) readLayout(ctx context.Context, name string, parse func([]byte) (layout, error)) (l layout, err error) {
+func (s *Store) readLayout(ctx context.Context, name string, parse func([]byte) ([]Document, error)) (l layout, err error) {
 	s.witness = name
 	file, err := s.required(ctx, name)
 	if err != nil {
@@ -184,84 +196,30 @@ func (s *Store) readLayout(ctx context.Context, name string, parse func([]byte) 
 	if file.Size > maxMetadataSize {
 		return nil, fmt.Errorf("its %s is over the limit of 256 MiB", name)
 	}
-	err = s.conn.Parse(ctx, s, file, func(text []byte) (err error) {
-		l, err = parse(text)
+	err = s.conn.Parse(ctx, s, file, func(text []byte) error {
+		documents, err := parse(text)
+		if err == nil {
+			l, err = layoutOf(documents)
+		}
 		return err
 	})
 	return l, err
 }
 
-// nonNumbers are what Python writes into JSON although JSON lacks them.
-var nonNumbers = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
-
-func decode(text []byte, name string, document any) error {
-	if !json.Valid(text) {
-		text = nonNumbers.ReplaceAllFunc(bytes.TrimPrefix(text, []byte("\ufeff")), func(token []byte) []byte {
-			if token[0] == '"' {
-				return token
-			}
-			return []byte("0")
-		})
-	}
-	if err := json.Unmarshal(text, document); err != nil {
-		return fmt.Errorf("its %s is damaged: %w", name, err)
-	}
-	return nil
-}
-
-func parseV3(text []byte) (layout, error) {
-	type node struct {
-		Type string `json:"node_type"`
-	}
-	var root struct {
-		node
-		Consolidated *struct{ Metadata map[string]node } `json:"consolidated_metadata"`
-	}
-	if err := decode(text, v3Name, &root); err != nil {
-		return nil, err
-	}
-	l := layout{".": {isArray: root.Type != "group", files: []string{v3Name}}}
-	if l["."].isArray {
-		return l, nil
-	} else if root.Consolidated == nil {
-		return nil, errNotConsolidated
-	}
-	for name, member := range root.Consolidated.Metadata {
-		if err := l.add(name+"/"+v3Name, member.Type != "group"); err != nil {
-			return nil, err
-		}
-	}
-	return l, nil
-}
-
-func parseV2(text []byte) (layout, error) {
-	var root struct{ Metadata map[string]json.RawMessage }
-	if err := decode(text, combinedName, &root); err != nil {
-		return nil, err
-	}
+func layoutOf(documents []Document) (layout, error) {
 	l := layout{".": {}}
-	for name, text := range root.Metadata {
-		if err := l.add(name, path.Base(name) == arrayName); err != nil {
-			return nil, err
+	for _, d := range documents {
+		if !fs.ValidPath(d.Path) || d.Path == "." || strings.ContainsRune(d.Path, 0) || strings.Count(d.Path, "/") > maxDepth {
+			return nil, fmt.Errorf("its consolidated metadata names %q, which is no path in it, or is over %d folders deep", d.Path, maxDepth)
 		}
-		if path.Base(name) == attrsName {
-			var attrs map[string]json.RawMessage
-			l[path.Dir(name)].hasEmptyAttrs = json.Unmarshal(text, &attrs) == nil && len(attrs) == 0
+		f := l.folder(path.Dir(d.Path))
+		f.isArray = f.isArray || d.OfArray
+		f.hasEmptyAttrs = f.hasEmptyAttrs || d.IsEmptyAttrs
+		if slices.Contains(metadataNames, path.Base(d.Path)) {
+			f.files = append(f.files, path.Base(d.Path))
 		}
 	}
 	return l, nil
-}
-
-// add enters a file of metadata, and the folders above it.
-func (l layout) add(name string, ofArray bool) error {
-	if !fs.ValidPath(name) || name == "." || strings.ContainsRune(name, 0) || strings.Count(name, "/") > maxDepth {
-		return fmt.Errorf("its consolidated metadata names %q, which is no path in it, or is over %d folders deep", name, maxDepth)
-	}
-	f := l.folder(path.Dir(name))
-	if f.isArray = f.isArray || ofArray; slices.Contains(metadataNames, path.Base(name)) {
-		f.files = append(f.files, path.Base(name))
-	}
-	return nil
 }
 
 func (l layout) folder(name string) *folder {

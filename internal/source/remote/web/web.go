@@ -74,6 +74,7 @@ func (a Address) at(name string) *url.URL {
 type Store struct {
 	conn       *remote.Connection
 	address    Address
+	parsers    Parsers
 	started    time.Time
 	locations  remote.Locations
 	looks      atomic.Int64
@@ -86,8 +87,8 @@ type Store struct {
 }
 
 // New returns the store at an address, and sends no request yet.
-func New(conn *remote.Connection, address Address) *Store {
-	return &Store{conn: conn, address: address, started: time.Now()}
+func New(conn *remote.Connection, address Address, parsers Parsers) *Store {
+	return &Store{conn: conn, address: address, parsers: parsers, started: time.Now()}
 }
 
 // Locate implements [remote.Store].
