@@ -81,6 +81,7 @@ linters:
         - (io.Closer).Close
         - (io/fs.File).Close
         - (*github.com/shardfs/shardfs.FS).Close
+        - (*github.com/shardfs/shardfs/zarrv3.Array).Close
         # It keeps its first error for Flush.
         - fmt.Fprintf(*bufio.Writer)
         - fmt.Fprintln(*bufio.Writer)

@@ -19,6 +19,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
@@ -68,6 +69,11 @@ type Options struct {
 	Datasets []string
 	Where    []string
 	Sample   int
+	// IDs keeps only the calculations that it lists, and ExcludeIDs drops those
+	// that it lists. Each item is a line of the file that the flag would name: a
+	// calc id, a rel_path or a path in the tree. A list that is empty but not nil
+	// is an error, like an empty file.
+	IDs, ExcludeIDs []string
 	// Only keeps the files that match one of these globs.
 	Only []string
 	// With adds files on request: "density", "orca", "pyscf", "e3nn", "molden" or
@@ -106,31 +112,35 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 	switch {
 	case len(sources) == 0:
 		return nil, errors.New("shardfs: a source is needed")
-	case opts.CacheSize < 0 || opts.Sample < 0 || opts.BatchSize < 0 || opts.Epochs < 0 || opts.StallTimeout < 0:
-		return nil, errors.New("shardfs: CacheSize, Sample, BatchSize, Epochs and StallTimeout must not be negative")
+	case opts.CacheSize < 0 || opts.StallTimeout < 0:
+		return nil, errors.New("shardfs: CacheSize and StallTimeout must not be negative")
+	}
+	shape, err := opts.internal()
+	if err != nil {
+		return nil, err
 	}
 	parsed := make([]catalog.Source, len(sources))
 	for i, arg := range sources {
 		parsed[i] = catalog.ParseSource(arg)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	c := cache.New(cmp.Or(opts.CacheSize, catalog.DefaultCacheSize))
 	log := cmp.Or(opts.Log, slog.Default())
-	err := catalog.Connect(ctx, parsed, c, catalog.RemoteOptions{
+	err = catalog.Connect(ctx, parsed, c, catalog.RemoteOptions{
 		CacheDir: catalog.DefaultCacheDir(), DiskCacheSize: max(cmp.Or(opts.DiskCache, catalog.DefaultDiskCacheSize), 0), StallTimeout: opts.StallTimeout, Log: log,
 	})
 	if err != nil {
-		cancel()
+		cancel(err)
 		return nil, err
 	}
 	f := &FS{close: func() {
-		cancel()
+		cancel(source.ErrClosed)
 		for _, s := range parsed {
 			s.Files.CloseIdle()
 		}
 		c.Close()
 	}}
-	opened, err := catalog.Open(log, parsed, opts.internal())
+	opened, err := catalog.Open(log, parsed, shape)
 	if err != nil {
 		f.close()
 		return nil, err
@@ -139,26 +149,47 @@ func Open(ctx context.Context, sources []string, opts Options) (*FS, error) {
 	return f, nil
 }
 
-func (o Options) internal() *catalog.Options {
+func (o Options) internal() (*catalog.Options, error) {
+	kept, err := idLists("Options.IDs", o.IDs)
+	if err != nil {
+		return nil, err
+	}
+	dropped, err := idLists("Options.ExcludeIDs", o.ExcludeIDs)
+	if err != nil {
+		return nil, err
+	}
 	return &catalog.Options{
 		Store: omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Lenient: o.Lenient, Strict: o.Strict,
-		Tier: o.Tier, Only: nilIfEmpty(o.Only), With: o.With,
-		Query:     query.Query{Datasets: nilIfEmpty(o.Datasets), Where: nilIfEmpty(o.Where), Sample: o.Sample, Seed: uint64(o.Seed)},
+		Tier: o.Tier, Only: o.Only, With: o.With,
+		Query:     query.Query{Datasets: o.Datasets, IDs: kept, ExcludeIDs: dropped, Where: o.Where, Sample: o.Sample, Seed: uint64(o.Seed)},
 		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,
 		Batches: batches.Options{Size: o.BatchSize, Arrays: o.BatchArrays, DropRemainder: o.DropRemainder, Epochs: int64(o.Epochs), Seed: int64(o.Seed)},
-	}
+	}, nil
 }
 
-// nilIfEmpty makes an empty list mean the same as none.
-func nilIfEmpty(list []string) []string { return append([]string(nil), list...) }
+// idLists returns the lines as one list, which errors call by name, or none for nil.
+func idLists(name string, lines []string) ([]*query.IDList, error) {
+	if lines == nil {
+		return nil, nil
+	}
+	list, err := query.ReadIDs(name, strings.NewReader(strings.Join(lines, "\n")))
+	return []*query.IDList{list}, err
+}
 
-// Open implements [fs.FS].
+// Open implements [fs.FS]. It may start to decode the file.
 func (f *FS) Open(name string) (fs.File, error) { return tree.FS(f.root).Open(name) }
+
+// Stat implements [fs.StatFS]. It does not start to decode the file.
+func (f *FS) Stat(name string) (fs.FileInfo, error) { return fs.Stat(tree.FS(f.root), name) }
+
+// Sub implements [fs.SubFS]. The result has the same Stat.
+func (f *FS) Sub(dir string) (fs.FS, error) { return fs.Sub(tree.FS(f.root), dir) }
 
 // Root returns the tree in the form that package fs serves over FUSE.
 func (f *FS) Root() views.Dir { return f.root }
 
-// Close frees the descriptors and the cache. Reads that need a source fail afterwards.
+// Close frees the descriptors and the cache. Afterwards, reads that need a
+// source fail with [fs.ErrClosed].
 func (f *FS) Close() error {
 	f.close()
 	return nil

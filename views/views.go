@@ -37,7 +37,8 @@ type File interface {
 	Open() (Handle, error)
 }
 
-// A Handle is an open file. Readahead belongs to it, and ends at Close.
+// A Handle is an open file. Readahead belongs to it, and ends at Close. A
+// second Close does no harm, though it may return an error.
 type Handle interface {
 	io.ReaderAt
 	io.Closer

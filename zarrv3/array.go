@@ -29,6 +29,8 @@ type Array struct {
 	// converted is set if the grid's elements are not the served ones. Its stored
 	// array is this one, without a conversion.
 	converted *array.Converted
+	// free releases what OpenDir has taken for the array, or is nil.
+	free func()
 }
 
 var sharedCache = cache.New(256 << 20)

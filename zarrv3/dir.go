@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/source"
@@ -20,8 +21,8 @@ type Options struct {
 // OpenDir opens the array in a folder: the one that has its zarr.json or .zarray.
 //
 // It first records the versions of the array's files. Reads give the array as
-// it was at that moment, or fail; they never mix old and new chunks. Once ctx
-// is done, the array frees its files and its memory, and reads may fail.
+// it was at that moment, or fail; they never mix old and new chunks. The array
+// holds descriptors and memory until [Array.Close] is called or ctx is done.
 func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
 	if opts.CacheSize < 0 {
 		return nil, fmt.Errorf("zarrv3: the cache size %d is negative", opts.CacheSize)
@@ -33,22 +34,49 @@ func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
 	c := sharedCache
 	if opts.CacheSize > 0 {
 		c = cache.New(opts.CacheSize)
-		context.AfterFunc(ctx, c.Close)
 	}
 	const descriptors = 32 // few, since a program may open many arrays
+	ctx, cancel := context.WithCancelCause(ctx)
 	files := source.New(ctx, local.New(dir, descriptors), c)
-	context.AfterFunc(ctx, files.CloseIdle)
+	free := sync.OnceFunc(func() {
+		cancel(source.ErrClosed)
+		files.CloseIdle()
+		if c != sharedCache {
+			c.Close()
+		}
+	})
+	context.AfterFunc(ctx, free)
+	a, err := openFolder(files.Root())
+	if err != nil {
+		free()
+		return nil, err
+	}
+	a.free = free
+	return a, nil
+}
+
+// Close frees the descriptors of an array from [OpenDir], and its cache unless
+// that is shared. Afterwards, reads that need its files fail with
+// [io/fs.ErrClosed]. An array from [Open] needs no closing.
+func (a *Array) Close() error {
+	if a.free != nil {
+		a.free()
+	}
+	return nil
+}
+
+func openFolder(dir source.Path) (*Array, error) {
 	// A group has no chunks of its own, and may be far too large to record.
-	if node, err := Describe(StoreOf(files.Root().OpenAt), ""); err != nil {
+	if node, err := Describe(StoreOf(dir.OpenAt), ""); err != nil {
 		return nil, err
 	} else if !node.IsArray {
 		return nil, fmt.Errorf("%s: %w", dir, errGroup)
 	}
-	snapshot, err := source.TakeSnapshot(files.Root(), source.MaxSnapshotFiles)
+	snapshot, err := source.TakeSnapshot(dir, source.MaxSnapshotFiles)
 	if err != nil {
 		return nil, err
 	}
-	return Open(StoreOfSnapshot(snapshot), "", files.Root().Cache())
+	return Open(StoreOfSnapshot(snapshot), "", dir.Cache())
 }
 
 // StoreOf returns the Store whose objects come from open. It is for shardfs

@@ -18,6 +18,7 @@
 //   - [ErrUnreadable]: the archive that holds the file has it damaged or in an unknown form.
 //   - [ErrStale]: the file is no longer the version that was first seen.
 //   - [ErrUnavailable]: the storage has failed or refused, and may answer next time.
+//   - [ErrClosed]: the owner of the source has closed it.
 package source
 
 import (

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ var (
 	ErrUnreadable  = errors.New("cannot be read")
 	ErrStale       = errors.New("changed since it was first read; `shardfs refresh` takes the change in")
 	ErrUnavailable = errors.New("the source is unavailable")
+	ErrClosed      = fmt.Errorf("the source was closed: %w", fs.ErrClosed)
 )
 
 // ErrUnlisted is for a [Backend] alone. It means that a folder may have files
@@ -24,10 +26,11 @@ var (
 var ErrUnlisted = errors.New("has files that cannot be listed")
 
 // IsTemporary reports whether an error says nothing about the data, because the
-// storage did not answer or memory ran out. Such an error must be passed on. It must
-// never be remembered, and nothing may be left out or defaulted because of it.
+// storage did not answer, the source was closed or memory ran out. Such an error must
+// be passed on. It must never be remembered, and nothing may be left out or defaulted
+// because of it.
 func IsTemporary(err error) bool {
-	return errors.Is(err, ErrUnavailable) || errors.Is(err, cache.ErrNoMemory)
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) || errors.Is(err, cache.ErrNoMemory)
 }
 
 // Stale returns [ErrStale] for the file or folder at a location.
@@ -48,6 +51,8 @@ func classify(op string, p Path, err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(context.Cause(p.source.ctx), ErrClosed):
+		err = ErrClosed
 	case errors.Is(err, ErrStale):
 		return Stale(p.String())
 	case errors.Is(err, ErrNotFetched), errors.Is(err, ErrUnreadable):

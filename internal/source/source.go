@@ -43,7 +43,8 @@ type figures struct {
 }
 
 // New returns the source that a backend stores. It takes its own share of c.
-// Once ctx is done, every operation fails.
+// Once ctx is done, every operation fails: with [ErrClosed] if that is the cause
+// of ctx, and otherwise with [ErrUnavailable].
 func New(ctx context.Context, backend Backend, c *cache.Cache) *Source {
 	share := c.Share
 	if _, isRemote := backend.(Remote); isRemote {

@@ -84,10 +84,11 @@ type finishing struct {
 }
 
 func (f finishing) Close() error {
-	if f.Finished() {
-		defer f.onRead()
+	err := f.Reader.Close()
+	if err == nil && f.Finished() {
+		f.onRead()
 	}
-	return f.Reader.Close()
+	return err
 }
 
 // Copy writes all of file to w, or fails.

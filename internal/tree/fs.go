@@ -13,29 +13,58 @@ import (
 )
 
 // FS returns a tree as an [fs.FS]. Its directories are read in the tree's order.
-func FS(root views.Dir) fs.FS { return treeFS{root} }
+func FS(root views.Dir) fs.FS { return treeFS{root, "."} }
 
-type treeFS struct{ root views.Dir }
+// A treeFS is the part of a tree below dir.
+type treeFS struct {
+	root views.Dir
+	dir  string
+}
 
-func (t treeFS) Open(name string) (fs.File, error) {
+func (t treeFS) find(op, name string) (nodeInfo, error) {
 	if !fs.ValidPath(name) {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+		return nodeInfo{}, &fs.PathError{Op: op, Path: name, Err: fs.ErrInvalid}
 	}
-	node, err := Resolve(t.root, name)
+	at := path.Join(t.dir, name)
+	node, err := Resolve(t.root, at)
 	if errors.Is(err, views.ErrNotFound) {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: syscall.ENOENT}
+		return nodeInfo{}, &fs.PathError{Op: op, Path: name, Err: syscall.ENOENT}
 	}
 	if err != nil {
-		return nil, hideAbsence(err)
+		return nodeInfo{}, &fs.PathError{Op: op, Path: name, Err: hideAbsence(err)}
 	}
-	info := nodeInfo{path.Base(name), node}
-	file, ok := node.(views.File)
+	return nodeInfo{path.Base(at), node}, nil
+}
+
+// Stat keeps [fs.Stat] from opening the file, which may start to decode it.
+func (t treeFS) Stat(name string) (fs.FileInfo, error) {
+	info, err := t.find("stat", name)
+	if err != nil {
+		return nil, err
+	}
+	return info, nil
+}
+
+// Sub is needed because the wrapper that [fs.Sub] would make has no Stat.
+func (t treeFS) Sub(dir string) (fs.FS, error) {
+	if !fs.ValidPath(dir) {
+		return nil, &fs.PathError{Op: "sub", Path: dir, Err: fs.ErrInvalid}
+	}
+	return treeFS{t.root, path.Join(t.dir, dir)}, nil
+}
+
+func (t treeFS) Open(name string) (fs.File, error) {
+	info, err := t.find("open", name)
+	if err != nil {
+		return nil, err
+	}
+	file, ok := info.node.(views.File)
 	if !ok {
 		return &openDir{info: info}, nil
 	}
 	handle, err := file.Open()
 	if err != nil {
-		return nil, hideAbsence(err)
+		return nil, &fs.PathError{Op: "open", Path: name, Err: hideAbsence(err)}
 	}
 	f := &openFile{info: info, handle: handle}
 	f.SectionReader = io.NewSectionReader(readerFunc(f.readAt), 0, file.Size())

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"sync"
 
@@ -61,21 +62,37 @@ func (r *Reader) Finished() bool {
 	return r.run.End() == r.size && r.run.Length() > r.size/2
 }
 
-// Close ends the readahead. It must be called once, after the last read.
+// Close ends the readahead. Later calls of it and of ReadAt give [fs.ErrClosed].
 func (r *Reader) Close() error {
-	close(r.closed)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.isClosed() {
+		return fs.ErrClosed
+	}
+	close(r.closed)
 	r.drop(len(r.window))
 	return nil
 }
 
-// ReadAt implements [io.ReaderAt].
+func (r *Reader) isClosed() bool {
+	select {
+	case <-r.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// ReadAt implements [io.ReaderAt]. If the source has many reads in progress, it
+// first waits for its turn.
 func (r *Reader) ReadAt(dst []byte, off int64) (int, error) {
 	if off < 0 {
 		return 0, fmt.Errorf("negative offset %d", off)
 	}
-	var loan Loan
+	if r.isClosed() || !r.cache.BeginRead(r.closed) {
+		return 0, fs.ErrClosed
+	}
+	loan := Loan{admitted: r.cache}
 	defer loan.Return()
 	if err := r.fill(&loan, dst, off, min(off+int64(len(dst)), r.size)); err != nil {
 		return 0, err
@@ -164,7 +181,7 @@ func (r *Reader) advance(loan *Loan, off, end int64) {
 		behind++
 	}
 	r.drop(behind)
-	if sequential && r.run.Length() >= minRun && r.bandSize != NoBands {
+	if sequential && r.run.Length() >= minRun && r.bandSize != NoBands && !r.isClosed() {
 		r.extend(end)
 	}
 	for _, b := range r.window {

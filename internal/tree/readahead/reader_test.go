@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -101,5 +103,52 @@ func TestDamageFailsOnlyTheReadThatMeetsIt(t *testing.T) {
 		if meets := off <= c.bad && c.bad < off+int64(len(buf)); meets != errors.Is(err, errBad) || !meets && !bytes.HasPrefix(c.data[off:], buf) {
 			t.Errorf("at %d: %v", off, err)
 		}
+	}
+}
+
+// hung is content whose reads wait until resume is closed.
+type hung struct {
+	waiting atomic.Int32
+	resume  chan struct{}
+}
+
+func (h *hung) ReadAt(dst []byte, _ int64) (int, error) {
+	h.waiting.Add(1)
+	<-h.resume
+	return len(dst), nil
+}
+
+func TestReadAtWaitsForItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const readers, limit = 40, 32
+		content, results := &hung{resume: make(chan struct{})}, make(chan error)
+		r := New(content, 1, NoBands, cache.New(1<<20))
+		for range readers {
+			go func() {
+				_, err := r.ReadAt(make([]byte, 1), 0)
+				results <- err
+			}()
+		}
+		synctest.Wait()
+		if got := content.waiting.Load(); got != limit {
+			t.Errorf("%d reads are in progress, want %d", got, limit)
+		}
+		close(content.resume)
+		for range readers {
+			if err := <-results; err != nil {
+				t.Error(err)
+			}
+		}
+	})
+}
+
+func TestAClosedReaderReadsNothing(t *testing.T) {
+	c := newContent(4 << 20)
+	r := c.open(t, 0, 64<<20)
+	if err := r.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.ReadAt(make([]byte, 1<<20), 0); !errors.Is(err, fs.ErrClosed) || c.read.Load() > 0 {
+		t.Errorf("got %v after reading %d bytes", err, c.read.Load())
 	}
 }
