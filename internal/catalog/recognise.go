@@ -127,7 +127,8 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	var err error
 	if len(found) == 0 {
 		found, err = findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
-		if i := slices.IndexFunc(found, finding.isInFolderOfArrays); i >= 0 && err == nil {
+		// In a folder of arrays, a damaged file fails only its own entry.
+		if i := slices.IndexFunc(found, finding.isInFolderOfArrays); i >= 0 && !source.IsTemporary(err) {
 			return finding{kind: found[i].kind, top: top}, nil
 		}
 	}
@@ -217,10 +218,12 @@ func (f finding) read() error {
 const maxNamed = 10
 
 // findFiles returns the first few files below top that are sources, among the
-// candidates of each folder.
+// candidates of each folder. It goes on after a damaged one, and then returns the
+// first such error with them.
 func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder) ([]source.Path, error),
 	recognise func(source.Path, []*kind) (finding, error),
 ) (found []finding, err error) {
+	var damaged error
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
 		files, err := candidates(f)
 		if err != nil {
@@ -228,8 +231,12 @@ func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder
 		}
 		for _, file := range files {
 			next, err := recognise(file, kinds)
-			if err != nil && !errors.Is(err, ErrUnrecognised) {
+			if source.IsTemporary(err) {
 				return survey.Stop, err
+			}
+			if err != nil && !errors.Is(err, ErrUnrecognised) {
+				damaged = cmp.Or(damaged, err)
+				continue
 			}
 			if next.depth = f.Depth - top.Depth + 1; next.kind != nil {
 				found = append(found, next)
@@ -243,7 +250,7 @@ func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder
 	if isMinor(err) { // the search for folders has met it too
 		err = nil
 	}
-	return found, err
+	return found, cmp.Or(err, damaged)
 }
 
 func several(top *survey.Folder, found []finding) error {

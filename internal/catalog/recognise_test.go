@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
+	"github.com/shardfs/shardfs/internal/tree"
 )
 
 var samples = []string{"store", "acts", "scgpt.h5", "replogle"}
@@ -61,6 +62,22 @@ func TestAFolderOfHDF5FilesIsOneOfArrays(t *testing.T) {
 		if got := read(mustOpen(t, dir, Options{Strict: true}).Root); got.contents["arrays/runs/"+c.served] == "" {
 			t.Errorf("with %s there is %v", c.file, got.contents)
 		}
+	}
+}
+
+func TestADamagedHDF5FileSpoilsOnlyItself(t *testing.T) {
+	for _, name := range []string{"a.h5", "z.h5", "z.h5.part"} {
+		dir := t.TempDir() + "/runs"
+		must(t, os.Truncate(copyTo(t, "scgpt.h5", dir+"/"+name), 900))
+		_, err := open(t, dir, Options{})
+		wantError(t, err, name, "is truncated") // nothing else tells what the folder is
+
+		copyTo(t, "hdf5/types_latest.h5", dir+"/sound.h5")
+		files := tree.FS(mustOpen(t, dir, Options{}).Root)
+		_, err = fs.ReadFile(files, "arrays/runs/sound/scalar.npy")
+		must(t, err)
+		_, err = fs.ReadFile(files, "arrays/runs/"+strings.TrimSuffix(name, filepath.Ext(name))+".npy")
+		wantError(t, err, name, "is truncated")
 	}
 }
 
