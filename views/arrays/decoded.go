@@ -154,13 +154,14 @@ func nullable(column group) (node, error) {
 	}}, nil
 }
 
-// joinedCharacters returns the form of a netCDF variable that holds strings.
-func joinedCharacters(stored dataset) (node, error) {
+// joinedCharacters returns the form of a variable that holds strings. The last of
+// lengths is that of each in bytes.
+func joinedCharacters(stored dataset, lengths []int64) (node, error) {
 	attributes, err := stored.pick(cf.Encoding)
 	if err != nil {
 		return nil, err
 	}
-	characters, err := cf.CharactersOf(stored.origin(), stored.describe().shape, attributes)
+	characters, err := cf.CharactersOf(stored.origin(), lengths, attributes)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +183,16 @@ func (d *decoder) formOfArray(name string, stored dataset) (node, error) {
 		case err != nil:
 			return nil, err
 		case holds:
-			return joinedCharacters(stored)
+			return joinedCharacters(stored, stored.describe().shape)
+		}
+	}
+	// Zarr has strings of bytes, so there xarray encodes text without splitting it.
+	if about := stored.describe(); about.dtype.Kind == npy.Bytes && about.dtype.Size > 1 {
+		switch attributes, err := stored.pick(cf.Encoding); {
+		case err != nil:
+			return nil, err
+		case attributes[cf.Encoding] != nil:
+			return joinedCharacters(stored, append(slices.Clone(about.shape), int64(about.dtype.Size)))
 		}
 	}
 	return d.formOfNumbers(name, stored)

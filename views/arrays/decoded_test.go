@@ -71,3 +71,13 @@ func TestCategoriesOfAnnData07(t *testing.T) {
 		t.Errorf("in Zarr the values are %q", got)
 	}
 }
+
+func TestTextThatXarrayHasEncodedInZarr(t *testing.T) {
+	const strings = `{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "|S3", "compressor": null, "filters": null, "fill_value": null, "order": "C"}`
+	s := serveWith(t, writeFiles(t, t.TempDir(), "raw/.zarray", strings,
+		"text/.zarray", strings, "text/0", "né"+"b\x00\x00", "text/.zattrs", `{"_Encoding": "utf-8"}`), 1<<20, Options{Decoded: true})
+	s.wantFiles("s/raw.npy", "s/text.attrs.json", "s/text.decoded.npy", "s/text.npy")
+	if got := string(array.As[rune](s.elementsAt("s/text.decoded.npy"))); got != "néb\x00" {
+		t.Errorf("the values are %q", got)
+	}
+}

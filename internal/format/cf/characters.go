@@ -18,7 +18,8 @@ const Encoding = "_Encoding"
 // Limits on text, all of which is read to find its longest value.
 const maxStringSize, maxTextSize = 4 << 20, 4 << 30
 
-// Characters are strings that are stored as single bytes along the last axis.
+// Characters are strings that are stored as bytes: single ones along the last axis,
+// or in Zarr a whole string in each element.
 type Characters struct {
 	name   string
 	shape  []int64 // of the strings
@@ -26,7 +27,7 @@ type Characters struct {
 	isText bool
 }
 
-// CharactersOf describes an array of single bytes that has at least one axis. name
+// CharactersOf describes strings by their shape and then their length in bytes. name
 // is for messages. Its error wraps [errors.ErrUnsupported].
 func CharactersOf(name string, shape []int64, attributes map[string]any) (Characters, error) {
 	last, encoding := len(shape)-1, text(attributes[Encoding])
@@ -60,7 +61,7 @@ func (c Characters) Strings(stored npy.Array, scratch *cache.Cache) (npy.Array, 
 			clear(dst)
 			return nil
 		}
-		return stored.Read(dst, first*c.width)
+		return stored.Read(dst, first*c.width/int64(stored.DType().Size))
 	})
 	if !c.isText {
 		return joined, nil
