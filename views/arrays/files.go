@@ -1,8 +1,6 @@
 package arrays
 
 import (
-	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
-	"github.com/shardfs/shardfs/internal/source/zip"
 )
 
 // hdf5Extensions promise HDF5, so a file that has one but is something else is reported.
@@ -81,8 +78,6 @@ func fileNamesIn(entries []source.Entry) (names []string) {
 	return names
 }
 
-func isZip(name string) bool { return zip.TrimExtension(name) != name }
-
 // hdf5Among returns those of the files in dir that are HDF5, or are named so.
 func (r *Finder) hdf5Among(dir source.Path, names []string) ([]string, error) {
 	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return hasHDF5Extension(name) || isZip(name) })
@@ -90,63 +85,6 @@ func (r *Finder) hdf5Among(dir source.Path, names []string) ([]string, error) {
 	found = append(found, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !hasHDF5Extension(name) })...)
 	slices.Sort(found)
 	return found, err
-}
-
-// zipsAmong returns the zip files of arrays among the entries of dir, but not those
-// that have been unpacked beside themselves.
-func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, error) {
-	isBeside := func(name string) bool {
-		_, found := slices.BinarySearchFunc(entries, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) })
-		return found
-	}
-	names := slices.DeleteFunc(fileNamesIn(entries), func(name string) bool { return !isZip(name) || isBeside(zip.TrimExtension(name)) })
-	const workers = 4 // each holds a directory
-	return r.choose(dir, names, workers, func(file source.Path) (bool, error) {
-		top, err := openZip(file)
-		if top == nil {
-			// What a damaged zip file holds is unknown, so it must not be passed over.
-			return err != nil && !source.IsTemporary(err), onlyIfTemporary(err)
-		}
-		if !top.IsZarr() && !slices.ContainsFunc(top.Entries(), func(e source.Entry) bool { return !source.IsLitter(e.Name) && !isBeside(e.Name) }) {
-			return false, nil
-		}
-		first, err := firstWith(top, func(f *survey.Folder) (bool, error) {
-			return f.IsZarr() || slices.ContainsFunc(fileNamesIn(f.Entries()), hasHDF5Extension), nil
-		})
-		if first == nil && err == nil {
-			var inner Finder
-			first, err = firstWith(top, inner.hasHDF5)
-		}
-		return first != nil, err
-	})
-}
-
-// openZip returns the folder in a zip file, once read. It is nil for a file of another format.
-func openZip(path source.Path) (top *survey.Folder, err error) {
-	file, err := path.Open()
-	if err != nil {
-		return nil, err
-	}
-	if is, err := zip.Is(file); !is || err != nil {
-		return top, err
-	}
-	archive, err := zip.Open(file, path.Cache())
-	if err != nil {
-		return nil, err
-	}
-	top = survey.Start(path.Nest(archive, zip.TrimExtension(path.Base())))
-	if err := top.Read(); err != nil {
-		return nil, err
-	}
-	return top, nil
-}
-
-// refuseZip returns why a zip file that [Finder.zipsAmong] has found is not served.
-func refuseZip(path source.Path) error {
-	if _, err := openZip(path); err != nil {
-		return err
-	}
-	return fmt.Errorf("%s: is a zip file of arrays inside another source (name it as a source of its own, or unpack it): %w", path, errors.ErrUnsupported)
 }
 
 func (r *Finder) hasHDF5(f *survey.Folder) (bool, error) {

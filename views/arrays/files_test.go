@@ -87,3 +87,11 @@ func TestAZipFileOfArraysIsNotPassedOver(t *testing.T) {
 		}
 	}
 }
+
+func TestAZipFileIsUnpackedOnlyIfAllItsArraysAre(t *testing.T) {
+	array := zipped(t, ".zarray", fourBytes)
+	s := serve(t, writeFiles(t, t.TempDir(), "data/a/.zarray", fourBytes, "run/b/.zarray", fourBytes, "notes/read.me", "", "plain", "",
+		"part1.zip", zipped(t, "data/a/.zarray", fourBytes, "read.me", ""), "run.zip", zipped(t, "b/.zarray", fourBytes), "data.zip", array[:60],
+		"part2.zip", zipped(t, "data/a/.zarray", fourBytes, "data/b.chk", sampleHDF5(t)), "notes.zip", array, "plain.zip", array), 1<<20)
+	s.wantFiles("s/data/a.npy", "s/notes.zip.npy", "s/part2.npy", "s/plain.npy", "s/run/b.npy")
+}

@@ -41,7 +41,7 @@ type Folder struct {
 type listing struct {
 	entries    []source.Entry
 	subfolders []*Folder
-	isZarr     bool
+	metadata   string  // see ZarrMetadata
 	repeats    bool    // see IsLinkToAncestor
 	checkout   *Folder // of a Hub cache
 }
@@ -85,7 +85,10 @@ func (f *Folder) listed() *listing {
 func (f *Folder) Entries() []source.Entry { return f.listed().entries }
 
 // IsZarr reports whether the folder is a Zarr array or group.
-func (f *Folder) IsZarr() bool { return f.listed().isZarr }
+func (f *Folder) IsZarr() bool { return f.ZarrMetadata() != "" }
+
+// ZarrMetadata returns the name of the file that makes the folder a Zarr array or group, or "".
+func (f *Folder) ZarrMetadata() string { return f.listed().metadata }
 
 // IsLinkToAncestor reports whether the folder counts as empty, because it is one
 // of those above it.
@@ -154,9 +157,10 @@ func (f *Folder) list() (*listing, error) {
 		return nil, err
 	}
 	l := &listing{entries: entries}
-	l.isZarr = slices.ContainsFunc(zarrMetadata, func(name string) bool { _, found := find(entries, name); return found })
-	if more && !l.isZarr {
-		if l.isZarr, err = hasZarrMetadata(f.Path); err == nil && !l.isZarr {
+	if i := slices.IndexFunc(zarrMetadata, func(name string) bool { _, found := find(entries, name); return found }); i >= 0 {
+		l.metadata = zarrMetadata[i]
+	} else if more {
+		if l.metadata, err = findZarrMetadata(f.Path); err == nil && l.metadata == "" {
 			l.entries, err = f.List()
 		}
 		if err != nil {
@@ -172,13 +176,13 @@ func (f *Folder) list() (*listing, error) {
 	return l, err
 }
 
-func hasZarrMetadata(dir source.Path) (bool, error) {
+func findZarrMetadata(dir source.Path) (string, error) {
 	for _, name := range zarrMetadata {
 		if _, err := dir.Join(name).Stat(); !errors.Is(err, fs.ErrNotExist) {
-			return true, err
+			return name, err
 		}
 	}
-	return false, nil
+	return "", nil
 }
 
 // repeatsAncestor reports whether a link has led back to a folder above f. Such

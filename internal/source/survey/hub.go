@@ -41,7 +41,7 @@ func (f *Folder) findCheckout(l *listing) (checkout *Folder, err error) {
 	_, hasBlobs := find(l.entries, "blobs")
 	_, hasRefs := find(l.entries, "refs")
 	isNamed := strings.HasPrefix(f.Name, "datasets--")
-	if l.isZarr || !snapshots.IsDir && snapshots.Err == nil || !hasBlobs && !isNamed {
+	if l.metadata != "" || !snapshots.IsDir && snapshots.Err == nil || !hasBlobs && !isNamed {
 		return checkout, nil
 	}
 	entries, err := f.Join("snapshots").List()
