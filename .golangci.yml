@@ -44,36 +44,45 @@ linters:
           files: ["${config-path}/internal/format/**", "${config-path}/zarrv3/**", "!$test"]
           deny: *module
           allow: [*base, *npy, *source, *codec, &format github.com/shardfs/shardfs/internal/format, &zarrv3 github.com/shardfs/shardfs/zarrv3]
-        omol:
+        calc:
           list-mode: lax
-          files: ["${config-path}/internal/omol/**", "!$test"]
+          files: ["${config-path}/internal/calc/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, &omol github.com/shardfs/shardfs/internal/omol]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, &calc github.com/shardfs/shardfs/internal/calc]
+        # The names of a format's arrays are private to its package, or reach only the
+        # job that writes them. All other code knows the model alone.
+        calc-formats:
+          list-mode: lax
+          files: ["$all", "!$test", "!**/internal/calc/omol/**", "!**/internal/calc/calctest/**", "!**/internal/catalog/**", "!**/internal/job/pack/**"]
+          deny:
+            - { pkg: github.com/shardfs/shardfs/internal/calc/omol, desc: use the model in internal/calc }
+            - { pkg: github.com/shardfs/shardfs/internal/calc/loose, desc: use the model in internal/calc }
+          allow: [github.com/shardfs/shardfs/internal/calc/omol/manifest]
         tree:
           list-mode: lax
           files: ["${config-path}/internal/tree/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, &views-contract github.com/shardfs/shardfs/views$, &tree github.com/shardfs/shardfs/internal/tree]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *calc, &views-contract github.com/shardfs/shardfs/views$, &tree github.com/shardfs/shardfs/internal/tree]
         views:
           list-mode: lax
           files: ["${config-path}/views/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, &views github.com/shardfs/shardfs/views]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *calc, *tree, &views github.com/shardfs/shardfs/views]
         catalog:
           list-mode: lax
           files: ["${config-path}/internal/catalog/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, &catalog github.com/shardfs/shardfs/internal/catalog]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *calc, *tree, *views, &catalog github.com/shardfs/shardfs/internal/catalog]
         consumers:
           list-mode: lax
           files: ["${config-path}/internal/job/**", "${config-path}/fs/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, *catalog, &job github.com/shardfs/shardfs/internal/job, &fs github.com/shardfs/shardfs/fs]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *calc, *tree, *views, *catalog, &job github.com/shardfs/shardfs/internal/job, &fs github.com/shardfs/shardfs/fs]
         daemon:
           list-mode: lax
           files: ["${config-path}/internal/daemon/**", "!$test"]
           deny: *module
-          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *omol, *tree, *views, *catalog, *job, *fs, &daemon github.com/shardfs/shardfs/internal/daemon]
+          allow: [*base, *npy, *source, *codec, *format, *zarrv3, *calc, *tree, *views, *catalog, *job, *fs, &daemon github.com/shardfs/shardfs/internal/daemon]
     errcheck:
       exclude-functions:
         # Closing what was only read loses nothing; writers check their Close.

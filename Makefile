@@ -26,7 +26,7 @@ bin/guest/root.img: scripts/guest/build.sh scripts/guest/init.sh
 
 # The vector kernels for arm64, and the packages that use them. It needs qemu-user.
 test-arm64:
-	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/base/simd ./internal/codec/blosc ./internal/omol/matrix
+	GOARCH=arm64 go test -exec qemu-aarch64 ./internal/base/simd ./internal/codec/blosc ./internal/calc/matrix
 
 race:
 	go test -count=1 -timeout 40m -race ./...

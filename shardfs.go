@@ -23,9 +23,9 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -159,7 +159,7 @@ func (o Options) internal() (*catalog.Options, error) {
 		return nil, err
 	}
 	return &catalog.Options{
-		Store: omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Lenient: o.Lenient, Strict: o.Strict,
+		Store: calc.Options{IndexDir: catalog.DefaultCacheDir(), Partial: o.Partial}, Kind: o.Kind, Lenient: o.Lenient, Strict: o.Strict,
 		Tier: o.Tier, Only: o.Only, With: o.With,
 		Query:     query.Query{Datasets: o.Datasets, IDs: kept, ExcludeIDs: dropped, Where: o.Where, Sample: o.Sample, Seed: uint64(o.Seed)},
 		TargetStd: cmp.Or(o.TargetStd, 1), AllRoles: o.AllRoles, Epochs: o.Epochs,

@@ -26,7 +26,7 @@ EVERYTHING = "density,orca,pyscf,e3nn,molden,extxyz"
 @cache
 def shells() -> dict[int, list[list[Any]]]:
     """Each element's shells in ORCA's order, as PySCF takes them."""
-    elements = map(json.loads, (ROOT / "internal/omol/basis/def2-tzvpd.jsonl").read_text().splitlines())
+    elements = map(json.loads, (ROOT / "internal/calc/basis/def2-tzvpd.jsonl").read_text().splitlines())
     return {
         e["z"]: [[s["l"], *([p["exponent"], p["coefficient"]] for p in s["primitives"])] for s in e["shells"]]
         for e in elements

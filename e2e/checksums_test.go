@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 )
 
 // mustVerify checks an export with sha256sum, and with verify, which also finds unlisted files.

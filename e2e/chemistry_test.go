@@ -14,8 +14,8 @@ import (
 	"github.com/sbinet/npyio"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/shardfs/shardfs/internal/omol/basis"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 )
 
 const withEverything = "--with=density,orca,pyscf,e3nn,molden,extxyz"

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 )
 
 var copySeeds = flag.Int("copy-seeds", 4, "how many sequences TestCopiesFollowAnySequenceOfChanges tries")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardfs/shardfs/internal/omol/basis"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 )
 
 // withoutOrbitals returns a store of one molecule with only a Fock matrix.

@@ -12,8 +12,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shardfs/shardfs/internal/calc/calctest"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/format/record"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
 )
 
 // edit changes the content of a file.
@@ -134,33 +135,28 @@ func TestAMountServesNoChangedAttribute(t *testing.T) {
 
 func TestALaterPackFormatIsRefused(t *testing.T) {
 	store := copySample(t, "packed")
-	edit(t, shardsOf(t, store)[0]+"/zarr.json", replacing(`"format":1`, `"format":2`))
-	verifyNames(t, "pack format 2", store)
+	edit(t, shardsOf(t, store)[0]+"/zarr.json", replacing(`"format":1`, `"format":3`))
+	verifyNames(t, "pack format 3", store)
 	edit(t, store+"/p2/shardfs-pack.json", replacing(`"format": 1`, `"format": 3`))
 	shardfs(t, "ls", store, "/").failed(t, 1, "pack format 3", "later version")
 	shardfs(t, "pack", "--to", store, sample("store")).failed(t, 1, "pack format 3")
 }
 
-func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
+func TestPackRefusesAnExportThatHasLostSomething(t *testing.T) {
 	const where, data = `--where=calc_id == "OH_0_2"`, 128 // where the numbers of a .npy file start
 	for _, harm := range []struct {
 		file   string
 		change func([]byte) []byte // nil removes it
 		words  string
 	}{
-		{"scalars.json", nil, "has no scalars.json"},
+		{"scalars.json", nil, "no scalars.json"},
 		{"atoms/npa_q.npy", nil, "has no atoms/npa_q.npy"},
 		{"pairs/mayer_bo_value.npy", nil, "has no pairs/mayer_bo_value.npy"},
 		{"fock_a.npy", nil, "has no fock_a.npy"},
 		{"occ_b.npy", nil, "has no occ_b.npy"},
 		{"C_occ_b.npy", nil, "has no C_occ_b.npy"},
-		{"fock_a.npy", flipping(data), "only 32-bit integers"},
-		{"fock_b.npy", flipping(-16), "only symmetric matrices"},
-		{"C_occ_a.npy", flipping(-1), "differs from the start of C_a.npy"},
-		{"cocc_occ_a.npy", flipping(data), "differs from the start of gbw_occ_a.npy"},
-		{"coords.npy", replacing("<f8", "<i8"), "coords.npy holds"},
+		{"coords.npy", flipping(-1), "geometry.xyz is not what shardfs computes"},
 		{"eps_a.npy", func(data []byte) []byte { return data[:len(data)-1] }, "eps_a.npy: is truncated"},
-		{"scalars.json", replacing("{", `{"note": "mine",`), `"note" is "mine"`},
 	} {
 		exported, to := exportP2(t, where, sample("store")), t.TempDir()
 		if path := exported + "/p2/radicals/OH_0_2/" + harm.file; harm.change == nil {
@@ -181,21 +177,44 @@ func TestPackRefusesAnExportThatItCouldNotServeAgain(t *testing.T) {
 		member := bytes.Index(archive, []byte("coords.npy"))
 		return flipping(member + bytes.Index(archive[member:], []byte("NUMPY")) + data)(archive)
 	})
-	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2.npz/coords.npy", "checksum")
+	shardfs(t, "pack", "--to", t.TempDir(), exported).failed(t, 1, "OH_0_2.npz/coords.npy", "CRC-32")
 }
 
-func TestPackDropsNoFileOfAnExport(t *testing.T) {
+func TestPackCarriesInFormat2WhatFormat1CannotHold(t *testing.T) {
+	t.Parallel()
+	const where, data = `--where=calc_id == "OH_0_2"`, 128
+	for file, change := range map[string]func([]byte) []byte{
+		"fock_a.npy":     flipping(data), // which is then no whole micro-Hartree
+		"fock_b.npy":     flipping(-16),  // which is then not symmetric
+		"C_occ_a.npy":    flipping(-1),
+		"cocc_occ_a.npy": flipping(data),
+		"eps_a.npy":      replacing("<f8", "<i8"),
+		"scalars.json":   replacing("{", `{"note": "mine",`),
+		"notes.txt":      nil,
+		"atoms/deep/x":   nil,
+	} {
+		exported, to := exportP2(t, where, sample("store")), t.TempDir()
+		if path := exported + "/p2/radicals/OH_0_2/" + file; change == nil {
+			calctest.WriteFile(t, path, []byte("mine"))
+		} else {
+			edit(t, path, change)
+		}
+		if out := shardfs(t, "pack", "--to", to, exported).succeeded(t); !strings.Contains(out, "format 2") {
+			t.Errorf("%s: pack says %s", file, out)
+		}
+		snapshotOf(t, exportP2(t, to)).mustEqual(t, snapshotOf(t, exportP2(t, exported)))
+	}
+}
+
+func TestPackRefusesAnEditedComputedFile(t *testing.T) {
 	t.Parallel()
 	args := []string{"--with", "e3nn,density,molden", "--where", `calc_id == "OH_0_2"`, sample("store")}
 	pack(t, exportP2(t, args...))
-	for file, words := range map[string]string{
-		"e3nn/fock_a.npy": "is not what shardfs computes", "density_a.npy": "is not what shardfs computes",
-		"e3nn/predicted.npy": "predicted.npy", "notes.txt": "notes.txt",
-	} {
+	for _, file := range []string{"e3nn/fock_a.npy", "density_a.npy", "orbitals.molden"} {
 		exported, to := exportP2(t, args...), t.TempDir()
 		calc := exported + "/p2/radicals/OH_0_2/"
 		noError(t, os.WriteFile(calc+file, contentOf(t, calc+"fock_b.npy"), 0o644))
-		shardfs(t, "pack", "--to", to, exported).failed(t, 1, file, words)
+		shardfs(t, "pack", "--to", to, exported).failed(t, 1, file, "is not what shardfs computes")
 		if shards := shardsOf(t, to); shards != nil {
 			t.Errorf("%q was written", shards)
 		}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/format/record"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
 )
 
 func TestARestagedStoreDeletesNothing(t *testing.T) {
@@ -182,7 +182,7 @@ func TestAnExportSaysWhetherItIsWhole(t *testing.T) {
 		t.Errorf("the record keeps the logs %v, %v", logs, err)
 	}
 	noError(t, os.RemoveAll(to+"/p2/radicals/OH_0_2"))
-	refused("p2/radicals/OH_0_2/")
+	refused("p2/radicals/OH_0_2")
 
 	acts := t.TempDir()
 	export(t, acts, sample("acts"), "--part", "0/2")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/catalog"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -74,6 +74,6 @@ func (j *job) resolve(name string) (views.Node, error) {
 }
 
 // eachListing visits the chosen calculations of each dataset.
-func (j *job) eachListing(visit func(*omol.Dataset, *omol.Listing) error) error {
+func (j *job) eachListing(visit func(*calc.Dataset, *calc.Listing) error) error {
 	return j.Store.EachListing(j.Selection, j.Tiers, visit)
 }

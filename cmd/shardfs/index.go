@@ -45,6 +45,9 @@ func index(c *cli.Context) error {
 	bar := progress.New("indexing", int64(shards))
 	j.Store.OnShard = func() { bar.Add(1) }
 	for chosen, unlisted := range j.Store.Listings(j.Selection, j.Tiers) {
+		if unlisted == nil { // where each calculation has files of its own, this reads them
+			_, unlisted = chosen.Listing.Layouts()
+		}
 		if unlisted != nil {
 			j.Log.Fail("cannot index /"+chosen.Dataset.TreePath(), unlisted)
 		} else {

@@ -15,6 +15,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/pack"
 )
 
@@ -28,7 +30,7 @@ func packCommand() *cli.Command {
 		Name:      "pack",
 		Usage:     "write chosen calculations as a new store, with checksums",
 		ArgsUsage: "--to DEST SOURCE...",
-		Description: `A SOURCE is a store, or a folder that export wrote as files or npz. The highest
+		Description: `A SOURCE is any source of calculations, such as a store or an export. The highest
 tier is packed unless --tier names one. Each shard appears whole or not at all,
 and running the same command again goes on where it stopped.
 
@@ -61,13 +63,13 @@ func packSources(c *cli.Context) error {
 		opts.Provenance.IDLists = q.DigestOfLists()
 	}
 	opts.Remote, spec.options.CheckWhole = spec.isRemote(), !opts.DryRun
-	in, err := openPackInput(c.Context, spec)
+	opened, datasets, err := openPackInput(c, spec)
 	if err != nil {
 		return err
 	}
-	opts.Tier, opts.Log, opts.Sources = in.tier, in.log, in.places
+	opts.Tier, opts.Log, opts.Sources = opened.Tiers[0], opened.Log, spec.places()
 	limitHeap(spec.cache)
-	totals, err := pack.Run(in.datasets, opts)
+	totals, err := pack.Run(datasets, opts)
 	if err != nil {
 		return err
 	}
@@ -82,7 +84,30 @@ func packSources(c *cli.Context) error {
 	default:
 		_, err = fmt.Printf("packed %s in %s (%s written); %d were there already\n", what, opts.To, humanize.IBytes(uint64(totals.Written)), totals.Kept)
 	}
-	return cmp.Or(err, in.log.Err())
+	if totals.WhyFormat2 != nil && err == nil {
+		_, err = fmt.Printf("the store is in pack format 2, which needs this release of shardfs or a later one: %v\n", totals.WhyFormat2)
+	}
+	return cmp.Or(err, opened.Log.Err())
+}
+
+// openPackInput returns the chosen calculations of one tier.
+func openPackInput(c *cli.Context, spec *treeSpec) (opened *catalog.Catalog, datasets []pack.Dataset, err error) {
+	log := stderrLog()
+	if err := spec.connect(c.Context, log); err != nil {
+		return nil, nil, err
+	}
+	spec.options.OneTier = true
+	if opened, err = spec.open(log); err != nil {
+		return nil, nil, err
+	}
+	if i := slices.IndexFunc(opened.Sources, func(s catalog.Source) bool { return s.Kind != "calculations" }); i >= 0 {
+		return nil, nil, fmt.Errorf("%s holds %s, not calculations", opened.Sources[i].Path, opened.Sources[i].Kind)
+	}
+	err = opened.Store.EachListing(opened.Selection, opened.Tiers, func(d *calc.Dataset, listing *calc.Listing) error {
+		datasets = append(datasets, pack.Dataset{Path: d.Path, Listing: listing})
+		return nil
+	})
+	return opened, datasets, err
 }
 
 // limitHeap makes the runtime give memory back promptly. Planning fills the cache

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/plan"
 )
@@ -17,7 +18,7 @@ func partFlag() cli.Flag {
 	return &cli.StringFlag{Name: "part", Value: "0/1", Usage: "do only part `I/N`, counting from 0; slurm takes both from the job array"}
 }
 
-func parsePart(c *cli.Context) (plan.Part, error) {
+func parsePart(c *cli.Context) (parallel.Part, error) {
 	text := c.String("part")
 	if text == "slurm" {
 		part, err := slurmPart()
@@ -29,14 +30,14 @@ func parsePart(c *cli.Context) (plan.Part, error) {
 	first, second, _ := strings.Cut(text, "/")
 	index, indexErr := strconv.Atoi(first)
 	count, countErr := strconv.Atoi(second)
-	if errors.Join(indexErr, countErr) != nil || index < 0 || index >= count || count > plan.MaxParts {
-		return plan.Part{}, usagef(c, "--part %q is not I/N, with I from 0 to N-1 and N at most %d", text, plan.MaxParts)
+	if errors.Join(indexErr, countErr) != nil || index < 0 || index >= count || count > parallel.MaxParts {
+		return parallel.Part{}, usagef(c, "--part %q is not I/N, with I from 0 to N-1 and N at most %d", text, parallel.MaxParts)
 	}
-	return plan.Part{Index: index, Count: count}, nil
+	return parallel.Part{Index: index, Count: count}, nil
 }
 
 // slurmPart numbers the tasks of a job array from 0, whatever its range and step.
-func slurmPart() (plan.Part, error) {
+func slurmPart() (parallel.Part, error) {
 	var failure error
 	variable := func(suffix string, fallback *int) int {
 		name := "SLURM_ARRAY_TASK_" + suffix
@@ -54,12 +55,12 @@ func slurmPart() (plan.Part, error) {
 	first, step := variable("MIN", new(0)), variable("STEP", new(1))
 	last := variable("MAX", new(first+(count-1)*step))
 	if failure != nil {
-		return plan.Part{}, failure
+		return parallel.Part{}, failure
 	}
-	if step < 1 || count > plan.MaxParts || last != first+(count-1)*step || id < first || id > last || (id-first)%step != 0 {
-		return plan.Part{}, fmt.Errorf("task %d of %d is not in an evenly spaced array such as --array=0-15; to redo some tasks, give --part I/N", id, count)
+	if step < 1 || count > parallel.MaxParts || last != first+(count-1)*step || id < first || id > last || (id-first)%step != 0 {
+		return parallel.Part{}, fmt.Errorf("task %d of %d is not in an evenly spaced array such as --array=0-15; to redo some tasks, give --part I/N", id, count)
 	}
-	return plan.Part{Index: (id - first) / step, Count: count}, nil
+	return parallel.Part{Index: (id - first) / step, Count: count}, nil
 }
 
 // startPart opens the sources and plans the work that --part asks for. With a
@@ -81,7 +82,7 @@ func startPart(c *cli.Context, sources []string, alwaysLenient bool) (*job, *pla
 }
 
 // plan returns the work of one part of the job's tree.
-func (j *job) plan(part plan.Part) (*plan.Plan, error) {
+func (j *job) plan(part parallel.Part) (*plan.Plan, error) {
 	p, err := plan.New(j.Root)
 	if err != nil {
 		return nil, err

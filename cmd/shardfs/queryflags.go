@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/calc/query"
 )
 
 func parseQuery(c *cli.Context) (q query.Query, err error) {

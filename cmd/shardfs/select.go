@@ -11,10 +11,10 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/report"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -57,6 +57,13 @@ func selectCalculations(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	err = j.eachListing(func(_ *calc.Dataset, listing *calc.Listing) (err error) {
+		columns, err = report.Fit(columns, listing)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	table := report.NewTable(os.Stdout, format, columns, j.Log)
 	if err := j.eachListing(table.Add); err != nil {
 		return err
@@ -76,7 +83,7 @@ func printPaths(j *job) error {
 		}
 		return err
 	}
-	err := j.eachListing(func(dataset *omol.Dataset, listing *omol.Listing) (err error) {
+	err := j.eachListing(func(dataset *calc.Dataset, listing *calc.Listing) (err error) {
 		for i := 0; i < listing.Len() && err == nil; i++ {
 			at := path.Join(dataset.TreePath(), listing.Name(i))
 			if j.spec.options.Only == nil {
@@ -93,13 +100,13 @@ func printPaths(j *job) error {
 }
 
 // tableColumns returns the named columns, or without names all there are.
-func tableColumns(j *job, names []string) ([]*omol.Column, error) {
+func tableColumns(j *job, names []string) ([]*calc.Column, error) {
 	schema := query.NewSchema(j.Store, j.Tiers)
 	if names == nil {
 		all, err := schema.Columns()
-		return append([]*omol.Column{report.Path}, all...), err
+		return append([]*calc.Column{report.Path}, all...), err
 	}
-	var columns []*omol.Column
+	var columns []*calc.Column
 	for i, name := range names {
 		column, err := report.Path, error(nil)
 		if name != report.Path.Name {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/catalog"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 	"github.com/shardfs/shardfs/views/batches"
 )
@@ -135,7 +135,7 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 		return nil, err
 	}
 	spec := &treeSpec{scoped: scopedFlags(c), cache: cache.New(cacheSize), options: catalog.Options{
-		Store:   omol.Options{IndexDir: catalog.DefaultCacheDir(), Partial: c.Bool("partial")},
+		Store:   calc.Options{IndexDir: catalog.DefaultCacheDir(), Partial: c.Bool("partial")},
 		Kind:    c.String("kind"),
 		Lenient: c.Bool("lenient"),
 		Strict:  c.Bool("strict"),

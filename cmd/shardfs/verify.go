@@ -14,12 +14,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/job/verify"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -73,7 +72,7 @@ func verifyAll(c *cli.Context) error {
 	var sources []string
 	for _, arg := range operands(c) {
 		root := catalog.Local(c.Context, catalog.ParseSource(arg).Path, cache.New(minCacheSize)).Files.Root()
-		if !sumlist.IsExport(arg) {
+		if !plan.IsExport(arg) {
 			if err := refuseUnlistedExport(arg, root); err != nil {
 				return err
 			}
@@ -154,7 +153,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	return nil
 }
 
-func (j *job) hasMatrices() bool { return slices.Contains(j.Tiers, omol.Tiers[1]) }
+func (j *job) hasMatrices() bool { return slices.Contains(j.Tiers, calc.Tiers[1]) }
 
 // hasExportedLayers tells an export of activations from a cache. It holds the
 // files of one, but reading those would check none of the layers beside them.

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/query"
 )
 
 const (
-	shard = "/p2/radicals/shard_0000_00.zarr/"
-	calc  = "p2/radicals/OH_0_2/"
+	shard    = "/p2/radicals/shard_0000_00.zarr/"
+	hydroxyl = "p2/radicals/OH_0_2/"
 )
 
 func toPointer(path string) error {
@@ -85,7 +85,7 @@ func TestALostChunkIsNotZeros(t *testing.T) {
 }
 
 func TestPartialServesWhatWasDownloaded(t *testing.T) {
-	want, partial := readSample(t, "store"), Options{Store: omol.Options{Partial: true}}
+	want, partial := readSample(t, "store"), Options{Store: calc.Options{Partial: true}}
 	wantSame(t, read(mustOpen(t, sample("store"), partial).Root), want)
 	for how, drop := range map[string]func(array string) error{
 		"by array":      os.RemoveAll,
@@ -105,7 +105,7 @@ func TestPartialServesWhatWasDownloaded(t *testing.T) {
 		var files []string
 		for path, content := range got.contents {
 			// Arrays that are empty are whole without any data.
-			if name, ok := strings.CutPrefix(path, calc); ok && !strings.HasPrefix(name, "pairs") {
+			if name, ok := strings.CutPrefix(path, hydroxyl); ok && !strings.HasPrefix(name, "pairs") {
 				files = append(files, name)
 			}
 			if content != want.contents[path] && !strings.HasSuffix(path, "scalars.json") {

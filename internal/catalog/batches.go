@@ -1,24 +1,51 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/loose"
+	"github.com/shardfs/shardfs/internal/calc/omol"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views/batches"
 )
 
-// addStore adds a source of calculations. Such sources merge, so their view is
+// addStore adds a store, or an export that has the tiers of one.
+func (c *Catalog) addStore(s Source, top *survey.Folder) (*tree.View, error) {
+	if isExport, err := loose.IsExport(top); err != nil {
+		return nil, err
+	} else if isExport {
+		return c.addLoose(s, top)
+	}
+	tiers, err := omol.Open(c.Store, top)
+	return nil, cmp.Or(err, c.addCalculations(s, top, tiers))
+}
+
+func (c *Catalog) addLoose(s Source, top *survey.Folder) (*tree.View, error) {
+	opts := loose.Options{Name: s.Name, IsNamed: s.named && s.prefix == "", CheckWhole: c.opts.CheckWhole}
+	if s.prefix != "" {
+		opts.Name = defaultName(top.String())
+	}
+	tiers, err := loose.Open(c.Store, top, opts)
+	return nil, cmp.Or(err, c.addCalculations(s, top, tiers))
+}
+
+// addCalculations adds the tiers of a source. Such sources merge, so their view is
 // made when all are known. Those of one name also share their batches.
-func (c *Catalog) addStore(name string, top *survey.Folder) (*tree.View, error) {
-	if i := slices.IndexFunc(c.stores, func(s batches.Store) bool { return s.Name == name }); i >= 0 {
+func (c *Catalog) addCalculations(s Source, top *survey.Folder, tiers map[string]calc.Folder) error {
+	if i := slices.IndexFunc(c.stores, func(other batches.Store) bool { return other.Name == s.Name }); i >= 0 {
 		c.stores[i].Sources = append(c.stores[i].Sources, top.Path)
 	} else {
-		c.stores = append(c.stores, batches.Store{Name: name, Sources: []source.Path{top.Path}})
+		c.stores = append(c.stores, batches.Store{Name: s.Name, Sources: []source.Path{top.Path}})
 	}
-	return nil, c.Store.Add(top)
+	for tier, folder := range tiers {
+		tiers[tier] = folder.Below(calc.SplitPath(s.prefix)...)
+	}
+	return c.Store.Add(tiers)
 }
 
 // withBatches adds the stores' batches to the view of the calculations. Where a

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -19,7 +19,7 @@ import (
 
 // Options shape the tree. The parts of an export must agree on all without the tag.
 type Options struct {
-	Store omol.Options
+	Store calc.Options
 	// Kind is the one kind that all sources are taken for, or empty.
 	Kind string
 	// Lenient leaves out, with a warning, what would otherwise be an error.
@@ -63,9 +63,9 @@ type Catalog struct {
 	Log *omission.Log
 
 	// Store holds all calculation sources, of which Tiers and Selection are served.
-	Store     *omol.Store
+	Store     *calc.Store
 	Tiers     []string
-	Selection omol.Selection
+	Selection calc.Selection
 
 	opts   *Options
 	views  []*tree.View    // by source; nil for calculations
@@ -82,7 +82,7 @@ func Open(logger *slog.Logger, sources []Source, given *Options) (*Catalog, erro
 	allowed := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return opts.Kind != "" && k.name != opts.Kind })
 	log := omission.NewLog(logger)
 	log.Lenient = opts.Lenient
-	c := &Catalog{Log: log, Store: omol.NewStore(log, opts.Store), opts: &opts}
+	c := &Catalog{Log: log, Store: calc.NewStore(log, opts.Store), opts: &opts}
 	for _, s := range sources {
 		if err := c.add(s, allowed); err != nil {
 			return nil, err
@@ -119,10 +119,14 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 			return err
 		}
 	}
-	if s.Kind = found.kind.name; found.depth > 0 && !s.named {
+	s.Kind = found.kind.name
+	if s.prefix != "" && s.Kind != "calculations" {
+		return query.Mistakef("%s holds %s, and NAME/=PATH is for calculations; write NAME=PATH", s.Path, s.Kind)
+	}
+	if found.depth > 0 && !s.named {
 		s.Name = defaultName(found.top.String())
 	}
-	view, err := found.kind.open(c, s.Name, found.top)
+	view, err := found.kind.open(c, s, found.top)
 	c.Sources, c.views = append(c.Sources, s), append(c.views, view)
 	return err
 }
@@ -186,7 +190,7 @@ func (c *Catalog) scope() (query.Scope, error) {
 			continue
 		}
 		for _, top := range lower {
-			if err := c.Log.LeaveOut("it", query.OnlyInTier("all of "+top.String(), omol.Tiers[0], highest)); err != nil {
+			if err := c.Log.LeaveOut("it", query.OnlyInTier("all of "+top.String(), calc.Tiers[0], highest)); err != nil {
 				return scope, err
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/query"
 )
 
 // Checked returns the options in the form that the views take, or a
@@ -28,7 +28,7 @@ func (o *Options) check() error {
 	switch {
 	case o.Kind != "" && !slices.Contains(Kinds(), o.Kind):
 		return query.Mistakef("--kind is one of %s, not %q%s", strings.Join(Kinds(), ", "), o.Kind, nearest.Hint(o.Kind, Kinds()))
-	case o.Tier != "" && !slices.Contains(omol.Tiers, o.Tier):
+	case o.Tier != "" && !slices.Contains(calc.Tiers, o.Tier):
 		return query.Mistakef("--tier is p1 or p2, not %q", o.Tier)
 	case math.IsNaN(o.TargetStd) || math.Abs(o.TargetStd) > math.MaxFloat32:
 		return query.Mistakef("--target-std must be a finite float32, not %g", o.TargetStd)

@@ -14,9 +14,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/calctest"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -42,12 +44,16 @@ func scenarios(t *testing.T) map[string]scenario {
 	must(t, err)
 	must(t, errors.Join(os.CopyFS(dir+"/decoded", archive), archive.Close()))
 	must(t, os.Rename(dir+"/decoded/sources/weather.nc", dir+"/decoded/sources/parts/weather.nc"))
+	own := calctest.Molecule(t, basis.BuiltIn("def2-svp"), basis.E3NN)
+	own.Save(t, dir+"/own/a.npz")
+	own.Save(t, dir+"/own/nested/b")
 	return map[string]scenario{
+		"loose calculations":   {dir + "/own", Options{With: []string{"pyscf"}, Only: []string{"pyscf/fock_a.npy", "scalars.json"}}},
 		"decoded forms":        {dir + "/decoded/sources/parts", Options{With: []string{"decoded"}}},
 		"folder above a store": {dir + "/download", Options{With: []string{"density"}}},
 		"real shard":           {sample("store/p1/radicals/shard_0000_00.zarr"), Options{}},
 		"selection of a tier":  {dir + "/download/store/p2", Options{Query: query.Query{Where: []string{`is_uhf && "O" in elements`}}, Only: []string{"fock_b.npy"}}},
-		"partial dataset":      {dir + "/partial", Options{Store: omol.Options{Partial: true}, Only: []string{"fock_*.npy"}}},
+		"partial dataset":      {dir + "/partial", Options{Store: calc.Options{Partial: true}, Only: []string{"fock_*.npy"}}},
 		"activations":          {sample("acts"), Options{}},
 		"batches":              {sample("training.zarr"), Options{Batches: batches.Options{Size: 40, Epochs: 1}}},
 		"batches of a store":   {dir + "/download", Options{Only: []string{"fock_b.npy", "pairs", "scalars.json"}, Batches: batches.Options{Size: 2}}},

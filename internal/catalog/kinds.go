@@ -4,9 +4,10 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shardfs/shardfs/internal/calc/loose"
+	"github.com/shardfs/shardfs/internal/calc/omol"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
 	"github.com/shardfs/shardfs/internal/format/record"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -27,7 +28,9 @@ type kind struct {
 	// find searches below a folder, and returns the sources of this kind. That may
 	// be the folder itself. With them it may return a [*survey.UnreadError].
 	find func(*survey.Folder) ([]*survey.Folder, error)
-	open func(c *Catalog, name string, top *survey.Folder) (*tree.View, error)
+	// isLastResort keeps the search for this kind until nothing else has been found.
+	isLastResort bool
+	open         func(c *Catalog, s Source, top *survey.Folder) (*tree.View, error)
 }
 
 // kinds are tried in order.
@@ -49,8 +52,8 @@ var kinds = []*kind{
 		name:   "features",
 		signs:  "an scGPT feature cache: an HDF5 file with features, norm_mean, norm_var and cell_names",
 		isFile: features.Is,
-		open: func(c *Catalog, name string, top *survey.Folder) (*tree.View, error) {
-			return features.Open(c.Log, name, top.Path, features.Options{TargetStd: c.opts.TargetStd})
+		open: func(c *Catalog, s Source, top *survey.Folder) (*tree.View, error) {
+			return features.Open(c.Log, s.Name, top.Path, features.Options{TargetStd: c.opts.TargetStd})
 		},
 	},
 	{
@@ -58,8 +61,8 @@ var kinds = []*kind{
 		signs:    "a Perturb-seq experiment: a folder with configs/replogle.yaml",
 		isFolder: cells.Is,
 		find:     findExperiments,
-		open: func(c *Catalog, name string, top *survey.Folder) (*tree.View, error) {
-			return cells.Open(c.Log, name, top.Path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
+		open: func(c *Catalog, s Source, top *survey.Folder) (*tree.View, error) {
+			return cells.Open(c.Log, s.Name, top.Path, cells.Options{AllRoles: c.opts.AllRoles, Epochs: c.opts.Epochs})
 		},
 	},
 	{
@@ -70,13 +73,22 @@ var kinds = []*kind{
 		find:     findZarr,
 		open:     (*Catalog).openArrays,
 	},
+	{
+		name:         "calculations",
+		signs:        "loose calculations: .npz files, or folders with a scalars.json, that have atomic_numbers and coords",
+		isFile:       loose.IsFile,
+		find:         loose.Find,
+		isLastResort: true,
+		open:         (*Catalog).addLoose,
+	},
 }
 
 // Kinds returns the names of the kinds of source.
-func Kinds() []string {
-	names := make([]string, len(kinds))
-	for i, k := range kinds {
-		names[i] = k.name
+func Kinds() (names []string) {
+	for _, k := range kinds {
+		if !slices.Contains(names, k.name) {
+			names = append(names, k.name)
+		}
 	}
 	return names
 }
@@ -114,13 +126,13 @@ func findExperiments(top *survey.Folder) (found []*survey.Folder, err error) {
 }
 
 // openArrays returns the arrays of a source, and their batches if any are asked for.
-func (c *Catalog) openArrays(name string, top *survey.Folder) (*tree.View, error) {
+func (c *Catalog) openArrays(s Source, top *survey.Folder) (*tree.View, error) {
 	served := arrays.Options{Decoded: slices.Contains(c.opts.With, arrays.Decoded)}
-	whole, err := arrays.Open(c.Log, name, top, served)
+	whole, err := arrays.Open(c.Log, s.Name, top, served)
 	if err != nil || c.opts.Batches.Size == 0 {
 		return whole, err
 	}
-	cut, err := batches.Open(c.Log, name, top, c.opts.Batches, served)
+	cut, err := batches.Open(c.Log, s.Name, top, c.opts.Batches, served)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +140,7 @@ func (c *Catalog) openArrays(name string, top *survey.Folder) (*tree.View, error
 }
 
 // openActivations refuses an unfinished export, which has the files of a cache too.
-func (c *Catalog) openActivations(_ string, top *survey.Folder) (*tree.View, error) {
+func (c *Catalog) openActivations(_ Source, top *survey.Folder) (*tree.View, error) {
 	dir := top.Path
 	if top.Parent != nil && top.Parent.HasFolder(record.Folder) {
 		dir = top.Parent.Path

@@ -26,7 +26,8 @@ var clues = []struct {
 	{[]string{".h5", ".hdf5", ".h5ad", ".nc", ".nc4", ".hdf", ".cdf"}, "does not start as an HDF5 file does"},
 	{[]string{".mat"}, "is no MATLAB file of version 7.3; save it again with -v7.3, or read it with scipy.io.loadmat"},
 	{[]string{".pkl", ".pickle"}, "holds pickled Python objects; load them in Python, and store their arrays as Zarr or HDF5"},
-	{[]string{".npy", ".npz"}, "is a file that NumPy reads as it is"},
+	{[]string{".npy"}, "is a file that NumPy reads as it is"},
+	{[]string{".npz"}, "is a file that NumPy reads as it is, and has neither the atomic_numbers nor the coords of a calculation"},
 }
 
 // clueIn returns the rank of the clue that a file's name is, or len(clues).

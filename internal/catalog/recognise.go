@@ -109,7 +109,7 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 		unread error
 	)
 	for _, k := range kinds {
-		if k.find == nil {
+		if k.find == nil || k.isLastResort {
 			continue
 		}
 		folders, err := k.find(top)
@@ -135,6 +135,11 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	if len(found) == 0 && err == nil {
 		found, err = findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) { return zipFiles(f), nil }, recogniseZip)
 	}
+	if len(found) == 0 && err == nil && !source.IsTemporary(unread) {
+		if last, err := lastResort(top, kinds); last.kind != nil || err != nil {
+			return last, err
+		}
+	}
 	if err == nil {
 		found, err = withoutRepeats(found)
 	}
@@ -157,6 +162,21 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 		return finding{}, unrecognised(top.Path, kinds, unread.Error())
 	}
 	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
+}
+
+// lastResort returns top as a source of a kind that counts only where no other is found.
+func lastResort(top *survey.Folder, kinds []*kind) (finding, error) {
+	for _, k := range kinds {
+		if !k.isLastResort {
+			continue
+		}
+		if folders, err := k.find(top); folders != nil {
+			return finding{kind: k, top: top}, nil
+		} else if err != nil && !isMinor(err) {
+			return finding{}, err
+		}
+	}
+	return finding{}, nil
 }
 
 // passedOver returns why top may hold more than the one source that was found in
@@ -283,7 +303,7 @@ func FindData(root source.Path) (description string, ok bool) {
 	if err != nil {
 		return "", false
 	}
-	if found.kind.name == "calculations" && !found.top.IsZarr() {
+	if found.kind.name == "calculations" && !found.kind.isLastResort && !found.top.IsZarr() {
 		if shard, _ := arrays.FirstZarr(found.top); shard == nil {
 			return "", false
 		}

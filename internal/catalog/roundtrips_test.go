@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/job/pack"
-	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -20,13 +20,12 @@ import (
 
 func packed(t *testing.T, store string) string {
 	c, to := mustOpen(t, store, Options{}), t.TempDir()+"/packed"
-	reader := &pack.StoreReader{Log: c.Log}
-	var datasets []*pack.Dataset
-	must(t, c.Store.EachListing(nil, c.Tiers, func(d *omol.Dataset, listing *omol.Listing) error {
-		datasets = append(datasets, reader.Dataset(d, listing))
+	var datasets []pack.Dataset
+	must(t, c.Store.EachListing(nil, c.Tiers, func(d *calc.Dataset, listing *calc.Listing) error {
+		datasets = append(datasets, pack.Dataset{Path: d.Path, Listing: listing})
 		return nil
 	}))
-	_, err := pack.Run(datasets, pack.Options{To: to, Tier: "p2", Part: plan.Part{Count: 1}, ShardSize: pack.DefaultShardSize, Log: c.Log})
+	_, err := pack.Run(datasets, pack.Options{To: to, Tier: "p2", Part: parallel.Part{Count: 1}, ShardSize: pack.DefaultShardSize, Log: c.Log})
 	must(t, err)
 	return to
 }
@@ -39,12 +38,12 @@ func TestAColdMatrixTakesFewRoundTrips(t *testing.T) {
 		// The round trips until the shard is indexed, for its first matrix, and for another.
 		mount, first, next int
 	}{
-		"tiny":                          {nbas: 20, mount: 10, first: 2},
-		"small chunks":                  {nbas: 430, shard: storetest.Shard{FockChunk: 1 << 16}, mount: 10, first: 3, next: 1},
-		"small chunks in several files": {nbas: 430, shard: storetest.Shard{FockChunk: 1 << 16, FockChunksPerFile: 3}, mount: 10, first: 4, next: 2},
-		"large chunks":                  {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6}, mount: 10, first: 4, next: 2},
-		"large chunks in several files": {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6, FockChunksPerFile: 2}, mount: 10, first: 5, next: 3},
-		"huge chunks":                   {nbas: 2600, shard: storetest.Shard{FockChunk: 1 << 22}, mount: 10, first: 4, next: 2},
+		"tiny":                          {nbas: 20, mount: 11, first: 2},
+		"small chunks":                  {nbas: 430, shard: storetest.Shard{FockChunk: 1 << 16}, mount: 11, first: 3, next: 1},
+		"small chunks in several files": {nbas: 430, shard: storetest.Shard{FockChunk: 1 << 16, FockChunksPerFile: 3}, mount: 11, first: 4, next: 2},
+		"large chunks":                  {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6}, mount: 11, first: 4, next: 2},
+		"large chunks in several files": {nbas: 1250, shard: storetest.Shard{FockChunk: 1e6, FockChunksPerFile: 2}, mount: 11, first: 5, next: 3},
+		"huge chunks":                   {nbas: 2600, shard: storetest.Shard{FockChunk: 1 << 22}, mount: 11, first: 4, next: 2},
 		"packed small chunks":           {nbas: 430, isPacked: true, mount: 12, first: 3, next: 1},
 		"packed large chunks":           {nbas: 1250, isPacked: true, mount: 12, first: 4, next: 2},
 	} {

@@ -33,14 +33,16 @@ type Source struct {
 	// Connection is set with Files if the source is remote.
 	Connection *remote.Connection
 
-	named bool   // the user has chosen the name
-	label string // NAME= as it was typed, if they have
-	url   string // as it was typed, with its credentials; empty for a local source
+	named  bool   // the user has chosen the name
+	prefix string // the NAME of NAME/=PATH
+	label  string // NAME= as it was typed, if they have
+	url    string // as it was typed, with its credentials; empty for a local source
 }
 
-// ParseSource reads an argument that is PATH or NAME=PATH, where PATH may be a URL.
+// ParseSource reads an argument that is PATH, NAME=PATH or NAME/=PATH, where PATH may be a URL.
 func ParseSource(arg string) Source {
-	name, path, named := strings.Cut(arg, "=")
+	typed, path, named := strings.Cut(arg, "=")
+	name, isPrefix := strings.CutSuffix(typed, "/")
 	if _, err := os.Lstat(arg); err == nil || !named || name == "" || strings.Contains(name, "/") || isCutPassword(name, path) {
 		name, path, named = "", arg, false
 	}
@@ -52,9 +54,12 @@ func ParseSource(arg string) Source {
 		s.Path, base = absolute, absolute
 	}
 	if named {
-		s.label = name + "="
+		s.label = typed + "="
 	} else {
 		s.Name = defaultName(base)
+	}
+	if named && isPrefix {
+		s.prefix = name
 	}
 	return s
 }

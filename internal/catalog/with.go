@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/nearest"
-	"github.com/shardfs/shardfs/internal/omol/query"
+	"github.com/shardfs/shardfs/internal/calc/derive"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/views/arrays"
-	"github.com/shardfs/shardfs/views/calcs"
 )
 
 // extras holds the names that --with takes, by the kind of source that they add
@@ -16,7 +16,7 @@ var extras = []struct {
 	kind  string
 	names []string
 }{
-	{"calculations", calcs.Extras()},
+	{"calculations", derive.Extras()},
 	{"arrays", []string{arrays.Decoded}},
 }
 

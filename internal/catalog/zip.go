@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
@@ -39,20 +39,6 @@ func (u Unzipped) ReportSkipped(log *omission.Log) error {
 	return nil
 }
 
-// Unzip reads the directory of the current version of a zip file, whose entries
-// must then pass their checksums before any of them is read. It leaves a folder,
-// and any other file, as it is.
-func Unzip(at source.Path) (Unzipped, error) {
-	if info, err := at.Stat(); err != nil || info.IsDir {
-		return Unzipped{Root: at}, err
-	}
-	unzipped, err := unzipFile(at)
-	if err != nil {
-		return Unzipped{}, err
-	}
-	return unzipped, unzipped.checkFirst()
-}
-
 func unzipFile(at source.Path) (Unzipped, error) {
 	asGiven := Unzipped{Root: at}
 	file, err := at.Open()
@@ -83,7 +69,7 @@ func unzipFile(at source.Path) (Unzipped, error) {
 // isZipOf reports whether a zip file is named after a folder, with or without its
 // extension. A tier is not meant: it is the folder above that is the store.
 func isZipOf(stem, folder string) bool {
-	return (stem == folder || stem == strings.TrimSuffix(folder, path.Ext(folder))) && !slices.Contains(omol.Tiers, folder)
+	return (stem == folder || stem == strings.TrimSuffix(folder, path.Ext(folder))) && !slices.Contains(calc.Tiers, folder)
 }
 
 // zipFiles returns the files directly in f whose names say that they are zip files.

@@ -18,7 +18,7 @@ type Grouped interface {
 type Group struct {
 	From, To int
 	// Inputs returns what decides which records those are.
-	Inputs func() source.Inputs
+	Inputs func() (source.Inputs, error)
 	// Files returns all source files behind them, which takes a stat of each.
 	Files func() (source.Inputs, error)
 	// Sizes estimates the bytes below each position.

@@ -1,8 +1,6 @@
 package tree
 
 import (
-	"time"
-
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
@@ -12,22 +10,6 @@ type Made interface {
 	views.File
 	Inputs() source.Inputs
 }
-
-// WithInputs returns a file that is also made from more.
-func WithInputs(file Made, more source.Inputs) Made {
-	if more == (source.Inputs{}) {
-		return file
-	}
-	return remade{file, file.Inputs().And(more)}
-}
-
-type remade struct {
-	views.File
-	inputs source.Inputs
-}
-
-func (f remade) ModTime() time.Time    { return f.inputs.ModTime() }
-func (f remade) Inputs() source.Inputs { return f.inputs }
 
 // SetVersion returns the version of a directory whose files make sense only
 // together, such as a calculation, a table or some epochs. A copy must not keep

@@ -8,6 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
@@ -21,7 +22,7 @@ func (c *collator) addFiles() {
 	c.files.add("paths.txt", pathsFile)
 	c.files.add("nbas.npy", (&series{collate: collateNBas}).file)
 	if c.members.HasScalars {
-		c.files.add(calcs.ScalarsName, (&series{collate: collateScalars}).file)
+		c.files.add(calc.ScalarsName, (&series{collate: collateScalars}).file)
 	}
 	for _, path := range c.members.Arrays {
 		s := &series{collate: func(b batch) (*collated, error) { return collateArray(b, path) }}
@@ -29,10 +30,13 @@ func (c *collator) addFiles() {
 		stem := filename.Free(strings.TrimSuffix(path, ".npy")+".offsets", func(stem string) bool {
 			return slices.Contains(c.members.Arrays, stem+".npy")
 		})
-		c.files.add(path, s.file, path)
+		c.files.add(filename.Free(path, isOwnName), s.file, path)
 		c.files.add(stem+".npy", s.offsetsFile, path)
 	}
 }
+
+// isOwnName reports whether every batch has a file of that name, which a calculation may have too.
+func isOwnName(name string) bool { return name == indexName+".npy" || name == "nbas.npy" }
 
 func indexFile(b batch) (views.File, error) {
 	return tree.ArrayFile(nil, b.index(b.epoch, b.number), b.inputs), nil

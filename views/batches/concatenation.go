@@ -9,7 +9,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
 	"github.com/shardfs/shardfs/npy"
@@ -28,7 +28,7 @@ const (
 
 // A part is one member's array.
 type part struct {
-	omol.Array         // zero if the member has none
+	calc.Array         // zero if the member has none
 	shape      []int64 // as it is concatenated
 	member     calcs.Member
 	start, end int64 // its elements in the concatenation
@@ -79,7 +79,7 @@ func openPart(m calcs.Member, path string) (part, error) {
 		return part{}, nil
 	case err != nil:
 		return part{}, err
-	case overBasis:
+	case overBasis, len(a.Shape()) == 0:
 		return part{Array: a, shape: []int64{array.Count(a.Shape())}, member: m}, nil
 	}
 	return part{Array: a, shape: a.Shape(), member: m}, nil

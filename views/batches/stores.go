@@ -8,7 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -40,7 +40,7 @@ type Store struct {
 
 // OfCalculations returns the batches of some stores. Each is cut from the highest
 // of the served tiers that it has, and is indexed when its folder is first entered.
-func OfCalculations(all *omol.Store, files calcs.Options, stores []Store, opts Options) (*tree.View, error) {
+func OfCalculations(all *calc.Store, files calcs.Options, stores []Store, opts Options) (*tree.View, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (s Store) sources() []*source.Source {
 	return sources
 }
 
-func (s Store) highestTier(all *omol.Store, served []string) (string, bool) {
+func (s Store) highestTier(all *calc.Store, served []string) (string, bool) {
 	for _, tier := range slices.Backward(served) {
 		if slices.ContainsFunc(s.sources(), all.Tier(tier).HasFolderIn) {
 			return tier, true

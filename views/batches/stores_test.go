@@ -18,8 +18,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/calctest"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -45,10 +47,9 @@ func writeStore(t *testing.T, all []storetest.Calc) string {
 
 // cutStore returns the folder of a store's epochs.
 func cutStore(t sourcetest.T, root source.Path, partial bool, opts Options) views.Dir {
-	store := omol.NewStore(sourcetest.NewLog().Log, omol.Options{Partial: partial})
-	err := store.Add(sourcetest.Survey(t, root))
-	view, refusal := OfCalculations(store, calcs.Options{Tiers: store.TierNames()}, []Store{{"s", []source.Path{root}}}, opts)
-	if err := errors.Join(err, refusal); err != nil {
+	store := calctest.Store(t, omol.Open, root, sourcetest.NewLog().Log, calc.Options{Partial: partial})
+	view, err := OfCalculations(store, calcs.Options{Tiers: store.TierNames()}, []Store{{"s", []source.Path{root}}}, opts)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return view.Grafts[0].Node.(views.Dir)
@@ -147,7 +148,7 @@ func TestAStreamedBatchReadsAlikeInAnyRange(t *testing.T) {
 }
 
 func TestFloatsWidenAndOtherMismatchesAreRefused(t *testing.T) {
-	partOf := func(a npy.Array) part { return part{Array: omol.Array{Array: a}, shape: a.Shape()} }
+	partOf := func(a npy.Array) part { return part{Array: calc.Array{Array: a}, shape: a.Shape()} }
 	c := &concatenation{cache: sourcetest.Open(t, t.TempDir(), 1<<20).Cache()}
 	must(t, c.add(partOf(array.Of(array.Float32, []int64{2}, []float32{1.5, 2.5}))))
 	must(t, c.add(partOf(array.Of(array.Float32, []int64{0}, []float32{}))))

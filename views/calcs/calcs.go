@@ -2,16 +2,14 @@
 package calcs
 
 import (
-	"log/slog"
 	"path"
 	"sync"
 
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/derive"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
-	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/tree"
-	"github.com/shardfs/shardfs/views"
 )
 
 // Options shape the tree. Those with the tag choose which files there are, and
@@ -20,17 +18,17 @@ type Options struct {
 	// Tiers are those to serve.
 	Tiers []string `shapes:"no"`
 	// Selection is the calculations to serve; nil for all.
-	Selection omol.Selection `shapes:"no"`
+	Selection calc.Selection `shapes:"no"`
 	// Only keeps the files of a calculation that match one of these globs, or
 	// lie in a folder that does; nil keeps all.
 	Only []string `shapes:"no"`
-	// With names the files on request to add. Names outside [Extras] are ignored.
+	// With names the files on request to add. Names outside [derive.Extras] are ignored.
 	With []string `shapes:"no"`
 }
 
 // Unfiltered returns the options under which a calculation has every file that it can have.
 func (o Options) Unfiltered() Options {
-	o.Only, o.With = nil, Extras()
+	o.Only, o.With = nil, derive.Extras()
 	return o
 }
 
@@ -38,14 +36,17 @@ type view struct {
 	Options
 	shape   source.Inputs // of the options
 	log     *omission.Log
-	store   *omol.Store
+	store   *calc.Store
 	shown   map[string]bool // paths of the datasets on the way to a selected one
-	layouts sync.Map        // folderKey to *folder
+	layouts sync.Map        // *calc.Layout to *folder
+	// unfiltered is the view with every file that a calculation can have.
+	unfiltered *view
 }
 
 // New returns the view of a store.
-func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error) {
+func New(log *omission.Log, store *calc.Store, opts Options) (*tree.View, error) {
 	v := &view{Options: opts, shape: source.Shape(opts), log: log, store: store, shown: make(map[string]bool)}
+	v.unfiltered = &view{Options: opts.Unfiltered()}
 	for dataset := range opts.Selection {
 		for p := dataset.TreePath(); p != "."; p = path.Dir(p) {
 			v.shown[p] = true
@@ -59,27 +60,7 @@ func New(log *omission.Log, store *omol.Store, opts Options) (*tree.View, error)
 			tree.Graft{Path: "tables/" + tier, Node: v.datasetDir(root, v.tables, false)})
 	}
 	scan := func() error {
-		return store.EachListing(opts.Selection, opts.Tiers, func(*omol.Dataset, *omol.Listing) error { return nil })
+		return store.EachListing(opts.Selection, opts.Tiers, func(*calc.Dataset, *calc.Listing) error { return nil })
 	}
 	return &tree.View{Grafts: grafts, Summarise: v.summarise, Scan: scan}, nil
-}
-
-// OfShard returns the calculations of the one shard at dir by their rows, each with
-// every file that it can have.
-func OfShard(dir source.Path) (func(row int) views.Dir, error) {
-	log, top := omission.NewLog(slog.New(slog.DiscardHandler)), survey.Start(dir)
-	store := omol.NewStore(log, omol.Options{})
-	if err := top.Read(); err != nil {
-		return nil, err
-	}
-	if err := store.Add(top); err != nil {
-		return nil, err
-	}
-	var all *calculations
-	v := &view{Options: Options{With: Extras()}, log: log, store: store}
-	err := store.EachListing(nil, omol.Tiers, func(d *omol.Dataset, listing *omol.Listing) error {
-		all = v.calculations(d, listing).(*calculations)
-		return nil
-	})
-	return func(row int) views.Dir { return all.calcDir(row) }, err
 }

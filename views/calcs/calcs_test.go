@@ -16,8 +16,10 @@ import (
 
 	"github.com/sbinet/npyio"
 
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/calctest"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -26,8 +28,7 @@ import (
 func open(t testing.TB, dir source.Path, opts Options) fs.FS {
 	t.Helper()
 	log := sourcetest.NewLog().Log
-	store, root := omol.NewStore(log, omol.Options{}), tree.NewFolder(time.Time{})
-	must(t, store.Add(sourcetest.Survey(t, dir)))
+	store, root := calctest.Store(t, omol.Open, dir, log, calc.Options{}), tree.NewFolder(time.Time{})
 	opts.Tiers = store.TierNames()
 	view, err := New(log, store, opts)
 	must(t, err)

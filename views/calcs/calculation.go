@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/internal/tree/readahead"
@@ -18,27 +18,31 @@ import (
 type calculations struct {
 	tree.Series
 	view    *view
-	listing *omol.Listing
+	listing *calc.Listing
 
 	readers sync.Map // a file's path to the *readahead.Runs of those who open it
 }
 
-func (v *view) calculations(d *omol.Dataset, listing *omol.Listing) views.Dir {
+func (v *view) calculations(d *calc.Dataset, listing *calc.Listing) (views.Dir, error) {
 	all := &calculations{view: v, listing: listing}
 	all.Series = tree.Series{
 		Time: d.ModTime(), Count: listing.Len(), OfDirs: true, Name: listing.Name,
 		Position: func(name string) (int, bool) {
 			i, found := listing.Find(name)
-			return i, found && (listing.Fault() == nil || listing.Calc(i).Shard.Fault() == nil)
+			return i, found && (listing.Fault() == nil || listing.Calc(i).Shard.Fault == nil)
 		},
-		Node: func(i int) (views.Node, error) { return all.calcDir(i), nil },
+		Node: all.calcDir,
 	}
-	return all
+	return all, nil
 }
 
-func (all *calculations) calcDir(position int) *calcDir {
-	calc := all.listing.Calc(position)
-	return &calcDir{all: all, position: position, calc: calc, folder: all.view.files(calc.Shard.Layout)}
+func (all *calculations) calcDir(position int) (views.Node, error) {
+	c := all.listing.Calc(position)
+	version, err := c.Version()
+	if err != nil {
+		return nil, err
+	}
+	return &calcDir{all: all, position: position, calc: c, version: version, files: all.view}, nil
 }
 
 // walking notes that a file was opened, and reports whether the file of that
@@ -51,59 +55,79 @@ func (all *calculations) walking(position int, file string) bool {
 	return runs.(*readahead.Runs).Step(int64(position))
 }
 
-// A calcDir is one calculation, or a folder inside it.
+// A calcDir is the directory of one calculation, or a folder inside it.
 type calcDir struct {
 	all      *calculations
 	position int
-	calc     omol.Calc
-	folder   *folder
+	calc     calc.Calc
+	version  source.Inputs
+	// files says which the calculation shows. That takes its layout, which may have to
+	// be read, so it is left until the directory is entered. A nested one has its folder.
+	files  *view
+	nested *folder
 	// listed is set by Len, and says which of the folder's entries are present.
 	listed atomic.Pointer[[]bool]
+	// loaded is set once the folder is known, so that Entry cannot fail to find it.
+	loaded atomic.Pointer[folder]
 }
 
-func (d *calcDir) ModTime() time.Time { return d.calc.Shard.Inputs().SourceTime() }
-func (d *calcDir) Origin() string     { return d.calc.Origin() }
-func (d *calcDir) Calc() omol.Calc    { return d.calc }
+func (d *calcDir) ModTime() time.Time { return d.version.SourceTime() }
+func (d *calcDir) Origin() string     { return d.calc.Shard.Origin(d.calc.Row) }
+func (d *calcDir) Calc() calc.Calc    { return d.calc }
 
 // SetVersion makes the files of a calculation a set.
 func (d *calcDir) SetVersion() source.Digest {
-	if d.folder.isNested {
+	if d.nested != nil {
 		return 0
 	}
-	return d.calc.Version().And(d.all.view.shape).Portable()
+	return d.version.And(d.all.view.shape).Portable()
 }
 
 // Unfiltered returns the calculation with every file that it can have.
 func (d *calcDir) Unfiltered() views.Dir {
-	return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: d.all.view.folderOf(d.calc.Shard.Layout, true)}
+	return &calcDir{all: d.all, position: d.position, calc: d.calc, version: d.version, files: d.all.view.unfiltered}
+}
+
+func (d *calcDir) folder() (*folder, error) {
+	if f := cmp.Or(d.nested, d.loaded.Load()); f != nil {
+		return f, nil
+	}
+	f, err := d.files.filesOf(d.calc)
+	if err == nil {
+		d.loaded.Store(f)
+	}
+	return f, err
 }
 
 // Len finds out which entries are present, because Entry cannot report that the
 // source did not answer. On a cold shard each may take several operations, so
 // they are then asked for together.
 func (d *calcDir) Len() (int, error) {
-	entries := d.folder.entries
-	if d.listed.Load() != nil || !d.folder.varies && !d.calc.Shard.IsPartial() {
-		return len(entries), nil
+	f, err := d.folder()
+	if err != nil {
+		return 0, err
 	}
-	listed, workers := make([]bool, len(entries)), 1
-	if d.calc.Shard.FirstVisit() {
+	if d.listed.Load() != nil || !f.varies && !d.calc.Shard.IsPartial() {
+		return len(f.entries), nil
+	}
+	listed, workers := make([]bool, len(f.entries)), 1
+	if d.calc.Shard.IsFirstUse(calc.OfListing) {
 		workers = parallel.IO
 	}
-	err := parallel.For(len(entries), workers, func(i int) (err error) {
-		listed[i], err = d.isListed(i)
+	err = parallel.For(len(listed), workers, func(i int) (err error) {
+		listed[i], err = d.isListed(&f.entries[i])
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
 	d.listed.Store(&listed)
-	return len(entries), nil
+	return len(listed), nil
 }
 
 // isListed counts a damaged entry as present, so that it fails rather than goes missing.
-func (d *calcDir) isListed(i int) (bool, error) {
-	present, err := d.folder.entries[i].isPresent(d.calc)
+func (d *calcDir) isListed(e *entry) (bool, error) {
+	present, err := e.isPresent(d.calc)
 	if source.IsTemporary(err) {
 		return true, err
 	}
@@ -111,45 +135,87 @@ func (d *calcDir) isListed(i int) (bool, error) {
 }
 
 func (d *calcDir) Entry(i int) (views.Entry, bool) {
-	e := &d.folder.entries[i]
+	f, err := d.folder()
+	if err != nil {
+		return views.Entry{}, false
+	}
+	e := &f.entries[i]
 	entry := views.Entry{Name: e.name, IsDir: e.folder != nil}
 	if listed := d.listed.Load(); listed != nil {
 		return entry, (*listed)[i]
 	}
-	listed, _ := d.isListed(i) // Child meets the same error
+	listed, _ := d.isListed(e) // Child meets the same error
 	return entry, listed
 }
 
-func (d *calcDir) Find(name string) (int, error) { return d.folder.find(name) }
+func (d *calcDir) Find(name string) (int, error) {
+	f, err := d.folder()
+	if err != nil {
+		return 0, err
+	}
+	return f.find(name)
+}
 
 func (d *calcDir) Child(i int) (views.Node, error) {
-	e := &d.folder.entries[i]
+	f, err := d.folder()
+	if err != nil {
+		return nil, err
+	}
+	e := &f.entries[i]
 	if e.folder != nil {
 		if present, err := e.isPresent(d.calc); source.IsTemporary(err) || err == nil && !present {
 			return nil, cmp.Or(err, views.ErrNotFound)
 		}
-		return &calcDir{all: d.all, position: d.position, calc: d.calc, folder: e.folder}, nil
+		return &calcDir{all: d.all, position: d.position, calc: d.calc, version: d.version, nested: e.folder}, nil
 	}
-	file, err := d.openFile(e)
+	file, check, err := d.openFile(e)
 	if err != nil {
 		return nil, err
 	}
-	shape := d.all.view.shape
+	file.From = file.From.And(d.all.view.shape)
 	if d.all.listing.IsContested(d.position) {
-		shape = shape.And(d.calc.Version())
+		file.From = file.From.And(d.version)
 	}
-	return tree.WithInputs(file, shape), nil
+	if check != nil {
+		return checkedFile{file, check}, nil
+	}
+	return file, nil
 }
 
-func (d *calcDir) openFile(e *entry) (tree.Made, error) {
-	if e.file != nil {
-		return e.openFile(d.calc)
+func (d *calcDir) openFile(e *entry) (_ *tree.File, check func() error, _ error) {
+	if e.Array != nil {
+		a, err := e.open(d.calc)
+		if err != nil {
+			return nil, nil, err
+		}
+		return d.arrayFile(e.Path, a), a.Check, nil
 	}
-	a, err := e.open(d.calc)
+	text, err := e.openText(d.calc)
+	file := &tree.File{Content: text.Content, From: text.Inputs}
+	if !text.InMemory {
+		file.Cache = d.calc.Shard.Cache()
+	}
+	return file, text.Check, err
+}
+
+// A checkedFile opens only if a check passes, such as that of its order of basis
+// functions. That is left until then so that a listing need not read orbitals.
+type checkedFile struct {
+	tree.Made
+	check func() error
+}
+
+// Open opens the file first, so that its prefetching runs beside the check.
+func (f checkedFile) Open() (views.Handle, error) {
+	handle, err := f.Made.Open()
 	if err != nil {
 		return nil, err
 	}
-	return d.arrayFile(e.path, a), nil
+	if err := f.check(); err != nil {
+		handle.Close()
+		return nil, err
+	}
+	return handle, nil
 }
 
 const (
@@ -160,7 +226,7 @@ const (
 )
 
 // ChooseBands sets the size of a file's bands, given the largest array in it.
-func ChooseBands(file *tree.File, a omol.Array) {
+func ChooseBands(file *tree.File, a calc.Array) {
 	switch capacity := file.Cache.Capacity(); {
 	case a.WorkingSet > capacity/2:
 		file.UseFewBands()
@@ -172,7 +238,7 @@ func ChooseBands(file *tree.File, a omol.Array) {
 	}
 }
 
-func (d *calcDir) arrayFile(path string, a omol.Array) tree.Made {
+func (d *calcDir) arrayFile(path string, a calc.Array) *tree.File {
 	cache := d.calc.Shard.Cache()
 	file := tree.ArrayFile(cache, a, a.Inputs)
 	file.OnRead = a.Retire
@@ -188,13 +254,10 @@ func (d *calcDir) arrayFile(path string, a omol.Array) tree.Made {
 			})
 		}
 	}
-	if a.Check != nil {
-		return checkedFile{file, a.Check}
-	}
 	return file
 }
 
-func (d *calcDir) worthPrefetching(a omol.Array) bool {
+func (d *calcDir) worthPrefetching(a calc.Array) bool {
 	return a.Prefetch != nil && a.WorkingSet <= d.calc.Shard.Cache().Capacity()/2
 }
 
@@ -203,12 +266,15 @@ func (d *calcDir) prefetchNext(path string) error {
 	if d.position+1 == d.all.listing.Len() {
 		return nil
 	}
-	next := d.all.calcDir(d.position + 1)
-	e := next.folder.at(path)
-	if err := next.calc.Shard.Fault(); e == nil || err != nil {
+	next := d.all.listing.Calc(d.position + 1)
+	if next.Shard.Fault != nil {
+		return next.Shard.Fault
+	}
+	f, err := d.all.view.filesOf(next)
+	if err != nil || f.at(path) == nil {
 		return err
 	}
-	a, err := e.open(next.calc)
+	a, err := f.at(path).open(next)
 	// The file being read has the first claim on the cache.
 	if err != nil || a.WorkingSet > d.calc.Shard.Cache().Capacity()/8 {
 		return err

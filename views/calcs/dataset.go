@@ -2,12 +2,12 @@ package calcs
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -35,7 +35,7 @@ const (
 
 // datasetDir returns the directory of d. With byName, the content of sound shards
 // can be found by its names even if the dataset cannot be listed.
-func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Listing) views.Dir, byName bool) *datasetDir {
+func (v *view) datasetDir(d *calc.Dataset, content func(*calc.Dataset, *calc.Listing) (views.Dir, error), byName bool) *datasetDir {
 	dir := &datasetDir{modTime: d.ModTime()}
 	dir.parts[nestedPart] = parallel.Once(func() (views.Dir, error) {
 		children, err := d.Children()
@@ -52,15 +52,16 @@ func (v *view) datasetDir(d *omol.Dataset, content func(*omol.Dataset, *omol.Lis
 		if err != nil || listing.Fault() == nil || !byName {
 			return tree.NewFolder(d.ModTime()), err
 		}
-		return content(d, listing), nil
+		return content(d, listing)
 	})
 	dir.parts[wholePart] = parallel.Once(func() (views.Dir, error) {
 		listing, err := v.Selection.Listing(d)
 		if err != nil {
 			return nil, err
 		}
-		dir.isWhole.Store(true)
-		return content(d, listing), nil
+		whole, err := content(d, listing)
+		dir.isWhole.Store(err == nil)
+		return whole, err
 	})
 	return dir
 }
@@ -152,10 +153,17 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 		groups = append(groups, tree.Group{
 			From: start, To: start + run.Len(),
 			Inputs: run.Inputs,
-			Files:  run.Shard.Files,
-			Sizes:  func() ([]int64, error) { return roughSizes(run) },
+			Files: func() (source.Inputs, error) {
+				inputs, _, err := run.Shard.Footprint()
+				return inputs, err
+			},
+			Sizes: func() ([]int64, error) { return roughSizes(run) },
 			Measure: func(from, to int) ([]tree.Measured, error) {
-				return calcs.view.files(run.Shard.Layout).measure(run.Part(from-start, to-start), "", func(*entry) bool { return true })
+				layouts, err := run.Shard.Layouts()
+				if err != nil || len(layouts) != 1 {
+					return nil, cmp.Or(err, errors.ErrUnsupported)
+				}
+				return calcs.view.files(layouts[0]).measure(newMeasuring(run.Part(from-start, to-start)), "", func(*entry) bool { return true })
 			},
 		})
 	}
@@ -163,16 +171,15 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 }
 
 // roughSizes estimates the bytes of each calculation by one matrix.
-func roughSizes(run omol.Run) ([]int64, error) {
-	layout := run.Shard.Layout
-	nbas := layout.Column("nbas")
-	if len(layout.Spins) == 0 || nbas == nil || nbas.Kind != omol.Int || run.Shard.Lacks(nbas) {
-		return make([]int64, run.To-run.From), nil
+func roughSizes(run calc.Run) ([]int64, error) {
+	layouts, err := run.Shard.Layouts()
+	sizes := make([]int64, run.Len())
+	if err != nil || len(layouts) == 0 || !layouts[0].HasBasis || run.Shard.Lacking[calc.NBas.Name] {
+		return sizes, err
 	}
-	values, err := run.Values(nbas)
-	sizes := slices.Clone(values.Ints)
-	for i, n := range sizes {
-		n = min(max(n, 0), omol.MaxBasis)
+	values, err := run.Values(calc.NBas)
+	for i, n := range values.Ints {
+		n = min(max(n, 0), calc.MaxBasis)
 		sizes[i] = 8 * n * n
 	}
 	return sizes, err

@@ -10,14 +10,15 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/shardfs/shardfs/internal/omol/basis"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/derive"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 )
 
 func TestDerivedFilesBehaveAsFiles(t *testing.T) {
 	only := []string{"e3nn/*_b.npy", "e3nn/overlap.npy", "pyscf/mol.json", "*.extxyz"}
-	files := open(t, sourcetest.Open(t, "../../testdata/store/p2/radicals", 64<<20), Options{With: Extras(), Only: only})
+	files := open(t, sourcetest.Open(t, "../../testdata/store/p2/radicals", 64<<20), Options{With: derive.Extras(), Only: only})
 	calc, err := fs.Sub(files, "p2/radicals/Li_0_2")
 	must(t, err)
 	must(t, fstest.TestFS(calc, "e3nn/C_b.npy", "e3nn/density_b.npy", "pyscf/mol.json", "structure.extxyz"))
@@ -26,9 +27,9 @@ func TestDerivedFilesBehaveAsFiles(t *testing.T) {
 func TestReorderedMatricesSpanManyBandsInASmallCache(t *testing.T) {
 	atoms := []int16{64, 8, 1, 26, 53, 6, 7, 1, 70, 17, 8, 79, 1, 35, 16, 15}
 	c := storetest.Solved(t, "x", atoms, 6, basis.ORCA)
-	set, err := basis.NewSet(atoms)
+	set, err := basis.BuiltIn(basis.OMol25).On(atoms)
 	must(t, err)
-	from, negated := set.Permutation(basis.PySCF)
+	from, negated := set.Permutation(basis.ORCA, basis.PySCF)
 	dir, stored, n := write(t, []storetest.Calc{c}), c.Fock(0), c.NBas
 	for _, cacheSize := range []int64{1 << 20, 64 << 20} {
 		files := open(t, sourcetest.Open(t, dir, cacheSize), Options{With: []string{"pyscf"}})
@@ -54,7 +55,7 @@ func TestSizesOfDerivedFilesDecodeNoMatrix(t *testing.T) {
 		clear(data[:16]) // the header of the first chunk
 		must(t, os.WriteFile(path, data, 0o644))
 	}
-	files := open(t, sourcetest.Open(t, store, 64<<20), Options{With: Extras()})
+	files := open(t, sourcetest.Open(t, store, 64<<20), Options{With: derive.Extras()})
 	sizes := make(map[string]int64)
 	must(t, fs.WalkDir(files, "p2/d/x", func(path string, entry fs.DirEntry, err error) error {
 		must(t, err)

@@ -1,54 +1,73 @@
 package calcs
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
 	"strconv"
 
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/derive"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/tree"
+	"github.com/shardfs/shardfs/npy"
 )
 
-// A measure returns the size of one file for each calculation of a run, or
-// [omol.Absent], without making the files. It fails if making any of them would.
-type measure func(omol.Run) ([]int64, error)
+// A measuring finds the sizes of the files of a run's calculations. Where it can, it
+// does so for all at once and without making the files.
+type measuring struct {
+	calc.Run
+	stored map[string][]int64 // the sizes so far, by the path of a quantity
+}
 
-// eachOf returns what bulk says of a run. If that fails, or there is no bulk, it
-// asks each calculation, which can do without an array that was not downloaded
-// and can name the damage.
-func eachOf[T any](run omol.Run, bulk func(omol.Run) ([]T, error), single func(omol.Calc) (T, error)) ([]T, error) {
-	if bulk != nil {
-		if values, err := bulk(run); err == nil {
-			return values, nil
+func newMeasuring(run calc.Run) measuring { return measuring{run, make(map[string][]int64)} }
+
+// sizes returns the size of an entry in each calculation, or [calc.Absent]. If there
+// is no quick way, or that fails, it asks each calculation, which can do without an
+// array that was not downloaded and can name the damage.
+func (m measuring) sizes(e *entry) (sizes []int64, err error) {
+	switch err = errors.ErrUnsupported; {
+	case e.folder != nil && !m.Shard.IsPartial():
+		return make([]int64, m.Len()), nil
+	case e.IsStored && m.stored[e.Path] != nil:
+		return m.stored[e.Path], nil
+	case e.IsStored:
+		sizes, err = m.Sizes(e.Path)
+	case e.Path == calc.ScalarsName:
+		sizes, err = scalarsSizes(m.Run)
+	case e.Path == derive.GeometryName:
+		sizes, err = geometrySizes(m.Run)
+	}
+	if err != nil {
+		sizes = make([]int64, m.Len())
+		for i := range sizes {
+			if sizes[i], err = e.size(m.Calc(i)); err != nil {
+				return nil, err
+			}
 		}
 	}
-	values := make([]T, run.Len())
-	for i := range values {
-		var err error
-		if values[i], err = single(run.Calc(i)); err != nil {
-			return nil, err
-		}
+	if e.IsStored {
+		m.stored[e.Path] = sizes
 	}
-	return values, nil
+	return sizes, nil
 }
 
 // measure returns the sizes of all that is below a folder, in listing order.
-func (f *folder) measure(run omol.Run, above string, wanted func(*entry) bool) (all []tree.Measured, err error) {
+func (f *folder) measure(m measuring, above string, wanted func(*entry) bool) (all []tree.Measured, err error) {
 	for i := range f.entries {
 		e := &f.entries[i]
 		if e.folder == nil && !wanted(e) {
 			continue
 		}
-		m := tree.Measured{Path: above + e.name, IsDir: e.folder != nil}
-		if m.IsDir && !run.Shard.IsPartial() {
-			m.Sizes = make([]int64, run.Len())
-		} else if m.Sizes, err = eachOf(run, e.measure, e.size); err != nil {
+		measured := tree.Measured{Path: above + e.name, IsDir: e.folder != nil}
+		if measured.Sizes, err = m.sizes(e); err != nil {
 			return nil, err
 		}
-		if all = append(all, m); m.IsDir {
-			below, err := e.folder.measure(run, m.Path+"/", wanted)
+		all = append(all, measured)
+		if measured.IsDir {
+			below, err := e.folder.measure(m, measured.Path+"/", wanted)
 			if err != nil {
 				return nil, err
 			}
@@ -58,80 +77,49 @@ func (f *folder) measure(run omol.Run, above string, wanted func(*entry) bool) (
 	return all, nil
 }
 
-// size is a [measure] of one calculation, which makes the file.
-func (e *entry) size(c omol.Calc) (int64, error) {
+// size returns that of one calculation's entry, which it makes for that.
+func (e *entry) size(c calc.Calc) (int64, error) {
 	switch present, err := e.isPresent(c); {
 	case !present || err != nil:
-		return omol.Absent, err
+		return calc.Absent, err
 	case e.folder != nil:
 		return 0, nil
-	case e.array != nil:
-		a, err := e.array(c)
+	case e.Array != nil:
+		a, err := e.Array(c)
 		if err != nil {
 			return 0, err
 		}
-		return npyHeaderSize + dataSize(a), nil
+		return npy.NewFile(a).Size(), nil
 	}
-	file, err := e.file(c)
+	text, err := e.Text(c)
 	if err != nil {
 		return 0, err
 	}
-	return file.Size(), nil
+	return text.Content.Size(), nil
 }
 
-// npySizes turns a measure of arrays into one of their files.
-func npySizes(ofArrays measure) measure {
-	return func(run omol.Run) ([]int64, error) {
-		sizes, err := ofArrays(run)
-		for i, size := range sizes {
-			if size != omol.Absent {
-				sizes[i] += npyHeaderSize
-			}
-		}
-		return sizes, err
+// scanned returns the run's shard if that is stored by column and is all there.
+func scanned(run calc.Run) (calc.Scanner, error) {
+	scanner, ok := run.Shard.Reader.(calc.Scanner)
+	if !ok || run.Shard.IsPartial() {
+		return nil, errors.ErrUnsupported
 	}
+	return scanner, nil
 }
 
-// onlyWhere returns a measure of a file that only some calculations have.
-func (m measure) onlyWhere(present func(omol.Run) ([]bool, error)) measure {
-	return func(run omol.Run) ([]int64, error) {
-		has, err := present(run)
-		if err != nil {
-			return nil, err
-		}
-		sizes, err := m(run)
-		for i := range sizes {
-			if !has[i] {
-				sizes[i] = omol.Absent
-			}
-		}
-		return sizes, err
-	}
-}
-
-func hasRows(f omol.Field) func(omol.Run) ([]bool, error) {
-	return func(run omol.Run) ([]bool, error) {
-		rows, err := run.Rows(f)
-		has := make([]bool, len(rows))
-		for i := range rows {
-			has[i] = rows[i] > 0
-		}
-		return has, err
-	}
-}
-
-// scalarsSizes uses that all calculations of a shard have the same keys and
+// scalarsSizes uses that the calculations of such a shard have the same keys and
 // white space, and differ only in the length of their values.
-func scalarsSizes(run omol.Run) ([]int64, error) {
-	if run.Shard.IsPartial() {
-		return nil, omol.ErrNotDownloaded
+func scalarsSizes(run calc.Run) ([]int64, error) {
+	if _, err := scanned(run); err != nil {
+		return nil, err
 	}
-	first, _, err := scalarsJSON(run.Calc(0))
-	if err != nil {
+	layout, layoutErr := run.Calc(0).Layout()
+	first, _, err := derive.Scalars(run.Calc(0))
+	if err := cmp.Or(layoutErr, err); err != nil {
 		return nil, err
 	}
 	sizes := make([]int64, run.Len())
-	for _, column := range run.Shard.Layout.Columns {
+	for _, column := range layout.Columns {
 		values, err := run.Values(column)
 		if err != nil {
 			return nil, err
@@ -146,17 +134,19 @@ func scalarsSizes(run omol.Run) ([]int64, error) {
 }
 
 // addLengths adds the length in JSON of each calculation's value.
-func addLengths(sizes []int64, v *omol.Values) {
+func addLengths(sizes []int64, v *calc.Values) {
 	var text []byte
+	width := max(v.Width, 1)
 	for i := range sizes {
-		switch text = text[:0]; v.Kind {
-		case omol.Float, omol.Vector:
-			for _, value := range v.Floats[i*v.Width:][:v.Width] {
+		text = text[:0]
+		switch v.Kind {
+		case calc.Float, calc.Vector:
+			for _, value := range v.Floats[i*width:][:width] {
 				sizes[i] += int64(pyjson.FloatLength(value))
 			}
-		case omol.Int:
+		case calc.Int:
 			text = strconv.AppendInt(text, v.Ints[i], 10)
-		case omol.Flag:
+		case calc.Flag:
 			text = strconv.AppendBool(text, v.Ints[i] != 0)
 		default:
 			text = pyjson.Append(text, v.At(i))
@@ -168,31 +158,35 @@ func addLengths(sizes []int64, v *omol.Values) {
 var errWideCoordinate = errors.New("a coordinate may be wider than its column")
 
 // geometrySizes uses that all atoms have lines of one length.
-func geometrySizes(run omol.Run) ([]int64, error) {
-	layout := run.Shard.Layout
-	for _, f := range []omol.Field{layout.AtomicNumbers, layout.Coords} {
-		if _, err := run.ArraySizes(f); err != nil {
-			return nil, err
-		}
+func geometrySizes(run calc.Run) ([]int64, error) {
+	scanner, err := scanned(run)
+	if err != nil {
+		return nil, err
 	}
-	const fits = 999_999 // with a sign and 8 decimals
+	first, count := run.Span()
 	wide := false
-	_, unitErr := run.Values(&omol.Column{Name: "e_nuc_rep", Kind: omol.Float, Width: 1})
-	err := errors.Join(
-		unitErr,
-		omol.EachValue(run, layout.AtomicNumbers, func([]int16) {}), // the file fails if they are damaged
-		omol.EachValue(run, layout.Coords, func(coords []float64) {
-			wide = wide || slices.ContainsFunc(coords, func(x float64) bool { return math.Abs(x) > fits })
+	_, numbersErr := run.Sizes(calc.AtomicNumbers)
+	sizes, coordsErr := run.Sizes(calc.Coords)
+	_, unitErr := run.Values(calc.Repulsion)
+	err = errors.Join(
+		numbersErr, coordsErr, unitErr,
+		scanner.Scan(calc.AtomicNumbers, first, count, func([]byte) {}), // the file fails if they are damaged
+		scanner.Scan(calc.Coords, first, count, func(coords []byte) {
+			wide = wide || slices.ContainsFunc(array.As[float64](coords), func(x float64) bool { return math.Abs(x) > derive.MaxNarrowCoordinate })
 		}))
 	if err != nil {
 		return nil, err
 	} else if wide {
 		return nil, errWideCoordinate
 	}
-	sizes, err := run.Rows(layout.Coords)
-	lineSize := int64(len(appendAtom(nil, 1, []float64{0, 0, 0})))
-	for i, atoms := range sizes {
-		sizes[i] = int64(len(strconv.FormatInt(atoms, 10))+len(xyzComment)) + atoms*lineSize
+	for i := range sizes {
+		sizes[i] = derive.GeometrySize(atomsIn(sizes[i]))
 	}
-	return sizes, err
+	return sizes, nil
+}
+
+// atomsIn returns the number of atoms in a file of coordinates.
+func atomsIn(size int64) int64 {
+	const headerSize, rowSize = 128, 3 * 8
+	return (size - headerSize) / rowSize
 }

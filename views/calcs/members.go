@@ -1,24 +1,22 @@
 package calcs
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"sort"
 
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/derive"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
-
-// ScalarsName is the name of the file that has a calculation's scalars.
-const ScalarsName = "scalars.json"
 
 // Members are calculations of several datasets, numbered in the order of their
 // paths in the tree. They are what batches are made of.
 type Members struct {
 	// Arrays are the paths, within a calculation, of the .npy files that some member may have.
 	Arrays []string
-	// HasScalars reports whether the members have the file [ScalarsName].
+	// HasScalars reports whether the members have the file [calc.ScalarsName].
 	HasScalars bool
 	// Inputs are what decides who is a member, and the options that shape their files.
 	Inputs source.Inputs
@@ -30,13 +28,13 @@ type Members struct {
 
 type memberDataset struct {
 	path    string
-	listing *omol.Listing
+	listing *calc.Listing
 	first   int64
 }
 
 // ListMembers returns the selected calculations that some sources have in a tier.
 // They have the files that [New] gives them under the same options.
-func ListMembers(store *omol.Store, opts Options, tier string, sources []*source.Source) (*Members, error) {
+func ListMembers(store *calc.Store, opts Options, tier string, sources []*source.Source) (*Members, error) {
 	m := &Members{view: &view{Options: opts}, Inputs: source.Shape(opts)}
 	for dataset, err := range store.Datasets(tier) {
 		if !slices.ContainsFunc(sources, dataset.IsFrom) || opts.Selection != nil && opts.Selection[dataset] == nil {
@@ -51,8 +49,13 @@ func ListMembers(store *omol.Store, opts Options, tier string, sources []*source
 		}
 		m.datasets = append(m.datasets, memberDataset{dataset.TreePath(), listing, m.count})
 		m.count += int64(listing.Len())
-		m.Inputs = m.Inputs.And(source.Shape(dataset.TreePath()), listing.Inputs())
-		for _, layout := range listing.Layouts() {
+		inputs, inputsErr := listing.Inputs()
+		layouts, err := listing.Layouts()
+		if err := cmp.Or(inputsErr, err); err != nil {
+			return nil, err
+		}
+		m.Inputs = m.Inputs.And(source.Shape(dataset.TreePath()), inputs)
+		for _, layout := range layouts {
 			m.addFiles(m.view.files(layout))
 		}
 	}
@@ -67,10 +70,10 @@ func (m *Members) addFiles(f *folder) {
 		switch {
 		case e.folder != nil:
 			m.addFiles(e.folder)
-		case e.path == ScalarsName:
+		case e.Path == calc.ScalarsName:
 			m.HasScalars = true
-		case e.array != nil && !slices.Contains(m.Arrays, e.path):
-			m.Arrays = append(m.Arrays, e.path)
+		case e.Array != nil && !slices.Contains(m.Arrays, e.Path):
+			m.Arrays = append(m.Arrays, e.Path)
 		}
 	}
 }
@@ -82,66 +85,65 @@ func (m *Members) Len() int64 { return m.count }
 func (m *Members) At(row int64) Member {
 	d := &m.datasets[sort.Search(len(m.datasets), func(i int) bool { return m.datasets[i].first > row })-1]
 	position := int(row - d.first)
-	calc := d.listing.Calc(position)
-	return Member{dataset: d, position: position, calc: calc, files: m.view.files(calc.Shard.Layout)}
+	return Member{dataset: d, position: position, calc: d.listing.Calc(position), view: m.view}
 }
 
 // A Member is one of [Members].
 type Member struct {
 	dataset  *memberDataset
 	position int
-	calc     omol.Calc
-	files    *folder
+	calc     calc.Calc
+	view     *view
 }
 
 // Path returns the member's path in the tree.
 func (m Member) Path() string { return m.dataset.path + "/" + m.dataset.listing.Name(m.position) }
 
-// Origin identifies the calculation and the version of its shard.
-func (m Member) Origin() string { return m.calc.Origin() }
+// Origin identifies the calculation and its version.
+func (m Member) Origin() string { return m.calc.Shard.Origin(m.calc.Row) }
 
 // Has reports whether the member has the file at a path.
 func (m Member) Has(path string) (bool, error) {
-	if e := m.files.at(path); e != nil {
-		return e.isPresent(m.calc)
+	f, err := m.view.filesOf(m.calc)
+	if err != nil || f.at(path) == nil {
+		return false, err
 	}
-	return false, nil
+	return f.at(path).isPresent(m.calc)
 }
 
 // Array opens one of [Members.Arrays], or returns [views.ErrNotFound]. It also
 // reports whether that is a matrix over basis functions, whose width differs from
 // one calculation to the next.
-func (m Member) Array(path string) (a omol.Array, overBasis bool, err error) {
-	e := m.files.at(path)
+func (m Member) Array(path string) (a calc.Array, overBasis bool, err error) {
+	f, err := m.view.filesOf(m.calc)
+	if err != nil {
+		return a, false, err
+	}
+	e := f.at(path)
 	if e == nil {
 		return a, false, views.ErrNotFound
 	}
 	a, err = e.open(m.calc)
-	return a, e.overBasis, err
+	return a, e.Form != calc.Plain, err
 }
 
-// Scalars returns the content and the inputs of the file [ScalarsName].
-func (m Member) Scalars() ([]byte, source.Inputs, error) { return scalarsJSON(m.calc) }
+// Scalars returns the content and the inputs of the file [calc.ScalarsName].
+func (m Member) Scalars() ([]byte, source.Inputs, error) { return derive.Scalars(m.calc) }
 
-// NBas returns the number of basis functions, or [omol.MissingInt], and its inputs.
+// NBas returns the number of basis functions, or [calc.MissingInt], and its inputs.
 func (m Member) NBas() (int64, source.Inputs, error) {
-	shard := m.calc.Shard
-	if column := shard.Layout.Column("nbas"); column != nil && !shard.Lacks(column) {
-		nbas, inputs, err := m.calc.Int(column.Name)
-		return nbas, inputs, shard.UnlessRewritten(err)
+	nbas, inputs, err := m.calc.Value(calc.NBas)
+	if err == nil && nbas.At(0) != nil || err != nil && !calc.IsAbsent(err) {
+		return nbas.Ints[0], inputs, err
 	}
 	// A partial download may have a Fock matrix, whose size tells too.
-	for _, spin := range shard.Layout.Spins {
-		rows, err := m.calc.Rows(spin.Fock)
-		if err == nil && rows > 0 {
-			var fock omol.Array
-			if fock, err = m.calc.Fock(spin); err == nil {
-				return fock.Shape()[0], fock.Inputs, nil
-			}
-		}
-		if err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
-			return 0, source.Inputs{}, err
+	for _, spin := range calc.Spins {
+		if fock, err := m.calc.Array(spin.Fock); err == nil {
+			return fock.Shape()[0], fock.Inputs, nil
+		} else if !calc.IsAbsent(err) {
+			return 0, inputs, err
 		}
 	}
-	return omol.MissingInt, shard.Inputs(), nil
+	inputs, err = m.calc.Shard.Version(m.calc.Row, 1)
+	return calc.MissingInt, inputs, err
 }

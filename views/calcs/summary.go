@@ -2,14 +2,13 @@ package calcs
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
@@ -55,7 +54,7 @@ func (t *tally) add(other *tally) {
 	}
 }
 
-func (v *view) describe(listing *omol.Listing, progress func(done, total int64)) ([]tree.Fact, error) {
+func (v *view) describe(listing *calc.Listing, progress func(done, total int64)) ([]tree.Fact, error) {
 	runs, total := listing.Runs(0, listing.Len()), newTally()
 	var (
 		mu   sync.Mutex // guards total and done
@@ -87,78 +86,70 @@ func (v *view) describe(listing *omol.Listing, progress func(done, total int64))
 	}, err
 }
 
-func (v *view) tallyRun(run omol.Run) (t *tally, err error) {
+func (v *view) tallyRun(run calc.Run) (t *tally, err error) {
 	t = newTally()
-	if t.packed, err = run.Shard.PackedSize(); err != nil {
+	if _, t.packed, err = run.Shard.Footprint(); err != nil {
 		return nil, err
 	}
+	layouts, err := run.Shard.Layouts()
+	if err != nil || len(layouts) == 0 {
+		return t, err
+	}
+	served, stored := v.files(layouts[0]), v.unfiltered.files(layouts[0])
+	if len(layouts) > 1 {
+		union := calc.Union(layouts)
+		served, stored = newFolder(union, v.Options), newFolder(union, Options{})
+	}
 	for from := 0; from < run.Len() && err == nil; from += tree.MaxMeasured {
-		part := run.Part(from, min(from+tree.MaxMeasured, run.Len()))
-		if err = t.addHistograms(part); err == nil {
-			err = t.addSpins(part)
-		}
-		if err == nil {
-			err = t.addSizes(part, v.files(run.Shard.Layout))
+		m := newMeasuring(run.Part(from, min(from+tree.MaxMeasured, run.Len())))
+		if err = t.addCounts(m, stored); err == nil {
+			err = t.addSizes(m, served)
 		}
 	}
 	return t, err
 }
 
-// rowsOf returns each calculation's rows of a field, or nil if that was not downloaded.
-func rowsOf(run omol.Run, f omol.Field) ([]int64, error) {
-	rows, err := run.Rows(f)
-	if errors.Is(err, omol.ErrNotDownloaded) {
-		return nil, nil
-	}
-	return rows, err
-}
-
-func (t *tally) addHistograms(run omol.Run) error {
-	atoms, err := rowsOf(run, run.Shard.Layout.Coords)
-	if err != nil {
-		return err
-	}
-	for _, count := range atoms {
-		t.atoms[count]++
-	}
-	column := run.Shard.Layout.Column("nbas")
-	if column == nil || column.Kind != omol.Int || run.Shard.Lacks(column) {
-		return nil
-	}
-	nbas, err := run.Values(column)
-	for i, n := range nbas.Ints {
-		if !nbas.IsMissing(i) {
-			t.nbas[n]++
-		}
-	}
-	return err
-}
-
-func (t *tally) addSpins(run omol.Run) error {
-	layout := run.Shard.Layout
-	var fock, orbitals, beta []omol.Field
-	for i, spin := range layout.Spins {
-		fock = append(fock, spin.Fock)
-		if i == 1 {
-			beta = []omol.Field{spin.Fock, spin.Energies}
-		}
-		if layout.HasOrbitals {
-			orbitals = append(orbitals, spin.Coefficients, spin.GBWEnergies)
-		}
-	}
-	return cmp.Or(countWithAny(&t.fock, run, fock), countWithAny(&t.beta, run, beta), countWithAny(&t.orbitals, run, orbitals))
-}
-
-// countWithAny adds to count the calculations that have rows of any of the fields.
-func countWithAny(count *int, run omol.Run, fields []omol.Field) error {
-	counted := make([]bool, run.Len())
-	for _, f := range fields {
-		rows, err := rowsOf(run, f)
+func (t *tally) addCounts(m measuring, f *folder) error {
+	if coords := f.at(calc.Coords); coords != nil {
+		sizes, err := m.sizes(coords)
 		if err != nil {
 			return err
 		}
-		for i := range rows {
-			if rows[i] > 0 && !counted[i] {
+		for _, size := range slices.DeleteFunc(slices.Clone(sizes), func(size int64) bool { return size == calc.Absent }) {
+			t.atoms[atomsIn(size)]++
+		}
+	}
+	if !m.Shard.Lacking[calc.NBas.Name] {
+		nbas, err := m.Values(calc.NBas)
+		if err != nil {
+			return err
+		}
+		for i, n := range nbas.Ints {
+			if !nbas.IsMissing(i) {
+				t.nbas[n]++
+			}
+		}
+	}
+	a, b := calc.Spins[0], calc.Spins[1]
+	return cmp.Or(
+		m.countWithAny(&t.fock, f, a.Fock, b.Fock),
+		m.countWithAny(&t.beta, f, b.Fock, b.Energies),
+		m.countWithAny(&t.orbitals, f, a.OccupiedOrbitals, b.OccupiedOrbitals, a.AllOrbitals, b.AllOrbitals, a.AllEnergies, b.AllEnergies))
+}
+
+// countWithAny adds to count the calculations that have any of some files.
+func (m measuring) countWithAny(count *int, f *folder, paths ...string) error {
+	counted := make([]bool, m.Len())
+	for _, path := range paths {
+		if f.at(path) == nil {
+			continue
+		}
+		sizes, err := m.sizes(f.at(path))
+		if err != nil {
+			return err
+		}
+		for i, size := range sizes {
+			if size != calc.Absent && !counted[i] {
 				counted[i] = true
 				*count++
 			}
@@ -168,18 +159,15 @@ func countWithAny(count *int, run omol.Run, fields []omol.Field) error {
 }
 
 // addSizes counts the .npy files. Some text files would have to be written to be measured.
-func (t *tally) addSizes(run omol.Run, f *folder) error {
-	all, err := f.measure(run, "", func(e *entry) bool { return e.array != nil })
-	for _, m := range all {
-		for _, size := range m.Sizes {
+func (t *tally) addSizes(m measuring, f *folder) error {
+	all, err := f.measure(m, "", func(e *entry) bool { return e.Array != nil })
+	for _, measured := range all {
+		for _, size := range measured.Sizes {
 			t.unpacked += max(size, 0)
 		}
 	}
 	return err
 }
-
-// npyHeaderSize holds for every array of up to two axes.
-const npyHeaderSize = 128
 
 func dataSize(a npy.Array) int64 { return array.Count(a.Shape()) * int64(a.DType().Size) }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
@@ -18,39 +18,51 @@ import (
 )
 
 // tables returns the directory with a file for each column of a dataset.
-func (v *view) tables(d *omol.Dataset, listing *omol.Listing) views.Dir {
+func (v *view) tables(d *calc.Dataset, listing *calc.Listing) (views.Dir, error) {
 	folder := tree.NewFolder(d.ModTime())
 	if d.ShardCount() == 0 {
-		return folder
+		return folder, nil
 	}
-	rows := listing.Inputs().And(v.shape)
+	rows, err := listing.Inputs()
+	if err != nil {
+		return nil, err
+	}
+	rows = rows.And(v.shape)
 	folder.Version = rows.Portable()
 	folder.AddFile("names.txt", func() (views.File, error) { return namesFile(listing, rows, d.ModTime()), nil })
 	if listing.Len() == 0 {
-		return folder
+		return folder, nil
 	}
-	for _, layout := range listing.Layouts() {
-		for _, column := range append(slices.Clip(layout.Columns), layout.Column("formula")) {
-			if column.Name != "dataset" && !strings.HasPrefix(column.Name, omol.OrbitalPrefix) && !listing.Lacks(column) {
-				folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, rows, column) })
-			}
+	layouts, err := listing.Layouts()
+	if err != nil || len(layouts) == 0 {
+		return folder, err
+	}
+	for _, column := range append(slices.Clip(calc.Union(layouts).Columns), calc.Formula) {
+		if column.Name == calc.DatasetName.Name || strings.HasPrefix(column.Name, calc.OrbitalPrefix) || listing.Lacks(column) {
+			continue
 		}
+		// Only a float can show that it is missing.
+		isLacking := func(l *calc.Layout) bool { own := l.Column(column.Name); return own == nil || own.Kind != column.Kind }
+		if (column.Kind == calc.Int || column.Kind == calc.Flag) && !column.HasSentinel && slices.ContainsFunc(layouts, isLacking) {
+			column = &calc.Column{Name: column.Name, Kind: calc.Float}
+		}
+		folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, rows, column) })
 	}
-	return folder
+	return folder, nil
 }
 
 // A tableColumn is one column over all shards of a listing.
 type tableColumn struct {
-	listing *omol.Listing
-	column  *omol.Column
+	listing *calc.Listing
+	column  *calc.Column
 	dtype   npy.DType
 }
 
-func columnFile(listing *omol.Listing, rows source.Inputs, column *omol.Column) (views.File, error) {
+func columnFile(listing *calc.Listing, rows source.Inputs, column *calc.Column) (views.File, error) {
 	runs := listing.Runs(0, listing.Len())
 	parts, widths := make([]source.Inputs, len(runs)), make([]int, len(runs))
 	err := parallel.For(len(runs), parallel.IO, func(i int) (err error) {
-		if parts[i], err = runs[i].Shard.ColumnInputs(column); err != nil || column.Kind != omol.Text {
+		if parts[i], err = runs[i].ColumnInputs(column); err != nil || column.Kind != calc.Text {
 			return err
 		}
 		values, err := runs[i].Values(column)
@@ -65,13 +77,13 @@ func columnFile(listing *omol.Listing, rows source.Inputs, column *omol.Column) 
 	t := &tableColumn{listing: listing, column: column, dtype: array.Float64}
 	shape := []int64{int64(listing.Len())}
 	switch column.Kind {
-	case omol.Int:
+	case calc.Int:
 		t.dtype = array.Int64
-	case omol.Flag:
+	case calc.Flag:
 		t.dtype = array.Bool
-	case omol.Text:
+	case calc.Text:
 		t.dtype = array.TextType(slices.Max(widths))
-	case omol.Vector:
+	case calc.Vector:
 		shape = append(shape, int64(column.Width))
 	}
 	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), rows.And(parts...)), nil
@@ -94,13 +106,13 @@ func (t *tableColumn) read(dst []byte, first int64) error {
 	})
 }
 
-func putValue(element []byte, values *omol.Values, i int) {
+func putValue(element []byte, values *calc.Values, i int) {
 	switch values.Kind {
-	case omol.Int:
+	case calc.Int:
 		array.As[int64](element)[0] = values.Ints[i]
-	case omol.Flag:
+	case calc.Flag:
 		element[0] = byte(values.Ints[i])
-	case omol.Text:
+	case calc.Text:
 		array.PutText(element, values.Texts[i])
 	default:
 		array.As[float64](element)[0] = values.Floats[i]
@@ -109,14 +121,14 @@ func putValue(element []byte, values *omol.Values, i int) {
 
 // nameLines is names.txt. It remembers where every markInterval-th line starts.
 type nameLines struct {
-	listing *omol.Listing
+	listing *calc.Listing
 	marks   []int64
 	size    int64
 }
 
 const markInterval = 256
 
-func namesFile(listing *omol.Listing, rows source.Inputs, timeIfEmpty time.Time) views.File {
+func namesFile(listing *calc.Listing, rows source.Inputs, timeIfEmpty time.Time) views.File {
 	if listing.Len() == 0 {
 		return tree.BytesFile(nil, source.TimeOnly(timeIfEmpty))
 	}

@@ -139,5 +139,8 @@ func parseDescr(descr string) (t npy.DType, bigEndian bool, err error) {
 	if descr == "V2" || descr == "<V2" || descr == "|V2" {
 		return rawPairs, false, nil
 	}
+	if strings.TrimLeft(descr, "|<>=") == "O" {
+		return t, false, fmt.Errorf("holds a pickle, which is never loaded: Python objects are an %w. Save numbers or text, and not None, a dict or lists of different lengths", errors.ErrUnsupported)
+	}
 	return array.ParseType(descr)
 }

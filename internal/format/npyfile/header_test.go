@@ -95,7 +95,7 @@ func TestWrongHeadersAreRefused(t *testing.T) {
 		{with("'<f2'", strings.Repeat("(", 9999)), "no Python literal"},
 		{with("'<f2'", "(True, 4)"), "not of integers"},
 		{with("'<f2'", "(-2, -2)"), "negative"},
-		{with("'|O'", "(1,)"), `unsupported data type "|O"`},
+		{with("'|O'", "(1,)"), "holds a pickle"},
 		{with("[('a', '<f2')]", "(4,)"), "with fields"},
 		{with("'<V2'", "(4,)"), "V2"},
 		{fileOf(4, "{}", 0), "version 4.0"},

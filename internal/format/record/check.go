@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"path"
 	"path/filepath"
 	"slices"
@@ -18,9 +19,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// Check returns why the export at root is not whole, or nil. It looks for the files
-// whose paths wanted accepts. An export without a record passes, and is reported.
-func Check(root source.Path, wanted func(path string) bool) (hasRecord bool, err error) {
+// EachFile visits the lines of each file that the export at root must have. It
+// fails if the export has not finished. One without a record passes, and is reported.
+func EachFile(root source.Path, visit func(Line)) (hasRecord bool, err error) {
 	entries, err := root.Join(Folder).List()
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -47,29 +48,26 @@ func Check(root source.Path, wanted func(path string) bool) (hasRecord bool, err
 	if cause := survey.Unfinished(); cause != nil {
 		return true, fmt.Errorf("%s %w: %w", root, omission.ErrIncomplete, cause)
 	}
-	return true, Missing(root, func(visit func(string)) error {
-		return survey.EachFile(func(path string) {
-			if wanted(path) {
-				visit(path)
-			}
-		})
-	})
+	return true, survey.EachFile(visit)
 }
 
-// Missing returns an error if the export at root lacks any of the files that each visits.
-func Missing(root source.Path, each func(visit func(path string)) error) error {
+// Check is [EachFile] with a look for each file whose path wanted accepts.
+func Check(root source.Path, wanted func(path string) bool) (hasRecord bool, err error) {
 	var group errgroup.Group
 	group.SetLimit(parallel.IO)
-	err := each(func(path string) {
+	hasRecord, err = EachFile(root, func(line Line) {
+		if !wanted(line.Path) {
+			return
+		}
 		group.Go(func() error {
-			_, err := root.Join(path).Stat()
+			_, err := root.Join(line.Path).Stat()
 			if errors.Is(err, fs.ErrNotExist) {
-				return Lacks(root.String(), path)
+				return Lacks(root.String(), line.Path)
 			}
 			return err
 		})
 	})
-	return cmp.Or(err, group.Wait())
+	return hasRecord, cmp.Or(err, group.Wait())
 }
 
 // Lacks returns the error for a file that is gone from a folder of an export.
@@ -77,28 +75,37 @@ func Lacks(folder, path string) error {
 	return fmt.Errorf("%s %w: it lacks %s, which was exported. Run the export or its copy again. If that is on purpose, %s", folder, omission.ErrIncomplete, path, startAnew)
 }
 
-// CheckAround is [Check] for a folder that is an export, or that lies in one of
-// the named folders at the top of one. It looks for the files in those alone.
-func CheckAround(dir source.Path, tops ...string) error {
+// Around yields each folder that would be an export if dir lay in one of the named
+// folders at its top, with the path from there to dir. It follows links.
+func Around(dir source.Path, tops ...string) iter.Seq2[source.Path, string] {
+	return func(yield func(source.Path, string) bool) {
+		location := dir.String()
+		if resolved, err := filepath.EvalSymlinks(location); err == nil && !dir.IsNested() {
+			location = resolved
+		}
+		for at := location; path.IsAbs(at) && at != "/"; at = path.Dir(at) {
+			if !slices.Contains(tops, path.Base(at)) {
+				continue
+			}
+			root, outside := dir.Follow(path.Dir(at)) // that of a zip file cannot be reached
+			if outside != nil || !yield(root, path.Base(at)+location[len(at):]) {
+				return
+			}
+		}
+	}
+}
+
+// CheckAround is [Check] for a folder that is an export, or that lies in the named
+// folder at the top of one. It looks for the files in that alone.
+func CheckAround(dir source.Path, top string) error {
 	isBelow := func(outer string) func(string) bool {
 		return func(path string) bool { return strings.HasPrefix(path+"/", outer+"/") }
 	}
-	hasRecord, err := Check(dir, func(path string) bool {
-		return slices.ContainsFunc(tops, func(top string) bool { return isBelow(top)(path) })
-	})
-	location := dir.String()
-	if resolved, err := filepath.EvalSymlinks(location); err == nil && !dir.IsNested() {
-		location = resolved
-	}
-	for at := location; !hasRecord && err == nil && path.IsAbs(at) && at != "/"; at = path.Dir(at) {
-		if !slices.Contains(tops, path.Base(at)) {
-			continue
+	hasRecord, err := Check(dir, isBelow(top))
+	for root, below := range Around(dir, top) {
+		if !hasRecord && err == nil {
+			hasRecord, err = Check(root, isBelow(below))
 		}
-		root, outside := dir.Follow(path.Dir(at))
-		if outside != nil { // it lies in a zip file
-			break
-		}
-		hasRecord, err = Check(root, isBelow(path.Base(at)+location[len(at):]))
 	}
 	return err
 }

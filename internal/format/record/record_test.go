@@ -122,7 +122,7 @@ func TestASurveySaysWhatIsWhole(t *testing.T) {
 		})
 		var files []string
 		if err == nil {
-			err = survey.EachFile(func(path string) { files = append(files, strings.TrimPrefix(path, "p2/")) })
+			err = survey.EachFile(func(line Line) { files = append(files, strings.TrimPrefix(line.Path, "p2/")) })
 		}
 		if err != nil {
 			t.Fatal(err)

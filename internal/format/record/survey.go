@@ -203,15 +203,16 @@ func (s *Survey) Unfinished() error {
 	return fmt.Errorf("part %d/%d of an export into it has not finished. Run that part. %s", lacking, first.Parts, advice)
 }
 
-// EachFile visits the path of each file that the finished exports have left.
-func (s *Survey) EachFile(visit func(path string)) error {
+// EachFile visits the lines of each file that the finished exports have left, the
+// current one last.
+func (s *Survey) EachFile(visit func(Line)) error {
 	for i, l := range s.logs {
 		if !l.finished {
 			continue
 		}
 		err := s.eachPath(l, func(line Line) {
 			if last := s.latest[Key(line.Path)]; last.log == int32(i) && !last.removed && !isList(line.Path) {
-				visit(line.Path)
+				visit(line)
 			}
 		})
 		if err != nil {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/manifest"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 )
 
 // A Guard knows where the sources really are. It compares files rather than names,
@@ -68,7 +68,7 @@ func (g *Guard) Outside(path string) error {
 		return err
 	}
 	for at := resolve(path); !g.passed[at]; at = filepath.Dir(at) {
-		if isZarr(at) || slices.Contains(omol.Tiers, filepath.Base(at)) && holds(at, isShard) {
+		if isZarr(at) || slices.Contains(calc.Tiers, filepath.Base(at)) && holds(at, isShard) {
 			return InStore(path, at)
 		}
 		g.passed[at] = true

@@ -17,8 +17,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/record"
+	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/sumlist"
 )
 
 // checksums collects the sums of the files that an export has written or kept.
@@ -62,7 +62,7 @@ func (e *exporter) prepareLists() (adopted []record.Line, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var ours []plan.Part
+	var ours []parallel.Part
 	for _, part := range parts {
 		if hasRecord && e.sums != nil && part != e.part && part.Count == e.part.Count {
 			continue // it is in the log of its own part
@@ -83,7 +83,7 @@ func (e *exporter) prepareLists() (adopted []record.Line, err error) {
 	return adopted, err
 }
 
-func (e *exporter) identifyList(part plan.Part, hasRecord bool, known facts) (line record.Line, isOurs bool, err error) {
+func (e *exporter) identifyList(part parallel.Part, hasRecord bool, known facts) (line record.Line, isOurs bool, err error) {
 	name := sumlist.Name(part)
 	onDisk, err := os.Lstat(e.pathOf(name))
 	if err != nil || !onDisk.Mode().IsRegular() || e.isSpared(onDisk) {
@@ -102,7 +102,7 @@ func (e *exporter) identifyList(part plan.Part, hasRecord bool, known facts) (li
 
 // logEarlierParts gives a record to the parts that an earlier release has finished,
 // so that the others are still missed.
-func (e *exporter) logEarlierParts(parts []plan.Part) error {
+func (e *exporter) logEarlierParts(parts []parallel.Part) error {
 	for _, part := range parts {
 		var lines []record.Line
 		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
@@ -124,7 +124,7 @@ func (e *exporter) logEarlierParts(parts []plan.Part) error {
 
 // isEarlierList takes a list for that of an earlier release if it is exactly as export
 // writes them. Unless it is a part's, it must also have all files that were there then.
-func (e *exporter) isEarlierList(part plan.Part, onDisk fs.FileInfo, found uint32) (bool, error) {
+func (e *exporter) isEarlierList(part parallel.Part, onDisk fs.FileInfo, found uint32) (bool, error) {
 	sums, listed := make(map[string]*sumlist.Sum), make(map[string]bool)
 	for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
 		top, _, _ := strings.Cut(entry.Path, "/")
@@ -153,13 +153,13 @@ func (e *exporter) isEarlierList(part plan.Part, onDisk fs.FileInfo, found uint3
 }
 
 // unlisted returns the exported files that are neither among listed nor on the parts' lists.
-func (e *exporter) unlisted(parts []plan.Part, listed map[string]bool) ([]string, error) {
+func (e *exporter) unlisted(parts []parallel.Part, listed map[string]bool) ([]string, error) {
 	for _, part := range parts {
 		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
 			listed[entry.Path] = listed[entry.Path] || err == nil
 		}
 	}
-	return sumlist.Unlisted(e.To, listed)
+	return plan.Unlisted(e.To, listed)
 }
 
 func (e *exporter) factsOfLists() (facts, error) {
@@ -169,7 +169,7 @@ func (e *exporter) factsOfLists() (facts, error) {
 }
 
 // isOurList reads the record anew, since other parts may be changing the list.
-func (e *exporter) isOurList(part plan.Part) (bool, error) {
+func (e *exporter) isOurList(part parallel.Part) (bool, error) {
 	name := sumlist.Name(part)
 	onDisk, err := os.Lstat(e.pathOf(name))
 	if err != nil || e.isSpared(onDisk) {
@@ -216,7 +216,7 @@ var errUsersList = errors.New("the list is the user's")
 
 // addUnlisted takes in the files of earlier exports that had no checksums. It does
 // not vouch for one that has changed since it was exported.
-func (e *exporter) addUnlisted(parts []plan.Part) error {
+func (e *exporter) addUnlisted(parts []parallel.Part) error {
 	listed := make(map[string]bool, len(e.sums.byPath))
 	for at := range e.sums.byPath {
 		listed[at] = true
@@ -242,7 +242,7 @@ func (e *exporter) addUnlisted(parts []plan.Part) error {
 }
 
 // contradicts reports whether a part's list has a line that this export has made wrong.
-func (e *exporter) contradicts(part plan.Part) bool {
+func (e *exporter) contradicts(part parallel.Part) bool {
 	for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
 		if sum, ours := e.sums.byPath[entry.Path]; err == nil && ours && (sum == nil || *sum != entry.Sum) {
 			return true
@@ -254,7 +254,7 @@ func (e *exporter) contradicts(part plan.Part) bool {
 // updateList reads the list while it holds the lock for writing it, so that two
 // exports do not lose each other's lines. The list is synced, since a torn one
 // would pass for the user's.
-func (e *exporter) updateList(part plan.Part) error {
+func (e *exporter) updateList(part parallel.Part) error {
 	name, crc, size := sumlist.Name(part), crc32.New(castagnoli), new(atomic.Int64)
 	logIt := func(string) error {
 		line := record.Line{Kind: record.Wrote, Path: name, File: record.File{Size: size.Load(), CRC: crc.Sum32()}}

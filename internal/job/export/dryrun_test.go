@@ -9,12 +9,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/query"
-	"github.com/shardfs/shardfs/internal/omol/storetest"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -89,7 +90,7 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 	rapid.Check(outer, func(t *rapid.T) {
 		dir, sound := anyStore(t, outer)
 		shape := catalog.Options{
-			Store: omol.Options{Partial: rapid.Bool().Draw(t, "partial")},
+			Store: calc.Options{Partial: rapid.Bool().Draw(t, "partial")},
 			With:  rapid.SampledFrom([][]string{nil, nil, {"density"}, {"density", "pyscf", "molden", "extxyz"}}).Draw(t, "with"),
 			Only:  rapid.SampledFrom([][]string{nil, nil, {"fock_b.npy"}, {"C_*", "atoms", "*.xyz"}}).Draw(t, "only"),
 			Query: query.Query{Where: rapid.SampledFrom([][]string{nil, {"hash(calc_id) < 0.6"}}).Draw(t, "where")},
@@ -100,7 +101,7 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 		}
 		p, err := plan.New(c.Root)
 		if err == nil {
-			err = p.Keep(rapid.SampledFrom([]plan.Part{{Count: 1}, {Index: 1, Count: 3}}).Draw(t, "part"))
+			err = p.Keep(rapid.SampledFrom([]parallel.Part{{Count: 1}, {Index: 1, Count: 3}}).Draw(t, "part"))
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -18,11 +18,12 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/destination"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -77,7 +78,7 @@ type exporter struct {
 	Options
 	files, folders, bytes, kept, removed, failed atomic.Int64
 
-	part    plan.Part
+	part    parallel.Part
 	name    record.Name
 	release source.Inputs
 	sums    *checksums // nil if no list is written
@@ -172,7 +173,7 @@ func (e *exporter) refuseStores(p *plan.Plan) error {
 	if err := guard.Outside(e.To); err != nil || e.Format == Tar {
 		return err
 	}
-	for _, tier := range omol.Tiers {
+	for _, tier := range calc.Tiers {
 		if err := guard.Outside(e.pathOf(tier)); err != nil {
 			return err
 		}

@@ -8,10 +8,10 @@ import (
 	"path"
 	"time"
 
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -130,7 +130,7 @@ func (e *exporter) fill(at string, dir views.Dir, in set) error {
 	if err != nil {
 		return e.goOnAfter(at, fileError{err})
 	}
-	_, isRecord := dir.(interface{ Calc() omol.Calc })
+	_, isRecord := dir.(interface{ Calc() calc.Calc })
 	for i, entry := range entries {
 		item := plan.Item{Path: path.Join(at, entry.Name)}
 		item.Node, err = dir.Child(i)
@@ -138,7 +138,7 @@ func (e *exporter) fill(at string, dir views.Dir, in set) error {
 			err = e.goOnAfter(item.Path, fileError{err})
 		} else {
 			// A tier with very many datasets is not planned down to its calculations.
-			_, isCalculation := item.Node.(interface{ Calc() omol.Calc })
+			_, isCalculation := item.Node.(interface{ Calc() calc.Calc })
 			item.Record = isCalculation && !isRecord
 			err = e.exportNode(item, in)
 		}

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
-	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
@@ -33,7 +33,7 @@ type Options struct {
 	// ShardSize limits the bytes of a shard before compression. A larger
 	// calculation has a shard to itself.
 	ShardSize int64
-	Part      plan.Part
+	Part      parallel.Part
 	DryRun    bool
 	// Remote says that some source is slow to answer, so that many reads go out at once.
 	Remote bool
@@ -54,38 +54,44 @@ type Totals struct {
 	Kept, Failed int64
 	// Written is the size on disk of the others.
 	Written int64
+	// WhyFormat2 is why some shard was written in pack format 2, or nil.
+	WhyFormat2 error
 }
 
 type packer struct {
 	Options
+	source                *encoder
 	to                    *target
 	encoder               *zarrwrite.Encoder
 	readsPerChunk         int
 	bar                   *progress.Bar
 	kept, failed, written atomic.Int64
+	whyGeneral            atomic.Pointer[error]
 }
 
 // Run packs the datasets.
-func Run(datasets []*Dataset, opts Options) (Totals, error) {
+func Run(datasets []Dataset, opts Options) (Totals, error) {
 	if opts.To != "" { // planning may take minutes, and this needs no plan
 		if err := newTarget(opts).refuseOthers(opts.Sources); err != nil {
 			return Totals{}, err
 		}
 	}
-	shards, err := planShards(datasets, opts.ShardSize, opts.Log.Logger)
+	from := &encoder{Encoder: omol.Encoder{Log: opts.Log}}
+	shards, err := planShards(datasets, opts.ShardSize, from)
 	if err != nil {
 		return Totals{}, err
 	}
 	if len(shards) == 0 {
 		return Totals{}, errors.New("there is no calculation to pack")
 	}
-	return run(shards, opts)
+	return run(shards, from, opts)
 }
 
-func run(shards []*shard, opts Options) (totals Totals, err error) {
-	p := &packer{Options: opts, to: newTarget(opts)}
+func run(shards []*shard, from *encoder, opts Options) (totals Totals, err error) {
+	p := &packer{Options: opts, source: from, to: newTarget(opts)}
 	for _, s := range shards {
 		p.to.manifest.Shards = append(p.to.manifest.Shards, s.Shard)
+		p.to.manifest.Format = max(p.to.manifest.Format, s.template.Format)
 	}
 	all, shards := shards, share(shards, opts.Part)
 	for _, s := range shards {
@@ -102,6 +108,9 @@ func run(shards []*shard, opts Options) (totals Totals, err error) {
 		err = fmt.Errorf("the disk or quota is full: %w\nFinished shards are whole. Make room and run the same command again; --dry-run shows the need", err)
 	}
 	totals.Kept, totals.Failed, totals.Written = p.kept.Load(), p.failed.Load(), p.written.Load()
+	if why := p.whyGeneral.Load(); why != nil {
+		totals.WhyFormat2 = *why
+	}
 	return totals, err
 }
 
@@ -141,9 +150,11 @@ func (p *packer) writeAll(shards, all []*shard) error {
 func (p *packer) place(s *shard) error {
 	kept, err := p.keep(s)
 	if !kept && err == nil {
-		var written int64
-		written, err = p.to.build(s.Path, func(f *folder) error { return p.writeAndCheck(s, f) })
-		p.written.Add(written)
+		err = p.write(s, func(fill func(*folder) error) error {
+			written, err := p.to.build(s.Path, fill)
+			p.written.Add(written)
+			return err
+		})
 	}
 	switch _, damaged := errors.AsType[sourceError](err); {
 	case damaged && !source.IsTemporary(err):
@@ -177,8 +188,11 @@ func (p *packer) keep(s *shard) (bool, error) {
 		p.bar.Add(s.size)
 		return true, nil
 	}
-	again := newFolder("", nil)
-	calcs, err := p.write(s, again)
+	var again *folder
+	err = p.write(s, func(fill func(*folder) error) error {
+		again = newFolder("", nil)
+		return fill(again)
+	})
 	if err != nil {
 		return false, err
 	}
@@ -190,17 +204,6 @@ func (p *packer) keep(s *shard) (bool, error) {
 	if !bytes.Equal(stored, again.checksums.Bytes()) {
 		return false, p.to.withdraw(s)
 	}
-	if err := p.checkComputed(dir, calcs); err != nil {
-		return false, err
-	}
 	_ = os.Chtimes(dir, time.Time{}, again.modTime) // without that, the next run compares again
 	return true, nil
-}
-
-func (p *packer) writeAndCheck(s *shard, to *folder) error {
-	calcs, err := p.write(s, to)
-	if err != nil {
-		return err
-	}
-	return p.checkComputed(to.path, calcs)
 }

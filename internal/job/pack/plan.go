@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"log/slog"
 	"path"
 	"slices"
 	"strconv"
@@ -14,10 +13,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -38,8 +38,8 @@ const (
 // A shard is one to be written.
 type shard struct {
 	manifest.Shard
-	dataset         *Dataset
-	template        *Template
+	dataset         Dataset
+	template        *omol.Template
 	members         []int    // positions in the dataset
 	digests         []uint64 // of the members
 	size, labelSize int64
@@ -49,33 +49,34 @@ type shard struct {
 // A summary is what planning keeps of a calculation.
 type summary struct {
 	position        int
-	template        *Template
+	template        *omol.Template
 	size, labelSize int64
 	digest          uint64
 	inputs          source.Inputs
+	isLoose         bool
 }
 
 // planShards cuts the datasets into shards. The cuts depend only on the
 // calculations and on shardSize, so every part and every rerun makes the same.
-func planShards(datasets []*Dataset, shardSize int64, log *slog.Logger) ([]*shard, error) {
+func planShards(datasets []Dataset, shardSize int64, e *encoder) ([]*shard, error) {
 	if err := checkPaths(datasets); err != nil {
 		return nil, err
 	}
 	var total int64
 	for _, d := range datasets {
-		total += int64(d.Len)
+		total += int64(d.Listing.Len())
 	}
 	bar := progress.New("planning", total)
 	defer bar.Finish()
 	var shards []*shard
 	for _, d := range datasets {
-		summaries := make([]summary, d.Len)
+		summaries := make([]summary, d.Listing.Len())
 		var renamed sync.Once
-		err := openEach(d.Len, d.Open, func(i int, c *Calculation) {
-			summaries[i] = summary{i, c.Template, c.size(), c.labelSize(), c.digest(), c.Inputs}
-			if !c.keepsName() {
+		err := openEach(len(summaries), func(i int) (*calculation, error) { return e.open(d, i) }, func(i int, c *calculation) {
+			summaries[i] = summary{i, c.Template, c.Size(), c.LabelSize(), c.Digest(), c.Inputs, c.IsLoose}
+			if filename.Of(c.ID()) != c.name {
 				renamed.Do(func() {
-					log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.Name)
+					e.Log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.name)
 				})
 			}
 			bar.Add(1)
@@ -83,7 +84,7 @@ func planShards(datasets []*Dataset, shardSize int64, log *slog.Logger) ([]*shar
 		if err != nil {
 			return nil, err
 		}
-		if d.Unordered {
+		if len(summaries) > 0 && summaries[0].isLoose {
 			groupByTemplate(summaries)
 		}
 		shards = append(shards, cut(d, summaries, shardSize)...)
@@ -91,20 +92,15 @@ func planShards(datasets []*Dataset, shardSize int64, log *slog.Logger) ([]*shar
 	return shards, nil
 }
 
-// checkPaths refuses datasets that a store could not tell apart, or would not list.
-func checkPaths(datasets []*Dataset) error {
-	byPath := make(map[string]*Dataset)
+// checkPaths refuses datasets that a store would not list.
+func checkPaths(datasets []Dataset) error {
 	for _, d := range datasets {
-		if other := byPath[d.Path]; other != nil {
-			return fmt.Errorf("%s and %s overlap: both hold the dataset %q", other.Source, d.Source, d.Path)
-		}
-		byPath[d.Path] = d
 		if !utf8.ValidString(d.Path) {
-			return fmt.Errorf("%s: the name of the dataset %q is not UTF-8, which a manifest needs; rename it", d.Source, d.Path)
+			return fmt.Errorf("the name of the dataset %q is not UTF-8, which a manifest needs; rename it", d.Path)
 		}
 		for name := range strings.SplitSeq(d.Path, "/") {
 			if source.IsLitter(name) || strings.HasSuffix(name, ".zarr") {
-				return fmt.Errorf("%s: a store cannot have a dataset named %q", d.Source, name)
+				return fmt.Errorf("a store cannot have a dataset named %q; rename it", name)
 			}
 		}
 	}
@@ -113,7 +109,7 @@ func checkPaths(datasets []*Dataset) error {
 
 // openEach gives each goroutine a stretch of calculations, since neighbours
 // come from one source shard and would wait for the same files.
-func openEach(count int, open func(i int) (*Calculation, error), take func(i int, c *Calculation)) error {
+func openEach(count int, open func(i int) (*calculation, error), take func(i int, c *calculation)) error {
 	stretch := min(count/parallel.IO+1, 256)
 	return parallel.For((count+stretch-1)/stretch, parallel.IO, func(k int) error {
 		for i := k * stretch; i < min((k+1)*stretch, count); i++ {
@@ -127,15 +123,16 @@ func openEach(count int, open func(i int) (*Calculation, error), take func(i int
 	})
 }
 
+// groupByTemplate lets calculations that had no place among others share shards.
 func groupByTemplate(summaries []summary) {
-	first := make(map[*Template]int)
+	first := make(map[*omol.Template]int)
 	for _, s := range slices.Backward(summaries) {
 		first[s.template] = s.position
 	}
 	slices.SortStableFunc(summaries, func(a, b summary) int { return first[a.template] - first[b.template] })
 }
 
-func cut(d *Dataset, summaries []summary, shardSize int64) []*shard {
+func cut(d Dataset, summaries []summary, shardSize int64) []*shard {
 	var (
 		shards []*shard
 		last   *shard
@@ -163,7 +160,7 @@ func cut(d *Dataset, summaries []summary, shardSize int64) []*shard {
 
 // share deals the shards to the parts in turn, the largest first, and returns
 // those of one part.
-func share(shards []*shard, part plan.Part) []*shard {
+func share(shards []*shard, part parallel.Part) []*shard {
 	bySize := slices.SortedStableFunc(slices.Values(shards), func(a, b *shard) int { return cmp.Compare(b.size, a.size) })
 	var own []*shard
 	for i := part.Index; i < len(bySize); i += part.Count {

@@ -1,22 +1,20 @@
 package pack
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/codec/blosc"
-	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -32,15 +30,48 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-// write fills a folder with the shard, and returns its calculations.
-func (p *packer) write(s *shard, to *folder) ([]*Calculation, error) {
-	calcs, err := s.open()
+// write fills the folder that start returns with the shard. If the numbers turn out to
+// need pack format 2, it begins again in another.
+func (p *packer) write(s *shard, start func(fill func(*folder) error) error) error {
+	calcs, err := p.open(s)
+	if err == nil {
+		err = parallel.For(len(calcs), parallel.Cores, func(i int) error { return p.source.checkCopies(calcs[i]) })
+	}
 	if err != nil {
-		return nil, sourceError{err}
+		return sourceError{err}
+	}
+	fill := func(to *folder) error { return p.fill(s, calcs, to) }
+	why := start(fill)
+	if !errors.Is(why, omol.ErrNotFormat1) {
+		return why
+	}
+	err = parallel.For(len(calcs), parallel.IO, func(i int) (err error) {
+		c := calcs[i]
+		c.Encoded, err = p.source.EncodeGeneral(c.calc, c.own, s.dataset.Path, why)
+		return err
+	})
+	if err != nil {
+		return sourceError{err}
+	}
+	return start(fill)
+}
+
+func (p *packer) fill(s *shard, calcs []*calculation, to *folder) error {
+	template, encoded := calcs[0].Template, make([]*omol.Encoded, len(calcs))
+	for i, c := range calcs {
+		encoded[i] = c.Encoded
+	}
+	if why := calcs[0].WhyGeneral; why != nil {
+		p.whyGeneral.CompareAndSwap(nil, &why)
+	}
+	if template.Format > p.to.manifest.Format {
+		if err := p.to.raiseFormat(template.Format); err != nil {
+			return err
+		}
 	}
 	to.modTime = s.stamp()
 	arrays := make(map[string]*zarrwrite.Array)
-	for k, stored := range s.template.Arrays {
+	for k, stored := range template.Arrays {
 		offsets := make([]int64, len(calcs)+1)
 		for i, c := range calcs {
 			offsets[i+1] = offsets[i] + c.Rows[k]
@@ -48,16 +79,16 @@ func (p *packer) write(s *shard, to *folder) ([]*Calculation, error) {
 		if stored.Offsets != "" {
 			arrays[stored.Offsets] = zarrwrite.NewArray(array.Of(array.Int64, []int64{int64(len(offsets))}, offsets), blosc.ByteShuffle, minChunkSize)
 		}
-		arrays[stored.Name] = zarrwrite.NewArray(p.concatenate(calcs, k, offsets), shuffleOf(stored), chunkSize(stored, offsets))
+		arrays[stored.Name] = zarrwrite.NewArray(p.concatenate(calcs, k, offsets), stored.Shuffle, chunkSize(stored, offsets))
 	}
-	tasks := []func() error{func() error { return to.writeFile(zarrwrite.MetadataName, s.attributes(calcs)) }}
+	tasks := []func() error{func() error { return to.writeFile(zarrwrite.MetadataName, template.Group(s.ID, encoded)) }}
 	for name, a := range arrays {
 		tasks = append(tasks, func() error { return p.writeArray(to, name, a) })
 	}
 	if err := parallel.For(len(tasks), parallel.IO, func(i int) error { return tasks[i]() }); err != nil {
-		return nil, err
+		return err
 	}
-	return calcs, to.writeFile(manifest.ChecksumsName, to.checksums.Bytes())
+	return to.writeFile(manifest.ChecksumsName, to.checksums.Bytes())
 }
 
 // stamp returns the time for the shard's folder. It is of the inputs that planning
@@ -67,35 +98,19 @@ func (s *shard) stamp() time.Time { return s.inputs.Exact().Shift(s.inputs.Sourc
 func (s *shard) hasStamp(folder fs.FileInfo) bool { return folder.ModTime().Unix() == s.stamp().Unix() }
 
 // open returns the shard's calculations, if they are still those of the plan.
-func (s *shard) open() ([]*Calculation, error) {
-	calcs := make([]*Calculation, len(s.members))
-	return calcs, openEach(len(calcs), func(i int) (*Calculation, error) {
-		c, err := s.dataset.Open(s.members[i])
-		if err == nil && c.digest() != s.digests[i] {
-			err = fmt.Errorf("the source of calculation %s has changed since pack started", c.Name)
+func (p *packer) open(s *shard) ([]*calculation, error) {
+	calcs := make([]*calculation, len(s.members))
+	return calcs, openEach(len(calcs), func(i int) (*calculation, error) {
+		c, err := p.source.open(s.dataset, s.members[i])
+		if err == nil && c.Digest() != s.digests[i] {
+			err = fmt.Errorf("the source of calculation %s has changed since pack started", c.name)
 		}
 		return c, err
-	}, func(i int, c *Calculation) { calcs[i] = c })
-}
-
-func (s *shard) attributes(calcs []*Calculation) []byte {
-	mark, _ := json.Marshal(manifest.Mark{Format: manifest.Format, ID: s.ID}) // it holds a number and a string
-	attributes := pyjson.Object{{Key: manifest.MarkAttribute, Value: pyjson.Raw(mark)}, {Key: omol.CountAttribute, Value: len(calcs)}}
-	for _, member := range s.template.Shared {
-		attributes = append(attributes, pyjson.Member{Key: member.Key, Value: member.Value})
-	}
-	for k, name := range s.template.Labels {
-		values := make([]pyjson.Raw, len(calcs))
-		for i, c := range calcs {
-			values[i] = c.Labels[k]
-		}
-		attributes = append(attributes, pyjson.Member{Key: name, Value: values})
-	}
-	return zarrwrite.Group(attributes)
+	}, func(i int, c *calculation) { calcs[i] = c })
 }
 
 // concatenate returns array k of the calculations, which start at the given rows.
-func (p *packer) concatenate(calcs []*Calculation, k int, offsets []int64) npy.Array {
+func (p *packer) concatenate(calcs []*calculation, k int, offsets []int64) npy.Array {
 	stored := calcs[0].Template.Arrays[k]
 	length, size := stored.RowLength(), int64(stored.DType.Size)
 	shape := slices.Concat(offsets[len(calcs):], stored.RowShape)
@@ -111,24 +126,11 @@ func (p *packer) concatenate(calcs []*Calculation, k int, offsets []int64) npy.A
 				return nil
 			}
 			if err := c.Read(k, dst[(low-first)*size:(high-first)*size], low-start); err != nil {
-				return sourceError{fmt.Errorf("calculation %s: %w", c.Name, err)}
+				return sourceError{fmt.Errorf("calculation %s: %w", c.name, err)}
 			}
 			return nil
 		})
 	})
-}
-
-// shuffleOf makes the choices of the reference writer. The small integers of a
-// Fock matrix have many equal bits, and orbital coefficients hardly compress.
-func shuffleOf(a omol.StoredArray) blosc.Shuffle {
-	switch {
-	case strings.HasPrefix(a.Name, "fock_"):
-		return blosc.BitShuffle
-	case strings.HasPrefix(a.Name, "cmo_"):
-		return zarrwrite.Uncompressed
-	default:
-		return blosc.ByteShuffle
-	}
 }
 
 func chunkSize(a omol.StoredArray, offsets []int64) int64 {

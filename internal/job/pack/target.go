@@ -6,18 +6,20 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/format/checksum"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
 	"github.com/shardfs/shardfs/internal/job/destination"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source/local"
 )
 
@@ -35,7 +37,7 @@ type target struct {
 func newTarget(opts Options) *target {
 	// The sources take up to half of the descriptors.
 	turns := make(chan struct{}, min(max(local.DescriptorShare(1)/4, 1), parallel.IO))
-	return &target{opts.To, opts.Tier, &manifest.Manifest{Format: manifest.Format, Provenance: opts.Provenance}, turns}
+	return &target{opts.To, opts.Tier, &manifest.Manifest{Format: 1, Provenance: opts.Provenance}, turns}
 }
 
 func (t *target) path(below string) string { return filepath.Join(t.root, t.tier, below) }
@@ -60,7 +62,7 @@ func (t *target) check() (begun bool, err error) {
 	)
 	for _, entry := range entries {
 		switch name := entry.Name(); {
-		case slices.Contains(omol.Tiers, name):
+		case slices.Contains(calc.Tiers, name):
 			found, err := t.checkTier(name)
 			if err != nil {
 				return false, err
@@ -144,6 +146,24 @@ func (t *target) begin() error {
 		}
 	}
 	return err
+}
+
+// raiseFormat must come before a shard appears whose format is above the planned one.
+func (t *target) raiseFormat(format int) error {
+	path := t.path(manifest.Name)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	found, err := manifest.Parse(text)
+	if err != nil || found.Format >= format {
+		return err
+	}
+	found.Format = format
+	return atomicfile.Write(path, atomicfile.Options{Mode: 0o644, Sync: true}, func(w io.Writer) error {
+		_, err := w.Write(found.Bytes())
+		return err
+	})
 }
 
 func (t *target) build(below string, fill func(*folder) error) (written int64, err error) {

@@ -4,6 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/format/sumlist"
 )
 
 // TopFolders are all that the root of a tree can hold.
@@ -27,4 +32,32 @@ func WalkExport(dir string, visit func(at string, entry fs.DirEntry) error) erro
 		}
 	}
 	return nil
+}
+
+// IsExport reports whether dir has the lists of an export. A source may come
+// with a list of its own, which names other folders or the files of a shard.
+func IsExport(dir string) bool {
+	parts, _ := sumlist.Find(dir) // what cannot be read here is reported as a source
+	for _, part := range parts {
+		for entry, err := range sumlist.Read(filepath.Join(dir, sumlist.Name(part))) {
+			if err == nil {
+				top, _, _ := strings.Cut(entry.Path, "/")
+				inShard := (top == "p1" || top == "p2") && strings.Contains(entry.Path, ".zarr/")
+				return slices.Contains(TopFolders, top) && !inShard
+			}
+		}
+	}
+	return false
+}
+
+// Unlisted returns the files in the exported folders of dir that are not among
+// listed. Hidden files do not count.
+func Unlisted(dir string, listed map[string]bool) (paths []string, err error) {
+	err = WalkExport(dir, func(at string, entry fs.DirEntry) error {
+		if !listed[at] && entry.Type().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, at)
+		}
+		return nil
+	})
+	return paths, err
 }

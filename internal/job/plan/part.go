@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// MaxParts is above any job array's size.
-	MaxParts = 1_000_000
 	// fileCost is what creating a file costs, in bytes written meanwhile.
 	fileCost = 64 << 10
 	// recordCost is that of the small files of one calculation.
@@ -24,13 +22,12 @@ const (
 
 // Keep drops all items but those of one part. Every machine that sees the same
 // tree makes the same cuts, so the parts are disjoint and complete.
-func (p *Plan) Keep(part Part) error {
+func (p *Plan) Keep(part parallel.Part) error {
 	p.Part = part
 	costs, inputs := make([][]int64, len(p.spans)), make([]source.Inputs, len(p.spans))
 	err := parallel.For(len(p.spans), parallel.IO, func(k int) (err error) {
 		s := p.spans[k]
-		inputs[k] = s.identity()
-		if part.Count > 1 {
+		if inputs[k], err = s.identity(); err == nil && part.Count > 1 {
 			var agreed source.Inputs
 			costs[k], agreed, err = s.costs()
 			inputs[k] = inputs[k].And(agreed)
@@ -38,7 +35,7 @@ func (p *Plan) Keep(part Part) error {
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("cannot split the work into parts: %w", err)
+		return fmt.Errorf("cannot plan the work: %w", err)
 	}
 	p.Inputs = source.Inputs{}.And(inputs...)
 	for _, dir := range p.Dirs {
@@ -58,14 +55,19 @@ func (p *Plan) Keep(part Part) error {
 	return nil
 }
 
-// identity tells a span from any other that a changed tree may have in its place.
-func (s span) identity() source.Inputs {
+// identity tells a span from any other that a changed tree may have in its place. It
+// fails as costs does.
+func (s span) identity() (source.Inputs, error) {
 	first, _ := s.dir.Entry(s.from)
 	inputs := source.Shape(s.path, first.Name, s.to-s.from)
-	if s.inputs != nil {
-		inputs = inputs.And(s.inputs())
+	if s.inputs == nil {
+		return inputs, nil
 	}
-	return inputs
+	records, err := s.inputs()
+	if !source.IsTemporary(err) && !errors.Is(err, source.ErrStale) {
+		err = nil
+	}
+	return inputs.And(records), err
 }
 
 // costs estimates the work for each position of s, and returns the inputs on which

@@ -25,7 +25,7 @@ type Plan struct {
 	// Dirs are the directories above the items, parents first.
 	Dirs []Item
 	// Part is the share of the tree that the items are.
-	Part Part
+	Part parallel.Part
 	// Inputs are what decides which items all parts have together. [Plan.Keep] sets them.
 	Inputs source.Inputs
 	// Workers is how many items to work on at once, where their order does not matter.
@@ -48,7 +48,7 @@ type span struct {
 	from, to int
 	sizes    func() ([]int64, error)                     // by position; set only for records
 	measure  func(from, to int) ([]tree.Measured, error) // likewise
-	inputs   func() source.Inputs                        // likewise
+	inputs   func() (source.Inputs, error)               // likewise
 	files    func() (source.Inputs, error)               // likewise
 	err      error                                       // why its one entry could not be listed
 }
@@ -56,7 +56,7 @@ type span struct {
 // New plans all of root. A directory that cannot be listed becomes an item
 // that comes with the reason, but one that is too large to walk fails the plan.
 func New(root views.Dir) (*Plan, error) {
-	p := &Plan{Part: Part{Count: 1}, Workers: 1}
+	p := &Plan{Part: parallel.Part{Count: 1}, Workers: 1}
 	return p, p.add("", root)
 }
 
@@ -182,8 +182,3 @@ func (p *Plan) visitor() func(n int, do func(Item, error) error) error {
 		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, Record: s.sizes != nil}, err)
 	}
 }
-
-// A Part is one of Count shares of a plan. Index counts from 0.
-type Part struct{ Index, Count int }
-
-func (part Part) String() string { return fmt.Sprintf("%d/%d", part.Index, part.Count) }

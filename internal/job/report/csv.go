@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
-	"github.com/shardfs/shardfs/internal/omol"
 )
 
 // csvTable gives each component of a vector a column of its own.
@@ -18,10 +18,10 @@ type csvTable struct {
 	w   *csv.Writer // shares out's buffer
 }
 
-func newCSV(out *bufio.Writer, columns []*omol.Column) encoder {
+func newCSV(out *bufio.Writer, columns []*calc.Column) encoder {
 	var header []string
 	for _, column := range columns {
-		if column.Kind != omol.Vector {
+		if column.Kind != calc.Vector {
 			header = append(header, csvText(column.Name))
 			continue
 		}
@@ -34,7 +34,7 @@ func newCSV(out *bufio.Writer, columns []*omol.Column) encoder {
 	return t
 }
 
-func (t csvTable) write(values []omol.Values, rows int) error {
+func (t csvTable) write(values []calc.Values, rows int) error {
 	var fields []string
 	for i := range rows {
 		fields = fields[:0]
@@ -61,6 +61,8 @@ func appendFields(fields []string, value any) []string {
 			fields = append(fields, csvFloat(component))
 		}
 		return fields
+	case nil:
+		return append(fields, "")
 	case string:
 		return append(fields, csvText(v))
 	case []string:

@@ -7,46 +7,56 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/shardfs/shardfs/internal/omol"
+	"github.com/shardfs/shardfs/internal/calc"
 )
 
 // rowGroupSize bounds the rows that are held in memory.
 const rowGroupSize = 1 << 16
 
-type parquetTable struct{ w *parquet.GenericWriter[any] }
+type parquetTable struct {
+	w       *parquet.GenericWriter[any]
+	columns []*calc.Column
+}
+
+func mayBeAbsent(c *calc.Column) bool {
+	return (c.Kind == calc.Int || c.Kind == calc.Flag) && !c.HasSentinel
+}
 
 // orderedGroup keeps the user's order of columns, which parquet.Group sorts.
 type orderedGroup struct {
 	parquet.Group
-	columns []*omol.Column
+	columns []*calc.Column
 }
 
 func (g orderedGroup) Fields() []parquet.Field {
 	position := func(field parquet.Field) int {
-		return slices.IndexFunc(g.columns, func(c *omol.Column) bool { return c.Name == field.Name() })
+		return slices.IndexFunc(g.columns, func(c *calc.Column) bool { return c.Name == field.Name() })
 	}
 	return slices.SortedFunc(slices.Values(g.Group.Fields()), func(a, b parquet.Field) int { return position(a) - position(b) })
 }
 
-func newParquet(w *bufio.Writer, columns []*omol.Column) encoder {
+func newParquet(w *bufio.Writer, columns []*calc.Column) encoder {
 	float := parquet.Optional(parquet.Leaf(parquet.DoubleType))
-	types := map[omol.Kind]parquet.Node{
-		omol.Float:  float,
-		omol.Int:    parquet.Int(64),
-		omol.Flag:   parquet.Leaf(parquet.BooleanType),
-		omol.Vector: parquet.List(float),
-		omol.Text:   parquet.String(),
-		omol.Words:  parquet.List(parquet.String()),
+	types := map[calc.Kind]parquet.Node{
+		calc.Float:  float,
+		calc.Int:    parquet.Int(64),
+		calc.Flag:   parquet.Leaf(parquet.BooleanType),
+		calc.Vector: parquet.List(float),
+		calc.Text:   parquet.String(),
+		calc.Words:  parquet.List(parquet.String()),
 	}
 	group := orderedGroup{parquet.Group{}, columns}
 	for _, column := range columns {
 		group.Group[column.Name] = types[column.Kind]
+		if mayBeAbsent(column) {
+			group.Group[column.Name] = parquet.Optional(types[column.Kind])
+		}
 	}
 	schema := parquet.NewSchema("calculation", group)
-	return parquetTable{parquet.NewGenericWriter[any](w, schema, parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(rowGroupSize))}
+	return parquetTable{parquet.NewGenericWriter[any](w, schema, parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(rowGroupSize)), columns}
 }
 
-func (t parquetTable) write(values []omol.Values, count int) error {
+func (t parquetTable) write(values []calc.Values, count int) error {
 	rows := make([]parquet.Row, count)
 	for i := range rows {
 		for k := range values {
@@ -55,8 +65,14 @@ func (t parquetTable) write(values []omol.Values, count int) error {
 				rows[i] = appendList(rows[i], value, k)
 			case []string:
 				rows[i] = appendList(rows[i], value, k)
+			case nil:
+				rows[i] = append(rows[i], parquet.NullValue().Level(0, 0, k))
 			default:
-				rows[i] = append(rows[i], leaf(value, 0, 0, k))
+				definition := 0
+				if mayBeAbsent(t.columns[k]) {
+					definition = 1
+				}
+				rows[i] = append(rows[i], leaf(value, 0, definition, k))
 			}
 		}
 	}

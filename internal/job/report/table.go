@@ -7,25 +7,25 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // Path is the column that holds a calculation's path in the tree.
-var Path = &omol.Column{Name: "path", Kind: omol.Text}
+var Path = &calc.Column{Name: "path", Kind: calc.Text}
 
 // An encoder writes rows in one format.
 type encoder interface {
 	// write writes rows of which values holds one column each.
-	write(values []omol.Values, rows int) error
+	write(values []calc.Values, rows int) error
 	close() error
 }
 
 // formats are the encoders by name.
-var formats = map[string]func(*bufio.Writer, []*omol.Column) encoder{
+var formats = map[string]func(*bufio.Writer, []*calc.Column) encoder{
 	"csv":     newCSV,
-	"jsonl":   func(w *bufio.Writer, columns []*omol.Column) encoder { return jsonLines{w, columns} },
+	"jsonl":   func(w *bufio.Writer, columns []*calc.Column) encoder { return jsonLines{w, columns} },
 	"parquet": newParquet,
 }
 
@@ -36,20 +36,38 @@ func IsFormat(name string) bool { return formats[name] != nil }
 type Table struct {
 	out     *bufio.Writer
 	encoder encoder
-	columns []*omol.Column
+	columns []*calc.Column
 	log     *omission.Log
 }
 
 // NewTable starts a table. It asks log before it leaves out a damaged shard.
-func NewTable(w io.Writer, format string, columns []*omol.Column, log *omission.Log) *Table {
+func NewTable(w io.Writer, format string, columns []*calc.Column, log *omission.Log) *Table {
 	out := bufio.NewWriter(w)
 	return &Table{out: out, encoder: formats[format](out, columns), columns: columns, log: log}
 }
 
+// Fit returns the columns with types that hold their values in a listing too.
+func Fit(columns []*calc.Column, listing *calc.Listing) ([]*calc.Column, error) {
+	layouts, err := listing.Layouts()
+	columns = slices.Clone(columns)
+	for i, column := range columns {
+		for _, layout := range layouts {
+			if own := layout.Column(column.Name); column != Path && own != nil {
+				columns[i] = calc.Wider(columns[i], own)
+			}
+			// Only OMol25 shows a missing value as -1.
+			if own := layout.Column(column.Name); columns[i].HasSentinel && (!layout.IsOMol25 || own != nil && !own.HasSentinel) {
+				columns[i] = &calc.Column{Name: column.Name, Kind: columns[i].Kind}
+			}
+		}
+	}
+	return columns, err
+}
+
 // Add writes the rows of a dataset's listing.
-func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
+func (t *Table) Add(dataset *calc.Dataset, listing *calc.Listing) error {
 	for runs := range slices.Chunk(listing.Runs(0, listing.Len()), parallel.IO) {
-		values := make([][]omol.Values, len(runs))
+		values := make([][]calc.Values, len(runs))
 		err := parallel.For(len(runs), len(runs), func(i int) (err error) {
 			if values[i], err = t.read(dataset, runs[i]); err != nil {
 				return t.log.LeaveOut("the rows of this shard", err)
@@ -68,8 +86,8 @@ func (t *Table) Add(dataset *omol.Dataset, listing *omol.Listing) error {
 	return nil
 }
 
-func (t *Table) read(dataset *omol.Dataset, run omol.Run) (values []omol.Values, err error) {
-	values = make([]omol.Values, len(t.columns))
+func (t *Table) read(dataset *calc.Dataset, run calc.Run) (values []calc.Values, err error) {
+	values = make([]calc.Values, len(t.columns))
 	for k, column := range t.columns {
 		if column == Path {
 			values[k] = Path.Missing(run.To - run.From)
@@ -93,10 +111,10 @@ func (t *Table) Close() error {
 
 type jsonLines struct {
 	w       *bufio.Writer
-	columns []*omol.Column
+	columns []*calc.Column
 }
 
-func (j jsonLines) write(values []omol.Values, rows int) error {
+func (j jsonLines) write(values []calc.Values, rows int) error {
 	object := make(pyjson.Object, len(values))
 	for i := range rows {
 		for k := range values {

@@ -8,16 +8,16 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/record"
+	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/job/sumlist"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
 // Export checks one part of the files in a local folder against its checksum lists,
 // and writes a line to out for each damage. It also returns what it could not check:
 // the files that no list has, and the parts of the export that have not finished.
-func Export(root source.Path, part plan.Part, out io.Writer) (totals Totals, leftOut []error, err error) {
+func Export(root source.Path, part parallel.Part, out io.Writer) (totals Totals, leftOut []error, err error) {
 	dir := root.String()
 	lists, err := sumlist.Find(dir)
 	if err != nil {
@@ -26,7 +26,7 @@ func Export(root source.Path, part plan.Part, out io.Writer) (totals Totals, lef
 	entries, listed, leftOut := readLists(dir, lists, part)
 	if part.Index == 0 {
 		hasRecord, cause := record.Check(root, func(path string) bool { return !listed[path] })
-		unlisted, err := sumlist.Unlisted(dir, listed)
+		unlisted, err := plan.Unlisted(dir, listed)
 		switch {
 		case err != nil:
 			return totals, nil, err
@@ -60,7 +60,7 @@ func Export(root source.Path, part plan.Part, out io.Writer) (totals Totals, lef
 }
 
 // readLists returns the entries that fall to a part, and the paths of all.
-func readLists(dir string, lists []plan.Part, part plan.Part) (entries []sumlist.Entry, listed map[string]bool, faults []error) {
+func readLists(dir string, lists []parallel.Part, part parallel.Part) (entries []sumlist.Entry, listed map[string]bool, faults []error) {
 	listed = make(map[string]bool)
 	line := 0
 	for _, list := range lists {

@@ -7,22 +7,22 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
-	"github.com/shardfs/shardfs/internal/job/plan"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
 // Packed checks the shards that hold chosen calculations against their checksums,
 // where they have any. That covers the stored bytes which no file of the tree
 // needs. It writes a line to out for each fault, and counts them.
-func Packed(store *omol.Store, selection omol.Selection, tiers []string, part plan.Part, out io.Writer) (damaged int64, err error) {
+func Packed(store *calc.Store, selection calc.Selection, tiers []string, part parallel.Part, out io.Writer) (damaged int64, err error) {
 	var checks []func() []error
 	count := 0
-	err = store.EachListing(selection, tiers, func(_ *omol.Dataset, listing *omol.Listing) error {
+	err = store.EachListing(selection, tiers, func(_ *calc.Dataset, listing *calc.Listing) error {
 		for _, run := range listing.Runs(0, listing.Len()) {
-			if count++; count%part.Count == part.Index {
-				checks = append(checks, run.Shard.VerifyFiles)
+			count++
+			if shard, ok := run.Shard.Reader.(calc.Verifier); ok && count%part.Count == part.Index {
+				checks = append(checks, shard.VerifyFiles)
 			}
 		}
 		return nil

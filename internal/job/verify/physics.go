@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/shardfs/shardfs/internal/base/array"
-	"github.com/shardfs/shardfs/internal/omol"
-	"github.com/shardfs/shardfs/internal/omol/basis"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/derive"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -45,28 +46,32 @@ func reserve(size int64) (release func()) {
 }
 
 // Check returns how a calculation fails, if it does.
-func (p *Physics) Check(calc omol.Calc) error {
+func (p *Physics) Check(c calc.Calc) error {
 	counter := &p.Unchecked
 	defer func() { counter.Add(1) }()
-	if len(calc.Shard.Layout.Spins) > 0 {
+	layout, err := c.Layout()
+	if err != nil {
+		return err
+	}
+	if layout.HasBasis {
 		p.HadMatrices.Store(true)
 	}
-	trusted, err := hasTrustedOrbitals(calc)
+	trusted, err := hasTrustedOrbitals(c, layout)
 	if err != nil {
 		return err
 	}
 	if trusted {
 		counter = &p.ByOrbitals
-		if err := checkOrthonormal(calc); err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
+		if err := checkOrthonormal(c); err != nil && !errors.Is(err, calc.ErrNotDownloaded) {
 			return err
 		}
 	}
-	for _, spin := range calc.Shard.Layout.Spins {
-		checked, err := p.checkFock(calc, spin, trusted)
+	for _, spin := range calc.Spins {
+		checked, err := p.checkFock(c, spin, trusted)
 		if checked && !trusted {
 			counter = &p.ByOrder
 		}
-		if err != nil && !errors.Is(err, omol.ErrNotDownloaded) {
+		if err != nil && !errors.Is(err, calc.ErrNotDownloaded) {
 			return err
 		}
 	}
@@ -74,23 +79,22 @@ func (p *Physics) Check(calc omol.Calc) error {
 }
 
 // hasTrustedOrbitals reports whether any coefficients are stored, and not flagged as wrong.
-func hasTrustedOrbitals(calc omol.Calc) (bool, error) {
-	layout := calc.Shard.Layout
-	if column := layout.Column(omol.OrbitalFlagPrefix + "mo_ok"); column != nil && !calc.Shard.Lacks(column) {
-		if ok, err := calc.Shard.Values(column, calc.Row, 1); err != nil || ok.Ints[0] == 0 {
+func hasTrustedOrbitals(c calc.Calc, layout *calc.Layout) (bool, error) {
+	if column := layout.Column(calc.OrbitalFlagPrefix + "mo_ok"); column != nil && !c.Shard.Lacking[column.Name] {
+		if ok, _, err := c.Value(column); err != nil || ok.At(0) == false {
 			return false, err
 		}
 	}
-	for i := 0; i < len(layout.Spins) && layout.HasOrbitals; i++ {
-		if has, err := hasAll(calc, layout.Spins[i].Coefficients); has || err != nil {
-			return has, err
+	for _, spin := range calc.Spins {
+		if _, err := derive.OrbitalsOf(c, spin); !calc.IsAbsent(err) {
+			return err == nil, err
 		}
 	}
 	return false, nil
 }
 
-func checkOrthonormal(calc omol.Calc) error {
-	m, err := calc.Molecule()
+func checkOrthonormal(c calc.Calc) error {
+	m, err := derive.MoleculeOf(c)
 	if err != nil {
 		return err
 	}
@@ -101,53 +105,30 @@ func checkOrthonormal(calc omol.Calc) error {
 
 // checkFock tests a spin's Fock matrix against its orbitals if it can, and else
 // against the geometry. It reports whether either was possible.
-func (p *Physics) checkFock(calc omol.Calc, spin *omol.Spin, useOrbitals bool) (checked bool, err error) {
-	if has, err := hasAll(calc, spin.Fock); !has || err != nil {
+func (p *Physics) checkFock(c calc.Calc, spin *calc.Spin, useOrbitals bool) (checked bool, err error) {
+	if has, err := c.Has(spin.Fock); !has || err != nil {
 		return false, err
 	}
 	if useOrbitals {
-		if useOrbitals, err = hasAll(calc, spin.Coefficients, spin.Energies); err != nil {
-			return false, err
+		if _, err = derive.OrbitalsOf(c, spin); err == nil {
+			err = p.checkEnergies(c, spin)
+		}
+		if !calc.IsAbsent(err) {
+			return true, err
 		}
 	}
-	if useOrbitals {
-		if err := p.checkEnergies(calc, spin); err != nil {
-			return true, fmt.Errorf("%s, row %d, spin %s: %w", calc.Shard.Dir(), calc.Row, spin.Name, err)
-		}
-		return true, nil
-	}
-	m, err := calc.Molecule()
+	m, err := derive.MoleculeOf(c)
 	if err != nil {
-		return !errors.Is(err, omol.ErrNotDownloaded), err
+		return !errors.Is(err, calc.ErrNotDownloaded), err
 	}
-	fit, err := m.FockFit(spin)
-	if fit.Telling && !fit.Fits(basis.ORCA) {
-		err = m.Misfit(spin, fit)
-	}
-	return fit.Telling, err
+	return m.CheckFock(spin, true)
 }
 
-// hasAll reports whether each of the fields is stored, and was downloaded.
-func hasAll(calc omol.Calc, fields ...omol.Field) (bool, error) {
-	for _, field := range fields {
-		rows, err := calc.Rows(field)
-		if errors.Is(err, omol.ErrNotDownloaded) {
-			return false, nil
-		}
-		if rows == 0 || err != nil {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-func (p *Physics) checkEnergies(calc omol.Calc, spin *omol.Spin) error {
-	fock, err := calc.Fock(spin)
-	if err != nil {
-		return err
-	}
-	orbitals, err := calc.OccupiedOrbitals(spin)
-	if err != nil || orbitals.Shape()[1] == 0 {
+func (p *Physics) checkEnergies(of calc.Calc, spin *calc.Spin) error {
+	fock, fockErr := of.Array(spin.Fock)
+	orbitals, orbitalsErr := of.Array(spin.OccupiedOrbitals)
+	energies, _, err := calc.ReadAll[float64](of, spin.Energies)
+	if err := cmp.Or(fockErr, orbitalsErr, err); err != nil || orbitals.Shape()[1] == 0 {
 		return err
 	}
 	// C as stored and as float64, and FC.
@@ -156,17 +137,9 @@ func (p *Physics) checkEnergies(calc omol.Calc, spin *omol.Spin) error {
 	if err != nil {
 		return err
 	}
-	stored, err := calc.Array(spin.Energies)
-	if err != nil {
-		return err
-	}
-	energies, err := array.Values[float64](stored)
-	if err != nil {
-		return err
-	}
 	nbas, nocc := int(orbitals.Shape()[0]), int(orbitals.Shape()[1])
 	if len(energies) < nocc {
-		return fmt.Errorf("has %d occupied orbitals but %d energies", nocc, len(energies))
+		return of.Errorf("has %d occupied orbitals of spin %s but %d energies", nocc, spin.Name, len(energies))
 	}
 	c := mat.NewDense(nbas, nocc, coefficients)
 	fc, err := multiply(fock, c)
@@ -175,7 +148,10 @@ func (p *Physics) checkEnergies(calc omol.Calc, spin *omol.Spin) error {
 	}
 	var product mat.Dense
 	product.Mul(c.T(), fc)
-	return p.compare(&product, energies, roundingBound(c, fc, orbitals.DType()))
+	if err := p.compare(&product, energies, roundingBound(c, fc, orbitals.DType())); err != nil {
+		return of.Errorf("fails for spin %s: %w", spin.Name, err)
+	}
+	return nil
 }
 
 // bandElements is how much of a Fock matrix is in memory at once.
@@ -202,7 +178,7 @@ func multiply(fock npy.Array, c *mat.Dense) (*mat.Dense, error) {
 //	10⁻⁵ + ½·10⁻⁶ (‖cᵢ‖₁‖cⱼ‖₁ + 1) + u (‖cᵢ‖₂‖Fcⱼ‖₂ + ‖cⱼ‖₂‖Fcᵢ‖₂)
 func roundingBound(c, fc *mat.Dense, stored npy.DType) func(i, j int) float64 {
 	const convergence, halfMicroHartree = 1e-5, 0.5e-6
-	roundoff := omol.Roundoff(stored)
+	roundoff := derive.Roundoff(stored)
 	_, nocc := c.Dims()
 	sum, length, image := make([]float64, nocc), make([]float64, nocc), make([]float64, nocc)
 	for i := range nocc {

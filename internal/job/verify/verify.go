@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/progress"
-	"github.com/shardfs/shardfs/internal/omol"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -41,7 +41,7 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 		if err == nil {
 			err = tree.Walk(item.Path, item.Node, found.read)
 		}
-		if dir, ok := item.Node.(interface{ Calc() omol.Calc }); ok && err == nil && physics != nil && found.lines == nil {
+		if dir, ok := item.Node.(interface{ Calc() calc.Calc }); ok && err == nil && physics != nil && found.lines == nil {
 			err = physics.Check(dir.Calc())
 		}
 		if errors.Is(err, cache.ErrNoMemory) { // the data may well be sound

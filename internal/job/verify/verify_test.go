@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/source"
@@ -88,7 +89,7 @@ func TestThePartsOfAVerificationFindEachFaultOfAnExportOnce(t *testing.T) {
 	} {
 		root, found := sourcetest.Open(t, writeExport(t, changes), 1<<20), new(strings.Builder)
 		for index := range 2 {
-			_, leftOut, err := Export(root, plan.Part{Index: index, Count: 2}, found)
+			_, leftOut, err := Export(root, parallel.Part{Index: index, Count: 2}, found)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,0 +1,93 @@
+package basis
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"testing"
+)
+
+// fitOf returns the fit of the matrix whose elements are given by their flat index.
+func fitOf(t *testing.T, m Molecule, element func(i int) float64) FockFit {
+	_, _, fit := rowsOf(t, m, element)
+	return fit
+}
+
+func rowsOf(t *testing.T, m Molecule, element func(i int) float64) ([]int, [][]float64, FockFit) {
+	n := m.Len()
+	rows, err := m.TightestS(func(function int) (float64, error) { return element(function * (n + 1)), nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	fock := make([][]float64, len(rows))
+	for atom, row := range rows {
+		for j := range n {
+			fock[atom] = append(fock[atom], element(row*n+j))
+		}
+	}
+	fit, err := m.FitFock(rows, fock)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rows, fock, fit
+}
+
+func moleculeAt(t *testing.T, numbers []int16, coords ...float64) Molecule {
+	g, geometryErr := NewGeometry(numbers, coords, math.NaN())
+	set, err := BuiltIn(OMol25).On(numbers)
+	if err := errors.Join(geometryErr, err); err != nil {
+		t.Fatal(err)
+	}
+	return Molecule{g, set}
+}
+
+func TestAFockMatrixFitsOnlyItsOwnOrder(t *testing.T) {
+	m := moleculeAt(t, []int16{8, 1, 16}, 0, 0, 0, 0.96, 0, 0, -0.4, 1.5, -0.3)
+	for _, order := range Orders {
+		overlap := make([]float64, m.Len()*m.Len())
+		if err := m.Overlap(overlap, 0, order); err != nil {
+			t.Fatal(err)
+		}
+		fit := fitOf(t, m, func(i int) float64 { return -10 * overlap[i] })
+		for _, claimed := range Orders {
+			if best, isOther := fit.ClearlyOther(claimed); best != order || isOther == (claimed == order) || fit.Fits(claimed) != (claimed == order) {
+				t.Errorf("a matrix in %v that claims %v has the cosines %v", order, claimed, fit.Cosines)
+			}
+		}
+	}
+}
+
+func TestNoiseIsInNoOtherOrder(t *testing.T) {
+	m := moleculeAt(t, []int16{1, 1}, 0, 0, 0, 0, 0, 0.74) // the fewest elements to compare
+	rng, noise := rand.New(rand.NewPCG(1, 1)), make([]float64, m.Len()*m.Len())
+	for range 500 {
+		for i := range noise {
+			noise[i] = rng.NormFloat64()
+		}
+		if other, isOther := fitOf(t, m, func(i int) float64 { return noise[i] }).ClearlyOther(ORCA); isOther {
+			t.Fatalf("noise is taken for %v", other)
+		}
+	}
+}
+
+func TestAtomsFarApartShowNoOrder(t *testing.T) {
+	if fit := fitOf(t, moleculeAt(t, []int16{8, 8}, 0, 0, 0, 0, 0, 50), func(int) float64 { return -20 }); fit.Telling {
+		t.Errorf("got %+v", fit)
+	}
+}
+
+func TestALoneBondShowsItsUnit(t *testing.T) {
+	const bond = 1.13 // of CO, in Å
+	truth := moleculeAt(t, []int16{6, 8}, 0, 0, 0, 0, 0, bond)
+	overlap := make([]float64, truth.Len()*truth.Len())
+	if err := truth.Overlap(overlap, 0, PySCF); err != nil {
+		t.Fatal(err)
+	}
+	for want, saved := range map[string]float64{"": bond, "bohr": bond * BohrPerAngstrom, "Å": bond / BohrPerAngstrom} {
+		m := moleculeAt(t, truth.Numbers, 0, 0, 0, 0, 0, saved)
+		rows, fock, fit := rowsOf(t, m, func(i int) float64 { return -10 * overlap[i] })
+		if got, err := m.OtherUnit(rows, fock, fit); got != want || err != nil {
+			t.Errorf("a bond that is saved as %.2f has the other unit %q, %v; want %q", saved, got, err, want)
+		}
+	}
+}

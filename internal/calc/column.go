@@ -1,0 +1,211 @@
+package calc
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+)
+
+// A Kind is the type of a column's values.
+type Kind int
+
+// The kinds after None have values of float64, int64, bool, []float64, string and []string.
+const (
+	None Kind = iota
+	Float
+	Int
+	Flag
+	Vector
+	Text
+	Words
+)
+
+func (k Kind) String() string {
+	return [...]string{"nothing", "a float", "an integer", "a flag", "a vector", "text", "a list of words"}[k]
+}
+
+// The columns in the object "mo" of scalars.json are named by their path in it.
+const (
+	OrbitalPrefix     = "mo."
+	OrbitalFlagPrefix = "mo.flags."
+)
+
+// MissingInt is what OMol25 stores for an integer that it does not know.
+const MissingInt = -1
+
+// A Column is a value that each calculation has one of, or lacks.
+type Column struct {
+	// Name is the key in scalars.json, with dots for nesting: "mo.flags.mo_ok".
+	Name  string
+	Kind  Kind
+	Width int // of a Vector
+	// HasSentinel says that a missing value is stored and shown as [MissingInt],
+	// or as false.
+	HasSentinel bool
+}
+
+// The columns that mean the same in every calculation.
+var (
+	CalcID       = &Column{Name: "calc_id", Kind: Text}
+	RelPath      = &Column{Name: "rel_path", Kind: Text}
+	DatasetName  = &Column{Name: "dataset", Kind: Text}
+	BasisName    = &Column{Name: "basis", Kind: Text}
+	OrderName    = &Column{Name: "order", Kind: Text}
+	HFType       = &Column{Name: "hftyp", Kind: Text}
+	NBas         = &Column{Name: "nbas", Kind: Int}
+	Charge       = &Column{Name: "charge", Kind: Int}
+	Multiplicity = &Column{Name: "mult", Kind: Int}
+	TotalEnergy  = &Column{Name: "e_total", Kind: Float}
+	Repulsion    = &Column{Name: "e_nuc_rep", Kind: Float}
+)
+
+// OMol25Column returns a column under the conventions of OMol25, in which only a
+// charge can be -1.
+func OMol25Column(c Column) Column {
+	c.HasSentinel = c.Kind == Flag || c.Kind == Int && c.Name != Charge.Name
+	return c
+}
+
+// Wider returns the one of two columns of a name that can hold the values of both.
+// If neither can it returns the first, and reading the other's values then fails.
+func Wider(first, second *Column) *Column {
+	if first.Kind == Int && second.Kind == Float {
+		return second
+	}
+	return first
+}
+
+// Values are one column's values for consecutive calculations.
+type Values struct {
+	Column
+	Floats []float64  // Float and Vector, with NaN for what is missing
+	Ints   []int64    // Int, and Flag as 0 or 1
+	Texts  []string   // Text, which is empty if it is missing
+	Lists  [][]string // Words
+	// Absent marks the calculations that lack an Int or a Flag. It may be nil.
+	Absent []bool
+	// Faults say why single calculations have no value. It may be nil, and is in
+	// all that [Run.Values] returns.
+	Faults []error
+}
+
+// Missing returns count missing values of the column's kind.
+func (c *Column) Missing(count int) Values {
+	v := Values{Column: *c}
+	switch c.Kind {
+	case Float, Vector:
+		v.Floats = slices.Repeat([]float64{array.NaN()}, count*max(c.Width, 1))
+	case Int:
+		v.Ints = slices.Repeat([]int64{MissingInt}, count)
+	case Flag:
+		v.Ints = make([]int64, count)
+	case Text:
+		v.Texts = make([]string, count)
+	case Words:
+		v.Lists = make([][]string, count)
+	}
+	if v.Ints != nil && !c.HasSentinel {
+		v.Absent = slices.Repeat([]bool{true}, count)
+	}
+	return v
+}
+
+func (v *Values) isAbsent(i int) bool { return v.Absent != nil && v.Absent[i] }
+
+// IsMissing reports whether calculation i has no value of an Int or Float column.
+func (v *Values) IsMissing(i int) bool {
+	switch v.Kind {
+	case Int:
+		return v.isAbsent(i) || v.HasSentinel && v.Ints[i] == MissingInt
+	case Float:
+		return math.IsNaN(v.Floats[i])
+	}
+	return false
+}
+
+// At returns value i, of the type that its Kind stands for, or nil if it is absent.
+func (v *Values) At(i int) any {
+	if v.isAbsent(i) {
+		return nil
+	}
+	switch v.Kind {
+	case Float:
+		return v.Floats[i]
+	case Int:
+		return v.Ints[i]
+	case Flag:
+		return v.Ints[i] != 0
+	case Vector:
+		return v.Floats[i*v.Width : (i+1)*v.Width]
+	case Text:
+		return v.Texts[i]
+	default:
+		return v.Lists[i]
+	}
+}
+
+// Pick returns the values of some calculations, given by their positions less offset.
+func (v *Values) Pick(positions []int32, offset int32) Values {
+	return Values{
+		Column: v.Column, Floats: pick(v.Floats, positions, offset, max(v.Width, 1)), Ints: pick(v.Ints, positions, offset, 1),
+		Texts: pick(v.Texts, positions, offset, 1), Lists: pick(v.Lists, positions, offset, 1),
+		Absent: pick(v.Absent, positions, offset, 1), Faults: pick(v.Faults, positions, offset, 1),
+	}
+}
+
+func pick[T any](values []T, positions []int32, offset int32, width int) []T {
+	if values == nil {
+		return nil
+	}
+	picked := make([]T, 0, len(positions)*width)
+	for _, position := range positions {
+		picked = append(picked, values[int(position-offset)*width:][:width]...)
+	}
+	return picked
+}
+
+// finish gives the values of count calculations the type of a column that may come
+// from another shard. Floats that are no integers stay floats.
+func (s *Shard) finish(v Values, like *Column, firstRow, count int) (Values, error) {
+	if fault := cmp.Or(v.Faults...); fault != nil {
+		return Values{}, fault
+	}
+	v.Faults = nil
+	switch {
+	case v.Kind == None:
+		return like.Missing(count), nil
+	case v.Kind == like.Kind && v.Width == like.Width:
+		return v, nil
+	case like.Kind == Float && (v.Kind == Int || v.Kind == Flag):
+		return v.asFloats(), nil
+	case like.Kind == Int && v.Kind == Float:
+		return v.asInts(), nil
+	}
+	return Values{}, Calc{s, firstRow}.Errorf("or one after it has %v for %s, which has another type or length in other calculations", v.Kind, like.Name)
+}
+
+func (v *Values) asFloats() Values {
+	floats := (&Column{Name: v.Name, Kind: Float}).Missing(len(v.Ints))
+	for i, value := range v.Ints {
+		if !v.isAbsent(i) && !v.IsMissing(i) {
+			floats.Floats[i] = float64(value)
+		}
+	}
+	return floats
+}
+
+func (v *Values) asInts() Values {
+	ints := (&Column{Name: v.Name, Kind: Int}).Missing(len(v.Floats))
+	for i, value := range v.Floats {
+		if math.IsNaN(value) {
+			continue
+		}
+		if value != math.Trunc(value) || math.Abs(value) > 1<<53 {
+			return *v
+		}
+		ints.Ints[i], ints.Absent[i] = int64(value), false
+	}
+	return ints
+}

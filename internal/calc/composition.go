@@ -1,0 +1,96 @@
+package calc
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/calc/basis"
+)
+
+// The columns that follow from the atomic numbers. They can be selected by, but
+// are not in scalars.json.
+var (
+	Elements       = &Column{Name: "elements", Kind: Words}
+	Formula        = &Column{Name: "formula", Kind: Text}
+	DerivedColumns = []*Column{Elements, Formula}
+)
+
+// IsDerived reports whether a name is that of one of the [DerivedColumns].
+func IsDerived(name string) bool { return name == Elements.Name || name == Formula.Name }
+
+// Derive returns the values of a derived column. It asks for the atomic numbers of
+// count calculations in turn.
+func Derive(name string, count int, atomicNumbers func(i int) ([]int16, error)) (Values, error) {
+	v := Formula.Missing(count)
+	if name == Elements.Name {
+		v = Elements.Missing(count)
+	}
+	var parts []component
+	for i := range count {
+		numbers, err := atomicNumbers(i)
+		if err != nil {
+			return Values{}, err
+		}
+		parts = compose(parts[:0], numbers)
+		if v.Kind == Words {
+			v.Lists[i] = elementsOf(parts)
+		} else {
+			v.Texts[i] = formula(parts)
+		}
+	}
+	return v, nil
+}
+
+// A component is an element of a molecule.
+type component struct {
+	symbol string
+	atoms  int
+}
+
+// compose fills parts with the elements of some atoms, in Hill order.
+func compose(parts []component, numbers []int16) []component {
+	for _, number := range numbers {
+		symbol := basis.Symbol(number)
+		if i := slices.IndexFunc(parts, func(c component) bool { return c.symbol == symbol }); i >= 0 {
+			parts[i].atoms++
+		} else {
+			parts = append(parts, component{symbol, 1})
+		}
+	}
+	return hillOrder(parts)
+}
+
+// hillOrder sorts alphabetically, except that carbon leads and then takes hydrogen along.
+func hillOrder(parts []component) []component {
+	hasCarbon := slices.ContainsFunc(parts, func(c component) bool { return c.symbol == "C" && c.atoms > 0 })
+	rank := func(symbol string) int {
+		if hasCarbon && (symbol == "C" || symbol == "H") {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(parts, func(a, b component) int {
+		return cmp.Or(rank(a.symbol)-rank(b.symbol), strings.Compare(a.symbol, b.symbol))
+	})
+	return parts
+}
+
+func elementsOf(parts []component) (symbols []string) {
+	for _, part := range parts {
+		symbols = append(symbols, part.symbol)
+	}
+	return symbols
+}
+
+func formula(parts []component) string {
+	text := make([]byte, 0, 64)
+	for _, part := range parts {
+		text = append(text, part.symbol...)
+		if part.atoms > 1 {
+			text = strconv.AppendInt(text, int64(part.atoms), 10)
+		}
+	}
+	return string(text)
+}

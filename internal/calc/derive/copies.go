@@ -1,0 +1,158 @@
+package derive
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// ErrEdited means that a source holds a computed file with other content. Serving
+// either would pass a model's predictions off as the truth, or the reverse.
+var ErrEdited = errors.New("is not what shardfs computes from the calculation's other files")
+
+// asCopy returns a computed file that is checked against the source's copy of it.
+// Unless it was asked for, it is only in the calculations that have a copy.
+func asCopy(computed File, isAsked bool) File {
+	f := computed
+	if !isAsked {
+		f.Present = has(f.Path)
+	}
+	if computed.Array != nil {
+		f.Array = func(c calc.Calc) (calc.Array, error) {
+			a, err := computed.Array(c)
+			if err != nil {
+				return a, err
+			}
+			inputs, check, err := checkOfCopy(c, f.Path, func(stored npy.Array) error { return compareArrays(a, stored) })
+			checked := withCheck(a, check)
+			checked.Inputs = a.Inputs.And(inputs)
+			return checked, err
+		}
+		return f
+	}
+	f.Text = func(c calc.Calc) (Text, error) {
+		text, err := computed.Text(c)
+		if err != nil {
+			return text, err
+		}
+		inputs, check, err := checkOfCopy(c, f.Path, func(stored npy.Array) error {
+			if text.Check != nil {
+				if err := text.Check(); err != nil {
+					return err
+				}
+			}
+			copied := calc.Bytes{Array: stored}
+			return compareTexts(f.Path, io.NewSectionReader(text.Content, 0, text.Content.Size()), io.NewSectionReader(copied, 0, copied.Size()))
+		})
+		checked := text
+		checked.Inputs, checked.Check = text.Inputs.And(inputs), check
+		return checked, err
+	}
+	return f
+}
+
+// checkOfCopy returns the inputs of the stored copy at a path, and a check of it
+// that remembers having passed.
+func checkOfCopy(c calc.Calc, path string, compare func(stored npy.Array) error) (source.Inputs, func() error, error) {
+	stored, err := c.Array(path)
+	if errors.Is(err, calc.ErrAbsent) { // only other calculations of a [calc.Union] have one
+		return stored.Inputs, func() error { return nil }, nil
+	}
+	key := cache.Key{Owner: ownerOf(c, "copy of "+path)}
+	return stored.Inputs, func() error {
+		_, err := cache.Value(c.Shard.Cache(), key, func() (struct{}, int, error) { return struct{}{}, 0, compare(stored) })
+		if errors.Is(err, ErrEdited) {
+			return fmt.Errorf("%s/%s %w. To save a prediction, write it to the plain file, name its order in the scalars, and remove the computed files", c.Shard.Location(c.Row), path, err)
+		}
+		return err
+	}, err
+}
+
+// Check returns why a file cannot be served of a calculation, or nil.
+func (f *File) Check(c calc.Calc) error {
+	var check func() error
+	if f.Array != nil {
+		a, err := f.Array(c)
+		if err != nil {
+			return err
+		}
+		check = a.Check
+	} else {
+		text, err := f.Text(c)
+		if err != nil {
+			return err
+		}
+		check = text.Check
+	}
+	if check == nil {
+		return nil
+	}
+	return check()
+}
+
+// isClose allows for a computation in another order, or on another processor.
+func isClose(a, b, tolerance float64) bool {
+	return a == b || math.Abs(a-b) <= tolerance*max(math.Abs(a), 1) || math.IsNaN(a) && math.IsNaN(b)
+}
+
+func compareArrays(want, found npy.Array) error {
+	dtype := want.DType()
+	if found.DType() != dtype || !slices.Equal(found.Shape(), want.Shape()) {
+		return ErrEdited
+	}
+	const pieceLength, tolerance = 1 << 17, 1e-9
+	count, size := array.Count(want.Shape()), int64(dtype.Size)
+	a, b := make([]byte, min(count, pieceLength)*size), make([]byte, min(count, pieceLength)*size)
+	for at := int64(0); at < count; at += pieceLength {
+		a, b = a[:min(count-at, pieceLength)*size], b[:min(count-at, pieceLength)*size]
+		if err := cmp.Or(want.Read(a, at), found.Read(b, at)); err != nil {
+			return err
+		}
+		if !bytes.Equal(a, b) && !slices.EqualFunc(array.Convert[float64](a, dtype), array.Convert[float64](b, dtype), func(x, y float64) bool { return isClose(x, y, tolerance) }) {
+			return ErrEdited
+		}
+	}
+	return nil
+}
+
+// compareTexts goes word by word, so that line endings and last digits do not count.
+// It also accepts what earlier releases exported: a geometry.xyz in the stored unit,
+// and a Molden file whose atoms have their whole charge.
+func compareTexts(path string, want, found io.Reader) error {
+	a, b := bufio.NewScanner(want), bufio.NewScanner(found)
+	for _, words := range []*bufio.Scanner{a, b} {
+		words.Split(bufio.ScanWords)
+		for strings.HasSuffix(path, ".molden") && words.Scan() && words.Text() != "[GTO]" {
+			continue
+		}
+	}
+	const tolerance = 1e-7
+	for {
+		moreA, moreB := a.Scan(), b.Scan()
+		if err := cmp.Or(a.Err(), b.Err()); err != nil || !moreA && !moreB {
+			return err
+		}
+		if bytes.Equal(a.Bytes(), b.Bytes()) {
+			continue
+		}
+		x, errA := strconv.ParseFloat(a.Text(), 64)
+		y, errB := strconv.ParseFloat(b.Text(), 64)
+		if errA != nil || errB != nil || !isClose(x, y, tolerance) && (path != GeometryName || !isClose(x*basis.BohrPerAngstrom, y, tolerance)) {
+			return ErrEdited
+		}
+	}
+}

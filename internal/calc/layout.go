@@ -1,0 +1,127 @@
+package calc
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/filename"
+)
+
+// The paths of the quantities that mean the same in every calculation.
+const (
+	AtomicNumbers = "atomic_numbers.npy" // i2, one for each atom
+	Coords        = "coords.npy"         // f8 (atoms, 3)
+	Forces        = "forces.npy"         // f8 (atoms, 3), in Hartree/bohr
+	Overlap       = "overlap.npy"
+	// ScalarsName is the file of [Reader.Scalars], which is no quantity.
+	ScalarsName = "scalars.json"
+)
+
+// BasisFile returns the path of the quantity that holds a basis which is not built in.
+func BasisFile(name string) string { return filename.Of(name) + ".json" }
+
+// A Spin has the paths of the quantities of one spin channel.
+type Spin struct {
+	Name          string
+	Fock, Density string
+	// Energies are those of the orbitals, as the program printed them.
+	Energies string
+	// The coefficients of all orbitals, and of the occupied ones.
+	AllOrbitals, OccupiedOrbitals string
+	// The energies and occupations that go with AllOrbitals, and the occupations
+	// that go with OccupiedOrbitals.
+	AllEnergies, AllOccupations, OccupiedOccupations string
+}
+
+// Spins are alpha and beta. A restricted calculation has only the first.
+var Spins = []*Spin{newSpin("a"), newSpin("b")}
+
+func newSpin(name string) *Spin {
+	path := func(stem string) string { return stem + "_" + name + ".npy" }
+	return &Spin{
+		Name: name, Fock: path("fock"), Density: path("density"), Energies: path("eps"),
+		AllOrbitals: path("C"), OccupiedOrbitals: path("C_occ"),
+		AllEnergies: path("gbw_eps"), AllOccupations: path("gbw_occ"), OccupiedOccupations: path("cocc_occ"),
+	}
+}
+
+// A Form says what the axes of a quantity stand for.
+type Form int
+
+const (
+	// Plain is any array that does not depend on the order of basis functions.
+	Plain Form = iota
+	// Square is of f8, and has a row and a column for each basis function.
+	Square
+	// Coefficients have a row for each basis function and a column for each orbital.
+	Coefficients
+)
+
+// A Quantity is an array that is served as a file of a calculation.
+type Quantity struct {
+	Path string // within the calculation
+	Form Form
+	// Optional is set if not every calculation of the layout has it.
+	Optional bool
+}
+
+// IsArray reports whether the file at a path is served as a .npy file. Any other
+// quantity is an array of bytes, which are served as they are.
+func IsArray(path string) bool { return strings.HasSuffix(path, ".npy") }
+
+// A Layout says which columns and quantities some calculations have. Calculations
+// that are alike share one, and it must not be changed.
+type Layout struct {
+	// Columns are the values of scalars.json, in its order.
+	Columns    []*Column
+	Quantities []Quantity
+	// HasBasis is false in the tier without matrices.
+	HasBasis bool
+	// IsOMol25 is set for calculations that follow the conventions of OMol25. They
+	// are in its basis and in ORCA's order unless their scalars name others, and the
+	// unit of their coordinates is the one that e_nuc_rep shows, rather than Å.
+	IsOMol25 bool
+}
+
+// Column returns the column of that name, the derived ones included, or nil.
+func (l *Layout) Column(name string) *Column {
+	for _, columns := range [][]*Column{l.Columns, DerivedColumns} {
+		if i := slices.IndexFunc(columns, func(c *Column) bool { return c.Name == name }); i >= 0 {
+			return columns[i]
+		}
+	}
+	return nil
+}
+
+// Quantity returns the quantity at a path, or nil.
+func (l *Layout) Quantity(path string) *Quantity {
+	if i := slices.IndexFunc(l.Quantities, func(q Quantity) bool { return q.Path == path }); i >= 0 {
+		return &l.Quantities[i]
+	}
+	return nil
+}
+
+// Union returns a layout with all that any of the layouts has. A column that is of
+// integers in some and of floats in others is of floats.
+func Union(layouts []*Layout) *Layout {
+	if len(layouts) == 1 {
+		return layouts[0]
+	}
+	union, positions, paths := &Layout{}, make(map[string]int), make(map[string]bool)
+	for _, l := range layouts {
+		union.HasBasis, union.IsOMol25 = union.HasBasis || l.HasBasis, union.IsOMol25 || l.IsOMol25
+		for _, column := range l.Columns {
+			if i, found := positions[column.Name]; found {
+				union.Columns[i] = Wider(union.Columns[i], column)
+			} else {
+				positions[column.Name], union.Columns = len(union.Columns), append(union.Columns, column)
+			}
+		}
+		for _, q := range l.Quantities {
+			if !paths[q.Path] {
+				paths[q.Path], union.Quantities = true, append(union.Quantities, Quantity{q.Path, q.Form, true})
+			}
+		}
+	}
+	return union
+}

@@ -1,0 +1,130 @@
+package calc
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// A Listing is the calculations of a dataset, or some of them, in the order of
+// their shards and rows.
+type Listing struct {
+	*index
+	picked []int32 // positions in the index, unless all are
+	all    bool
+
+	fault    error
+	findings []Finding // for each shard of the dataset; nil in a subset
+}
+
+// Fault returns why the listing may lack some calculations, or nil if it is whole.
+func (l *Listing) Fault() error { return l.fault }
+
+// WithFault returns the listing with a fault, unless it has one already.
+func (l *Listing) WithFault(fault error) *Listing {
+	faulty := *l
+	faulty.fault = cmp.Or(l.fault, fault)
+	return &faulty
+}
+
+// HasDuplicates reports whether some calculation of the dataset had to be renamed.
+func (l *Listing) HasDuplicates() bool { return len(l.renamed) > 0 }
+
+// Len returns the number of calculations.
+func (l *Listing) Len() int {
+	if l.all {
+		return l.count
+	}
+	return len(l.picked)
+}
+
+func (l *Listing) position(i int) int {
+	if l.all {
+		return i
+	}
+	return int(l.picked[i])
+}
+
+// Calc returns calculation i.
+func (l *Listing) Calc(i int) Calc { return l.calc(l.position(i)) }
+
+// Name returns the directory name of calculation i.
+func (l *Listing) Name(i int) string { return l.name(l.position(i)) }
+
+// IsContested reports whether another calculation has the id of calculation i.
+// Which of them a name stands for then depends on which shards there are.
+func (l *Listing) IsContested(i int) bool { return l.contested[l.position(i)] }
+
+// Inputs returns what decides which calculations the listing has, in which order.
+func (l *Listing) Inputs() (source.Inputs, error) {
+	runs := l.Runs(0, l.Len())
+	parts := make([]source.Inputs, len(runs))
+	err := parallel.For(len(runs), 2*parallel.Cores, func(i int) (err error) {
+		parts[i], err = runs[i].Inputs()
+		return err
+	})
+	return source.Shape(l.Len()).And(parts...).And(source.Shape(slices.Sorted(maps.Values(l.renamed)))), err
+}
+
+// Find returns the calculation that has a directory name.
+func (l *Listing) Find(name string) (int, bool) {
+	position, ok := l.find(name)
+	if !ok || l.all {
+		return position, ok
+	}
+	return slices.BinarySearch(l.picked, int32(position))
+}
+
+// Subset returns the listing of some calculations of l, given in ascending order.
+func (l *Listing) Subset(chosen []int) *Listing {
+	picked := make([]int32, len(chosen))
+	for k, i := range chosen {
+		picked[k] = int32(l.position(i))
+	}
+	return &Listing{index: l.index, picked: picked, fault: l.fault}
+}
+
+// Layouts returns the distinct layouts of the dataset's calculations, chosen or not.
+// It may have to read each of them, or the saved index.
+func (l *Listing) Layouts() ([]*Layout, error) {
+	if l.count == 0 {
+		return nil, nil
+	}
+	return l.layouts()
+}
+
+// Lacks reports whether any shard of the dataset lacks a column because it was
+// downloaded in part.
+func (l *Listing) Lacks(column *Column) bool {
+	return slices.ContainsFunc(l.shards, func(s *Shard) bool { return s.Lacking[column.Name] })
+}
+
+// A Selection holds the chosen calculations of each dataset that has any, or may
+// have. The nil Selection chooses everything.
+type Selection map[*Dataset]*Listing
+
+// Listing returns all chosen calculations of d, or fails.
+func (s Selection) Listing(d *Dataset) (*Listing, error) {
+	if s == nil {
+		return d.Listing()
+	}
+	listing, _ := s.Available(d) // only the nil Selection reads anything
+	if listing.fault != nil {
+		return nil, listing.fault
+	}
+	return listing, nil
+}
+
+// Available is to Listing as [Dataset.Available] is to [Dataset.Listing].
+func (s Selection) Available(d *Dataset) (*Listing, error) {
+	if s == nil {
+		return d.Available()
+	}
+	return cmp.Or(s[d], NoCalculations), nil
+}
+
+// NoCalculations is an empty listing.
+var NoCalculations = &Listing{index: &index{}}

@@ -1,0 +1,293 @@
+package loose
+
+import (
+	stdzip "archive/zip"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/rowwise"
+	"github.com/shardfs/shardfs/internal/format/npyfile"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/zip"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// The limits for one calculation. One of OMol25 has 80 files, and 5 KB of scalars.
+const (
+	maxFiles       = 4096
+	maxFileDepth   = 8
+	maxScalarsSize = 16 << 20
+)
+
+// A calculation is a .npz file or a folder.
+type calculation struct {
+	*tree
+	at     source.Path
+	isNPZ  bool
+	ledger place
+}
+
+// A file is one in a calculation.
+type file struct {
+	path string
+	source.Info
+}
+
+// unlessGone keeps the loss of what has been listed from passing for absence.
+func (c *calculation) unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w (%s)", source.Stale(c.at.String()), err.Error())
+	}
+	return err
+}
+
+// isAppleDouble recognises the files that macOS puts beside those that it copies.
+func isAppleDouble(name string) bool { return strings.HasPrefix(name, "._") }
+
+// isLitter reports whether a name in a calculation is one that no user has given.
+func isLitter(name string) bool {
+	return isAppleDouble(name) || atomicfile.IsTemp(name) || strings.HasPrefix(name, ".nfs") ||
+		slices.Contains([]string{".DS_Store", "Thumbs.db", "@eaDir", "__MACOSX", ".ipynb_checkpoints"}, name)
+}
+
+// listFiles returns all files below top, which is the calculation's folder or that of its archive.
+func (c *calculation) listFiles(top source.Path) (files []file, err error) {
+	var visit func(below string, ledger place) error
+	visit = func(below string, ledger place) error {
+		dir := top.Join(below)
+		entries, more, err := dir.ListSome(maxFiles)
+		switch {
+		case err != nil:
+			return c.unlessGone(err)
+		case len(files)+len(entries) > maxFiles || more && len(entries) == maxFiles, strings.Count(below, "/") >= maxFileDepth:
+			return fmt.Errorf("%s: is over the limit of %d files or %d levels for a calculation", c.at, maxFiles, maxFileDepth)
+		}
+		err = c.checkListing(ledger, entries)
+		for i := 0; i < len(entries) && err == nil; i++ {
+			e := entries[i]
+			switch name := path.Join(below, e.Name); {
+			case isLitter(e.Name):
+			case e.Err != nil:
+				err = fmt.Errorf("%s cannot be read: %s", dir.Join(e.Name), e.Err.Error()) // a link to nothing is no absence
+				if source.IsTemporary(e.Err) {
+					err = e.Err
+				}
+			case e.IsDir:
+				err = visit(name, ledger.inside(e.Name))
+			default:
+				var info source.Info
+				info, err = dir.StatEntry(e)
+				files, err = append(files, file{name, info}), c.unlessGone(err)
+			}
+		}
+		return err
+	}
+	ledger := c.ledger
+	if c.isNPZ {
+		ledger = place{}
+	}
+	return files, visit("", ledger)
+}
+
+// read returns the calculation as it is stored. Together with an error, it returns
+// what it has found so far, or nil.
+func (c *calculation) read() (*rowwise.Record, error) {
+	r, top := &rowwise.Record{}, c.at
+	var archive *zip.Archive
+	var whole *source.File
+	if c.isNPZ {
+		var err error
+		if whole, err = c.at.Open(); err != nil {
+			return nil, c.unlessGone(err)
+		}
+		defer whole.CloseIdle()
+		if archive, err = zip.Open(whole, c.at.Cache()); err != nil {
+			return nil, err
+		}
+		if len(archive.Skipped) > 0 {
+			return nil, archive.Skipped[0]
+		}
+		top, r.Inputs = c.at.Nest(archive, c.at.Base()), whole.Inputs()
+	}
+	files, err := c.listFiles(top)
+	if err != nil {
+		return nil, err
+	}
+	var checkWhole func() error
+	if c.isNPZ {
+		checkWhole = c.checkOf(c.ledger, whole)
+	}
+	for _, f := range files {
+		if failure := c.add(r, top, f, checkWhole); failure != nil {
+			err = cmp.Or(err, failure)
+		}
+	}
+	if err == nil && c.isNPZ && c.CheckWhole {
+		err = archive.CheckFirst()
+	}
+	r.Stamp = func() (calc.Stamp, error) {
+		text, err := stampOf(whole, files)
+		return calc.Stamp{Text: text, MayHaveLostFiles: !c.isNPZ && !c.ledger.isVouchedFor()}, err
+	}
+	return r, err
+}
+
+// add puts a file among the scalars or the files of a record. In an archive, check is that of the whole.
+func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func() error) error {
+	opened, a, err := openFile(top.Join(f.path))
+	if err != nil {
+		return c.unlessGone(err)
+	}
+	inputs := r.Inputs
+	if !c.isNPZ {
+		defer opened.CloseIdle()
+		inputs, check = opened.Inputs(), c.checkOf(c.ledger.inside(f.path), opened)
+		if f.Version.Check(opened.Info().Version) != nil {
+			return source.Stale(opened.Name())
+		}
+	}
+	name, stem := f.path, strings.TrimSuffix(f.path, ".npy")
+	isScalar := len(a.Shape()) == 0 && !strings.Contains(name, "/") && (array.IsReal(a.DType()) || isText(a.DType()))
+	// np.load gives a member that is no array as bytes, which np.savez then saves so.
+	if isScalar && a.DType().Kind == npy.Bytes && slices.Contains([]string{".json", ".xyz", ".extxyz", ".molden"}, path.Ext(stem)) {
+		content := npy.NewFile(a)
+		size := int64(a.DType().Size)
+		name, isScalar, a = stem, false, rowwise.BytesOf(io.NewSectionReader(content, content.Size()-size, size), size)
+	}
+	if !isScalar && name != calc.ScalarsName {
+		r.Files = append(r.Files, rowwise.File{Path: name, Array: checked(a, check), Inputs: inputs})
+		return nil
+	}
+	if !c.isNPZ {
+		r.Inputs, a = r.Inputs.And(inputs), checked(a, check)
+	}
+	if err := addScalars(r, a, stem, isScalar); err != nil {
+		return fmt.Errorf("%s: %w", opened.Name(), err)
+	}
+	return nil
+}
+
+func openFile(at source.Path) (*source.File, npy.Array, error) {
+	if !calc.IsArray(at.Base()) {
+		file, err := at.Open()
+		if err != nil {
+			return nil, nil, err
+		}
+		return file, rowwise.BytesOf(file, file.Size()), nil
+	}
+	file, err := npyfile.Open(at)
+	if err != nil {
+		return nil, nil, err
+	}
+	return file.File, file.Array(), nil
+}
+
+// checked returns an array that is read only once check, which may be nil, has passed.
+func checked(a npy.Array, check func() error) npy.Array {
+	if check == nil {
+		return a
+	}
+	return array.New(a.DType(), a.Shape(), func(dst []byte, first int64) error {
+		if err := check(); err != nil {
+			return err
+		}
+		return a.Read(dst, first)
+	})
+}
+
+func isText(t npy.DType) bool { return t.Kind == npy.Unicode || t.Kind == npy.Bytes }
+
+// addScalars adds an array without axes under a key, or else the content of scalars.json.
+func addScalars(r *rowwise.Record, a npy.Array, key string, isOne bool) error {
+	size := array.Count(a.Shape()) * int64(a.DType().Size)
+	if size > maxScalarsSize {
+		return fmt.Errorf("has %d bytes, over the limit of %d", size, maxScalarsSize)
+	}
+	data := make([]byte, size)
+	if err := a.Read(data, 0); err != nil {
+		return err
+	}
+	members := []pyjson.RawMember{{Key: key}}
+	if isOne {
+		members[0].Value = spell(data, a.DType())
+	} else {
+		document, err := pyjson.Parse(data)
+		if err == nil {
+			members, err = document.Members()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, m := range members {
+		// A value under a name of its own replaces that in scalars.json, as in np.savez(**calculation, order="e3nn").
+		if isOne || r.Scalar(m.Key) == "" {
+			r.Set(m.Key, m.Value)
+		}
+	}
+	return nil
+}
+
+// spell returns an element as Python's JSON.
+func spell(element []byte, t npy.DType) pyjson.Raw {
+	var value any
+	switch t.Kind {
+	case npy.Bytes:
+		value = strings.TrimRight(string(element), "\x00")
+	case npy.Unicode:
+		value = strings.TrimRight(string(array.As[rune](element)), "\x00")
+	case npy.Bool:
+		value = element[0] != 0
+	case npy.Int:
+		value = array.Convert[int64](element, t)[0]
+	case npy.Uint:
+		value = array.Convert[uint64](element, t)[0]
+	default:
+		number := array.Convert[float64](element, t)[0]
+		if math.IsInf(number, 0) {
+			return map[bool]pyjson.Raw{true: "Infinity", false: "-Infinity"}[number > 0]
+		}
+		value = number
+	}
+	return pyjson.Raw(pyjson.Append(nil, value))
+}
+
+// stampOf returns the [calc.Stamp.Text] of an archive or, if that is nil, of a folder's
+// files. Which files count can never change, or a pack that an earlier release began
+// could not be finished. pack sees a change of the others by their inputs.
+func stampOf(archive *source.File, files []file) (string, error) {
+	counts := func(name string) bool {
+		return slices.Contains([]string{".", "atoms", "pairs"}, path.Dir(name)) && (calc.IsArray(name) || name == calc.ScalarsName) && !isLitter(path.Base(name))
+	}
+	var stamp []int64
+	if archive == nil {
+		for _, f := range files {
+			if counts(f.path) {
+				stamp = append(stamp, f.Size, f.ModTime.Unix())
+			}
+		}
+		return string(array.Bytes(stamp)), nil
+	}
+	defer archive.CloseIdle()
+	directory, err := stdzip.NewReader(archive, archive.Size())
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", archive.Name(), err)
+	}
+	for _, entry := range directory.File {
+		if counts(entry.Name) {
+			stamp = append(stamp, int64(entry.CRC32))
+		}
+	}
+	return string(array.Bytes(stamp)), nil
+}

@@ -1,0 +1,324 @@
+package loose
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/rowwise"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+)
+
+// A folder is one dataset of a source.
+type folder struct {
+	dir   source.Path
+	tier  string
+	names []string // that lead to it from its tier
+	// isCalculation says that dir is itself the one calculation, because the user named that.
+	isCalculation bool
+	// listed has the entries if recognition has read them already.
+	listed []source.Entry
+	// lineage describes dir and the folders above it, and above has the paths of those.
+	lineage []source.Info
+	above   []source.Path
+	ledger  place
+}
+
+func (t *tree) served(f folder) calc.Folder {
+	var listed atomic.Pointer[[]source.Entry] // for the first look alone
+	if f.listed != nil {
+		listed.Store(new(f.listed))
+		f.listed = nil
+	}
+	return calc.Folder{Dir: f.dir, ModTime: f.lineage[len(f.lineage)-1].ModTime, List: func() (calc.Contents, error) {
+		if f.isCalculation {
+			return t.contents(f, []member{newMember(f.dir.Base(), !f.lineage[0].IsDir)}, nil)
+		}
+		if entries := listed.Swap(nil); entries != nil {
+			return t.list(f, *entries)
+		}
+		entries, err := f.dir.List()
+		if err != nil {
+			return calc.Contents{}, err
+		}
+		return t.list(f, entries)
+	}}
+}
+
+// A member is a calculation in a folder.
+type member struct {
+	stem  string // its file's name without the suffix
+	isNPZ bool
+}
+
+func newMember(name string, isNPZ bool) member {
+	if isNPZ {
+		name = strings.TrimSuffix(name, npzSuffix)
+	}
+	return member{name, isNPZ}
+}
+
+func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err error) {
+	holdsTiers := false
+	if f.ledger.ledger == nil { // an export may lie among the user's folders
+		if f.ledger, err = t.ledgerOf(f.dir, entries); err != nil {
+			return calc.Contents{}, err
+		}
+		holdsTiers = f.ledger.ledger != nil
+	}
+	if err := cmp.Or(t.checkListing(f.ledger, entries), t.checkFolder(f, entries)); err != nil {
+		return calc.Contents{}, err
+	}
+	members, others := make([]member, 0, len(entries)), []source.Entry(nil)
+	for _, e := range entries {
+		switch isNPZ := !e.IsDir && strings.HasSuffix(e.Name, npzSuffix); {
+		case holdsTiers && !slices.Contains(calc.Tiers, e.Name):
+		case isNPZ && !isAppleDouble(e.Name):
+			members = append(members, newMember(e.Name, true))
+		case isNPZ, e.IsDir, e.Err != nil && !source.IsLitter(e.Name):
+			others = append(others, e)
+		}
+	}
+	isCalculation := make([]bool, len(others))
+	err = parallel.For(len(others), parallel.IO, func(i int) (err error) {
+		isCalculation[i], err = isOne(f.dir, others[i])
+		return err
+	})
+	if err != nil {
+		return calc.Contents{}, err
+	}
+	var folders []source.Entry
+	for i, e := range others {
+		if isCalculation[i] {
+			members = append(members, newMember(e.Name, !e.IsDir))
+		} else if !source.IsLitter(e.Name) { // an id may start with a dot, but no dataset does
+			folders = append(folders, e)
+		}
+	}
+	return t.contents(f, members, folders)
+}
+
+// checkFolder refuses one that is meant to hold something that would not be served.
+func (t *tree) checkFolder(f folder, entries []source.Entry) error {
+	var cause error
+	switch {
+	case len(f.lineage) > calc.MaxDepth+1:
+		return fmt.Errorf("%s: is nested too deeply: the limit is %d folders", f.dir, calc.MaxDepth)
+	case hasFile(entries, func(name string) bool { return name == "zarr.json" || name == ".zgroup" || name == ".zarray" }):
+		return fmt.Errorf("%s: Zarr in a folder of loose calculations is an %w; move it out, and name it as a source", f.dir, errors.ErrUnsupported)
+	case hasFile(entries, isTelltale):
+		cause = fmt.Errorf("%s %w: it has arrays of a calculation, but no %s", f.dir, omission.ErrIncomplete, calc.ScalarsName)
+	case t.isExport && source.OnlyLitter(entries) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || !isLitter(e.Name) }):
+		cause = fmt.Errorf("%s %w: it is empty. Run the export or its copy again", f.dir, omission.ErrIncomplete)
+	default:
+		return nil
+	}
+	return t.Log.LeaveOut("this folder", cause)
+}
+
+// isOne reports whether a folder, or a .npz file with a name like those that macOS puts
+// beside the files that it copies, is a calculation.
+func isOne(dir source.Path, e source.Entry) (bool, error) {
+	if e.IsDir {
+		_, err := dir.Join(e.Name).Join(calc.ScalarsName).Stat()
+		if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
+			return false, err
+		}
+		return err == nil, nil // any other error comes up when it is listed as a dataset
+	}
+	if e.Err != nil {
+		return false, nil
+	}
+	file, err := dir.Join(e.Name).Open()
+	if err != nil {
+		return false, err
+	}
+	defer file.CloseIdle()
+	const magic = "\x00\x05\x16\x07"
+	start := make([]byte, min(file.Size(), int64(len(magic))))
+	_, err = file.ReadAt(start, 0)
+	return string(start) != magic, err
+}
+
+// subfolder returns a folder in another. One that cannot be reached fails when it is listed.
+func (t *tree) subfolder(parent folder, e source.Entry) (_ folder, err error) {
+	f := folder{
+		dir: parent.dir.Join(e.Name), tier: parent.tier, names: append(slices.Clip(parent.names), e.Name),
+		above: append(slices.Clip(parent.above), parent.dir), ledger: parent.ledger.inside(e.Name),
+	}
+	info := source.Info{ModTime: parent.lineage[len(parent.lineage)-1].ModTime}
+	if e.Err == nil {
+		if info, err = parent.dir.StatEntry(e); err != nil {
+			return f, err
+		}
+	}
+	f.lineage = append(slices.Clip(parent.lineage), info)
+	if e.IsLink && e.Err == nil && f.ledger.ledger == nil { // it may lead into an export
+		f.ledger, err = t.ledgerAround(f.dir)
+	}
+	return f, err
+}
+
+func (t *tree) contents(f folder, members []member, folders []source.Entry) (calc.Contents, error) {
+	c := calc.Contents{Folders: make(map[string]calc.Folder)}
+	for _, e := range folders {
+		if e.Err != nil && t.Log.LeaveOut("what may be calculations", e.Err) == nil {
+			continue
+		}
+		inner, err := t.subfolder(f, e)
+		if err != nil {
+			return c, err
+		}
+		if !slices.ContainsFunc(f.lineage, inner.lineage[len(f.lineage)].SameFolder) { // or all that is in it is served above
+			c.Folders[filename.Of(e.Name)] = t.served(inner)
+		}
+	}
+	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.stem, b.stem) })
+	var found []calc.Finding
+	for len(members) > 0 {
+		n := shardLength(members)
+		found, members = append(found, t.shard(f, members[:n])), members[n:]
+	}
+	c.Shards, c.Index = len(found), func([]calc.Finding) ([]calc.Finding, error) {
+		for range found {
+			t.OnShard()
+		}
+		return found, nil
+	}
+	return c, nil
+}
+
+// shardLength returns how many of the first members are worked on together, and share
+// an index file. Their names decide that, so a new file changes only one shard.
+func shardLength(members []member) int {
+	const usual, most = 1024, 8192
+	for n := 1; n < len(members); n++ {
+		if members[n].stem != members[n-1].stem && (n >= most || xxhash.Sum64String(members[n].stem)%usual == 0) {
+			return n
+		}
+	}
+	return len(members)
+}
+
+func (t *tree) shard(f folder, members []member) (found calc.Finding) {
+	stems, isNPZ := make([]string, len(members)), make([]bool, len(members))
+	for i, m := range members {
+		stems[i], isNPZ[i] = m.stem, m.isNPZ
+		if i > 0 && m.stem == stems[i-1] && found.Fault == nil {
+			cause := fmt.Errorf("%s and %[1]s%s are the same calculation; keep one of them", f.dir.Join(m.stem), npzSuffix)
+			found.Fault = t.Log.LeaveOut("this check", omission.Unmet(cause))
+		}
+	}
+	s := &shard{tree: t, folder: f, stems: calc.Pack(stems), isNPZ: isNPZ, owner: cache.NewOwner()}
+	names := s.stems
+	if slices.ContainsFunc(stems, func(stem string) bool { return nameOf(stem) != stem }) {
+		for i := range stems {
+			stems[i] = nameOf(stems[i])
+		}
+		names = calc.Pack(stems)
+	}
+	// What a record says depends on where its calculation is served, too.
+	index := t.IndexFile(strings.Join([]string{f.dir.String(), stems[0], path.Join(f.names...), fmt.Sprint(t.isExport)}, "\x00"))
+	reader := rowwise.New(s, rowwise.Options{Names: names, Cache: f.dir.Cache(), HasBasis: f.tier != calc.Tiers[0], Index: index, Log: t.Log})
+	found.Shard = &calc.Shard{Reader: reader, Name: "file", Dir: f.dir, Names: names, Owner: cache.NewOwner()}
+	return found
+}
+
+// nameOf leaves the names that export has given as they are, which may be a little
+// longer than those of ids.
+func nameOf(stem string) string {
+	if len(stem) > 200 && !strings.ContainsFunc(stem, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+		return stem
+	}
+	return filename.Of(stem)
+}
+
+// A shard is the [rowwise.Format] of some calculations in a folder.
+type shard struct {
+	*tree
+	folder folder
+	stems  calc.Names
+	isNPZ  []bool
+	owner  cache.Owner
+}
+
+func (s *shard) calculation(row int) *calculation {
+	c := &calculation{tree: s.tree, at: s.folder.dir, isNPZ: s.isNPZ[row], ledger: s.folder.ledger}
+	if !s.folder.isCalculation {
+		name := s.stems.At(row)
+		if c.isNPZ {
+			name += npzSuffix
+		}
+		c.at, c.ledger = c.at.Join(name), c.ledger.inside(name)
+	}
+	return c
+}
+
+func (s *shard) Location(row int) string { return s.calculation(row).at.String() }
+
+func (s *shard) Version(row int) (inputs source.Inputs, size int64, err error) {
+	c := s.calculation(row)
+	if c.isNPZ {
+		info, err := c.at.Stat()
+		return info.Inputs(), info.Size, c.unlessGone(err)
+	}
+	files, err := c.listFiles(c.at)
+	for _, f := range files {
+		inputs, size = inputs.And(f.Inputs()), size+f.Size
+	}
+	return inputs, size, err
+}
+
+func (s *shard) Record(row int) (*rowwise.Record, error) {
+	c, stem := s.calculation(row), s.stems.At(row)
+	r, err := c.read()
+	if err != nil {
+		return nil, err
+	}
+	// An export names a calculation after its id, with a suffix if another has that too.
+	if name := filename.Of(r.Text(calc.CalcID.Name)); stem != name && !strings.HasPrefix(stem, name+"~") {
+		r.Set(calc.CalcID.Name, stem)
+	}
+	if !s.isExport || r.Text(calc.DatasetName.Name) == "" {
+		r.Set(calc.DatasetName.Name, path.Join(s.folder.names...))
+	}
+	r.MayLackAtoms = s.isExport
+	if s.folder.isCalculation {
+		return r, nil
+	}
+	return r, addBasis(r, append(slices.Clip(s.folder.above), s.folder.dir))
+}
+
+// addBasis gives a record the file of its basis from the last of some folders that has it.
+func addBasis(r *rowwise.Record, folders []source.Path) error {
+	name := r.Text(calc.BasisName.Name)
+	file := calc.BasisFile(name)
+	if name == "" || slices.Contains(basis.BuiltInNames, basis.Spell(name)) || file == calc.ScalarsName ||
+		slices.ContainsFunc(r.Files, func(f rowwise.File) bool { return f.Path == file }) {
+		return nil
+	}
+	for _, dir := range slices.Backward(folders) {
+		switch opened, err := dir.Join(file).Open(); {
+		case err == nil:
+			opened.CloseIdle()
+			r.Files = append(r.Files, rowwise.File{Path: file, Array: rowwise.BytesOf(opened, opened.Size()), Inputs: opened.Inputs()})
+			return nil
+		case !errors.Is(err, fs.ErrNotExist):
+			return err
+		}
+	}
+	return nil
+}

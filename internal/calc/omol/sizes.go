@@ -1,0 +1,150 @@
+package omol
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/calc"
+)
+
+// members are consecutive calculations of a shard. Their methods give the sizes of
+// arrays from the offsets and the columns, without making any array. They succeed
+// only where those of each [member] would, which tell what fails and why.
+type members struct {
+	shard        *shard
+	first, count int
+}
+
+var errIrregular = errors.New("some of the calculations are damaged")
+
+// span returns the rows that they have of a field together.
+func (r members) span(f field) (span, error) {
+	cuts, err := r.shard.offsets(f.array)
+	if err := r.shard.unlessRewritten(err); err != nil {
+		return span{}, err
+	}
+	return span{cuts, cuts.at[r.first], cuts.at[r.first+r.count] - cuts.at[r.first]}, nil
+}
+
+// rows is [member.rows] for each calculation.
+func (r members) rows(f field) ([]int64, span, error) {
+	s, err := r.span(f)
+	if err != nil {
+		return nil, s, err
+	}
+	rows := make([]int64, r.count)
+	for i := range rows {
+		rows[i] = s.at[r.first+i+1] - s.at[r.first+i]
+	}
+	return rows, s, nil
+}
+
+// ints is [member.integer] for each calculation.
+func (r members) ints(name string) ([]int64, error) {
+	column := r.shard.layout.columns[name]
+	if column == nil || column.Kind != calc.Int {
+		return nil, errIrregular
+	}
+	values, err := r.shard.values(column, r.first, r.count)
+	if err == nil {
+		_, err = r.shard.columnInputs(column)
+	}
+	return values.Ints, err
+}
+
+// haveRows is [member.hasRows] for each calculation.
+func (r members) haveRows(fields ...field) ([]bool, error) {
+	has := make([]bool, r.count)
+	for _, f := range fields {
+		rows, _, err := r.rows(f)
+		if err != nil {
+			return nil, err
+		}
+		for i := range has {
+			has[i] = has[i] || rows[i] > 0
+		}
+	}
+	return has, nil
+}
+
+// openRows is rows with the checks of [member.array]. It also returns the bytes of a row.
+func (r members) openRows(f field) (rows []int64, rowSize int64, err error) {
+	rows, s, err := r.rows(f)
+	if err != nil {
+		return nil, 0, err
+	}
+	if _, err := s.files(); err != nil {
+		return nil, 0, err
+	}
+	if f.array.offsets == r.shard.layout.coords.array.offsets && slices.Max(rows) > calc.MaxAtoms {
+		err = errIrregular
+	}
+	width := array.Count(s.array.Shape()[1:])
+	if f.columns != nil {
+		width = int64(len(f.columns))
+	}
+	return rows, width * int64(s.array.DType().Size), err
+}
+
+func (r members) arraySizes(f field) ([]int64, error) {
+	rows, rowSize, err := r.openRows(f)
+	for i := range rows {
+		rows[i] *= rowSize
+	}
+	return rows, err
+}
+
+func isBasisSize(nbas int64) bool { return nbas >= 1 && nbas <= calc.MaxBasis }
+
+func (r members) fockSizes(spin *spin) ([]int64, error) {
+	sizes, _, err := r.openRows(spin.fock)
+	if err != nil {
+		return nil, err
+	}
+	nbas, err := r.ints("nbas")
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range nbas {
+		switch {
+		case sizes[i] == 0:
+			sizes[i] = calc.Absent
+		case !isBasisSize(n) || sizes[i] != n*(n+1)/2:
+			return nil, errIrregular
+		default:
+			sizes[i] = 8 * n * n
+		}
+	}
+	return sizes, nil
+}
+
+// orbitalSizes are the bytes of each calculation's arrays of a spin's orbitals.
+type orbitalSizes struct{ all, occupied, occupations []int64 }
+
+func (r members) orbitalSizes(spin *spin) (orbitalSizes, error) {
+	has, hasErr := r.haveRows(spin.coefficients, spin.gbwEnergies)
+	stored, elementSize, storedErr := r.openRows(spin.coefficients)
+	occupations, occupationSize, occupationsErr := r.openRows(spin.gbwOccupations)
+	nbas, nbasErr := r.ints("nbas")
+	nocc, noccErr := r.ints(spin.occupiedColumn())
+	if err := errors.Join(hasErr, storedErr, occupationsErr, nbasErr, noccErr); err != nil {
+		return orbitalSizes{}, err
+	}
+	absent := slices.Repeat([]int64{calc.Absent}, r.count)
+	sizes := orbitalSizes{absent, slices.Clone(absent), slices.Clone(absent)}
+	for i, n := range nbas {
+		if !has[i] {
+			continue
+		}
+		if !isBasisSize(n) || stored[i]%n != 0 || stored[i] > n*n || stored[i] > 0 && (nocc[i] < 0 || nocc[i] > stored[i]/n) {
+			return orbitalSizes{}, errIrregular
+		}
+		if stored[i] == n*n {
+			sizes.all[i] = n * n * elementSize
+		}
+		sizes.occupied[i] = min(stored[i], n*max(min(nocc[i], n), 0)) * elementSize
+		sizes.occupations[i] = occupiedAmong(occupations[i], nocc[i]) * occupationSize
+	}
+	return sizes, nil
+}

@@ -1,0 +1,135 @@
+package query
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/shardfs/shardfs/internal/calc"
+)
+
+// While an expression runs, every missing number is NaN, whatever the type of its
+// column. So it stays missing through variables, lists and arithmetic, and fails
+// ordering comparisons and ==. This file mends the operations that would lose it.
+
+// These are not identifiers, so no user's name can clash with them.
+const (
+	orNilFunction   = "nil if missing"
+	differsFunction = "differs from"
+	strictFunction  = "unless missing"
+)
+
+// missingFunctions are the functions that [keepMissing] calls.
+var missingFunctions = []expr.Option{
+	expr.Function(orNilFunction, func(args ...any) (any, error) {
+		if isNaN(args[0]) {
+			return nil, nil //nolint:nilnil // nil is the result
+		}
+		return args[0], nil
+	}),
+	expr.Function(differsFunction, func(args ...any) (any, error) {
+		return !holdsNaN(args) && !runtime.Equal(args[0], args[1]), nil
+	}),
+	expr.Function(strictFunction, func(args ...any) (any, error) {
+		if holdsNaN(args[1:]) {
+			return math.NaN(), nil
+		}
+		return strictOperations[args[0].(string)](args[1:]...)
+	}),
+}
+
+// strictOperations would make a number of NaN, or refuse it as no integer.
+var strictOperations = func() map[string]func(args ...any) (any, error) {
+	operations := map[string]func(...any) (any, error){
+		"%":   func(args ...any) (any, error) { return runtime.Modulo(args[0], args[1]), nil },
+		"int": func(args ...any) (any, error) { return builtin.Int(args[0]), nil },
+	}
+	for _, f := range builtin.Builtins {
+		if f.Name == "max" || f.Name == "min" || f.Name == "median" || strings.HasPrefix(f.Name, "bit") {
+			operations[f.Name] = f.Func
+		}
+	}
+	return operations
+}()
+
+func isNaN(value any) bool {
+	number, isFloat := value.(float64)
+	return isFloat && math.IsNaN(number)
+}
+
+func holdsNaN(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, holdsNaN)
+	case []float64:
+		return slices.ContainsFunc(value, math.IsNaN)
+	}
+	return isNaN(value)
+}
+
+// minusOneAsNil rewrites `naux == -1` and `naux in [-1]`, since files show a missing
+// integer so.
+func minusOneAsNil(root *ast.Node, columns map[string]*calc.Column) {
+	isMissingOf := func(name, number ast.Node) bool {
+		column := columns[nameOf(name)]
+		return column != nil && column.Kind == calc.Int && column.HasSentinel && number.String() == strconv.Itoa(calc.MissingInt)
+	}
+	walk(root, func(node *ast.Node) {
+		test, _ := (*node).(*ast.BinaryNode)
+		switch {
+		case test == nil:
+		case test.Operator == "in":
+			if list, ok := test.Right.(*ast.ArrayNode); ok && slices.ContainsFunc(list.Nodes, func(item ast.Node) bool { return isMissingOf(test.Left, item) }) {
+				ast.Patch(node, infix(infix(identifier(nameOf(test.Left)), "==", &ast.NilNode{}), "||", test))
+			}
+		case test.Operator != "==" && test.Operator != "!=":
+		case isMissingOf(test.Left, test.Right):
+			ast.Patch(&test.Right, &ast.NilNode{})
+		case isMissingOf(test.Right, test.Left):
+			ast.Patch(&test.Left, &ast.NilNode{})
+		}
+	})
+}
+
+// keepMissing rewrites a tree whose types have been checked.
+func keepMissing(root *ast.Node) {
+	walk(root, func(node *ast.Node) {
+		switch n := (*node).(type) {
+		case *ast.BinaryNode:
+			keepMissingIn(node, n)
+		case *ast.BuiltinNode:
+			if strictOperations[n.Name] != nil {
+				patchCall(node, strictFunction, slices.Insert(n.Arguments, 0, ast.Node(&ast.StringNode{Value: n.Name}))...)
+			}
+		}
+		// Expr has instructions of its own for what it knows to be an integer.
+		if _, isLiteral := (*node).(*ast.IntegerNode); !isLiteral && (*node).Type().Kind() == reflect.Int {
+			(*node).SetType(reflect.TypeFor[any]())
+		}
+	})
+}
+
+func keepMissingIn(node *ast.Node, n *ast.BinaryNode) {
+	isNil := func(operand ast.Node) bool { _, ok := operand.(*ast.NilNode); return ok }
+	switch comparesEqual := n.Operator == "==" || n.Operator == "!="; {
+	case n.Operator == "??", comparesEqual && isNil(n.Right):
+		patchCall(&n.Left, orNilFunction, n.Left)
+	case comparesEqual && isNil(n.Left):
+		patchCall(&n.Right, orNilFunction, n.Right)
+	case n.Operator == "!=" && n.Left.Type().Kind() != reflect.String:
+		patchCall(node, differsFunction, n.Left, n.Right)
+	case n.Operator == "%":
+		patchCall(node, strictFunction, &ast.StringNode{Value: n.Operator}, n.Left, n.Right)
+	}
+}
+
+func patchCall(node *ast.Node, function string, arguments ...ast.Node) {
+	ast.Patch(node, &ast.CallNode{Callee: identifier(function), Arguments: arguments})
+}

@@ -1,0 +1,192 @@
+package query
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/source/omission"
+)
+
+// spellers know how the values of a column are written. Each returns a right text
+// as it is, and "" if it cannot tell what a wrong one means.
+var spellers = []struct {
+	column, values string
+	spell          func(string) string
+}{
+	{"elements", "element symbol", calc.SpellSymbol},
+	{"formula", "formula in Hill order", calc.SpellFormula},
+	{"hftyp", "type in capitals", strings.ToUpper},
+}
+
+// checkSpellings refuses each text that is compared with a column which never has
+// it, since the comparison would hold for all calculations or for none. bound
+// holds the value of each variable.
+func checkSpellings(root *ast.Node, bound map[string]ast.Node, log *omission.Log) (err error) {
+	flow := dataFlow{bound: bound, lists: findLists(root)}
+	refuse := func(format string, args ...any) {
+		err = cmp.Or(err, log.LeaveOut("this check", omission.Unmet(Mistakef(format, args...))))
+	}
+	walk(root, func(node *ast.Node) {
+		n, ok := (*node).(*ast.BinaryNode)
+		if !ok {
+			return
+		}
+		switch left, right := flow.originsOf(n.Left), flow.originsOf(n.Right); n.Operator {
+		case "==", "!=", "in":
+			checkCompared(left.columns, right.texts, refuse)
+			checkCompared(right.columns, left.texts, refuse)
+			_, isList := n.Right.(*ast.ArrayNode)
+			if sorted := calc.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
+				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))
+			}
+		case "contains", "startsWith", "endsWith":
+			for _, text := range right.texts {
+				if nameOf(n.Left) == "formula" && !calc.MayBeInFormula(text) {
+					refuse("--where looks for %q in formula, where symbols are spelt as in \"C10H10Fe\"", text)
+				}
+			}
+		}
+	})
+	return err
+}
+
+func checkCompared(columns, texts []string, refuse func(format string, args ...any)) {
+	for _, speller := range spellers {
+		if !slices.Contains(columns, speller.column) {
+			continue
+		}
+		for _, text := range texts {
+			right, advice := speller.spell(text), ""
+			if right == text || text == "" {
+				continue
+			}
+			if right != "" {
+				advice = fmt.Sprintf(". Write %q", right)
+			}
+			refuse("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)
+		}
+	}
+}
+
+// findLists returns the list whose items each `#` stands for.
+func findLists(root *ast.Node) map[*ast.PointerNode]ast.Node {
+	lists := make(map[*ast.PointerNode]ast.Node)
+	walk(root, func(node *ast.Node) {
+		call, ok := (*node).(*ast.BuiltinNode)
+		if !ok || predicateOf(call) == nil {
+			return
+		}
+		// Inner closures were visited first, and have claimed their own.
+		walk(&predicateOf(call).Node, func(inner *ast.Node) {
+			if item, ok := (*inner).(*ast.PointerNode); ok && item.Name == "" && lists[item] == nil {
+				lists[item] = call.Arguments[0]
+			}
+		})
+	})
+	return lists
+}
+
+// A dataFlow traces values back through the variables and closures of an expression.
+type dataFlow struct {
+	bound map[string]ast.Node
+	lists map[*ast.PointerNode]ast.Node
+}
+
+// origins are the columns and literal texts that reach a value, or its items, unchanged.
+type origins struct{ columns, texts []string }
+
+func (f dataFlow) originsOf(root ast.Node) (found origins) {
+	seen := make(map[ast.Node]bool)
+	for queue := []ast.Node{root}; len(queue) > 0; queue = queue[1:] {
+		node := queue[0]
+		if seen[node] {
+			continue
+		}
+		seen[node] = true
+		if name := nameOf(node); name != "" && f.bound[name] == nil {
+			found.columns = append(found.columns, name)
+		}
+		found.texts = append(found.texts, literalTexts(node)...)
+		queue = append(queue, f.inputs(node)...)
+	}
+	return found
+}
+
+// literalTexts returns the texts of "Fe" and of split("Fe Co", " ").
+func literalTexts(node ast.Node) []string {
+	switch n := node.(type) {
+	case *ast.StringNode:
+		return []string{n.Value}
+	case *ast.BuiltinNode:
+		if n.Name == "split" && len(n.Arguments) == 2 {
+			text, isText := n.Arguments[0].(*ast.StringNode)
+			if separator, ok := n.Arguments[1].(*ast.StringNode); ok && isText {
+				return strings.Split(text.Value, separator.Value)
+			}
+		}
+	}
+	return nil
+}
+
+// itemPickers are the builtins that return items of their first argument.
+var itemPickers = strings.Fields("filter find findLast first last get take sort sortBy reverse uniq flatten")
+
+// inputs returns the nodes whose values or items node passes on unchanged.
+func (f dataFlow) inputs(node ast.Node) []ast.Node {
+	switch n := node.(type) {
+	case *ast.IdentifierNode:
+		return []ast.Node{f.bound[n.Value]}
+	case *ast.PointerNode:
+		return []ast.Node{f.lists[n]}
+	case *ast.ArrayNode:
+		return n.Nodes
+	case *ast.MapNode: // `in` looks at the keys
+		return n.Pairs
+	case *ast.PairNode:
+		return []ast.Node{n.Key}
+	case *ast.MemberNode:
+		return f.itemsOf(n.Node)
+	case *ast.SliceNode:
+		return []ast.Node{n.Node}
+	case *ast.ChainNode:
+		return []ast.Node{n.Node}
+	case *ast.ConditionalNode:
+		return []ast.Node{n.Exp1, n.Exp2}
+	case *ast.VariableDeclaratorNode:
+		return []ast.Node{n.Expr}
+	case *ast.BinaryNode:
+		if n.Operator == "??" {
+			return []ast.Node{n.Left, n.Right}
+		}
+	case *ast.BuiltinNode:
+		switch {
+		case n.Name == "concat":
+			return n.Arguments
+		case n.Name == "map" && predicateOf(n) != nil:
+			return []ast.Node{predicateOf(n).Node}
+		case slices.Contains(itemPickers, n.Name) && len(n.Arguments) > 0:
+			return n.Arguments[:1]
+		}
+	}
+	return nil
+}
+
+// itemsOf returns where the items of container[key] come from.
+func (f dataFlow) itemsOf(container ast.Node) (items []ast.Node) {
+	if value := f.bound[nameOf(container)]; value != nil {
+		container = value
+	}
+	table, ok := container.(*ast.MapNode)
+	if !ok {
+		return []ast.Node{container}
+	}
+	for _, pair := range table.Pairs {
+		items = append(items, pair.(*ast.PairNode).Value)
+	}
+	return items
+}

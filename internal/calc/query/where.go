@@ -1,0 +1,165 @@
+package query
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"regexp"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/checker"
+	"github.com/expr-lang/expr/compiler"
+	"github.com/expr-lang/expr/conf"
+	"github.com/expr-lang/expr/optimizer"
+	"github.com/expr-lang/expr/parser"
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/source/omission"
+)
+
+// maxExpression is the length of the longest expression, in bytes.
+const maxExpression = 64 << 10
+
+// A condition is a compiled --where expression.
+type condition struct {
+	program *vm.Program
+	columns []*lentColumn // those that it names
+}
+
+// CheckSyntax returns a [Mistake] if an expression cannot be parsed.
+func CheckSyntax(code string) error {
+	_, err := parse(code)
+	return err
+}
+
+func parse(code string) (*parser.Tree, error) {
+	if len(code) > maxExpression {
+		return nil, Mistakef("--where has %d bytes, over the limit of %d; list many ids with --ids", len(code), maxExpression)
+	}
+	parsed, err := parser.Parse(code)
+	if err != nil {
+		return nil, Mistakef("--where: %v%s", err, operatorHint(code))
+	}
+	return parsed, checkNesting(&parsed.Node)
+}
+
+// loneOperator matches the operators of SQL and pandas that are doubled here.
+var loneOperator = regexp.MustCompile(`[^=!<>&|][=&|][^=&|]`)
+
+// operatorHint returns the end of the message for an expression that cannot be parsed.
+func operatorHint(code string) string {
+	if !loneOperator.MatchString(code) {
+		return ""
+	}
+	return "\nCompare with ==, and join conditions with && or ||."
+}
+
+// compile also refuses texts that can never equal what they are compared with.
+func compile(code string, store *calc.Store, tiers []string, log *omission.Log) (*condition, error) {
+	parsed, err := parse(code)
+	if err != nil {
+		return nil, err
+	}
+	root := &parsed.Node
+	resolveNames(root)
+	expandRanges(root)
+	used, bound := findNames(root)
+
+	c, env := &condition{}, make(map[string]any)
+	columns := make(map[string]*calc.Column)
+	for _, name := range used {
+		if columns[name] != nil {
+			continue
+		}
+		column, err := findColumn(store, tiers, name)
+		if err != nil {
+			return nil, err
+		}
+		c.columns, columns[name], env[name] = append(c.columns, column), column.Column, example(column.Column)
+	}
+	if err := checkSpellings(root, bound, log); err != nil {
+		return nil, err
+	}
+	minusOneAsNil(root, columns)
+	if c.program, err = assemble(parsed, env); err != nil {
+		return nil, Mistakef("--where: %v", err)
+	}
+	return c, nil
+}
+
+// assemble does what [expr.Compile] does, but for a tree that is parsed already,
+// and it adds the rules on steps and on missing values once the types are known.
+func assemble(parsed *parser.Tree, env map[string]any) (*vm.Program, error) {
+	config := conf.New(env)
+	expr.AsBool()(config)
+	expr.Function(hashFunction, hash, new(func(string) float64))(config)
+	expr.Function(chargeFunction, charge)(config)
+	for _, add := range missingFunctions {
+		add(config)
+	}
+	if _, err := checker.Check(parsed, config); err != nil {
+		return nil, err
+	}
+	countSteps(&parsed.Node, env)
+	keepMissing(&parsed.Node)
+	if err := optimizer.Optimize(&parsed.Node, config); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(parsed, config)
+}
+
+// hash maps a text to [0, 1). Users' splits depend on it, so it can never change.
+func hash(args ...any) (any, error) {
+	digest := sha256.Sum256([]byte(args[0].(string)))
+	return float64(binary.BigEndian.Uint64(digest[:])>>11) / (1 << 53), nil
+}
+
+// example returns a value of the type that a column has in an expression.
+func example(column *calc.Column) any {
+	if column.Kind == calc.Int {
+		return 0
+	}
+	if column.Kind == calc.Flag {
+		return false
+	}
+	values := column.Missing(1)
+	return values.At(0)
+}
+
+// operand returns a value in the type that expr's literals have.
+func operand(values *calc.Values, i int) any {
+	switch {
+	case values.IsMissing(i):
+		return math.NaN()
+	case values.Kind == calc.Int:
+		return int(values.Ints[i])
+	case values.Kind == calc.Flag:
+		return values.Ints[i] != 0
+	}
+	return values.At(i)
+}
+
+func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (err error) {
+	operands := make([]func(i int) any, len(c.columns))
+	for k, column := range c.columns {
+		if operands[k], err = column.operands(dataset, run); err != nil {
+			return err
+		}
+	}
+	var steps budget
+	machine := vm.VM{MemoryBudget: maxValues}
+	env := map[string]any{budgetVariable: &steps}
+	for i := range passed {
+		for k, column := range c.columns {
+			env[column.Name] = operands[k](i)
+		}
+		steps = maxSteps
+		result, err := machine.Run(c.program, env)
+		if err != nil {
+			return Mistakef("--where fails on %s: %v", run.Shard.Location(run.Calc(i).Row), err)
+		}
+		passed[i] = result == true
+	}
+	return nil
+}

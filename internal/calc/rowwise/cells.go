@@ -1,0 +1,179 @@
+package rowwise
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
+)
+
+// A cell is one calculation's value of a column.
+type cell struct {
+	calc.Column
+	// value is an int64 for a flag too, and nil for a null, which fits any kind.
+	value any
+}
+
+// isOMol25 tells the scalars of that store by the two texts that it alone has.
+func isOMol25(scalars []pyjson.RawMember) bool {
+	hasText := func(column *calc.Column) bool {
+		return slices.ContainsFunc(scalars, func(m pyjson.RawMember) bool { return m.Key == column.Name && m.Value[0] == '"' })
+	}
+	return hasText(calc.RelPath) && hasText(calc.HFType)
+}
+
+// cellsOf returns the scalars that are columns. Any other is only in scalars.json.
+func cellsOf(scalars []pyjson.RawMember) []cell {
+	cells := appendCells(make([]cell, 0, len(scalars)), "", scalars)
+	for i := 0; i < len(cells) && (i > 0 || isOMol25(scalars)); i++ {
+		cells[i].Column = calc.OMol25Column(cells[i].Column)
+	}
+	return cells
+}
+
+func appendCells(cells []cell, prefix string, scalars []pyjson.RawMember) []cell {
+	for _, m := range scalars {
+		name := prefix + m.Key
+		if inner := name + "."; inner == calc.OrbitalPrefix || inner == calc.OrbitalFlagPrefix {
+			if members, err := m.Value.Members(); err == nil {
+				cells = appendCells(cells, inner, members)
+				continue
+			}
+		}
+		if c, ok := parseCell(m.Value); ok {
+			c.Name = name
+			cells = append(cells, c)
+		}
+	}
+	return cells
+}
+
+// parseCell takes the kind from the spelling, since Python writes every float with a
+// point or an exponent.
+func parseCell(text pyjson.Raw) (c cell, ok bool) {
+	switch text[0] {
+	case 't', 'f':
+		return cell{calc.Column{Kind: calc.Flag}, map[byte]int64{'t': 1}[text[0]]}, true
+	case 'n':
+		return cell{Column: calc.Column{Kind: calc.Float}}, true
+	case '"':
+		var value string
+		err := json.Unmarshal([]byte(text), &value)
+		return cell{calc.Column{Kind: calc.Text}, value}, err == nil
+	case '[':
+		elements, _ := text.Elements()
+		values := make([]float64, len(elements))
+		for i, element := range elements {
+			if values[i], ok = parseFloat(element); !ok {
+				break
+			}
+		}
+		return cell{calc.Column{Kind: calc.Vector, Width: len(values)}, values}, ok
+	}
+	if value, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		return cell{calc.Column{Kind: calc.Int}, value}, true
+	}
+	value, ok := parseFloat(text)
+	return cell{calc.Column{Kind: calc.Float}, value}, ok
+}
+
+func parseFloat(text pyjson.Raw) (float64, bool) {
+	if text == "null" || text == "NaN" {
+		return array.NaN(), true
+	}
+	value, err := strconv.ParseFloat(string(text), 64)
+	return value, err == nil || errors.Is(err, strconv.ErrRange)
+}
+
+// layouts makes calculations that are alike share one layout, in all sources.
+var layouts sync.Map
+
+func layoutOf(cells []cell, quantities []calc.Quantity, hasBasis bool) *calc.Layout {
+	key := strconv.AppendBool(make([]byte, 0, 512), hasBasis)
+	for _, c := range cells {
+		key = strconv.AppendInt(append(append(key, c.Name...), 0, byte(c.Kind)), int64(c.Width), 10)
+	}
+	for _, q := range quantities {
+		key = append(append(append(key, '/'), q.Path...), 0, byte(q.Form))
+	}
+	if known, ok := layouts.Load(string(key)); ok {
+		return known.(*calc.Layout)
+	}
+	l := &calc.Layout{HasBasis: hasBasis}
+	for _, q := range quantities {
+		l.Quantities = append(l.Quantities, calc.Quantity{Path: strings.Clone(q.Path), Form: q.Form})
+	}
+	for _, c := range cells {
+		column := c.Column
+		column.Name = strings.Clone(c.Name)
+		l.Columns = append(l.Columns, &column)
+	}
+	isText := func(like *calc.Column) bool {
+		return l.Column(like.Name) != nil && l.Column(like.Name).Kind == calc.Text
+	}
+	l.IsOMol25 = isText(calc.RelPath) && isText(calc.HFType)
+	known, _ := layouts.LoadOrStore(string(key), l)
+	return known.(*calc.Layout)
+}
+
+// collect returns the values of a column, given the cell of each calculation or nil.
+// A calculation whose value does not fit those before it gets a fault.
+func collect(cells []*cell, location func(i int) string) calc.Values {
+	var column *calc.Column
+	for _, c := range cells {
+		if c != nil && c.value != nil {
+			column = calc.Wider(cmp.Or(column, &c.Column), &c.Column)
+		}
+	}
+	if column == nil {
+		return calc.Values{}
+	}
+	v := column.Missing(len(cells))
+	for i, c := range cells {
+		switch {
+		case c == nil || c.value == nil:
+		case c.Kind == calc.Int && v.Kind == calc.Float:
+			if !c.HasSentinel || c.value != int64(calc.MissingInt) {
+				v.Floats[i] = float64(c.value.(int64))
+			}
+		case c.Kind != v.Kind || c.Width != v.Width:
+			v.Faults = withFault(v.Faults, len(cells), i, fmt.Errorf("%s has %v for %s, which has another type or length in other calculations", location(i), c.Kind, c.Name))
+		default:
+			put(&v, i, c)
+		}
+	}
+	return v
+}
+
+func put(v *calc.Values, i int, c *cell) {
+	switch value := c.value.(type) {
+	case float64:
+		v.Floats[i] = value
+	case []float64:
+		copy(v.Floats[i*v.Width:], value)
+	case string:
+		v.Texts[i] = value
+	case int64:
+		v.Ints[i] = value
+		if v.Absent != nil {
+			v.Absent[i] = c.Kind == calc.Int && c.HasSentinel && value == calc.MissingInt
+		}
+	}
+}
+
+// withFault sets one of count faults, which are nil until there is any.
+func withFault(faults []error, count, i int, fault error) []error {
+	if faults == nil {
+		faults = make([]error, count)
+	}
+	faults[i] = fault
+	return faults
+}

@@ -1,0 +1,203 @@
+package rowwise
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A described is a record that has been checked, and has the model's types and units.
+type described struct {
+	*Record
+	cells  []cell
+	layout *calc.Layout
+}
+
+func (r *Record) file(path string) *File {
+	if i := slices.IndexFunc(r.Files, func(f File) bool { return f.Path == path }); i >= 0 {
+		return &r.Files[i]
+	}
+	return nil
+}
+
+// newDescribed returns errors that follow the name of the calculation.
+func newDescribed(r *Record, location string, opts Options) (*described, error) {
+	first := []string{calc.AtomicNumbers, calc.Coords, calc.Forces}
+	rank := func(f File) uint { return uint(slices.Index(first, f.Path)) } // which puts all others last
+	slices.SortFunc(r.Files, func(a, b File) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.Path, b.Path)) })
+	if err := r.convertAtoms(location, opts.Cache); err != nil {
+		return nil, err
+	}
+	quantities, err := r.convertMatrices(opts.Cache)
+	if err != nil {
+		return nil, err
+	}
+	if name := r.Text(calc.BasisName.Name); name != basis.Spell(name) {
+		r.Set(calc.BasisName.Name, basis.Spell(name))
+	}
+	if order, ok := basis.ParseOrder(r.Text(calc.OrderName.Name)); ok {
+		r.Set(calc.OrderName.Name, order.String())
+	}
+	d := &described{Record: r, cells: cellsOf(r.Scalars)}
+	d.layout = layoutOf(d.cells, quantities, opts.HasBasis)
+	return d, nil
+}
+
+// setCount adds a scalar that follows from a shape, or checks it if it is there. The
+// scalars of OMol25 stay as they are.
+func (r *Record) setCount(key string, count int64, of string) error {
+	stated, err := strconv.ParseFloat(string(r.Scalar(key)), 64)
+	switch {
+	case isOMol25(r.Scalars) && (key != calc.NBas.Name || err != nil):
+	case r.Scalar(key) != "" && (err != nil || stated != float64(count)):
+		return fmt.Errorf("has %s = %.40s, but %s gives %d", key, r.Scalar(key), of, count)
+	default:
+		r.Set(key, count)
+	}
+	return nil
+}
+
+func wrongArray(f *File, want string) error {
+	return fmt.Errorf("has %v of shape %v in %s, want %s", f.DType(), f.Shape(), f.Path, want)
+}
+
+func (r *Record) convertAtoms(location string, c *cache.Cache) error {
+	numbers, coords := r.file(calc.AtomicNumbers), r.file(calc.Coords)
+	for _, name := range []string{calc.AtomicNumbers, calc.Coords} {
+		if r.file(name) == nil && !r.MayLackAtoms {
+			return fmt.Errorf("has no %s, which every calculation needs", strings.TrimSuffix(name, ".npy"))
+		}
+	}
+	atoms := int64(-1)
+	if numbers != nil {
+		if len(numbers.Shape()) != 1 || !array.IsReal(numbers.DType()) || numbers.Shape()[0] > calc.MaxAtoms {
+			return wrongArray(numbers, fmt.Sprintf("an integer for each of up to %d atoms", calc.MaxAtoms))
+		}
+		atoms, numbers.Array = numbers.Shape()[0], asAtomicNumbers(numbers.Array, location, c)
+		if err := r.setCount("n_atoms", atoms, calc.AtomicNumbers); err != nil {
+			return err
+		}
+	}
+	for _, f := range []*File{coords, r.file(calc.Forces)} {
+		if f == nil {
+			continue
+		}
+		if shape := f.Shape(); len(shape) != 2 || shape[1] != 3 || atoms >= 0 && shape[0] != atoms || !array.IsReal(f.DType()) {
+			return wrongArray(f, fmt.Sprintf("three numbers for each of %d atoms", max(atoms, 0)))
+		}
+		f.Array = asFloat64(f.Array, c)
+	}
+	return r.convertUnit(coords)
+}
+
+// convertUnit brings coords, which may be nil, into Å, and has the scalars say so.
+func (r *Record) convertUnit(coords *File) error {
+	const key = "length_unit"
+	switch unit := strings.ToLower(r.Text(key)); {
+	case r.Scalar(key) == "", slices.Contains([]string{"angstrom", "ångström", "ang", "å"}, unit):
+		return nil
+	case !slices.Contains([]string{"bohr", "au"}, unit):
+		return fmt.Errorf(`has %s = %.40s, want "angstrom" or "bohr"`, key, r.Scalar(key))
+	}
+	r.Set(key, "angstrom")
+	if coords == nil {
+		return nil
+	}
+	stored := coords.Array
+	coords.Inputs = coords.Inputs.And(r.Inputs, source.Shape("converted from bohr"))
+	coords.Array = array.New(array.Float64, stored.Shape(), func(dst []byte, first int64) error {
+		err := stored.Read(dst, first)
+		for i, value := range array.As[float64](dst) {
+			array.As[float64](dst)[i] = value / basis.BohrPerAngstrom
+		}
+		return err
+	})
+	return nil
+}
+
+func asFloat64(a npy.Array, c *cache.Cache) npy.Array {
+	if a.DType() == array.Float64 {
+		return a
+	}
+	return array.New(array.Float64, a.Shape(), func(dst []byte, first int64) error { return array.ReadAs(c, a, array.As[float64](dst), first) })
+}
+
+func asAtomicNumbers(a npy.Array, location string, c *cache.Cache) npy.Array {
+	if a.DType() == array.Int16 {
+		return a
+	}
+	return array.New(array.Int16, a.Shape(), func(dst []byte, first int64) error {
+		numbers := array.As[int16](dst)
+		stored := make([]float64, len(numbers))
+		if err := array.ReadAs(c, a, stored, first); err != nil {
+			return err
+		}
+		for i, value := range stored {
+			if value != math.Trunc(value) || value < 0 || value > basis.MaxNumber {
+				return fmt.Errorf("%s: %v in %s is no atomic number", location, value, calc.AtomicNumbers)
+			}
+			numbers[i] = int16(value)
+		}
+		return nil
+	})
+}
+
+// formOf tells matrices over basis functions by their names and shapes.
+func formOf(f *File) (calc.Form, error) {
+	name, shape := path.Base(f.Path), f.Shape()
+	isMatrix := len(shape) == 2 && shape[0] > 0 && shape[0] <= calc.MaxBasis
+	for _, spin := range calc.Spins {
+		if (name == spin.AllOrbitals || name == spin.OccupiedOrbitals) && isMatrix && f.DType().Kind == npy.Float {
+			return calc.Coefficients, nil
+		}
+	}
+	isFock := slices.ContainsFunc(calc.Spins, func(s *calc.Spin) bool { return f.Path == s.Fock })
+	isNamedSo := calc.IsArray(name) && (strings.HasPrefix(name, "fock_") || strings.HasPrefix(name, "density_") || name == calc.Overlap)
+	switch isSquare := isMatrix && shape[0] == shape[1]; {
+	case isNamedSo && isSquare && array.IsReal(f.DType()):
+		return calc.Square, nil
+	case isFock, isNamedSo && isSquare:
+		return calc.Plain, wrongArray(f, "a square matrix of real numbers")
+	}
+	return calc.Plain, nil
+}
+
+func (r *Record) convertMatrices(c *cache.Cache) (quantities []calc.Quantity, err error) {
+	var first *File
+	for i := range r.Files {
+		f := &r.Files[i]
+		form, err := formOf(f)
+		switch {
+		case err != nil:
+			return nil, err
+		case i > 0 && f.Path == r.Files[i-1].Path, f.Path == calc.ScalarsName:
+			return nil, fmt.Errorf("has %s twice", f.Path)
+		case form != calc.Plain && first == nil:
+			first = f
+		case form != calc.Plain && f.Shape()[0] != first.Shape()[0]:
+			return nil, fmt.Errorf("has %d basis functions in %s, but %d in %s", first.Shape()[0], first.Path, f.Shape()[0], f.Path)
+		}
+		if form == calc.Square {
+			f.Array = asFloat64(f.Array, c)
+		}
+		quantities = append(quantities, calc.Quantity{Path: f.Path, Form: form})
+	}
+	if first == nil {
+		return quantities, nil
+	}
+	if r.Scalar(calc.NBas.Name) == "" {
+		r.Inputs = r.Inputs.And(first.Inputs)
+	}
+	return quantities, r.setCount(calc.NBas.Name, first.Shape()[0], first.Path)
+}

@@ -1,0 +1,252 @@
+// Package rowwise makes a [calc.Reader] of a format that describes one calculation
+// at a time. It checks what the format has found, brings it into the model's types and
+// units, and keeps the scalars of all calculations as columns, with a saved index.
+package rowwise
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
+	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/npy"
+)
+
+// A Format is some calculations as they are stored. It is safe for concurrent use.
+type Format interface {
+	// Location names a calculation in a message.
+	Location(row int) string
+	// Version returns the files behind a calculation and their bytes. It reads none.
+	Version(row int) (inputs source.Inputs, size int64, err error)
+	// Record describes a calculation, and reads no more than that takes.
+	Record(row int) (*Record, error)
+}
+
+// A Record is one calculation as it is stored.
+type Record struct {
+	// Inputs are the files behind the scalars.
+	Inputs source.Inputs
+	// Scalars must have calc_id and dataset. The coordinates are in Å, unless they
+	// have a length_unit.
+	Scalars []pyjson.RawMember
+	Files   []File
+	// MayLackAtoms allows a calculation without atomic numbers or coordinates.
+	MayLackAtoms bool
+	Stamp        func() (calc.Stamp, error)
+}
+
+// A File is a quantity as it is stored. One that is no .npy file is an array of bytes.
+type File struct {
+	Path string
+	npy.Array
+	Inputs source.Inputs
+}
+
+// Byte is the type of a file that is no array.
+var Byte = npy.DType{Kind: npy.Uint, Size: 1}
+
+// BytesOf returns the content of a file as an array.
+func BytesOf(content io.ReaderAt, size int64) npy.Array {
+	return array.New(Byte, []int64{size}, func(dst []byte, first int64) error {
+		if n, err := content.ReadAt(dst, first); n < len(dst) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Scalar returns the value of a scalar, or "".
+func (r *Record) Scalar(key string) pyjson.Raw {
+	if i := slices.IndexFunc(r.Scalars, func(m pyjson.RawMember) bool { return m.Key == key }); i >= 0 {
+		return r.Scalars[i].Value
+	}
+	return ""
+}
+
+// Text returns the value of a scalar if that is a text, and otherwise "".
+func (r *Record) Text(key string) (text string) {
+	_ = json.Unmarshal([]byte(r.Scalar(key)), &text) // any other value leaves it empty
+	return text
+}
+
+// Set adds or replaces a scalar. The value is one that [pyjson.Append] takes.
+func (r *Record) Set(key string, value any) {
+	m := pyjson.RawMember{Key: key, Value: pyjson.Raw(pyjson.Append(nil, value))}
+	if i := slices.IndexFunc(r.Scalars, func(m pyjson.RawMember) bool { return m.Key == key }); i >= 0 {
+		r.Scalars[i] = m
+	} else {
+		r.Scalars = append(r.Scalars, m)
+	}
+}
+
+// Options describe the calculations of a [Reader].
+type Options struct {
+	Names calc.Names
+	Cache *cache.Cache
+	// HasBasis is that of [calc.Layout].
+	HasBasis bool
+	// Index keeps their scalars between runs. It may be the zero value.
+	Index calc.IndexFile
+	// Log, if set, may allow columns to go without a damaged calculation's values.
+	Log *omission.Log
+}
+
+// A Reader is a [calc.Reader], a [calc.Measurer] and a [calc.Stamper].
+type Reader struct {
+	Options
+	format Format
+	owner  cache.Owner
+	// seen has a digest of the version of each calculation that was first seen, or 0.
+	// What is known of one may leave the cache, and must not come back as another.
+	seen []atomic.Uint64
+}
+
+// New returns the reader of a format's calculations.
+func New(format Format, opts Options) *Reader {
+	return &Reader{Options: opts, format: format, owner: cache.NewOwner(), seen: make([]atomic.Uint64, opts.Names.Len())}
+}
+
+// Location implements [calc.Reader].
+func (r *Reader) Location(row int) string { return r.format.Location(row) }
+
+func (r *Reader) version(row int) (source.Inputs, int64, error) {
+	inputs, size, err := r.format.Version(row)
+	if err != nil {
+		return inputs, 0, err
+	}
+	digest := uint64(inputs.Portable()) ^ uint64(inputs.SourceTime().UnixNano()) | 1
+	if !r.seen[row].CompareAndSwap(0, digest) && r.seen[row].Load() != digest {
+		return inputs, 0, source.Stale(r.Location(row))
+	}
+	return inputs, size, nil
+}
+
+// versions passes over calculations that are damaged, which their readers will report.
+func (r *Reader) versions(first, count int) (all source.Inputs, total int64, err error) {
+	inputs, sizes := make([]source.Inputs, count), make([]int64, count)
+	err = parallel.For(count, r.workers(), func(i int) (err error) {
+		inputs[i], sizes[i], err = r.version(first + i)
+		if count > 1 && !isAboutAll(err) {
+			return nil
+		}
+		return err
+	})
+	for _, size := range sizes {
+		total += size
+	}
+	return all.And(inputs...), total, err
+}
+
+// isAboutAll reports whether an error rules out any answer on several calculations.
+func isAboutAll(err error) bool { return source.IsTemporary(err) || errors.Is(err, source.ErrStale) }
+
+// workers returns how many calculations to look at together. Several shards are
+// worked on at once, which is enough unless the source makes them wait.
+func (r *Reader) workers() int {
+	if r.Cache.SourceIsSlow() {
+		return parallel.IO
+	}
+	return 2
+}
+
+// Version implements [calc.Reader].
+func (r *Reader) Version(first, count int) (source.Inputs, error) {
+	inputs, _, err := r.versions(first, count)
+	return inputs, err
+}
+
+// Footprint implements [calc.Reader].
+func (r *Reader) Footprint() (source.Inputs, int64, error) { return r.versions(0, len(r.seen)) }
+
+// Origin implements [calc.Reader].
+func (r *Reader) Origin(row int) string {
+	if r.seen[row].Load() == 0 {
+		_, _, _ = r.version(row) // without one, it differs from any origin that is known
+	}
+	return fmt.Sprint(r.Location(row), "\x00", r.seen[row].Load())
+}
+
+func (r *Reader) described(row int) (*described, error) {
+	return cache.Value(r.Cache, cache.Key{Owner: r.owner, Part: int64(row)}, func() (*described, int, error) {
+		d, err := r.describe(row)
+		if err != nil {
+			return nil, 0, err
+		}
+		const fixedSize, scalarSize, fileSize = 2048, 128, 768
+		return d, fixedSize + scalarSize*len(d.cells) + fileSize*len(d.Files), nil
+	})
+}
+
+// describe looks at the version after the record, so that the record is of none that is later.
+func (r *Reader) describe(row int) (*described, error) {
+	record, err := r.format.Record(row)
+	if _, _, changed := r.version(row); isAboutAll(changed) {
+		return nil, changed
+	}
+	if err != nil {
+		return nil, err
+	}
+	d, err := newDescribed(record, r.Location(row), r.Options)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", r.Location(row), err)
+	}
+	return d, nil
+}
+
+// Layout implements [calc.Reader].
+func (r *Reader) Layout(row int) (*calc.Layout, error) {
+	d, err := r.described(row)
+	if err != nil {
+		return nil, err
+	}
+	return d.layout, nil
+}
+
+// Scalars implements [calc.Reader].
+func (r *Reader) Scalars(row int) (scalars pyjson.Object, inputs source.Inputs, err error) {
+	d, err := r.described(row)
+	if err != nil {
+		return nil, inputs, err
+	}
+	for _, m := range d.Scalars {
+		scalars = append(scalars, pyjson.Member{Key: m.Key, Value: m.Value})
+	}
+	return scalars, d.Inputs, nil
+}
+
+// Has implements [calc.Reader].
+func (r *Reader) Has(row int, path string) (bool, error) {
+	d, err := r.described(row)
+	return err == nil && d.file(path) != nil, err
+}
+
+// Array implements [calc.Reader].
+func (r *Reader) Array(row int, path string) (calc.Array, error) {
+	d, err := r.described(row)
+	if err != nil {
+		return calc.Array{}, err
+	}
+	file := d.file(path)
+	if file == nil {
+		return calc.Array{}, calc.ErrAbsent
+	}
+	return calc.Array{Array: file.Array, Inputs: file.Inputs}, nil
+}
+
+// Stamp implements [calc.Stamper].
+func (r *Reader) Stamp(row int) (calc.Stamp, error) {
+	d, err := r.described(row)
+	if err != nil {
+		return calc.Stamp{}, err
+	}
+	return d.Stamp()
+}

@@ -1,0 +1,107 @@
+package calc
+
+import (
+	"errors"
+	"sort"
+
+	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/source"
+)
+
+// A Run is the calculations From to To of a listing, which are in one shard.
+type Run struct {
+	Shard    *Shard
+	From, To int
+	listing  *Listing
+	start    int // of the shard in the index
+}
+
+// Runs splits the calculations in [from, to) by shard.
+func (l *Listing) Runs(from, to int) []Run {
+	var runs []Run
+	for from < to {
+		c := l.Calc(from)
+		start := l.position(from) - c.Row
+		count := sort.Search(to-from, func(k int) bool { return l.position(from+k) >= start+c.Shard.Len() })
+		runs = append(runs, Run{Shard: c.Shard, From: from, To: from + count, listing: l, start: start})
+		from += count
+	}
+	return runs
+}
+
+// Len returns the number of calculations.
+func (r Run) Len() int { return r.To - r.From }
+
+// Calc returns the run's calculation i.
+func (r Run) Calc(i int) Calc { return Calc{r.Shard, r.listing.position(r.From+i) - r.start} }
+
+// Name returns the directory name of the run's calculation i.
+func (r Run) Name(i int) string { return r.listing.Name(r.From + i) }
+
+// Part returns the run's calculations from one number up to another.
+func (r Run) Part(from, to int) Run {
+	r.From, r.To = r.From+from, r.From+to
+	return r
+}
+
+// Span returns the rows of the shard from the run's first to its last.
+func (r Run) Span() (first, count int) {
+	first = r.Calc(0).Row
+	return first, r.Calc(r.Len()-1).Row + 1 - first
+}
+
+// picked returns the positions of the calculations, or nil if they are all of the span.
+func (r Run) picked() []int32 {
+	if _, count := r.Span(); count == r.Len() {
+		return nil
+	}
+	return r.listing.picked[r.From:r.To]
+}
+
+// Inputs returns what decides which calculations the run has, and their versions.
+func (r Run) Inputs() (source.Inputs, error) {
+	s := r.Shard
+	var rows []int32 // nil for all
+	if r.Len() < s.Len() {
+		for i := range r.Len() {
+			rows = append(rows, int32(r.Calc(i).Row))
+		}
+	}
+	inputs, err := s.Version(r.Span())
+	return inputs.And(source.Shape(s.Name, s.Names.Text, array.Bytes(rows))), err
+}
+
+// Values returns the values of a column, which may come from another shard's layout.
+// They are missing where the calculations lack it. They are floats, even for a
+// column of integers, if some are not whole.
+func (r Run) Values(like *Column) (Values, error) {
+	first, count := r.Span()
+	v, err := r.Shard.Values(like.Name, first, count)
+	if err != nil {
+		return Values{}, err
+	}
+	if picked := r.picked(); picked != nil {
+		v = v.Pick(picked, picked[0])
+	}
+	return r.Shard.finish(v, like, first, r.Len())
+}
+
+// ColumnInputs returns the source files behind a column's values.
+func (r Run) ColumnInputs(column *Column) (source.Inputs, error) {
+	first, count := r.Span()
+	return r.Shard.ColumnInputs(column.Name, first, count)
+}
+
+// Sizes is [Measurer.Sizes], and fails if the shard is no such.
+func (r Run) Sizes(path string) ([]int64, error) {
+	measurer, ok := r.Shard.Reader.(Measurer)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	first, count := r.Span()
+	sizes, err := measurer.Sizes(path, first, count)
+	if picked := r.picked(); picked != nil && err == nil {
+		sizes = pick(sizes, picked, picked[0], 1)
+	}
+	return sizes, err
+}

@@ -1,0 +1,77 @@
+package pack
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/derive"
+	"github.com/shardfs/shardfs/internal/calc/omol"
+	"github.com/shardfs/shardfs/internal/source/omission"
+)
+
+// A Dataset is calculations to pack into one folder.
+type Dataset struct {
+	Path    string // below the tier
+	Listing *calc.Listing
+}
+
+// A calculation is one of a [Dataset], as a shard stores it.
+type calculation struct {
+	*omol.Encoded
+	name string // in its source
+	calc calc.Calc
+	// own are its quantities, less the copies of files that any store computes.
+	own    []calc.Quantity
+	copies []derive.File
+}
+
+// encoder opens the calculations of datasets. It does so once to plan and again to
+// write, so that only the shards being written are held in memory.
+type encoder struct {
+	omol.Encoder
+	splits sync.Map // from a *calc.Layout to the calculation that has only own and copies
+}
+
+func (e *encoder) open(d Dataset, i int) (*calculation, error) {
+	from := d.Listing.Calc(i)
+	layout, err := from.Layout()
+	if err != nil {
+		return nil, err
+	}
+	split, isKnown := e.splits.Load(layout)
+	if !isKnown {
+		var fresh calculation
+		fresh.own, fresh.copies = derive.Split(layout)
+		split, _ = e.splits.LoadOrStore(layout, fresh)
+	}
+	c := split.(calculation)
+	c.name, c.calc = d.Listing.Name(i), from
+	if c.Encoded, err = e.Encode(from, c.own, d.Path); err != nil {
+		return nil, err
+	}
+	for _, copied := range c.copies {
+		stored, err := from.Array(copied.Path)
+		if err != nil {
+			return nil, err
+		}
+		c.Inputs = c.Inputs.And(stored.Inputs)
+	}
+	return &c, nil
+}
+
+// checkCopies fails if the source has a computed file with other content than the
+// store will serve. Otherwise packing would lose an edit, and a model's predictions
+// under e3nn/ would come back as the truth.
+func (e *encoder) checkCopies(c *calculation) error {
+	for _, copied := range c.copies {
+		err := copied.Check(c.calc)
+		if errors.Is(err, derive.ErrEdited) {
+			err = e.Log.LeaveOut("this file", omission.Unmet(err))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
