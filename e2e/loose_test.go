@@ -173,7 +173,7 @@ func TestTheSecondPackFormatStillOpens(t *testing.T) {
 func TestAnExportShowsTheFilesThatItWasMadeWith(t *testing.T) {
 	t.Parallel()
 	for _, flags := range [][]string{nil, {"--with", "density,e3nn,molden,extxyz"}, {"--only", "fock_?.npy,scalars.json"}} {
-		args := append(flags, "--where", "true", sample("store"))
+		args := slices.Concat(flags, []string{"--where", "true", sample("store")})
 		want := snapshotOf(t, mount(t, args...)+"/p2")
 		for _, format := range []string{"files", "npz"} {
 			exported := exportP2(t, append(args, "--format", format)...)

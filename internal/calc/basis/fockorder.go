@@ -32,7 +32,7 @@ type FockFit struct {
 	// Telling is false if the atoms are too few or too far apart to show any order.
 	Telling  bool
 	compared int // elements
-	// strength is the norm of the elements found over that of those expected.
+	// strength is the norm of the elements found over that of those expected, in the best order.
 	strength float64
 }
 
@@ -132,12 +132,13 @@ func (m Molecule) FitFock(rows []int, fock [][]float64) (fit FockFit, err error)
 	}
 	// What is expected is the same in every order.
 	fit.compared, fit.Telling = sums[ORCA].count, sums[ORCA].expectedSquares >= leastSignal*leastSignal
-	fit.strength = math.Sqrt(sums[ORCA].foundSquares / sums[ORCA].expectedSquares)
 	for _, order := range Orders {
 		if s := sums[order]; s.foundSquares*s.expectedSquares > 0 {
 			fit.Cosines[order] = s.products / math.Sqrt(s.foundSquares*s.expectedSquares)
 		}
 	}
+	best := sums[fit.best()]
+	fit.strength = math.Sqrt(best.foundSquares / best.expectedSquares)
 	return fit, nil
 }
 

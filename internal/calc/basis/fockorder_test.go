@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // fitOf returns the fit of the matrix whose elements are given by their flat index.
@@ -33,8 +35,12 @@ func rowsOf(t *testing.T, m Molecule, element func(i int) float64) ([]int, [][]f
 }
 
 func moleculeAt(t *testing.T, numbers []int16, coords ...float64) Molecule {
+	return moleculeIn(t, OMol25, numbers, coords...)
+}
+
+func moleculeIn(t *testing.T, name string, numbers []int16, coords ...float64) Molecule {
 	g, geometryErr := NewGeometry(numbers, coords, math.NaN())
-	set, err := BuiltIn(OMol25).On(numbers)
+	set, err := BuiltIn(name).On(numbers)
 	if err := errors.Join(geometryErr, err); err != nil {
 		t.Fatal(err)
 	}
@@ -78,16 +84,22 @@ func TestAtomsFarApartShowNoOrder(t *testing.T) {
 
 func TestALoneBondShowsItsUnit(t *testing.T) {
 	const bond = 1.13 // of CO, in Å
-	truth := moleculeAt(t, []int16{6, 8}, 0, 0, 0, 0, 0, bond)
-	overlap := make([]float64, truth.Len()*truth.Len())
-	if err := truth.Overlap(overlap, 0, PySCF); err != nil {
-		t.Fatal(err)
-	}
-	for want, saved := range map[string]float64{"": bond, "bohr": bond * BohrPerAngstrom, "Å": bond / BohrPerAngstrom} {
-		m := moleculeAt(t, truth.Numbers, 0, 0, 0, 0, 0, saved)
-		rows, fock, fit := rowsOf(t, m, func(i int) float64 { return -10 * overlap[i] })
-		if got, err := m.OtherUnit(rows, fock, fit); got != want || err != nil {
-			t.Errorf("a bond that is saved as %.2f has the other unit %q, %v; want %q", saved, got, err, want)
+	for _, name := range BuiltInNames {
+		truth := moleculeIn(t, name, []int16{6, 8}, 0, 0, 0, 0, 0, bond)
+		n := truth.Len()
+		matrix := make([]float64, n*n)
+		if err := truth.Overlap(matrix, 0, PySCF); err != nil {
+			t.Fatal(err)
+		}
+		for _, core := range truth.Offsets[:2] {
+			floats.Scale(-10, matrix[core*n:][:n])
+		}
+		for want, saved := range map[string]float64{"": bond, "bohr": bond * BohrPerAngstrom, "Å": bond / BohrPerAngstrom} {
+			m := moleculeIn(t, name, truth.Numbers, 0, 0, 0, 0, 0, saved)
+			rows, fock, fit := rowsOf(t, m, func(i int) float64 { return matrix[i] })
+			if got, err := m.OtherUnit(rows, fock, fit); got != want || err != nil {
+				t.Errorf("%s: a bond that is saved as %.2f has the other unit %q, %v; want %q; fit %+v", name, saved, got, err, want, fit)
+			}
 		}
 	}
 }

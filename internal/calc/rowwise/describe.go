@@ -58,9 +58,10 @@ func newDescribed(r *Record, location string, opts Options) (*described, error) 
 // scalars of OMol25 stay as they are.
 func (r *Record) setCount(key string, count int64, of string) error {
 	stated, err := strconv.ParseFloat(string(r.Scalar(key)), 64)
+	isNumber := err == nil
 	switch {
-	case isOMol25(r.Scalars) && (key != calc.NBas.Name || err != nil):
-	case r.Scalar(key) != "" && (err != nil || stated != float64(count)):
+	case isOMol25(r.Scalars) && (key != calc.NBas.Name || !isNumber):
+	case r.Scalar(key) != "" && (!isNumber || stated != float64(count)):
 		return fmt.Errorf("has %s = %.40s, but %s gives %d", key, r.Scalar(key), of, count)
 	default:
 		r.Set(key, count)
