@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 Expected = Iterator[tuple[str, NDArray[Any]]]
 
 
-def read_by_row(variable: netCDF4.Variable) -> Any:
+def read_by_row(variable: netCDF4.Variable) -> np.ma.MaskedArray:
     """In one read of several rows that are too short, netCDF 4.10 moves their values."""
     return np.ma.stack([variable[i] for i in range(len(variable))]) if variable.ndim > 1 else variable[...]
 
@@ -73,13 +73,24 @@ def types(folder: Path) -> Expected:
 
 def placeholders(folder: Path) -> Expected:
     with h5py.File(folder / "matlab.mat", "w", userblock_size=512) as f:
-        for name, dtype in (("double", "f8"), ("single", "f4"), ("int16", "i2"), ("logical", "u1"), ("char", "u2"), ("cell", "f8")):
-            f.create_dataset(name, data=np.array([0, 3], "u8")).attrs.update(MATLAB_class=np.bytes_(name), MATLAB_empty=np.uint8(1))
+        for name, dtype in (
+            ("double", "f8"),
+            ("single", "f4"),
+            ("int16", "i2"),
+            ("logical", "u1"),
+            ("char", "u2"),
+            ("cell", "f8"),
+        ):
+            f.create_dataset(name, data=np.array([0, 3], "u8")).attrs.update(
+                MATLAB_class=np.bytes_(name), MATLAB_empty=np.uint8(1)
+            )
             yield f"matlab/{name}", np.empty((3, 0), dtype)
     with h5py.File(folder / "frame.h5", "w") as f:  # as write_array_empty of pandas leaves them
         f.attrs["name"] = np.bytes_("größe".encode("latin-1"))
         for name, dtype in (("float32", "f4"), ("bool", "?"), ("object", "U1"), ("timedelta64[ns]", "m8[ns]")):
-            f.create_dataset(name, data=[[7.0]]).attrs.update(value_type=np.bytes_(name), shape=np.bytes_(pickle.dumps((2, 0), 0)))
+            f.create_dataset(name, data=[[7.0]]).attrs.update(
+                value_type=np.bytes_(name), shape=np.bytes_(pickle.dumps((2, 0), 0))
+            )
             yield f"frame/{name}", np.empty((2, 0), dtype)
     with h5py.File(folder / "scales.h5", "w") as f:  # not netCDF, so nothing is filled up
         f.create_dataset("x", data=[1, 2, 3], maxshape=(None,)).make_scale("x")
@@ -100,7 +111,9 @@ def cells(folder: Path) -> Expected:
         "sick": (pd.array([True, None, False], "boolean"), [1, np.nan, 0]),
         "note": (pd.array(["größe", None, "b"], "string"), ["größe", "", "b"]),
     }
-    obs = pd.DataFrame({name: column for name, (column, _) in columns.items()}, index=pd.array(["a", "bb", "c"], "string"))
+    obs = pd.DataFrame(
+        {name: column for name, (column, _) in columns.items()}, index=pd.array(["a", "bb", "c"], "string")
+    )
     data = anndata.AnnData(np.eye(3, dtype="f4"), obs, uns={"log1p": {"base": None}, "method": "umap"})
     data.write_h5ad(folder / "cells.h5ad", convert_strings_to_categoricals=False)
     data.write_zarr(folder / "cells.zarr", convert_strings_to_categoricals=False)
