@@ -1,6 +1,7 @@
 package arrays
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -32,10 +33,12 @@ type Finder struct {
 	hit    map[string]bool
 	// unseen counts the files that it has given up on, though their names promise no other format.
 	unseen int
+	// isThorough is for a folder that is being served, whose listing must be whole.
+	isThorough bool
 }
 
 // patience returns how many files with an extension may turn out to be something else.
-func patience(extension string, isRemote bool) int {
+func (r *Finder) patience(extension string, isRemote bool) int {
 	local, remote := 4096, 8
 	switch {
 	case extension == ".zip": // its whole directory is read
@@ -43,17 +46,22 @@ func patience(extension string, isRemote bool) int {
 	case slices.Contains(otherExtensions, extension):
 		local, remote = 16, 0
 	}
+	if r.isThorough && !slices.Contains(otherExtensions, extension) {
+		local, remote = 64*local, 64*remote
+	}
 	if isRemote {
 		return remote
 	}
 	return local
 }
 
-// warnOfUnseen says if the finder has given up on files at or below dir.
-func (r *Finder) warnOfUnseen(log *omission.Log, dir source.Path) {
-	if r.unseen > 0 {
-		log.Warn("did not look into some files, since others with their extension hold no arrays; name any that does as a source", "folder", dir, "files", r.unseen)
+// leaveOutUnseen fails if the finder has given up on files at or below dir, unless the log allows that.
+func (r *Finder) leaveOutUnseen(log *omission.Log, dir source.Path) error {
+	if r.unseen == 0 {
+		return nil
 	}
+	return log.LeaveOut("these files", omission.Unmet(fmt.Errorf(
+		"%s: has %d files that may hold arrays, beyond the limit of those that are looked into; move them out, or name the arrays as sources", dir, r.unseen)))
 }
 
 // HDF5Files returns the HDF5 files directly in f. In a Zarr node it goes by their names alone.
@@ -149,7 +157,7 @@ func (r *Finder) choose(dir source.Path, names []string, workers int, test func(
 	for len(names) > 0 { // a second round is for the extensions that the first has found
 		var now, later []string
 		for _, name := range names {
-			if kind := kindOf(name); r.hit[kind] || r.misses[kind] < patience(kind, dir.Cache().Remote()) {
+			if kind := kindOf(name); r.hit[kind] || r.misses[kind] < r.patience(kind, dir.Cache().Remote()) {
 				now = append(now, name)
 				r.misses[kind]++
 			} else {

@@ -95,3 +95,17 @@ func TestAZipFileIsUnpackedOnlyIfAllItsArraysAre(t *testing.T) {
 		"part2.zip", zipped(t, "data/a/.zarray", fourBytes, "data/b.chk", sampleHDF5(t)), "notes.zip", array, "plain.zip", array), 1<<20)
 	s.wantFiles("s/data/a.npy", "s/notes.zip.npy", "s/part2.npy", "s/plain.npy", "s/run/b.npy")
 }
+
+func TestAFolderIsNotShortForHavingManyOtherFiles(t *testing.T) {
+	dir := writeFiles(t, t.TempDir(), "a.h5", sampleHDF5(t), "last.chk", sampleHDF5(t))
+	for i := range 4100 {
+		writeFiles(t, dir, fmt.Sprint(i, ".chk"), "")
+	}
+	serve(t, dir, 1<<20).wantEntries("a", "last")
+	for i, code := 0, zipped(t, "main.py", "pass"); i < 4100; i++ {
+		writeFiles(t, dir, fmt.Sprint(i, ".zip"), code)
+	}
+	if _, err := fs.ReadDir(tree.FS(serve(t, dir, 1<<20).root), "arrays/s"); err == nil || !strings.Contains(err.Error(), "4 files that may hold arrays") {
+		t.Errorf("past the limit, the listing gives %v", err)
+	}
+}

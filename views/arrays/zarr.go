@@ -80,7 +80,7 @@ func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) 
 	if inGroup || looksLikeZarr(top) {
 		lost = fmt.Errorf("%s %w: it belongs to a Zarr hierarchy, but has no zarr.json, .zarray or .zgroup", top, omission.ErrIncomplete)
 	}
-	var finder Finder
+	finder := Finder{isThorough: true}
 	first, err := firstWith(top, func(f *survey.Folder) (bool, error) {
 		if f.IsZarr() || f != top && looksLikeZarr(f) {
 			return true, nil
@@ -88,8 +88,8 @@ func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) 
 		return finder.hasFiles(f)
 	})
 	if first == nil && (err != nil || !top.WasSkimmed()) {
-		if lost == nil {
-			finder.warnOfUnseen(n.log, n.dir)
+		if err == nil && lost == nil {
+			err = finder.leaveOutUnseen(n.log, n.dir)
 		}
 		return nil, cmp.Or(err, lost)
 	}
@@ -176,12 +176,14 @@ func (g *zarrGroup) links() ([]link, error) {
 	if len(entries) == 0 && !g.dir.Cache().Remote() { // it had metadata or arrays
 		return nil, fmt.Errorf("%s shows as empty, so %w; is its filesystem still mounted?", g.dir, source.ErrUnavailable)
 	}
-	var finder Finder
+	finder := Finder{isThorough: true}
 	links, err := finder.links(g.dir, entries)
 	if err != nil {
 		return nil, err
 	}
-	finder.warnOfUnseen(g.log, g.dir)
+	if err := finder.leaveOutUnseen(g.log, g.dir); err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
 		if (entry.IsDir || entry.Err != nil) && (!source.IsLitter(entry.Name) || !g.plain && source.MayBeZarrMember(entry.Name)) {
 			links = append(links, link{name: entry.Name, stored: entry.Name})
