@@ -208,12 +208,16 @@ func TestAPredictionStandsBesideTheTruth(t *testing.T) {
 func TestSlipsAreRefusedWithWhatWouldFit(t *testing.T) {
 	t.Parallel()
 	sound, mine := inSVP(t, basis.PySCF), t.TempDir()+"/mine"
-	bohr, overlap := elementsOf(t, sound["coords"]), elementsOf(t, inSVP(t, basis.E3NN)["fock_a"])
+	bohr := elementsOf(t, sound["coords"])
 	for i := range bohr {
 		bohr[i] *= basis.BohrPerAngstrom
 	}
-	for i := range overlap {
-		overlap[i] /= -8
+	overlapIn := func(order basis.Order) npy.Array {
+		overlap := elementsOf(t, inSVP(t, order)["fock_a"])
+		for i := range overlap {
+			overlap[i] /= -8
+		}
+		return calctest.Matrix(overlap)
 	}
 	calctest.WriteFile(t, mine+"/bad.json", []byte(`{"basis": "sto-3g"}`))
 	for words, changes := range map[string]values{
@@ -224,12 +228,19 @@ func TestSlipsAreRefusedWithWhatWouldFit(t *testing.T) {
 		"does not name its basis":  {"basis": nil},
 		`has the order "gaussian"`: {"order": "gaussian"},
 		"only if they are in bohr": {"coords": array.Of(array.Float64, []int64{3, 3}, bohr)},
-		"overlap in e3nn's order":  {"overlap": calctest.Matrix(overlap)},
-		"To save a prediction":     {"orca/fock_a": sound["fock_a"]},
+		"overlap in e3nn's order":  {"overlap": overlapIn(basis.E3NN)},
+		"fock_init.npy, in e3nn's": {"fock_init": inSVP(t, basis.E3NN)["fock_a"]},
+		"an overlap that fits its coordinates only if they are in bohr": {"fock_a": nil, "overlap": overlapIn(basis.PySCF), "coords": array.Of(array.Float64, []int64{3, 3}, bohr)},
+		"an overlap that differs by":                                    {"fock_a": nil, "overlap": overlapIn(basis.PySCF), "coords": array.Of(array.Float64, []int64{3, 3}, []float64{0, 0, 0, 0, 1, 0, 0, 0, 2})},
+		"To save a prediction":                                          {"orca/fock_a": sound["fock_a"]},
 	} {
 		sound.With(changes).Save(t, mine+"/a.npz")
-		shardfs(t, "cat", "--with", "orca", mine, "p2/mine/a/orca/fock_a.npy").failed(t, 1, "a.npz", words)
-		shardfs(t, "cat", "--with", "orca", mine, "p2/mine/a/fock_a.npy").succeeded(t)
+		matrix := "fock_a.npy"
+		if sound.With(changes)["fock_a"] == nil {
+			matrix = "overlap.npy"
+		}
+		shardfs(t, "cat", "--with", "orca", mine, "p2/mine/a/orca/"+matrix).failed(t, 1, "a.npz", words)
+		shardfs(t, "cat", "--with", "orca", mine, "p2/mine/a/"+matrix).succeeded(t)
 	}
 	sound.With(values{"fock_a": calctest.Matrix(make([]float64, 37*37))}).Save(t, mine+"/a.npz") // which fits nothing
 	shardfs(t, "cat", "--with", "orca", mine, "p2/mine/a/orca/fock_a.npy").succeeded(t)
@@ -302,4 +313,48 @@ func TestLooseCalculationsCountOnlyWhereNothingElseIsFound(t *testing.T) {
 	}
 	values{"weights": 1.0}.Save(t, top+"/other/model.npz")
 	shardfs(t, "ls", top+"/other").failed(t, 1, "is no known source")
+}
+
+func TestNoFolderOrStrayFileHidesCalculations(t *testing.T) {
+	t.Parallel()
+	for want, names := range map[string][]string{
+		"p2/mine/p1/b\np2/mine/p2/c\n":   {"p1/b.npz", "p2/c.npz"},
+		"p2/mine/a\np2/mine/p2/c\n":      {"a.npz", "p2/c.npz"},
+		"p2/mine/p2/c\np2/mine/p3/d\n":   {"p2/c.npz", "p3/d"},
+		"p2/radicals/c\n":                {"p2/radicals/c.npz"},
+		"p2/mine/run/b\np2/mine/run/c\n": {"run/b.npz", "run/c.npz", "run/scalars.json"},
+		"p2/mine/b\n":                    {"b.npz", "scalars.json"},
+	} {
+		mine := t.TempDir() + "/mine"
+		for _, name := range names {
+			if filepath.Ext(name) == ".json" {
+				calctest.WriteFile(t, mine+"/"+name, []byte(`{"learning_rate": 0.1}`))
+			} else {
+				inSVP(t, basis.PySCF).Save(t, mine+"/"+name)
+			}
+		}
+		if got := shardfs(t, "select", mine).succeeded(t); got != want {
+			t.Errorf("%v are served as %q", names, got)
+		}
+	}
+}
+
+func TestAUsersScalarsAreNeitherLostNorMisread(t *testing.T) {
+	t.Parallel()
+	sound, mine := inSVP(t, basis.PySCF), t.TempDir()+"/mine"
+	sound.With(values{"dataset": "train", "calc_id": "QM9-17", "formula": "SOH", "charge": array.Of(array.Int64, []int64{1}, []int64{1})}).Save(t, mine+"/a.npz")
+	sound.Save(t, mine+"/b.npz")
+	const want = "calc_id,saved_calc_id,saved_dataset,formula,charge\na,QM9-17,train,HOS,1\nb,,,HOS,\n"
+	if got := shardfs(t, "select", "--columns", "calc_id,saved_calc_id,saved_dataset,formula,charge", mine).succeeded(t); got != want {
+		t.Errorf("the table is\n%s", got)
+	}
+	packed := t.TempDir()
+	shardfs(t, "pack", "--to", packed, mine).succeeded(t)
+	if got := scalarsOf(t, mount(t, packed)+"/p2/mine/a"); got["formula"] != "SOH" || got["saved_dataset"] != "train" {
+		t.Errorf("the packed scalars are %v", got)
+	}
+	sound.With(values{"C_occ_a": array.Of(array.Float64, []int64{37, 2}, make([]float64, 74))}).Save(t, mine+"/b.npz")
+	shardfs(t, "cat", "--with", "pyscf", mine, "p2/mine/b/pyscf/mol.json").failed(t, 1, "b.npz", "2 orbitals", "13 alpha electrons")
+	sound.With(values{"atomic_numbers": array.Of(array.Int16, []int64{3}, []int16{300, 1, 1})}).Save(t, mine+"/b.npz")
+	shardfs(t, "select", "--columns", "formula", mine).failed(t, 1, "b.npz", "is no atomic number")
 }

@@ -183,6 +183,9 @@ func (s *Shard) finish(v Values, like *Column, firstRow, count int) (Values, err
 	case like.Kind == Int && v.Kind == Float:
 		return v.asInts(), nil
 	}
+	if count == 1 {
+		return Values{}, Calc{s, firstRow}.Errorf("has %v for %s, want %v", v.Kind, like.Name, like.Kind)
+	}
 	return Values{}, Calc{s, firstRow}.Errorf("or one after it has %v for %s, which has another type or length in other calculations", v.Kind, like.Name)
 }
 

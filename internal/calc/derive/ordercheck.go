@@ -3,6 +3,7 @@ package derive
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -24,16 +25,27 @@ func (m *Molecule) CheckOrder() error {
 		return nil
 	}
 	_, orbitalsVouch := m.calc.Shard.Reader.(calc.OrbitalReader)
+	vouched := make(map[string]bool)
 	for _, spin := range calc.Spins {
 		hasOrbitals, err := m.checkOrbitals(spin, m.QuickCheck)
-		if err == nil && (!hasOrbitals || !orbitalsVouch) {
-			_, err = m.CheckFock(spin, false)
-		}
 		if err != nil {
 			return err
 		}
+		vouched[spin.Fock] = hasOrbitals && orbitalsVouch
 	}
-	err := m.checkOverlap()
+	layout, err := m.calc.Layout()
+	if err != nil {
+		return err
+	}
+	for _, q := range layout.Quantities {
+		if q.Form != calc.Square || !strings.HasPrefix(q.Path, "fock_") || vouched[q.Path] {
+			continue
+		}
+		if _, err := m.CheckFock(q.Path, false); err != nil {
+			return err
+		}
+	}
+	err = m.checkOverlap()
 	m.checked.Store(err == nil)
 	return err
 }
@@ -61,9 +73,9 @@ func (m *Molecule) checkOrbitals(spin *calc.Spin, check func(*basis.Orbitals) er
 // CheckFock refuses a Fock matrix that clearly fits another order or another unit of
 // length. With mustFit, it also refuses one that fits nothing. It reports whether
 // there is a matrix, and whether the atoms are such that it can show its order.
-func (m *Molecule) CheckFock(spin *calc.Spin, mustFit bool) (isTelling bool, err error) {
+func (m *Molecule) CheckFock(path string, mustFit bool) (isTelling bool, err error) {
 	c := m.calc
-	rows, values, err := m.coreRows(spin.Fock)
+	rows, values, err := m.coreRows(path)
 	if rows == nil || err != nil {
 		return false, err
 	}
@@ -75,13 +87,15 @@ func (m *Molecule) CheckFock(spin *calc.Spin, mustFit bool) (isTelling bool, err
 	switch other, isOther := fit.ClearlyOther(m.Order); {
 	case err != nil:
 		return false, err
+	case unit == "bohr":
+		return true, c.Errorf("has a Fock matrix, %s, that %s", path, fitsBohr)
 	case unit != "":
-		return true, c.Errorf("has a Fock matrix of spin %s that fits its coordinates only if they are in %s. Save them in Å, or in bohr with length_unit=\"bohr\"", spin.Name, unit)
+		return true, c.Errorf("has a Fock matrix, %s, that fits only atoms 1.89 times as far apart. Either coordinates in Å were saved as bohr, or the basis is not %s", path, m.Basis.Name)
 	case isOther:
-		return true, c.Errorf("has a Fock matrix of spin %s in %s's order of basis functions, not in %s's (they fit with cosines of %.2f and %.2f). Read the plain file, or save it with its true order",
-			spin.Name, other, m.Order, fit.Cosines[other], fit.Cosines[m.Order])
+		return true, c.Errorf("has a Fock matrix, %s, in %s's order of basis functions, not in %s's (they fit with cosines of %.2f and %.2f). Read the plain file, or save it with its true order",
+			path, other, m.Order, fit.Cosines[other], fit.Cosines[m.Order])
 	case mustFit && fit.Telling && !fit.Fits(m.Order):
-		return true, c.Errorf("has a Fock matrix of spin %s that fits its geometry in no known order of basis functions (in %s's the cosine is %.2f)", spin.Name, m.Order, fit.Cosines[m.Order])
+		return true, c.Errorf("has a Fock matrix, %s, that fits its geometry in no known order of basis functions (in %s's the cosine is %.2f)", path, m.Order, fit.Cosines[m.Order])
 	}
 	return fit.Telling, nil
 }
@@ -108,8 +122,11 @@ func (m *Molecule) coreRows(path string) (rows []int, values [][]float64, err er
 	return rows, values, err
 }
 
-// checkOverlap refuses a stored overlap that is the computed one in another order only.
-// It compares the last row of the first atom, and that of the last.
+const fitsBohr = `fits its coordinates only if they are in bohr. Save them in Å, or with length_unit="bohr"`
+
+// checkOverlap compares the last row of the first atom, and that of the last, with the
+// computed overlap. It passes a matrix that fits nothing only if its functions lack
+// the norm 1 that any true overlap gives them, since that one is a model's output.
 func (m *Molecule) checkOverlap() error {
 	if !hasForm(m.calc, calc.Overlap, calc.Square) {
 		return nil
@@ -118,24 +135,46 @@ func (m *Molecule) checkOverlap() error {
 	if err != nil {
 		return err
 	}
-	const tolerance = 1e-4
-	n, deviations := m.Len(), make(map[basis.Order]float64)
-	for _, row := range []int{m.Offsets[1] - 1, n - 1} {
-		found, err := array.Slice[float64](stored, int64(row*n), int64(n))
-		want := make([]float64, n)
-		for i := 0; i < len(basis.Orders) && err == nil; i++ {
-			order := basis.Orders[i]
-			err = m.Overlap(want, row*n, order)
-			deviations[order] = max(deviations[order], floats.Distance(found, want, math.Inf(1)))
-		}
-		if err != nil {
+	const same, different = 1e-4, 1e-2
+	n, isNormalised := m.Len(), true
+	rows := map[int][]float64{m.Offsets[1] - 1: nil, n - 1: nil}
+	for row := range rows {
+		if rows[row], err = array.Slice[float64](stored, int64(row*n), int64(n)); err != nil {
 			return err
 		}
+		isNormalised = isNormalised && math.Abs(rows[row][row]-1) < 1e-6
 	}
+	claimed, err := deviation(rows, m.Molecule, m.Order)
+	if claimed <= different || err != nil {
+		return err
+	}
+	inBohr := basis.Molecule{Geometry: &basis.Geometry{Numbers: m.Numbers, Bohr: m.Angstrom}, Set: m.Set}
 	for _, order := range basis.Orders {
-		if deviations[order] < tolerance && deviations[m.Order] > 100*tolerance {
+		asSaved, savedErr := deviation(rows, m.Molecule, order)
+		asBohr, err := deviation(rows, inBohr, order)
+		switch err := errors.Join(savedErr, err); {
+		case err != nil:
+			return err
+		case asSaved < same:
 			return m.calc.Errorf("has an overlap in %s's order of basis functions, not in %s's. Read the plain files, or save them with their true order", order, m.Order)
+		case asBohr < same:
+			return m.calc.Errorf("has an overlap that %s", fitsBohr)
 		}
 	}
+	if isNormalised {
+		return m.calc.Errorf("has an overlap that differs by %.2g from what its atoms give in the basis %s, and fits no other order. Read the plain files, or save them with their true basis", claimed, m.Basis.Name)
+	}
 	return nil
+}
+
+// deviation returns the largest difference between some rows and those of a molecule's overlap.
+func deviation(rows map[int][]float64, m basis.Molecule, order basis.Order) (largest float64, err error) {
+	want := make([]float64, m.Len())
+	for row, found := range rows {
+		if err := m.Overlap(want, row*m.Len(), order); err != nil {
+			return 0, err
+		}
+		largest = max(largest, floats.Distance(found, want, math.Inf(1)))
+	}
+	return largest, nil
 }

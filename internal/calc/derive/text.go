@@ -91,11 +91,11 @@ func pyscfMolecule(c calc.Calc) (Text, error) {
 	}
 	charge, hasCharge := charges.At(0).(int64)
 	multiplicity, hasMultiplicity := multiplicities.At(0).(int64)
+	electrons := -charge
+	for _, e := range m.Elements {
+		electrons += int64(e.Charge())
+	}
 	if !hasMultiplicity {
-		electrons := -charge
-		for _, e := range m.Elements {
-			electrons += int64(e.Charge())
-		}
 		multiplicity = 1 + electrons&1
 	}
 	if multiplicity < 1 || layout.IsOMol25 && (!hasCharge || !hasMultiplicity) {
@@ -103,7 +103,25 @@ func pyscfMolecule(c calc.Calc) (Text, error) {
 	}
 	text := textOf(chemfile.PySCF(m.Molecule, charge, multiplicity), m.Inputs.And(inputs))
 	text.Check = m.CheckOrder
-	return text, nil
+	if layout.IsOMol25 {
+		return text, nil
+	}
+	return text, checkOccupied(c, (electrons+multiplicity-1)/2)
+}
+
+// checkOccupied refuses a calculation whose occupied alpha orbitals are not as many as
+// mol.json would give it. That shows a forgotten charge, or an ECP that was not used.
+func checkOccupied(c calc.Calc, electrons int64) error {
+	path := calc.Spins[0].OccupiedOrbitals
+	if !hasForm(c, path, calc.Coefficients) {
+		return nil
+	}
+	orbitals, err := c.Array(path)
+	if err != nil || orbitals.Shape()[1] == electrons {
+		return err
+	}
+	return c.Errorf("has %d orbitals in %s, but its charge, its mult and the ECPs of its basis leave %d alpha electrons. Save it with its true charge and mult, or with a basis file",
+		orbitals.Shape()[1], path, electrons)
 }
 
 func structure(c calc.Calc) (Text, error) {

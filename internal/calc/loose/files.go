@@ -30,6 +30,10 @@ const (
 	maxScalarsSize = 16 << 20
 )
 
+// meaningfulScalars shape computed files, so they count even as arrays of one element,
+// which is how PyTorch's data objects hold them.
+var meaningfulScalars = []string{calc.Charge.Name, calc.Multiplicity.Name, calc.TotalEnergy.Name, calc.BasisName.Name, calc.OrderName.Name, rowwise.LengthUnit}
+
 // A calculation is a .npz file or a folder.
 type calculation struct {
 	*tree
@@ -158,7 +162,8 @@ func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func
 		}
 	}
 	name, stem := f.path, strings.TrimSuffix(f.path, ".npy")
-	isScalar := len(a.Shape()) == 0 && !strings.Contains(name, "/") && (array.IsReal(a.DType()) || isText(a.DType()))
+	isOneValue := len(a.Shape()) == 0 || array.Count(a.Shape()) == 1 && calc.IsArray(name) && slices.Contains(meaningfulScalars, stem)
+	isScalar := isOneValue && !strings.Contains(name, "/") && (array.IsReal(a.DType()) || isText(a.DType()))
 	// np.load gives a member that is no array as bytes, which np.savez then saves so.
 	if isScalar && a.DType().Kind == npy.Bytes && slices.Contains([]string{".json", ".xyz", ".extxyz", ".molden"}, path.Ext(stem)) {
 		content := npy.NewFile(a)

@@ -20,6 +20,7 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/rowwise"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
+	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
 // A folder is one dataset of a source.
@@ -94,7 +95,7 @@ func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err erro
 	}
 	isCalculation := make([]bool, len(others))
 	err = parallel.For(len(others), parallel.IO, func(i int) (err error) {
-		isCalculation[i], err = isOne(f.dir, others[i])
+		isCalculation[i], err = t.isOne(f.dir, others[i])
 		return err
 	})
 	if err != nil {
@@ -131,13 +132,21 @@ func (t *tree) checkFolder(f folder, entries []source.Entry) error {
 
 // isOne reports whether a folder, or a .npz file with a name like those that macOS puts
 // beside the files that it copies, is a calculation.
-func isOne(dir source.Path, e source.Entry) (bool, error) {
+func (t *tree) isOne(dir source.Path, e source.Entry) (bool, error) {
 	if e.IsDir {
 		_, err := dir.Join(e.Name).Join(calc.ScalarsName).Stat()
 		if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
 			return false, err
 		}
-		return err == nil, nil // any other error comes up when it is listed as a dataset
+		if err != nil || t.isExport {
+			return err == nil, nil // any other error comes up when it is listed as a dataset
+		}
+		if _, err := dir.Join(e.Name).Join(calc.AtomicNumbers).Stat(); err == nil { // which spares a listing
+			return true, nil
+		}
+		inside := survey.Start(dir.Join(e.Name))
+		err = inside.Read()
+		return err == nil && isCalculationFolder(inside), err
 	}
 	if e.Err != nil {
 		return false, nil
@@ -290,16 +299,26 @@ func (s *shard) Record(row int) (*rowwise.Record, error) {
 	}
 	// An export names a calculation after its id, with a suffix if another has that too.
 	if name := filename.Of(r.Text(calc.CalcID.Name)); stem != name && !strings.HasPrefix(stem, name+"~") {
-		r.Set(calc.CalcID.Name, stem)
+		setKeeping(r, calc.CalcID.Name, stem)
 	}
 	if !s.isExport || r.Text(calc.DatasetName.Name) == "" {
-		r.Set(calc.DatasetName.Name, path.Join(s.folder.names...))
+		setKeeping(r, calc.DatasetName.Name, path.Join(s.folder.names...))
 	}
 	r.MayLackAtoms = s.isExport
 	if s.folder.isCalculation {
 		return r, nil
 	}
 	return r, addBasis(r, append(slices.Clip(s.folder.above), s.folder.dir))
+}
+
+// setKeeping sets a scalar that follows from a calculation's place, and moves the user's
+// own value to another key. One with a rel_path has that to show where it came from.
+func setKeeping(r *rowwise.Record, key, value string) {
+	saved, savedKey := r.Scalar(key), "saved_"+key
+	if saved != "" && r.Text(key) != value && r.Scalar(savedKey) == "" && r.Scalar(calc.RelPath.Name) == "" {
+		r.Set(savedKey, saved)
+	}
+	r.Set(key, value)
 }
 
 // addBasis gives a record the file of its basis from the last of some folders that has it.

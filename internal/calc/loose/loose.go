@@ -48,9 +48,14 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (map[string]calc.F
 	}
 	t, root := &tree{Options: opts, Store: into}, folder{dir: top.Path, lineage: []source.Info{info}}
 	if info.IsDir && hasTiers(top) {
-		return t.openExport(top, root)
+		switch areTiers, err := namesTiers(top); {
+		case err != nil:
+			return nil, err
+		case areTiers:
+			return t.openExport(top, root)
+		}
 	}
-	root.isCalculation = !info.IsDir || top.Has(calc.ScalarsName)
+	root.isCalculation = !info.IsDir || isCalculationFolder(top)
 	if info.IsDir && !root.isCalculation {
 		root.listed = top.Entries()
 	}
@@ -66,6 +71,46 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (map[string]calc.F
 }
 
 func hasTiers(top *survey.Folder) bool { return slices.ContainsFunc(calc.Tiers, top.HasFolder) }
+
+// namesTiers reports whether the p1 and p2 in top are tiers, rather than datasets that a
+// user has named so. They are in an export, and where all calculations are in p2.
+func namesTiers(top *survey.Folder) (bool, error) {
+	if top.HasFolder(record.Folder) {
+		return true, nil
+	}
+	hasOthers := hasFile(top.Entries(), isNPZName)
+	for _, sub := range top.Subfolders() {
+		at, first, err := firstCalculation(sub, false)
+		switch {
+		case source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission):
+			return false, err
+		case first != nil && tierFolderOf(at, first) == sub.String() && slices.Contains(calc.Tiers, sub.Base()):
+			return true, nil
+		case first != nil && sub.Base() != calc.Tiers[1]:
+			hasOthers = true
+		}
+	}
+	return !hasOthers, nil
+}
+
+// tierFolderOf returns the folder above those that are named after a calculation's
+// dataset, as export names them. It returns "" if the calculation lies in no such folders.
+func tierFolderOf(at source.Path, r *rowwise.Record) string {
+	dataset := r.Text(calc.DatasetName.Name)
+	above, isInPlace := strings.CutSuffix(path.Dir(at.String()), path.Clean("/"+dataset))
+	if dataset == "" || !isInPlace {
+		return ""
+	}
+	return above
+}
+
+func isNPZName(name string) bool { return strings.HasSuffix(name, npzSuffix) && !isLitter(name) }
+
+// isCalculationFolder does not take a dataset of .npz files for one calculation because
+// a scalars.json has strayed into it.
+func isCalculationFolder(f *survey.Folder) bool {
+	return f.Has(calc.ScalarsName) && (f.Has(calc.AtomicNumbers) || !hasFile(f.Entries(), isNPZName))
+}
 
 func (t *tree) openExport(top *survey.Folder, root folder) (_ map[string]calc.Folder, err error) {
 	t.isExport = true
@@ -101,14 +146,12 @@ func (t *tree) place(top *survey.Folder, root *folder) error {
 	if first == nil {
 		return cmp.Or(err, fmt.Errorf("%s has changed while it was being read", top))
 	}
-	dataset := first.Text(calc.DatasetName.Name)
-	tierDir, isInPlace := strings.CutSuffix(path.Dir(at.String()), path.Clean("/"+dataset))
-	dir := top.String()
+	tierDir, dir := tierFolderOf(at, first), top.String()
 	if root.isCalculation {
 		dir = path.Dir(dir)
 	}
 	below, isInTier := strings.CutPrefix(dir+"/", tierDir+"/")
-	if dataset == "" || !isInPlace || !isInTier {
+	if tierDir == "" || !isInTier {
 		return nil
 	}
 	t.isExport, root.names = true, calc.SplitPath(below)
@@ -120,7 +163,7 @@ func (t *tree) place(top *survey.Folder, root *folder) error {
 
 // Find returns top if there are calculations in or below it.
 func Find(top *survey.Folder) ([]*survey.Folder, error) {
-	if _, first, err := firstCalculation(top, top.Has(calc.ScalarsName)); first == nil {
+	if _, first, err := firstCalculation(top, isCalculationFolder(top)); first == nil {
 		return nil, err
 	}
 	return []*survey.Folder{top}, nil
@@ -172,12 +215,12 @@ func firstCalculation(top *survey.Folder, isOne bool) (at source.Path, first *ro
 		return at, first, err
 	}
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
-		if f.Has(calc.ScalarsName) || f.Has(calc.AtomicNumbers) {
+		if isCalculationFolder(f) || f.Has(calc.AtomicNumbers) {
 			return try(f.Path, false)
 		}
 		inFolder := 8
 		for _, e := range f.Entries() {
-			if e.IsDir || !strings.HasSuffix(e.Name, npzSuffix) || isLitter(e.Name) {
+			if e.IsDir || !isNPZName(e.Name) {
 				continue
 			}
 			inFolder--

@@ -48,7 +48,8 @@ func appendCells(cells []cell, prefix string, scalars []pyjson.RawMember) []cell
 				continue
 			}
 		}
-		if c, ok := parseCell(m.Value); ok {
+		// A saved formula may be in any spelling, so the column is always the derived one.
+		if c, ok := parseCell(m.Value); ok && !calc.IsDerived(name) {
 			c.Name = name
 			cells = append(cells, c)
 		}

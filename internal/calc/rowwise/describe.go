@@ -85,7 +85,10 @@ func (r *Record) convertAtoms(location string, c *cache.Cache) error {
 		if len(numbers.Shape()) != 1 || !array.IsReal(numbers.DType()) || numbers.Shape()[0] > calc.MaxAtoms {
 			return wrongArray(numbers, fmt.Sprintf("an integer for each of up to %d atoms", calc.MaxAtoms))
 		}
-		atoms, numbers.Array = numbers.Shape()[0], asAtomicNumbers(numbers.Array, location, c)
+		atoms = numbers.Shape()[0]
+		if numbers.DType() != array.Int16 || !isOMol25(r.Scalars) { // which may hold a missing element
+			numbers.Array = asAtomicNumbers(numbers.Array, location, c)
+		}
 		if err := r.setCount("n_atoms", atoms, calc.AtomicNumbers); err != nil {
 			return err
 		}
@@ -102,9 +105,12 @@ func (r *Record) convertAtoms(location string, c *cache.Cache) error {
 	return r.convertUnit(coords)
 }
 
+// LengthUnit is the scalar that names the unit of the coordinates.
+const LengthUnit = "length_unit"
+
 // convertUnit brings coords, which may be nil, into Å, and has the scalars say so.
 func (r *Record) convertUnit(coords *File) error {
-	const key = "length_unit"
+	const key = LengthUnit
 	switch unit := strings.ToLower(r.Text(key)); {
 	case r.Scalar(key) == "", slices.Contains([]string{"angstrom", "ångström", "ang", "å"}, unit):
 		return nil
@@ -135,9 +141,6 @@ func asFloat64(a npy.Array, c *cache.Cache) npy.Array {
 }
 
 func asAtomicNumbers(a npy.Array, location string, c *cache.Cache) npy.Array {
-	if a.DType() == array.Int16 {
-		return a
-	}
 	return array.New(array.Int16, a.Shape(), func(dst []byte, first int64) error {
 		numbers := array.As[int16](dst)
 		stored := make([]float64, len(numbers))

@@ -177,9 +177,9 @@ func (r *Reader) Values(column string, first, count int) (calc.Values, error) {
 	for i := range rows {
 		rows[i] = int32(first + i)
 	}
-	all, isStored := t.columns[column]
+	all := t.columns[column]
 	v := all.Pick(rows, 0)
-	if !isStored && calc.IsDerived(column) {
+	if calc.IsDerived(column) {
 		v, _ = calc.Derive(column, count, func(i int) ([]int16, error) { return t.numbers[first+i], nil })
 	}
 	for i := 0; i < count && t.faults != nil && column != calc.CalcID.Name; i++ {

@@ -121,7 +121,7 @@ func (p *Physics) checkFock(c calc.Calc, spin *calc.Spin, useOrbitals bool) (che
 	if err != nil {
 		return !errors.Is(err, calc.ErrNotDownloaded), err
 	}
-	return m.CheckFock(spin, true)
+	return m.CheckFock(spin.Fock, true)
 }
 
 func (p *Physics) checkEnergies(of calc.Calc, spin *calc.Spin) error {
