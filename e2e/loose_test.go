@@ -358,3 +358,20 @@ func TestAUsersScalarsAreNeitherLostNorMisread(t *testing.T) {
 	sound.With(values{"atomic_numbers": array.Of(array.Int16, []int64{3}, []int16{300, 1, 1})}).Save(t, mine+"/b.npz")
 	shardfs(t, "select", "--columns", "formula", mine).failed(t, 1, "b.npz", "is no atomic number")
 }
+
+func TestTheSavedIndexFollowsABasisFile(t *testing.T) {
+	t.Parallel()
+	mine := t.TempDir() + "/mine"
+	inSVP(t, basis.PySCF).With(values{"basis": "own"}).Save(t, mine+"/nested/a.npz")
+	seen := make(map[string]bool)
+	for _, content := range []string{"", ownBasis, ownBasis + strings.Repeat(" ", 1<<20)} {
+		if content != "" {
+			calctest.WriteFile(t, mine+"/own.json", []byte(content))
+		}
+		size := shardfs(t, "export", "--dry-run", mine).succeeded(t)
+		if seen[size] {
+			t.Errorf("with a basis file of %d bytes, the export is still %s", len(content), size)
+		}
+		seen[size] = true
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -241,7 +242,7 @@ func (t *tree) shard(f folder, members []member) (found calc.Finding) {
 	}
 	// What a record says depends on where its calculation is served, too.
 	index := t.IndexFile(strings.Join([]string{f.dir.String(), stems[0], path.Join(f.names...), fmt.Sprint(t.isExport)}, "\x00"))
-	reader := rowwise.New(s, rowwise.Options{Names: names, Cache: f.dir.Cache(), HasBasis: f.tier != calc.Tiers[0], Index: index, Log: t.Log})
+	reader := rowwise.New(s, rowwise.Options{Names: names, Cache: f.dir.Cache(), HasBasis: f.tier != calc.Tiers[0], Index: index, Shared: s.sharedInputs, Log: t.Log})
 	found.Shard = &calc.Shard{Reader: reader, Name: "file", Dir: f.dir, Names: names, Owner: cache.NewOwner()}
 	return found
 }
@@ -262,6 +263,8 @@ type shard struct {
 	stems  calc.Names
 	isNPZ  []bool
 	owner  cache.Owner
+	// basisInputs has the source.Inputs of each basis that has been named.
+	basisInputs sync.Map
 }
 
 func (s *shard) calculation(row int) *calculation {
@@ -305,10 +308,23 @@ func (s *shard) Record(row int) (*rowwise.Record, error) {
 		setKeeping(r, calc.DatasetName.Name, path.Join(s.folder.names...))
 	}
 	r.MayLackAtoms = s.isExport
-	if s.folder.isCalculation {
-		return r, nil
+	return r, s.addBasis(r)
+}
+
+// sharedInputs is [rowwise.Options.Shared].
+func (s *shard) sharedInputs(scalars *rowwise.Record) (inputs source.Inputs, err error) {
+	name := scalars.Scalar(calc.BasisName.Name)
+	if known, ok := s.basisInputs.Load(name); ok {
+		return known.(source.Inputs), nil
 	}
-	return r, addBasis(r, append(slices.Clip(s.folder.above), s.folder.dir))
+	if err := s.addBasis(scalars); err != nil {
+		return inputs, err
+	}
+	for _, f := range scalars.Files {
+		inputs = inputs.And(f.Inputs)
+	}
+	s.basisInputs.Store(name, inputs)
+	return inputs, nil
 }
 
 // setKeeping sets a scalar that follows from a calculation's place, and moves the user's
@@ -321,15 +337,15 @@ func setKeeping(r *rowwise.Record, key, value string) {
 	r.Set(key, value)
 }
 
-// addBasis gives a record the file of its basis from the last of some folders that has it.
-func addBasis(r *rowwise.Record, folders []source.Path) error {
+// addBasis gives a record the file of its basis from the nearest folder that has it.
+func (s *shard) addBasis(r *rowwise.Record) error {
 	name := r.Text(calc.BasisName.Name)
 	file := calc.BasisFile(name)
-	if name == "" || slices.Contains(basis.BuiltInNames, basis.Spell(name)) || file == calc.ScalarsName ||
+	if name == "" || s.folder.isCalculation || slices.Contains(basis.BuiltInNames, basis.Spell(name)) || file == calc.ScalarsName ||
 		slices.ContainsFunc(r.Files, func(f rowwise.File) bool { return f.Path == file }) {
 		return nil
 	}
-	for _, dir := range slices.Backward(folders) {
+	for _, dir := range slices.Backward(append(slices.Clip(s.folder.above), s.folder.dir)) {
 		switch opened, err := dir.Join(file).Open(); {
 		case err == nil:
 			opened.CloseIdle()

@@ -96,6 +96,9 @@ type Options struct {
 	HasBasis bool
 	// Index keeps their scalars between runs. It may be the zero value.
 	Index calc.IndexFile
+	// Shared, if set, returns the files that a calculation has because its scalars name
+	// them. [Format.Version] cannot know those, and a saved index must.
+	Shared func(scalars *Record) (source.Inputs, error)
 	// Log, if set, may allow columns to go without a damaged calculation's values.
 	Log *omission.Log
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -46,7 +47,7 @@ func (r *Reader) readTable() (*table, int, error) {
 	err := parallel.For(count, r.workers(), func(row int) error {
 		t.inputs[row], _, faults[row] = r.version(row)
 		if faults[row] == nil {
-			summaries[row], faults[row] = r.summarise(row, t.inputs[row].Exact(), saved[r.Names.At(row)])
+			summaries[row], faults[row] = r.summarise(row, t.inputs[row], saved[r.Names.At(row)])
 		}
 		if isAboutAll(faults[row]) {
 			return faults[row]
@@ -77,15 +78,20 @@ func (r *Reader) readTable() (*table, int, error) {
 }
 
 // summarise returns the saved summary of a calculation, if that is of this version.
-func (r *Reader) summarise(row int, version source.Digest, saved *summary) (*summary, error) {
-	if saved != nil && saved.Version == version {
-		return saved, nil
+func (r *Reader) summarise(row int, own source.Inputs, saved *summary) (*summary, error) {
+	if saved != nil {
+		if version, err := r.withShared(own, saved.Scalars); err == nil && version == saved.Version {
+			return saved, nil
+		}
 	}
 	d, err := r.describe(row)
 	if err != nil {
 		return nil, err
 	}
-	s := &summary{Name: r.Names.At(row), Version: version, Scalars: d.Scalars, Quantities: d.layout.Quantities}
+	s := &summary{Name: r.Names.At(row), Scalars: d.Scalars, Quantities: d.layout.Quantities}
+	if s.Version, err = r.withShared(own, d.Scalars); err != nil {
+		return nil, err
+	}
 	for _, f := range d.Files {
 		size := array.Count(f.Shape())
 		if calc.IsArray(f.Path) {
@@ -98,6 +104,14 @@ func (r *Reader) summarise(row int, version source.Digest, saved *summary) (*sum
 		return nil, err
 	}
 	return s, nil
+}
+
+func (r *Reader) withShared(own source.Inputs, scalars []pyjson.RawMember) (source.Digest, error) {
+	if r.Shared == nil {
+		return own.Exact(), nil
+	}
+	shared, err := r.Shared(&Record{Scalars: scalars})
+	return own.And(shared).Exact(), err
 }
 
 func (d *described) atomicNumbers() ([]int16, error) {
