@@ -8,16 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 )
 
-// TopFolders are all that the root of a tree can hold.
-var TopFolders = []string{"p1", "p2", "tables", "acts", "arrays", "batches", "features", "cells"}
-
-// WalkExport visits all that is in the TopFolders of dir, by its path below dir.
+// WalkExport visits all that is in the [catalog.TopFolders] of dir, by its path below dir.
 // The rest of dir is the user's, and may be any size.
 func WalkExport(dir string, visit func(at string, entry fs.DirEntry) error) error {
-	for _, top := range TopFolders {
+	for _, top := range catalog.TopFolders {
 		err := fs.WalkDir(os.DirFS(dir), top, func(at string, entry fs.DirEntry, err error) error {
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
@@ -43,7 +41,7 @@ func IsExport(dir string) bool {
 			if err == nil {
 				top, _, _ := strings.Cut(entry.Path, "/")
 				inShard := (top == "p1" || top == "p2") && strings.Contains(entry.Path, ".zarr/")
-				return slices.Contains(TopFolders, top) && !inShard
+				return slices.Contains(catalog.TopFolders, top) && !inShard
 			}
 		}
 	}
