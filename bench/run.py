@@ -29,6 +29,7 @@ CASES: dict[str, Callable[[], None]] = {
     "walk": walking.walk,
     "million": scale.million,
     "four-million": scale.four_million,
+    "loose": scale.loose,
     "sizing": scale.sizing,
     "memory": scale.memory,
     "remote": remote.speed,

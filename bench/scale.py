@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import index_folder, mean_ms, mounted, shardfs
+from harness import corpus, index_folder, mean_ms, mounted, shardfs
 from store import LARGEST_NBAS, fock_store, largest_store, many_store
 
 
@@ -54,6 +54,35 @@ def million() -> None:
 def four_million() -> None:
     """One dataset of 4,000 shards."""
     _browse(4)
+
+
+def _write_loose(folder: Path) -> None:
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for i in range(100_000):
+        coords, fock = rng.random((3, 3)), np.eye(24)
+        np.savez(folder / f"mol_{i}.npz", atomic_numbers=[8, 1, 1], coords=coords, fock_a=fock, e_total=-rng.random())
+
+
+def _seconds(action: Callable[..., object], *args: object, **options: object) -> float:
+    start = time.perf_counter()
+    action(*args, **options)
+    return time.perf_counter() - start
+
+
+def loose() -> None:
+    """One folder of 100,000 npz files."""
+    source, figures = corpus("loose", _write_loose), defaultdict(list)
+    for _ in range(3):
+        start = time.perf_counter()
+        with mounted(source) as point:
+            figures["mount"].append(time.perf_counter() - start)
+            for name, folder in (("ls -f", point / "p2/loose"), ("ls -f of the source", source)):
+                figures[name].append(_seconds(subprocess.check_output, ["ls", "-f", folder]))
+        with index_folder() as indexes:
+            for name in ("select", "indexed: select"):
+                figures[name].append(_seconds(shardfs, "select", "--where", "e_total < -0.5", source, indexes=indexes))
+    print("loose", *(f"{name} {statistics.median(s):.3f} s" for name, s in figures.items()), sep="; ")
 
 
 def sizing() -> None:
