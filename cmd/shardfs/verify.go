@@ -39,7 +39,7 @@ Examples:
   shardfs verify /lustre/omol
   shardfs verify --physics --part slurm /lustre/omol`,
 		Flags: append(treeFlags(),
-			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, that the orbitals are orthonormal, and that a Fock matrix without them is in ORCA's order"},
+			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, that the orbitals are orthonormal, and that a Fock matrix without them is in the order that it claims"},
 			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
 			partFlag()),
 		Action: verifyAll,
@@ -72,11 +72,16 @@ func verifyAll(c *cli.Context) error {
 	var sources []string
 	for _, arg := range operands(c) {
 		root := catalog.Local(c.Context, catalog.ParseSource(arg).Path, cache.New(minCacheSize)).Files.Root()
-		if !plan.IsExport(arg) {
+		hasLists := plan.IsExport(arg)
+		if !hasLists && !c.Bool("physics") {
 			if err := refuseUnlistedExport(arg, root); err != nil {
 				return err
 			}
+		}
+		if !hasLists || c.Bool("physics") {
 			sources = append(sources, arg)
+		}
+		if !hasLists {
 			continue
 		}
 		totals, leftOut, err := verify.Export(root, part, os.Stdout)
@@ -99,10 +104,14 @@ func verifyAll(c *cli.Context) error {
 	return err
 }
 
-// refuseUnlistedExport fails for a folder with the record of an export, but no lists.
+// refuseUnlistedExport fails for an export without lists, whose files could differ from
+// what was written and still read well.
 func refuseUnlistedExport(arg string, root source.Path) error {
 	if _, err := os.Stat(filepath.Join(arg, record.Folder)); err != nil {
-		return nil //nolint:nilerr // it is a source, whose errors come up when it is opened
+		// The errors of a source come up when it is opened.
+		if wasExported, _ := catalog.WasExported(root); !wasExported {
+			return nil
+		}
 	}
 	if _, err := record.Check(root, func(string) bool { return true }); err != nil {
 		return err

@@ -96,10 +96,17 @@ func (l *Listing) Layouts() ([]*Layout, error) {
 	return l.layouts()
 }
 
-// Lacks reports whether any shard of the dataset lacks a column because it was
-// downloaded in part.
+// Lacks reports whether a column cannot be read for some of the dataset, because that
+// was downloaded or exported in part.
 func (l *Listing) Lacks(column *Column) bool {
-	return slices.ContainsFunc(l.shards, func(s *Shard) bool { return s.Lacking[column.Name] })
+	if slices.ContainsFunc(l.shards, func(s *Shard) bool { return s.Lacking[column.Name] }) {
+		return true
+	}
+	if !IsDerived(column.Name) {
+		return false
+	}
+	layouts, _ := l.Layouts() // any error comes up again when the column is read
+	return slices.ContainsFunc(layouts, func(layout *Layout) bool { return layout.Quantity(AtomicNumbers) == nil })
 }
 
 // A Selection holds the chosen calculations of each dataset that has any, or may

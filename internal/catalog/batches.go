@@ -34,6 +34,15 @@ func (c *Catalog) addLoose(s Source, top *survey.Folder) (*tree.View, error) {
 	return nil, cmp.Or(err, c.addCalculations(s, top, tiers))
 }
 
+// WasExported reports whether dir is an export of calculations, with or without a record.
+func WasExported(dir source.Path) (bool, error) {
+	top := survey.Start(dir)
+	if err := top.Read(); err != nil {
+		return false, err
+	}
+	return loose.WasExported(top)
+}
+
 // addCalculations adds the tiers of a source. Such sources merge, so their view is
 // made when all are known. Those of one name also share their batches.
 func (c *Catalog) addCalculations(s Source, top *survey.Folder, tiers map[string]calc.Folder) error {

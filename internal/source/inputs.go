@@ -21,6 +21,8 @@ type Inputs struct {
 	newest          time.Time
 	exact, portable Digest
 	shaped          bool
+	// separate is the portable digest of a file among them that is [Inputs.Separate].
+	separate Digest
 }
 
 // A Digest stands for some [Inputs]. It guards against accidents, not forgery.
@@ -57,8 +59,20 @@ func (in Inputs) And(others ...Inputs) Inputs {
 			continue
 		}
 		in.newest, in.shaped = Newest(in.newest, other.newest), in.shaped || other.shaped
+		if other.separate != 0 {
+			in.shaped = in.shaped || in.separate != 0 && in.separate != other.separate
+			in.separate = other.separate
+		}
 		in.exact, in.portable = in.exact.mix(uint64(other.exact)), in.portable.mix(uint64(other.portable))
 	}
+	return in
+}
+
+// Separate marks the inputs of a file that users replace on its own, perhaps by one that
+// is older than its neighbours. The newest time among several such files would not show
+// that, so what is made from several has a time that depends on all of them.
+func (in Inputs) Separate() Inputs {
+	in.separate = in.portable
 	return in
 }
 

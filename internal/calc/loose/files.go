@@ -77,7 +77,7 @@ func (c *calculation) listFiles(top source.Path) (files []file, err error) {
 		case len(files)+len(entries) > maxFiles || more && len(entries) == maxFiles, strings.Count(below, "/") >= maxFileDepth:
 			return fmt.Errorf("%s: is over the limit of %d files or %d levels for a calculation", c.at, maxFiles, maxFileDepth)
 		}
-		err = c.checkListing(ledger, entries)
+		err = c.checkListing(dir, ledger, entries)
 		for i := 0; i < len(entries) && err == nil; i++ {
 			e := entries[i]
 			switch name := path.Join(below, e.Name); {
@@ -122,7 +122,7 @@ func (c *calculation) read() (*rowwise.Record, error) {
 		if len(archive.Skipped) > 0 {
 			return nil, archive.Skipped[0]
 		}
-		top, r.Inputs = c.at.Nest(archive, c.at.Base()), whole.Inputs()
+		top, r.Inputs = c.at.Nest(archive, c.at.Base()), whole.Inputs().Separate()
 	}
 	files, err := c.listFiles(top)
 	if err != nil {
@@ -156,7 +156,7 @@ func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func
 	inputs := r.Inputs
 	if !c.isNPZ {
 		defer opened.CloseIdle()
-		inputs, check = opened.Inputs(), c.checkOf(c.ledger.inside(f.path), opened)
+		inputs, check = opened.Inputs().Separate(), c.checkOf(c.ledger.inside(f.path), opened)
 		if f.Version.Check(opened.Info().Version) != nil {
 			return source.Stale(opened.Name())
 		}

@@ -64,13 +64,15 @@ func (t *tree) served(f folder) calc.Folder {
 type member struct {
 	stem  string // its file's name without the suffix
 	isNPZ bool
+	// linked is its place in an export, if it is a link into one.
+	linked place
 }
 
 func newMember(name string, isNPZ bool) member {
 	if isNPZ {
 		name = strings.TrimSuffix(name, npzSuffix)
 	}
-	return member{name, isNPZ}
+	return member{stem: name, isNPZ: isNPZ}
 }
 
 func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err error) {
@@ -81,22 +83,25 @@ func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err erro
 		}
 		holdsTiers = f.ledger.ledger != nil
 	}
-	if err := cmp.Or(t.checkListing(f.ledger, entries), t.checkFolder(f, entries)); err != nil {
+	if err := cmp.Or(t.checkListing(f.dir, f.ledger, entries), t.checkFolder(f, entries)); err != nil {
 		return calc.Contents{}, err
 	}
 	members, others := make([]member, 0, len(entries)), []source.Entry(nil)
 	for _, e := range entries {
 		switch isNPZ := !e.IsDir && strings.HasSuffix(e.Name, npzSuffix); {
 		case holdsTiers && !slices.Contains(calc.Tiers, e.Name):
-		case isNPZ && !isAppleDouble(e.Name):
+		case isNPZ && !isAppleDouble(e.Name) && (!e.IsLink || e.Err != nil):
 			members = append(members, newMember(e.Name, true))
 		case isNPZ, e.IsDir, e.Err != nil && !source.IsLitter(e.Name):
 			others = append(others, e)
 		}
 	}
-	isCalculation := make([]bool, len(others))
+	isCalculation, linked := make([]bool, len(others)), make([]place, len(others))
 	err = parallel.For(len(others), parallel.IO, func(i int) (err error) {
 		isCalculation[i], err = t.isOne(f.dir, others[i])
+		if isCalculation[i] && others[i].IsLink && f.ledger.ledger == nil && err == nil {
+			linked[i], err = t.ledgerAround(f.dir.Join(others[i].Name))
+		}
 		return err
 	})
 	if err != nil {
@@ -105,7 +110,9 @@ func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err erro
 	var folders []source.Entry
 	for i, e := range others {
 		if isCalculation[i] {
-			members = append(members, newMember(e.Name, !e.IsDir))
+			m := newMember(e.Name, !e.IsDir)
+			m.linked = linked[i]
+			members = append(members, m)
 		} else if !source.IsLitter(e.Name) { // an id may start with a dot, but no dataset does
 			folders = append(folders, e)
 		}
@@ -121,7 +128,7 @@ func (t *tree) checkFolder(f folder, entries []source.Entry) error {
 		return fmt.Errorf("%s: is nested too deeply: the limit is %d folders", f.dir, calc.MaxDepth)
 	case hasFile(entries, func(name string) bool { return name == "zarr.json" || name == ".zgroup" || name == ".zarray" }):
 		return fmt.Errorf("%s: Zarr in a folder of loose calculations is an %w; move it out, and name it as a source", f.dir, errors.ErrUnsupported)
-	case hasFile(entries, isTelltale):
+	case hasFile(entries, isTelltale), t.isExport && hasOnlyArrays(entries):
 		cause = fmt.Errorf("%s %w: it has arrays of a calculation, but no %s", f.dir, omission.ErrIncomplete, calc.ScalarsName)
 	case t.isExport && source.OnlyLitter(entries) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || !isLitter(e.Name) }):
 		cause = fmt.Errorf("%s %w: it is empty. Run the export or its copy again", f.dir, omission.ErrIncomplete)
@@ -131,8 +138,13 @@ func (t *tree) checkFolder(f folder, entries []source.Entry) error {
 	return t.Log.LeaveOut("this folder", cause)
 }
 
-// isOne reports whether a folder, or a .npz file with a name like those that macOS puts
-// beside the files that it copies, is a calculation.
+// hasOnlyArrays recognises a folder from inside a calculation, such as atoms.
+func hasOnlyArrays(entries []source.Entry) bool {
+	return hasFile(entries, calc.IsArray) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || strings.HasSuffix(e.Name, npzSuffix) })
+}
+
+// isOne reports whether a folder or a .npz file is a calculation. A file is one unless
+// macOS has put it beside another that it has copied.
 func (t *tree) isOne(dir source.Path, e source.Entry) (bool, error) {
 	if e.IsDir {
 		_, err := dir.Join(e.Name).Join(calc.ScalarsName).Stat()
@@ -149,8 +161,8 @@ func (t *tree) isOne(dir source.Path, e source.Entry) (bool, error) {
 		err = inside.Read()
 		return err == nil && isCalculationFolder(inside), err
 	}
-	if e.Err != nil {
-		return false, nil
+	if e.Err != nil || !isAppleDouble(e.Name) {
+		return e.Err == nil, nil
 	}
 	file, err := dir.Join(e.Name).Open()
 	if err != nil {
@@ -225,14 +237,18 @@ func shardLength(members []member) int {
 
 func (t *tree) shard(f folder, members []member) (found calc.Finding) {
 	stems, isNPZ := make([]string, len(members)), make([]bool, len(members))
+	linked := make(map[int]place)
 	for i, m := range members {
 		stems[i], isNPZ[i] = m.stem, m.isNPZ
+		if m.linked.ledger != nil {
+			linked[i] = m.linked
+		}
 		if i > 0 && m.stem == stems[i-1] && found.Fault == nil {
 			cause := fmt.Errorf("%s and %[1]s%s are the same calculation; keep one of them", f.dir.Join(m.stem), npzSuffix)
 			found.Fault = t.Log.LeaveOut("this check", omission.Unmet(cause))
 		}
 	}
-	s := &shard{tree: t, folder: f, stems: calc.Pack(stems), isNPZ: isNPZ, owner: cache.NewOwner()}
+	s := &shard{tree: t, folder: f, stems: calc.Pack(stems), isNPZ: isNPZ, linked: linked, owner: cache.NewOwner()}
 	names := s.stems
 	if slices.ContainsFunc(stems, func(stem string) bool { return nameOf(stem) != stem }) {
 		for i := range stems {
@@ -262,6 +278,7 @@ type shard struct {
 	folder folder
 	stems  calc.Names
 	isNPZ  []bool
+	linked map[int]place // by row
 	owner  cache.Owner
 	// basisInputs has the source.Inputs of each basis that has been named.
 	basisInputs sync.Map
@@ -274,7 +291,7 @@ func (s *shard) calculation(row int) *calculation {
 		if c.isNPZ {
 			name += npzSuffix
 		}
-		c.at, c.ledger = c.at.Join(name), c.ledger.inside(name)
+		c.at, c.ledger = c.at.Join(name), cmp.Or(s.linked[row], c.ledger.inside(name))
 	}
 	return c
 }
@@ -285,11 +302,11 @@ func (s *shard) Version(row int) (inputs source.Inputs, size int64, err error) {
 	c := s.calculation(row)
 	if c.isNPZ {
 		info, err := c.at.Stat()
-		return info.Inputs(), info.Size, c.unlessGone(err)
+		return info.Inputs().Separate(), info.Size, c.unlessGone(err)
 	}
 	files, err := c.listFiles(c.at)
 	for _, f := range files {
-		inputs, size = inputs.And(f.Inputs()), size+f.Size
+		inputs, size = inputs.And(f.Inputs().Separate()), size+f.Size
 	}
 	return inputs, size, err
 }
@@ -349,7 +366,7 @@ func (s *shard) addBasis(r *rowwise.Record) error {
 		switch opened, err := dir.Join(file).Open(); {
 		case err == nil:
 			opened.CloseIdle()
-			r.Files = append(r.Files, rowwise.File{Path: file, Array: rowwise.BytesOf(opened, opened.Size()), Inputs: opened.Inputs()})
+			r.Files = append(r.Files, rowwise.File{Path: file, Array: rowwise.BytesOf(opened, opened.Size()), Inputs: opened.Inputs().Separate()})
 			return nil
 		case !errors.Is(err, fs.ErrNotExist):
 			return err

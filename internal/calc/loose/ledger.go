@@ -13,11 +13,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // A ledger has what the record and the checksum lists of an export say of its
@@ -60,18 +62,33 @@ func (p place) isVouchedFor() bool {
 // ledgerAround returns the place of a folder that lies in a tier of an export.
 func (t *tree) ledgerAround(dir source.Path) (place, error) {
 	for root, below := range record.Around(dir, calc.Tiers...) {
-		entries, err := root.List()
-		if errors.Is(err, fs.ErrPermission) { // a folder may be shared without those above it
-			continue
-		}
-		if err != nil {
-			return place{}, err
-		}
-		if top, err := t.ledgerOf(root, entries); top.ledger != nil || err != nil {
+		top, err := t.ledgerAt(root)
+		if top.ledger != nil || err != nil {
 			return top.inside(below), err
 		}
 	}
 	return place{}, nil
+}
+
+// ledgerAt is ledgerOf for a folder that has not been listed.
+func (t *tree) ledgerAt(root source.Path) (place, error) {
+	t.ledgersLock.Lock()
+	defer t.ledgersLock.Unlock()
+	if known, ok := t.ledgers[root.String()]; ok {
+		return known, nil
+	}
+	entries, err := root.List()
+	if errors.Is(err, fs.ErrPermission) { // a folder may be shared without those above it
+		return place{}, nil
+	}
+	if err != nil {
+		return place{}, err
+	}
+	top, err := t.ledgerOf(root, entries)
+	if err == nil {
+		t.ledgers[root.String()] = top
+	}
+	return top, err
 }
 
 // ledgerOf returns the place of a folder with these entries if it is the top of an
@@ -146,7 +163,14 @@ func (l *ledger) add(at string) bool {
 }
 
 // checkListing refuses the entries of a folder if they lack any that were exported.
-func (t *tree) checkListing(folder place, sorted []source.Entry) error {
+// Without a record, only a file that is half written shows that.
+func (t *tree) checkListing(dir source.Path, folder place, sorted []source.Entry) error {
+	if t.isExport && (folder.ledger == nil || !folder.ledger.hasRecord) && hasFile(sorted, atomicfile.IsTemp) {
+		cause := fmt.Errorf("%s %w: an export into it was stopped, or is still running. Run that export again", dir, omission.ErrIncomplete)
+		if err := t.Log.LeaveOut("this check", cause); err != nil {
+			return err
+		}
+	}
 	if folder.ledger == nil {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
@@ -37,6 +38,19 @@ type tree struct {
 	*calc.Store
 	// isExport says that the calculations keep the datasets that their scalars name.
 	isExport bool
+	// ledgers has the place of each folder that was looked at as the top of an export
+	// around something, since a folder of links may lead there a million times.
+	ledgers     map[string]place
+	ledgersLock sync.Mutex
+}
+
+// WasExported reports whether export wrote a folder that has been read.
+func WasExported(top *survey.Folder) (bool, error) {
+	if hasExportsFolders, err := IsExport(top); !hasExportsFolders || err != nil {
+		return false, err
+	}
+	isExport, _, err := surveyTiers(top)
+	return isExport, err
 }
 
 // Open returns the folders that a source adds to each tier. Its top is a folder that
@@ -46,12 +60,12 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (map[string]calc.F
 	if err != nil {
 		return nil, err
 	}
-	t, root := &tree{Options: opts, Store: into}, folder{dir: top.Path, lineage: []source.Info{info}}
+	t, root := &tree{Options: opts, Store: into, ledgers: make(map[string]place)}, folder{dir: top.Path, lineage: []source.Info{info}}
 	if info.IsDir && hasTiers(top) {
-		switch areTiers, err := namesTiers(top); {
+		switch isExport, hasOthers, err := surveyTiers(top); {
 		case err != nil:
 			return nil, err
-		case areTiers:
+		case isExport || !hasOthers: // otherwise p1 and p2 are datasets that a user has named so
 			return t.openExport(top, root)
 		}
 	}
@@ -62,35 +76,33 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (map[string]calc.F
 	if err := t.place(top, &root); err != nil {
 		return nil, err
 	}
-	if info.IsDir && !root.isCalculation {
-		if root.ledger, err = t.ledgerAround(top.Path); err != nil {
-			return nil, err
-		}
+	if root.ledger, err = t.ledgerAround(top.Path); err != nil {
+		return nil, err
 	}
 	return map[string]calc.Folder{root.tier: t.served(root).Below(root.names...)}, nil
 }
 
 func hasTiers(top *survey.Folder) bool { return slices.ContainsFunc(calc.Tiers, top.HasFolder) }
 
-// namesTiers reports whether the p1 and p2 in top are tiers, rather than datasets that a
-// user has named so. They are in an export, and where all calculations are in p2.
-func namesTiers(top *survey.Folder) (bool, error) {
+// surveyTiers reports whether export wrote the tiers in top and, if it did not, whether
+// there are calculations outside p2.
+func surveyTiers(top *survey.Folder) (isExport, hasOthers bool, err error) {
 	if top.HasFolder(record.Folder) {
-		return true, nil
+		return true, false, nil
 	}
-	hasOthers := hasFile(top.Entries(), isNPZName)
+	hasOthers = hasFile(top.Entries(), isNPZName)
 	for _, sub := range top.Subfolders() {
 		at, first, err := firstCalculation(sub, false)
 		switch {
 		case source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission):
-			return false, err
+			return false, false, err
 		case first != nil && tierFolderOf(at, first) == sub.String() && slices.Contains(calc.Tiers, sub.Base()):
-			return true, nil
+			return true, false, nil
 		case first != nil && sub.Base() != calc.Tiers[1]:
 			hasOthers = true
 		}
 	}
-	return !hasOthers, nil
+	return false, hasOthers, nil
 }
 
 // tierFolderOf returns the folder above those that are named after a calculation's
@@ -117,7 +129,7 @@ func (t *tree) openExport(top *survey.Folder, root folder) (_ map[string]calc.Fo
 	if root.ledger, err = t.ledgerOf(top.Path, top.Entries()); err != nil {
 		return nil, err
 	}
-	if err := t.checkListing(root.ledger, top.Entries()); err != nil {
+	if err := t.checkListing(top.Path, root.ledger, top.Entries()); err != nil {
 		return nil, err
 	}
 	tiers := make(map[string]calc.Folder)

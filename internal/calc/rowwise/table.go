@@ -3,6 +3,7 @@ package rowwise
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
@@ -22,8 +23,8 @@ type table struct {
 	numbers [][]int16
 	inputs  []source.Inputs
 	faults  []error // nil if there is none
-	// isDamaged is also set if the log has allowed the faults.
-	isDamaged bool
+	// damaged is also set for the rows whose faults the log has allowed.
+	damaged []bool
 }
 
 // An uncached is the error by which a table with faults passes the cache, since
@@ -70,7 +71,9 @@ func (r *Reader) readTable() (*table, int, error) {
 		}
 	}
 	size := r.fill(t, summaries)
-	t.isDamaged = len(sound) < count
+	for _, s := range summaries {
+		t.damaged = append(t.damaged, s == nil)
+	}
 	if t.faults != nil {
 		return nil, 0, uncached{t}
 	}
@@ -195,6 +198,12 @@ func (r *Reader) Values(column string, first, count int) (calc.Values, error) {
 	v := all.Pick(rows, 0)
 	if calc.IsDerived(column) {
 		v, _ = calc.Derive(column, count, func(i int) ([]int16, error) { return t.numbers[first+i], nil })
+		sizes := t.sizes[calc.AtomicNumbers]
+		for i := range count {
+			if !t.damaged[first+i] && (sizes == nil || sizes[first+i] == calc.Absent) {
+				v.Faults = withFault(v.Faults, count, i, r.lacksAtoms(first+i, column))
+			}
+		}
 	}
 	for i := 0; i < count && t.faults != nil && column != calc.CalcID.Name; i++ {
 		if fault := t.faults[first+i]; fault != nil {
@@ -215,7 +224,15 @@ func (r *Reader) value(column string, row int) (calc.Values, error) {
 	if !calc.IsDerived(column) {
 		return calc.Values{}, nil
 	}
+	if d.file(calc.AtomicNumbers) == nil {
+		return calc.Values{}, r.lacksAtoms(row, column)
+	}
 	return calc.Derive(column, 1, func(int) ([]int16, error) { return d.atomicNumbers() })
+}
+
+// lacksAtoms keeps an unknown composition from passing for one without any element.
+func (r *Reader) lacksAtoms(row int, column string) error {
+	return fmt.Errorf("%s has no %s, which %s needs; export it again with that file", r.Location(row), calc.AtomicNumbers, column)
 }
 
 // ColumnInputs implements [calc.Reader].
@@ -235,7 +252,7 @@ func (r *Reader) Sizes(path string, first, count int) ([]int64, error) {
 	switch t, err := r.table(); {
 	case err != nil:
 		return nil, err
-	case t.isDamaged:
+	case slices.Contains(t.damaged, true):
 		return nil, uncached{}
 	case t.sizes[path] == nil:
 		return slices.Repeat([]int64{calc.Absent}, count), nil
