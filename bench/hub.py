@@ -37,7 +37,8 @@ class Hub(socketserver.ThreadingTCPServer):
     def describe(self, path: Path) -> dict[str, str | int]:
         data = b"" if path.is_dir() else path.read_bytes()
         kind, name = "directory" if path.is_dir() else "file", str(path.relative_to(self.folder))
-        return {"type": kind, "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+        oid = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()  # as Git names it, which shardfs checks
+        return {"type": kind, "path": name, "size": len(data), "oid": oid}
 
     def count(self, what: str, n: int = 1) -> None:
         with self.lock:
