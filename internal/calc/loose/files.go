@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math"
 	"path"
@@ -166,9 +165,7 @@ func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func
 	isScalar := isOneValue && !strings.Contains(name, "/") && (array.IsReal(a.DType()) || isText(a.DType()))
 	// np.load gives a member that is no array as bytes, which np.savez then saves so.
 	if isScalar && a.DType().Kind == npy.Bytes && slices.Contains([]string{".json", ".xyz", ".extxyz", ".molden"}, path.Ext(stem)) {
-		content := npy.NewFile(a)
-		size := int64(a.DType().Size)
-		name, isScalar, a = stem, false, rowwise.BytesOf(io.NewSectionReader(content, content.Size()-size, size), size)
+		name, isScalar, a = stem, false, rowwise.AsBytes(a)
 	}
 	if !isScalar && name != calc.ScalarsName {
 		r.Files = append(r.Files, rowwise.File{Path: name, Array: checked(a, check), Inputs: inputs})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/calc/rowwise"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/source"
@@ -277,7 +278,7 @@ func probe(dir source.Path, entries []source.Entry, budget *int) (sign, error) {
 	switch {
 	case hasFile(entries, func(name string) bool { return name == calc.ScalarsName }):
 		return ofExport, nil
-	case hasFile(entries, func(name string) bool { return name == "zarr.json" || name == "shardfs-pack.json" }), slices.ContainsFunc(folders, isShard):
+	case hasFile(entries, func(name string) bool { return name == "zarr.json" || name == manifest.Name }), slices.ContainsFunc(folders, isShard):
 		return ofStore, nil
 	}
 	for i := 0; i < len(folders) && *budget > 0; i++ {

@@ -3,7 +3,6 @@ package omol
 import (
 	"cmp"
 	"encoding/json"
-	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -81,7 +80,7 @@ func (e *Encoder) EncodeGeneral(c calc.Calc, quantities []calc.Quantity, dataset
 			whole := npy.NewFile(a)
 			file.DType, file.Shape, part = wholeFile, []int64{whole.Size()}, rowwise.BytesOf(whole, whole.Size())
 		default:
-			part = asBytes(a)
+			part = rowwise.AsBytes(a)
 		}
 		file.Array = generalArrays[k].Name
 		files, parts[k], rows[k] = append(files, file), append(parts[k], part), rows[k]+array.Count(part.Shape())
@@ -97,13 +96,6 @@ func (e *Encoder) EncodeGeneral(c calc.Calc, quantities []calc.Quantity, dataset
 		Rows:     rows, Stamp: all.stamp.Text, Inputs: all.inputs, IsLoose: true, WhyGeneral: why,
 		Read: func(k int, dst []byte, first int64) error { return readJoined(parts[k], dst, first) },
 	}, nil
-}
-
-// asBytes returns the bytes of an array's elements.
-func asBytes(a npy.Array) npy.Array {
-	file := npy.NewFile(a)
-	size := array.Count(a.Shape()) * int64(a.DType().Size)
-	return rowwise.BytesOf(io.NewSectionReader(file, file.Size()-size, size), size)
 }
 
 // readJoined reads from arrays of one type that are laid end to end.

@@ -33,8 +33,10 @@ func isOMol25(scalars []pyjson.RawMember) bool {
 // cellsOf returns the scalars that are columns. Any other is only in scalars.json.
 func cellsOf(scalars []pyjson.RawMember) []cell {
 	cells := appendCells(make([]cell, 0, len(scalars)), "", scalars)
-	for i := 0; i < len(cells) && (i > 0 || isOMol25(scalars)); i++ {
-		cells[i].Column = calc.OMol25Column(cells[i].Column)
+	if isOMol25(scalars) {
+		for i := range cells {
+			cells[i].Column = calc.OMol25Column(cells[i].Column)
+		}
 	}
 	return cells
 }
@@ -97,7 +99,7 @@ func parseFloat(text pyjson.Raw) (float64, bool) {
 // layouts makes calculations that are alike share one layout, in all sources.
 var layouts sync.Map
 
-func layoutOf(cells []cell, quantities []calc.Quantity, hasBasis bool) *calc.Layout {
+func layoutOf(scalars []pyjson.RawMember, cells []cell, quantities []calc.Quantity, hasBasis bool) *calc.Layout {
 	key := strconv.AppendBool(make([]byte, 0, 512), hasBasis)
 	for _, c := range cells {
 		key = strconv.AppendInt(append(append(key, c.Name...), 0, byte(c.Kind)), int64(c.Width), 10)
@@ -108,7 +110,7 @@ func layoutOf(cells []cell, quantities []calc.Quantity, hasBasis bool) *calc.Lay
 	if known, ok := layouts.Load(string(key)); ok {
 		return known.(*calc.Layout)
 	}
-	l := &calc.Layout{HasBasis: hasBasis}
+	l := &calc.Layout{HasBasis: hasBasis, IsOMol25: isOMol25(scalars)}
 	for _, q := range quantities {
 		l.Quantities = append(l.Quantities, calc.Quantity{Path: strings.Clone(q.Path), Form: q.Form})
 	}
@@ -117,10 +119,6 @@ func layoutOf(cells []cell, quantities []calc.Quantity, hasBasis bool) *calc.Lay
 		column.Name = strings.Clone(c.Name)
 		l.Columns = append(l.Columns, &column)
 	}
-	isText := func(like *calc.Column) bool {
-		return l.Column(like.Name) != nil && l.Column(like.Name).Kind == calc.Text
-	}
-	l.IsOMol25 = isText(calc.RelPath) && isText(calc.HFType)
 	known, _ := layouts.LoadOrStore(string(key), l)
 	return known.(*calc.Layout)
 }

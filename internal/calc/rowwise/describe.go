@@ -50,7 +50,7 @@ func newDescribed(r *Record, location string, opts Options) (*described, error) 
 		r.Set(calc.OrderName.Name, order.String())
 	}
 	d := &described{Record: r, cells: cellsOf(r.Scalars)}
-	d.layout = layoutOf(d.cells, quantities, opts.HasBasis)
+	d.layout = layoutOf(r.Scalars, d.cells, quantities, opts.HasBasis)
 	return d, nil
 }
 

@@ -64,6 +64,13 @@ func BytesOf(content io.ReaderAt, size int64) npy.Array {
 	})
 }
 
+// AsBytes returns the bytes of an array's elements.
+func AsBytes(a npy.Array) npy.Array {
+	file := npy.NewFile(a)
+	size := array.Count(a.Shape()) * int64(a.DType().Size)
+	return BytesOf(io.NewSectionReader(file, file.Size()-size, size), size)
+}
+
 // Scalar returns the value of a scalar, or "".
 func (r *Record) Scalar(key string) pyjson.Raw {
 	if i := slices.IndexFunc(r.Scalars, func(m pyjson.RawMember) bool { return m.Key == key }); i >= 0 {

@@ -147,7 +147,7 @@ func (r *Reader) fill(t *table, summaries []*summary) (size int) {
 		for i := range cells {
 			add(row, &cells[i])
 		}
-		if layout := layoutOf(cells, s.Quantities, r.HasBasis); !seen[layout] {
+		if layout := layoutOf(s.Scalars, cells, s.Quantities, r.HasBasis); !seen[layout] {
 			seen[layout], t.layouts = true, append(t.layouts, layout)
 		}
 		for i, q := range s.Quantities {
