@@ -145,7 +145,7 @@ type Object interface {
 	ModTime() time.Time
 }
 
-// adapter makes a [zarr.Store] of a Store.
+// adapter makes a [zarr.Objects] of a Store.
 type adapter struct{ store Store }
 
 func (a adapter) Open(key string) (zarr.Object, error) { return a.store.Open(key) }

@@ -196,7 +196,7 @@ func lastResort(top *survey.Folder, kinds []*kind) (found []finding, err error) 
 // passedOver returns why top may hold more than the one source that was found in
 // it, or nil. unread is why some of its folders could not be searched.
 func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
-	one.top.Claim()
+	one.top.MarkRecognised()
 	others, damaged := findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
 	zipped, err := findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) {
 		return slices.DeleteFunc(otherZipFiles(f), func(file source.Path) bool { return file == one.zipFile }), nil

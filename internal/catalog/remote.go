@@ -39,7 +39,7 @@ type address struct {
 	location, base string
 	// dial reads the user's settings, and returns the function that makes a store
 	// of the source's current version.
-	dial func(context.Context, *remote.Connection) (func() remote.Store, error)
+	dial func(context.Context, *remote.Connection) (func() remote.Provider, error)
 }
 
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
@@ -91,27 +91,27 @@ func parseURL(text string) address {
 }
 
 func unreadableURL(shown string, err error) address {
-	return address{shown, shown, func(context.Context, *remote.Connection) (func() remote.Store, error) { return nil, err }}
+	return address{shown, shown, func(context.Context, *remote.Connection) (func() remote.Provider, error) { return nil, err }}
 }
 
 func hubAddress(at hub.Address, err error) (address, error) {
-	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Store, error) {
+	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Provider, error) {
 		settings, err := hub.Environment()
-		return func() remote.Store { return hub.New(conn, settings, at) }, err
+		return func() remote.Provider { return hub.New(conn, settings, at) }, err
 	}}, err
 }
 
 func parseS3(text string) (address, error) {
 	at, err := s3.Parse(text)
-	return address{at.String(), path.Base(at.String()), func(ctx context.Context, conn *remote.Connection) (func() remote.Store, error) {
+	return address{at.String(), path.Base(at.String()), func(ctx context.Context, conn *remote.Connection) (func() remote.Provider, error) {
 		client, err := s3.NewClient(ctx, conn.Client)
-		return func() remote.Store { return s3.New(client, at) }, err
+		return func() remote.Provider { return s3.New(client, at) }, err
 	}}, err
 }
 
 func parseWeb(text string) (address, error) {
 	at, err := web.Parse(text)
-	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Store, error) {
-		return func() remote.Store { return web.New(conn, at, consolidated.Parsers) }, nil
+	return address{at.String(), at.Base(), func(_ context.Context, conn *remote.Connection) (func() remote.Provider, error) {
+		return func() remote.Provider { return web.New(conn, at, consolidated.Parsers) }, nil
 	}}, err
 }

@@ -23,17 +23,17 @@ const (
 // Nobody waits for an Account: what it refuses is read on demand. It is safe for
 // concurrent use.
 type Account struct {
-	mu       sync.Mutex // guards all below
-	free     int64
-	held     [uses]int64
-	claims   []claim
-	arrivals int64
-	holders  map[*Holder]struct{}
-	clock    int64 // in ticks
+	mu           sync.Mutex // guards all below
+	free         int64
+	held         [uses]int64
+	reservations []reservation
+	arrivals     int64
+	holders      map[*Holder]struct{}
+	clock        int64 // in ticks
 }
 
-// A claim holds decoded bytes for a reader who may never come.
-type claim struct {
+// A reservation holds decoded bytes for a reader who may never come.
+type reservation struct {
 	key      any
 	size     int64
 	deadline int64 // in arrivals
@@ -69,26 +69,26 @@ func (a *Account) Give(use Use, size int64) {
 	a.book(use, -size)
 }
 
-// Claim books size decoded bytes under a comparable key, and reports whether it
-// did. It does not if they have no room, or the key has a claim already.
+// Reserve books size decoded bytes under a comparable key, and reports whether it
+// did. It does not if they have no room, or the key has a reservation already.
 //
-// A claim needs no giving back. It ends when its reader arrives, or else lapses
+// A reservation needs no giving back. It ends when its reader arrives, or else lapses
 // once readers have arrived elsewhere so often that this one seems to have left.
 // The reader is expected after distance arrivals.
-func (a *Account) Claim(key any, size, distance int64) bool {
-	const patience, maxClaims = 16, 1024
+func (a *Account) Reserve(key any, size, distance int64) bool {
+	const patience, maxReservations = 16, 1024
 	a.lockFor(Decoded, size)
 	defer a.mu.Unlock()
-	if size > a.room(Decoded) || len(a.claims) == maxClaims || a.find(key) >= 0 {
+	if size > a.room(Decoded) || len(a.reservations) == maxReservations || a.find(key) >= 0 {
 		return false
 	}
-	// The readers of the other claims may come first.
-	a.claims = append(a.claims, claim{key, size, a.arrivals + patience + 2*(distance+int64(len(a.claims)))})
+	// The readers of the other reservations may come first.
+	a.reservations = append(a.reservations, reservation{key, size, a.arrivals + patience + 2*(distance+int64(len(a.reservations)))})
 	a.book(Decoded, size)
 	return true
 }
 
-// Resize corrects the size of a claim, and reports whether the claim stands. It
+// Resize corrects the size of a reservation, and reports whether the reservation stands. It
 // ends if it no longer has room.
 func (a *Account) Resize(key any, size int64) bool {
 	a.lockFor(Decoded, size)
@@ -97,29 +97,29 @@ func (a *Account) Resize(key any, size int64) bool {
 	if i < 0 {
 		return false
 	}
-	growth := size - a.claims[i].size
+	growth := size - a.reservations[i].size
 	if growth > a.room(Decoded) {
 		a.end(i)
 		return false
 	}
-	a.claims[i].size = size
+	a.reservations[i].size = size
 	a.book(Decoded, growth)
 	return true
 }
 
-// Arrive notes that a reader has come for what key names. It ends the claim on
+// Arrive notes that a reader has come for what key names. It ends the reservation on
 // that, and reports whether there was one.
-func (a *Account) Arrive(key any) (claimed bool) {
+func (a *Account) Arrive(key any) (reserved bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.arrivals++
-	for i, c := range slices.Backward(a.claims) {
+	for i, c := range slices.Backward(a.reservations) {
 		if c.key == key || c.deadline < a.arrivals {
-			claimed = claimed || c.key == key
+			reserved = reserved || c.key == key
 			a.end(i)
 		}
 	}
-	return claimed
+	return reserved
 }
 
 // The methods below need a.mu.
@@ -129,10 +129,10 @@ func (a *Account) room(use Use) int64 { return max(a.free-a.held[use], 0) / 2 }
 func (a *Account) book(use Use, size int64) { a.held[use], a.free = a.held[use]+size, a.free-size }
 
 func (a *Account) find(key any) int {
-	return slices.IndexFunc(a.claims, func(c claim) bool { return c.key == key })
+	return slices.IndexFunc(a.reservations, func(c reservation) bool { return c.key == key })
 }
 
 func (a *Account) end(i int) {
-	a.book(Decoded, -a.claims[i].size)
-	a.claims = slices.Delete(a.claims, i, i+1)
+	a.book(Decoded, -a.reservations[i].size)
+	a.reservations = slices.Delete(a.reservations, i, i+1)
 }

@@ -32,8 +32,8 @@ func TestEveryClaimEnds(t *testing.T) {
 		},
 	} {
 		a := NewAccount(800)
-		if !a.Claim("key", 300, 100) || a.Claim("key", 1, 0) || a.Claim("other", 101, 0) {
-			t.Fatal("want only the first claim to be granted")
+		if !a.Reserve("key", 300, 100) || a.Reserve("key", 1, 0) || a.Claim("other", 101, 0) {
+			t.Fatal("want only the first reservation to be granted")
 		}
 		if asExpected := end(a); !asExpected || a.Room(Decoded) != 400 {
 			t.Errorf("%s: got %v, and room for %d", name, asExpected, a.Room(Decoded))

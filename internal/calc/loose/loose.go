@@ -169,7 +169,7 @@ func Find(top *survey.Folder) (exports []*survey.Folder, err error) {
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
 		isExport, err := holdsTiers(f)
 		if isExport {
-			f.Claim()
+			f.MarkRecognised()
 			exports = append(exports, f)
 		}
 		if isExport || isCalculationFolder(f) {

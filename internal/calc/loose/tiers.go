@@ -104,7 +104,7 @@ func (t *tree) checkAllInTiers(top *survey.Folder) error {
 		if _, first, _ := firstCalculation(f, false); first != nil && calc.AreOfOMol25(first.Scalars) {
 			return nil
 		}
-		f.Claim() // which the search below then passes over
+		f.MarkRecognised() // which the search below then passes over
 	}
 	at, other, err := firstCalculation(top, false)
 	if other != nil {

@@ -125,7 +125,7 @@ func (s *shard) openChecked(key string) (checkedFile, error) {
 	return checkedFile{reader, file}, err
 }
 
-// checkedStore is the [zarr.Store] of a packed shard.
+// checkedStore is the [zarr.Objects] of a packed shard.
 type checkedStore struct{ shard *shard }
 
 func (store checkedStore) Open(key string) (zarr.Object, error) {
@@ -137,11 +137,11 @@ func (store checkedStore) Open(key string) (zarr.Object, error) {
 }
 
 // arrayStore returns the files of one of the shard's arrays.
-func (s *shard) arrayStore(a *packed) zarr.Store {
+func (s *shard) arrayStore(a *packed) zarr.Objects {
 	if s.layout.hasChecksums() {
 		return checkedStore{s}
 	}
-	return zarr.StoreOf(func(key string) (*source.File, error) { return s.openFile(a, key) })
+	return zarr.ObjectsOf(func(key string) (*source.File, error) { return s.openFile(a, key) })
 }
 
 // VerifyFiles reads every byte of a packed shard, and returns an error for each

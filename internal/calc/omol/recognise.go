@@ -43,7 +43,7 @@ func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 	)
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
 		if isStore, err := search.isStore(f); isStore || err != nil {
-			f.Claim()
+			f.MarkRecognised()
 			found = append(found, f)
 			return survey.Skip, err
 		}
@@ -51,11 +51,11 @@ func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 			if shard, err := search.among(f); shard == nil {
 				return survey.Descend, err
 			}
-			holder.Claim()
+			holder.MarkRecognised()
 			loose = append(loose, holder)
 		}
 		for _, shard := range shardFolders(f) { // a dataset has thousands, and none need be listed
-			shard.Claim()
+			shard.MarkRecognised()
 		}
 		return survey.Descend, nil
 	})

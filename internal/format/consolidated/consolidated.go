@@ -11,7 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/web"
 )
 
-// Parsers tell a [web.Store] which folders it has.
+// Parsers tell a [web.Site] which folders it has.
 var Parsers = web.Parsers{V3: parseV3, V2: parseV2}
 
 func parseV3(text []byte) ([]web.Document, error) {

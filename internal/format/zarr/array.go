@@ -36,7 +36,7 @@ type Array struct {
 //
 // Open reads only the metadata, except that it reads all stored chunks of an
 // array of variable-length text to find the longest value.
-func Open(store Store, path string, c *cache.Cache) (*Array, error) {
+func Open(store Objects, path string, c *cache.Cache) (*Array, error) {
 	doc, err := readDocument(store, path, v3Name, v2ArrayName)
 	if err != nil {
 		return nil, err

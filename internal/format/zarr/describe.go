@@ -35,7 +35,7 @@ type Node struct {
 
 // Describe reads and checks the metadata at path, and nothing else. The error
 // wraps [io/fs.ErrNotExist] if there is none.
-func Describe(store Store, path string) (Node, error) {
+func Describe(store Objects, path string) (Node, error) {
 	doc, err := readDocument(store, path, v3Name, v2ArrayName, v2GroupName)
 	if err != nil {
 		return Node{}, err
@@ -66,7 +66,7 @@ func Describe(store Store, path string) (Node, error) {
 // Attributes returns the attributes of the array or group at path as a strict
 // JSON object, or nil if it has none, and the file that holds them as their inputs.
 // Python's bare NaN and infinities become null.
-func Attributes(store Store, path string) ([]byte, source.Inputs, error) {
+func Attributes(store Objects, path string) ([]byte, source.Inputs, error) {
 	doc, err := readDocument(store, path, v3Name, v2AttributesName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, source.Inputs{}, nil

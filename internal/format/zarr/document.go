@@ -35,7 +35,7 @@ type document struct {
 }
 
 // readDocument reads the first of the named documents that exists at path.
-func readDocument(store Store, path string, keys ...string) (*document, error) {
+func readDocument(store Objects, path string, keys ...string) (*document, error) {
 	var missing error
 	for _, key := range keys {
 		object, err := store.Open(join(path, key))

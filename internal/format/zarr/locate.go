@@ -11,7 +11,7 @@ import (
 
 // A locator finds the stored bytes of an array's innermost chunks.
 type locator struct {
-	store    Store
+	store    Objects
 	path     string
 	keys     keyEncoding
 	layout   grid.Layout

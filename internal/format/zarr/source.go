@@ -9,7 +9,7 @@ import (
 // OpenFolder opens the array in a folder, as its files are at this moment.
 func OpenFolder(dir source.Path) (*Array, error) {
 	// A group has no chunks of its own, and may be far too large to record.
-	if node, err := Describe(StoreOf(dir.OpenAt), ""); err != nil {
+	if node, err := Describe(ObjectsOf(dir.OpenAt), ""); err != nil {
 		return nil, err
 	} else if !node.IsArray {
 		return nil, fmt.Errorf("%s: %w", dir, errGroup)
@@ -18,11 +18,11 @@ func OpenFolder(dir source.Path) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Open(StoreOfSnapshot(snapshot), "", dir.Cache())
+	return Open(ObjectsOfSnapshot(snapshot), "", dir.Cache())
 }
 
-// StoreOf returns the Store whose objects come from open.
-func StoreOf(open func(key string) (*source.File, error)) Store { return sourceStore(open) }
+// ObjectsOf returns the Objects whose objects come from open.
+func ObjectsOf(open func(key string) (*source.File, error)) Objects { return sourceStore(open) }
 
 type sourceStore func(key string) (*source.File, error)
 
@@ -34,9 +34,9 @@ func (open sourceStore) Open(key string) (Object, error) {
 	return file, nil
 }
 
-// StoreOfSnapshot is like [StoreOf] for the folder of one array. Its keys are
+// ObjectsOfSnapshot is like [ObjectsOf] for the folder of one array. Its keys are
 // known, so finding the width of text need not try those of absent chunks.
-func StoreOfSnapshot(snapshot *source.FolderSnapshot) Store {
+func ObjectsOfSnapshot(snapshot *source.FolderSnapshot) Objects {
 	return snapshotStore{snapshot.Open, snapshot}
 }
 
@@ -46,14 +46,14 @@ type snapshotStore struct {
 }
 
 // listKeys returns the keys of a store, and whether those are all of them.
-func listKeys(store Store) (keys []string, complete bool) {
+func listKeys(store Objects) (keys []string, complete bool) {
 	if s, ok := store.(snapshotStore); ok {
 		return s.snapshot.Keys, !s.snapshot.Partial
 	}
 	return nil, false
 }
 
-// versionOf goes by the size and the time of an object from another kind of Store.
+// versionOf goes by the size and the time of an object from another kind of Objects.
 func versionOf(object Object) source.Version {
 	if file, ok := object.(*source.File); ok {
 		return file.Info().Version

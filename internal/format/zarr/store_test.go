@@ -81,7 +81,7 @@ func layouts(t testing.TB) (s *memoryStore, paths []string) {
 	return s, paths
 }
 
-func mustOpen(t rapid.TB, s Store, path string) *Array {
+func mustOpen(t rapid.TB, s Objects, path string) *Array {
 	t.Helper()
 	a, err := Open(s, path, cache.New(64<<20))
 	if err != nil {
@@ -91,7 +91,7 @@ func mustOpen(t rapid.TB, s Store, path string) *Array {
 }
 
 // readAll opens the array at the top of a store, and reads it.
-func readAll(s Store) ([]byte, error) {
+func readAll(s Objects) ([]byte, error) {
 	a, err := Open(s, "", cache.New(64<<20))
 	if err != nil {
 		return nil, err

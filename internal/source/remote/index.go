@@ -35,7 +35,7 @@ type MeteredLister interface {
 	HasKept(dir, cursor string) bool
 }
 
-// An Index has the stats and the listings of a [Store], which it remembers.
+// An Index has the stats and the listings of a [Provider], which it remembers.
 //
 // A shard has dozens of folders, so a request for each would be far too many.
 // The index therefore first asks for all that is below a folder. If that does
@@ -60,7 +60,7 @@ func NewIndex(client *fetch.Client, lister Lister) *Index {
 	return &Index{client: client, lister: lister, metered: metered, root: &node{folder: &folder{}}, missed: make(map[string]bool)}
 }
 
-// Stat implements [Store].
+// Stat implements [Provider].
 func (x *Index) Stat(ctx context.Context, name string) (File, error) {
 	n, err := x.find(ctx, name)
 	if err != nil {
@@ -69,7 +69,7 @@ func (x *Index) Stat(ctx context.Context, name string) (File, error) {
 	return x.describe(n, name), nil
 }
 
-// List implements [Store].
+// List implements [Provider].
 func (x *Index) List(ctx context.Context, name string, limit int) ([]File, error) {
 	n, err := x.find(ctx, name)
 	switch {

@@ -214,7 +214,7 @@ func readFull(body io.Reader, data []byte, offset int64) error {
 
 // Parse gives all of a file to parse, for a store that needs one of its own. If
 // that fails, the caches forget the file.
-func (c *Connection) Parse(ctx context.Context, store Store, file File, parse func([]byte) error) error {
+func (c *Connection) Parse(ctx context.Context, store Provider, file File, parse func([]byte) error) error {
 	o, data := &object{&Backend{conn: c, store: store}, file, c.contentOf(file)}, make([]byte, file.Size)
 	if _, err := o.Read(ctx, []source.Range{{Data: data}}); err != nil {
 		return err

@@ -1,7 +1,7 @@
 // Package remote is the [source.Backend] of files on a server, where requests
 // are slow and may be metered.
 //
-// A [Store] speaks the protocol of one kind of server; packages hub, s3 and web
+// A [Provider] speaks the protocol of one kind of server; packages hub, s3 and web
 // each have one. This package adds what they share. It reads files in pages,
 // which it keeps in memory and on disk under the name of their content, so that
 // equal files are fetched once. It merges neighbouring pages into one request,
@@ -23,10 +23,10 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// A Store is one version of a source on a server: once it has described a file,
+// A Provider is one version of a source on a server: once it has described a file,
 // it describes it that way for good. A name that was absent may turn up. Its names and its errors are those of a
 // [source.Backend]. It is safe for concurrent use.
-type Store interface {
+type Provider interface {
 	Stat(ctx context.Context, name string) (File, error)
 	List(ctx context.Context, name string, limit int) ([]File, error)
 	// Get returns a span of the given version of a file, or fails with
@@ -39,7 +39,7 @@ type Store interface {
 	Looks() int64
 }
 
-// A File describes a file or a folder of a [Store].
+// A File describes a file or a folder of a [Provider].
 type File struct {
 	Name    string
 	IsDir   bool
@@ -94,11 +94,11 @@ func (t Traffic) Plus(other Traffic) Traffic {
 // Traffic returns the figures so far.
 func (c *Connection) Traffic() Traffic { return Traffic{c.Client.Traffic(), c.fromDisk.Load()} }
 
-// A Backend reads one [Store].
+// A Backend reads one [Provider].
 type Backend struct {
 	conn    *Connection
-	store   Store
-	current func() Store
+	store   Provider
+	current func() Provider
 
 	// confirmed has, for each name that was given to Stat, the look up to which
 	// the file is known to be unchanged.
@@ -106,7 +106,7 @@ type Backend struct {
 }
 
 // NewBackend returns the backend of the store that current makes, and sends no request yet.
-func NewBackend(conn *Connection, current func() Store) *Backend {
+func NewBackend(conn *Connection, current func() Provider) *Backend {
 	return &Backend{conn: conn, store: current(), current: current}
 }
 

@@ -32,11 +32,11 @@ type Folder struct {
 	// Depth counts the folders above this one, without a Hub cache's own.
 	Depth int
 
-	info    func() (source.Info, error)
-	listing func() (*listing, error)
-	viaLink bool // it is a link, or lies below one
-	claimed bool // see Claim
-	skimmed bool // see WasSkimmed
+	info       func() (source.Info, error)
+	listing    func() (*listing, error)
+	viaLink    bool // it is a link, or lies below one
+	recognised bool // see MarkRecognised
+	skimmed    bool // see WasSkimmed
 }
 
 type listing struct {

@@ -51,8 +51,8 @@ func (b *Budget) Allows(f *Folder) bool {
 	return b.sampled <= samplesPerLevel
 }
 
-// Claim marks a folder as a source of one kind, which later walks pass over.
-func (f *Folder) Claim() { f.claimed = true }
+// MarkRecognised marks a folder as a source of one kind, which later walks pass over.
+func (f *Folder) MarkRecognised() { f.recognised = true }
 
 // Walk visits f and the folders below it, nearest first, and reads them in
 // parallel before it does. It does not descend into Zarr arrays and groups, and
@@ -92,7 +92,7 @@ func (f *Folder) next() []*Folder {
 	if checkout := f.Checkout(); checkout != f {
 		folders = []*Folder{checkout}
 	}
-	return slices.DeleteFunc(slices.Clone(folders), func(folder *Folder) bool { return folder.claimed })
+	return slices.DeleteFunc(slices.Clone(folders), func(folder *Folder) bool { return folder.recognised })
 }
 
 // Search is Walk within [MaxDepth] and a [Budget], for the folders that can

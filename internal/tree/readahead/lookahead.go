@@ -44,7 +44,7 @@ type Lookahead struct {
 	pace pace
 }
 
-// A fileKey names the claim on a file.
+// A fileKey names the reservation on a file.
 type fileKey struct {
 	lookahead *Lookahead
 	position  int64
@@ -53,10 +53,10 @@ type fileKey struct {
 // Opened starts to prepare a file that was just opened, and then those that its
 // readers will open next. Their errors are left for the readers to meet.
 func (l *Lookahead) Opened(list List, position int64, opened Preparation) {
-	claimed, near := l.claimNext(list, position, opened.Size)
+	reserved, near := l.reserveNext(list, position, opened.Size)
 	work := list.Cache.Work
-	if work.IsRemote() && claimed != nil {
-		work.Speculate(func() error { return l.each(list, claimed, func(p Preparation) error { return call(p.Download) }) })
+	if work.IsRemote() && reserved != nil {
+		work.Speculate(func() error { return l.each(list, reserved, func(p Preparation) error { return call(p.Download) }) })
 	}
 	work.Speculate(func() error {
 		_ = call(opened.Decode) // the next files may be sound even so
@@ -64,15 +64,15 @@ func (l *Lookahead) Opened(list List, position int64, opened Preparation) {
 	})
 }
 
-// claimNext notes an open, and claims room for the next files, which it takes to
-// be of the same size. It returns the new claims, and the files to decode now.
-func (l *Lookahead) claimNext(list List, position, size int64) (claimed, near []int64) {
+// reserveNext notes an open, and reserves room for the next files, which it takes to
+// be of the same size. It returns the new reservations, and the files to decode now.
+func (l *Lookahead) reserveNext(list List, position, size int64) (reserved, near []int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	account := list.Cache.Ahead
 	stride, expected := l.pace.step(position)
-	wasClaimed := account.Arrive(fileKey{l, position})
-	if !wasClaimed && !expected && (position > 0 || !list.IsEpoch) {
+	wasReserved := account.Arrive(fileKey{l, position})
+	if !wasReserved && !expected && (position > 0 || !list.IsEpoch) {
 		return nil, nil
 	}
 	nearDepth, depth := list.depths(size)
@@ -83,16 +83,16 @@ func (l *Lookahead) claimNext(list List, position, size int64) (claimed, near []
 		}
 		// The further files leave room for the next one of another list.
 		hasRoom := distance == 0 || account.Room(ahead.Decoded) >= 2*size
-		isNew := hasRoom && !l.pace.justOpened(position) && account.Claim(fileKey{l, position}, size, distance)
+		isNew := hasRoom && !l.pace.justOpened(position) && account.Reserve(fileKey{l, position}, size, distance)
 		if isNew {
-			claimed = append(claimed, position)
+			reserved = append(reserved, position)
 		}
 		// A file that was only downloaded is decoded as it comes near.
 		if isNew && distance < nearDepth || distance == nearDepth-1 && depth > nearDepth {
 			near = append(near, position)
 		}
 	}
-	return claimed, near
+	return reserved, near
 }
 
 // depths returns how many files of a size to keep decoded for a reader, and how
@@ -108,7 +108,7 @@ func (list List) depths(size int64) (decoded, downloaded int64) {
 	return decoded, decoded
 }
 
-// each takes a step for all files at once whose claims stand at their true size.
+// each takes a step for all files at once whose reservations stand at their true size.
 func (l *Lookahead) each(list List, positions []int64, step func(Preparation) error) error {
 	return parallel.For(len(positions), len(positions), func(i int) error {
 		p, err := list.Preparation(positions[i])

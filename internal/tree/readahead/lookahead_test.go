@@ -128,7 +128,7 @@ func TestLookaheadKeepsToTheAccountAndGetsItsRoomBack(t *testing.T) {
 		if large.open1000(inOrder).starts > 0 {
 			t.Errorf("%d files were prepared that do not fit", large.starts)
 		}
-		for range 2 { // the first reader leaves with all the room claimed
+		for range 2 { // the first reader leaves with all the room reserved
 			if l := newEpoch(c, testCapacity/4).open1000(inOrder); l.hits < 950 {
 				t.Errorf("%d of 1000 files were ready", l.hits)
 			}

@@ -97,7 +97,7 @@ func Find(top *survey.Folder) ([]*survey.Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	root.Claim()
+	root.MarkRecognised()
 	return []*survey.Folder{root}, doubt
 }
 

@@ -43,7 +43,7 @@ type (
 // openZarr returns the node in a folder, or nil if there are no arrays in or below
 // it. inGroup says that the folder above it is a Zarr group.
 func openZarr(log *omission.Log, top *survey.Folder, folder source.Info, inGroup bool) (_ node, err error) {
-	n, store := zarrNode{log: log, dir: top.Path, folder: folder}, zarr.StoreOf(top.OpenAt)
+	n, store := zarrNode{log: log, dir: top.Path, folder: folder}, zarr.ObjectsOf(top.OpenAt)
 	if n.metadata, err = zarr.Describe(store, ""); errors.Is(err, fs.ErrNotExist) {
 		return n.asPlainFolder(top, inGroup)
 	} else if err != nil {
@@ -115,7 +115,7 @@ func (n *zarrNode) attributes() ([]byte, source.Inputs, error) {
 		return pyjson.Indent(n.attributeText), n.attributeInputs, nil
 	}
 	// The cause may have passed.
-	store := zarr.StoreOf(n.dir.OpenAt)
+	store := zarr.ObjectsOf(n.dir.OpenAt)
 	metadata, err := zarr.Describe(store, "")
 	if err != nil {
 		return nil, source.Inputs{}, cmp.Or(onlyIfTemporary(err), n.attributeErr)
@@ -150,7 +150,7 @@ func (n *zarrNode) pick(names ...string) (map[string]any, error) {
 }
 
 func (n *zarrNode) checkUnchanged() error {
-	store := zarr.StoreOf(n.dir.OpenAt)
+	store := zarr.ObjectsOf(n.dir.OpenAt)
 	metadata, err := zarr.Describe(store, "")
 	var attributes []byte
 	if err == nil {
@@ -246,7 +246,7 @@ func (a *zarrArray) open() (npy.Array, source.Inputs, error) {
 	if err != nil {
 		return nil, source.Inputs{}, err
 	}
-	opened, err := zarr.Open(zarr.StoreOfSnapshot(s), "", a.cache())
+	opened, err := zarr.Open(zarr.ObjectsOfSnapshot(s), "", a.cache())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !a.describe().fits(opened) {
 		err = source.Stale(a.origin())
 	}

@@ -195,7 +195,7 @@ func (c *concatenation) enter(i int) {
 	if i+1 == len(c.parts) {
 		return
 	}
-	if next := &c.parts[i+1]; c.cache.Ahead.Claim(next, next.WorkingSet, 1) {
+	if next := &c.parts[i+1]; c.cache.Ahead.Reserve(next, next.WorkingSet, 1) {
 		c.cache.Work.Speculate(next.Prepare)
 	}
 }

@@ -168,7 +168,7 @@ func (c *column) readAhead(e epoch, b int64) {
 	fitting := min(inOrder/2, c.maxWindow, start&-start, l.cache.Ahead.Room(ahead.Decoded)/batchSize)
 	next := window{start, floorPowerOfTwo(max(fitting, 1))}
 	l.cache.Work.Speculate(func() error {
-		if !l.cache.Ahead.Claim(next.key(r), next.length*batchSize, (start-b)*int64(len(l.columns))) {
+		if !l.cache.Ahead.Reserve(next.key(r), next.length*batchSize, (start-b)*int64(len(l.columns))) {
 			return nil
 		}
 		content, _, err := c.load(r, e, next)

@@ -15,8 +15,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// Get implements [remote.Store].
-func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+// Get implements [remote.Provider].
+func (s *Repository) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
 	var ready io.ReadCloser // the answer to resolving, if that has the span
 	return s.locations.Use(file, func() (*url.URL, error) {
 		u, resp, err := s.resolve(ctx, file)
@@ -45,7 +45,7 @@ const maxResolvers = 6
 
 // resolve returns the URL that serves a file. If the Hub sends the file in place
 // of a redirect, as for a small one that is gated, it returns that answer too.
-func (s *Store) resolve(ctx context.Context, file remote.File) (*url.URL, *http.Response, error) {
+func (s *Repository) resolve(ctx context.Context, file remote.File) (*url.URL, *http.Response, error) {
 	u := s.url(nil, segments(s.address.siteRoute(), "resolve", s.commit, path.Join(s.address.Path, file.Name))...)
 	for range maxResolvers {
 		// A URL that is resolved with a range is signed for that range alone.
@@ -67,11 +67,11 @@ func (s *Store) resolve(ctx context.Context, file remote.File) (*url.URL, *http.
 }
 
 // isResolver goes by the path alone, since a mirror may lead to another Hub.
-func (s *Store) isResolver(u *url.URL) bool {
+func (s *Repository) isResolver(u *url.URL) bool {
 	return strings.Contains(u.Path, "/resolve/"+s.commit+"/")
 }
 
-func (s *Store) download(ctx context.Context, u *url.URL, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+func (s *Repository) download(ctx context.Context, u *url.URL, file remote.File, span fetch.Span) (io.ReadCloser, error) {
 	resp, err := s.send(ctx, s.conn.Follow, s.fileRequest(u, span))
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (s *Store) download(ctx context.Context, u *url.URL, file remote.File, span
 	return resp.Body, nil
 }
 
-func (s *Store) fileRequest(u *url.URL, span fetch.Span) fetch.Request {
+func (s *Repository) fileRequest(u *url.URL, span fetch.Span) fetch.Request {
 	r := fetch.Request{URL: u, Span: span, Quota: fetch.Quota{Name: "downloads"}}
 	if fetch.SameOrigin(u, s.settings.endpoint) || s.isResolver(u) {
 		r.Quota = s.settings.quota("file requests")

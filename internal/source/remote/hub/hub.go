@@ -1,4 +1,4 @@
-// Package hub is the [remote.Store] of a repository on the Hugging Face Hub.
+// Package hub is the [remote.Provider] of a repository on the Hugging Face Hub.
 //
 // A store pins the revision to a commit with its first request. The Hub meters
 // two kinds of request: those to its API, which lists files, and those that
@@ -24,8 +24,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// A Store is a file or folder at one commit.
-type Store struct {
+// A Repository is a file or folder at one commit.
+type Repository struct {
 	*remote.Index
 	conn      *remote.Connection
 	settings  *Settings
@@ -39,24 +39,24 @@ type Store struct {
 }
 
 // New returns the store at an address, and sends no request yet.
-func New(conn *remote.Connection, settings *Settings, address Address) *Store {
-	s := &Store{conn: conn, settings: settings, address: address}
+func New(conn *remote.Connection, settings *Settings, address Address) *Repository {
+	s := &Repository{conn: conn, settings: settings, address: address}
 	s.Index = remote.NewIndex(conn.Client, s)
 	return s
 }
 
-// Locate implements [remote.Store].
-func (s *Store) Locate(name string) string {
+// Locate implements [remote.Provider].
+func (s *Repository) Locate(name string) string {
 	a := s.address
 	a.Path = path.Join(a.Path, name)
 	return a.String()
 }
 
-// Looks implements [remote.Store].
-func (s *Store) Looks() int64 { return 0 }
+// Looks implements [remote.Provider].
+func (s *Repository) Looks() int64 { return 0 }
 
 // url returns the URL of some names, each of which is one segment of its path.
-func (s *Store) url(query url.Values, segments ...string) *url.URL {
+func (s *Repository) url(query url.Values, segments ...string) *url.URL {
 	u := *s.settings.endpoint
 	u.RawPath, u.RawQuery = u.EscapedPath(), query.Encode()
 	for _, segment := range segments {
@@ -76,7 +76,7 @@ func segments(route, verb, revision, file string) []string {
 
 var commitPattern = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 
-func (s *Store) pin(ctx context.Context) error {
+func (s *Repository) pin(ctx context.Context) error {
 	s.pinning.Lock()
 	defer s.pinning.Unlock()
 	if s.commit != "" {
@@ -102,7 +102,7 @@ func (s *Store) pin(ctx context.Context) error {
 const maxAnswer = 16 << 20
 
 // ask sends a request to the API, and decodes the answer.
-func (s *Store) ask(ctx context.Context, r fetch.Request, answer any) (*http.Response, error) {
+func (s *Repository) ask(ctx context.Context, r fetch.Request, answer any) (*http.Response, error) {
 	r.Quota = s.settings.quota("API requests")
 	resp, err := s.send(ctx, s.conn.Follow, r)
 	if err != nil {
@@ -126,7 +126,7 @@ func (s *Store) ask(ctx context.Context, r fetch.Request, answer any) (*http.Res
 }
 
 // send gives a request the user's token, and has a method of the client send it.
-func (s *Store) send(ctx context.Context, method func(context.Context, fetch.Request) (*http.Response, error), r fetch.Request) (*http.Response, error) {
+func (s *Repository) send(ctx context.Context, method func(context.Context, fetch.Request) (*http.Response, error), r fetch.Request) (*http.Response, error) {
 	return s.settings.send(s.conn.Log, func(credential fetch.Credential) (*http.Response, error) {
 		r.Credential = credential
 		return method(ctx, r)
@@ -134,7 +134,7 @@ func (s *Store) send(ctx context.Context, method func(context.Context, fetch.Req
 }
 
 // explain says what the user can do about a refusal. Its error never means absence.
-func (s *Store) explain(resp *http.Response) error {
+func (s *Repository) explain(resp *http.Response) error {
 	repo, token := s.address.subject(), s.settings.advice()
 	switch code := resp.Header.Get("X-Error-Code"); {
 	case code == "GatedRepo":

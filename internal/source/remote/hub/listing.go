@@ -47,7 +47,7 @@ type page struct {
 var errEmptyFolder = errors.New("the Hub has listed nothing in a folder that it has")
 
 // Page implements [remote.Lister]. Its cursor is the query of the page's URL.
-func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
+func (s *Repository) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
 	if err := s.pin(ctx); err != nil {
 		return nil, "", err
 	}
@@ -66,7 +66,7 @@ func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) 
 	return files, p.Next, err
 }
 
-func (s *Store) pageRequest(dir string, deep bool, cursor string) fetch.Request {
+func (s *Repository) pageRequest(dir string, deep bool, cursor string) fetch.Request {
 	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, segments(s.address.apiRoute(), "tree", s.commit, path.Join(s.address.Path, dir))...)
 	u.RawQuery = cmp.Or(cursor, u.RawQuery)
 	return fetch.Request{URL: u}
@@ -77,13 +77,13 @@ func keyOf(r fetch.Request) diskcache.Key {
 }
 
 // HasKept implements [remote.MeteredLister].
-func (s *Store) HasKept(dir, cursor string) bool {
+func (s *Repository) HasKept(dir, cursor string) bool {
 	_, kept := s.conn.Disk.Get(keyOf(s.pageRequest(dir, true, cursor)), nil, maxAnswer)
 	return kept
 }
 
 // Lookup implements [remote.Lister].
-func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
+func (s *Repository) Lookup(ctx context.Context, name string) (remote.File, error) {
 	whole := path.Join(s.address.Path, name)
 	if err := s.pin(ctx); err != nil || whole == "." {
 		return s.Folder(name), err
@@ -101,22 +101,22 @@ func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
 	return s.fileOf(p.Entries[0]), nil
 }
 
-func (s *Store) lookupRequest(whole string) fetch.Request {
+func (s *Repository) lookupRequest(whole string) fetch.Request {
 	return fetch.Request{URL: s.url(nil, segments(s.address.apiRoute(), "paths-info", s.commit, ".")...), Form: url.Values{"paths": {whole}}}
 }
 
 // isKeptFile reports whether an earlier run has found the root to be a file.
-func (s *Store) isKeptFile() bool {
+func (s *Repository) isKeptFile() bool {
 	p, kept := s.keptPage(s.lookupRequest(s.address.Path))
 	return kept && len(p.Entries) == 1 && p.Entries[0].Type == "file"
 }
 
 // Folder implements [remote.Lister].
-func (s *Store) Folder(name string) remote.File {
+func (s *Repository) Folder(name string) remote.File {
 	return remote.File{Name: name, IsDir: true, ModTime: s.modTime}
 }
 
-func (s *Store) fileOf(e entry) remote.File {
+func (s *Repository) fileOf(e entry) remote.File {
 	f := remote.File{Name: e.Path, IsDir: e.Type == "directory", Size: e.Size, ModTime: s.modTime}
 	if root := s.address.Path; e.Path == root {
 		f.Name = "."
@@ -140,7 +140,7 @@ func (s *Store) fileOf(e entry) remote.File {
 	return f
 }
 
-func (s *Store) keptPage(r fetch.Request) (p page, kept bool) {
+func (s *Repository) keptPage(r fetch.Request) (p page, kept bool) {
 	text, kept := s.conn.Disk.Get(keyOf(r), nil, maxAnswer)
 	kept = kept && json.Unmarshal(text, &p) == nil
 	return p, kept
@@ -148,7 +148,7 @@ func (s *Store) keptPage(r fetch.Request) (p page, kept bool) {
 
 // page returns the answer to a request about the commit. Only the root may turn
 // out to be no folder, since all other folders are known from a listing.
-func (s *Store) page(ctx context.Context, r fetch.Request, isRoot bool) (page, error) {
+func (s *Repository) page(ctx context.Context, r fetch.Request, isRoot bool) (page, error) {
 	if p, kept := s.keptPage(r); kept {
 		return p, nil
 	}

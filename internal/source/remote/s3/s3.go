@@ -1,4 +1,4 @@
-// Package s3 is the [remote.Store] of a prefix or an object in an S3 bucket, at
+// Package s3 is the [remote.Provider] of a prefix or an object in an S3 bucket, at
 // AWS or on another server that speaks its protocol.
 //
 // The version of a file is the ETag that it had when it was first listed.
@@ -65,8 +65,8 @@ func (a Address) prefix(dir string) string {
 	return ""
 }
 
-// A Store is the objects at an address, each as it was first listed.
-type Store struct {
+// A Bucket is the objects at an address, each as it was first listed.
+type Bucket struct {
 	*remote.Index
 	client  *Client
 	address Address
@@ -75,27 +75,27 @@ type Store struct {
 }
 
 // New returns the store at an address, and sends no request yet.
-func New(client *Client, address Address) *Store {
-	s := &Store{client: client, address: address, started: time.Now()}
+func New(client *Client, address Address) *Bucket {
+	s := &Bucket{client: client, address: address, started: time.Now()}
 	s.Index = remote.NewIndex(client.fetch, s)
 	return s
 }
 
-// Locate implements [remote.Store].
-func (s *Store) Locate(name string) string {
+// Locate implements [remote.Provider].
+func (s *Bucket) Locate(name string) string {
 	return Address{s.address.Bucket, s.address.key(name)}.String()
 }
 
-// Looks implements [remote.Store].
-func (s *Store) Looks() int64 { return s.looks.Load() }
+// Looks implements [remote.Provider].
+func (s *Bucket) Looks() int64 { return s.looks.Load() }
 
 // Folder implements [remote.Lister]. S3 has no folders, and so no times for them.
-func (s *Store) Folder(name string) remote.File {
+func (s *Bucket) Folder(name string) remote.File {
 	return remote.File{Name: name, IsDir: true, ModTime: time.Unix(0, 0)}
 }
 
 // Page implements [remote.Lister].
-func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
+func (s *Bucket) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
 	in := &api.ListObjectsV2Input{Prefix: new(s.address.prefix(dir))}
 	if !deep {
 		in.Delimiter = new("/")
@@ -106,7 +106,7 @@ func (s *Store) Page(ctx context.Context, dir string, deep bool, cursor string) 
 	return s.list(ctx, in)
 }
 
-func (s *Store) list(ctx context.Context, in *api.ListObjectsV2Input) (files []remote.File, next string, err error) {
+func (s *Bucket) list(ctx context.Context, in *api.ListObjectsV2Input) (files []remote.File, next string, err error) {
 	in.Bucket, in.EncodingType = &s.address.Bucket, types.EncodingTypeUrl // XML cannot hold every key
 	look := s.looks.Load() + 1
 	out, err := call(ctx, s.client, s.client.api.ListObjectsV2, in)
@@ -136,7 +136,7 @@ func (s *Store) list(ctx context.Context, in *api.ListObjectsV2Input) (files []r
 	return files, next, nil
 }
 
-func (s *Store) fileOf(key string, size int64, etag *string, modified *time.Time, look int64) remote.File {
+func (s *Bucket) fileOf(key string, size int64, etag *string, modified *time.Time, look int64) remote.File {
 	f := remote.File{Name: "/" + key, Size: size, Tag: strings.Trim(aws.ToString(etag), `"`), ModTime: cmp.Or(aws.ToTime(modified), s.started), Look: look}
 	f.IsDir = strings.HasSuffix(key, "/")
 	switch below, isBelow := strings.CutPrefix(key, s.address.prefix(".")); {
@@ -154,7 +154,7 @@ func (s *Store) fileOf(key string, size int64, etag *string, modified *time.Time
 }
 
 // Lookup implements [remote.Lister].
-func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
+func (s *Bucket) Lookup(ctx context.Context, name string) (remote.File, error) {
 	key := s.address.key(name)
 	switch {
 	case key == "":
@@ -183,7 +183,7 @@ func (s *Store) Lookup(ctx context.Context, name string) (remote.File, error) {
 }
 
 // head describes a root that is an object, which needs no right to list the bucket.
-func (s *Store) head(ctx context.Context) (remote.File, error) {
+func (s *Bucket) head(ctx context.Context) (remote.File, error) {
 	out, err := call(ctx, s.client, s.client.api.HeadObject, &api.HeadObjectInput{Bucket: &s.address.Bucket, Key: &s.address.Key})
 	if statusOf(err) == http.StatusNotFound {
 		return remote.File{}, fs.ErrNotExist
@@ -193,8 +193,8 @@ func (s *Store) head(ctx context.Context) (remote.File, error) {
 	return s.fileOf(s.address.Key, aws.ToInt64(out.ContentLength), out.ETag, out.LastModified, s.looks.Add(1)), nil
 }
 
-// Get implements [remote.Store].
-func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+// Get implements [remote.Provider].
+func (s *Bucket) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
 	in := &api.GetObjectInput{Bucket: &s.address.Bucket, Key: new(s.address.key(file.Name)), Range: new(span.Header())}
 	out, err := call(ctx, s.client, s.client.api.GetObject, in)
 	switch status := statusOf(err); {
@@ -218,7 +218,7 @@ func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.
 
 // checkVersion fails unless an answer is of the version that was listed. Not every
 // server heeds If-Match, so the answer has to show it.
-func (s *Store) checkVersion(ctx context.Context, file remote.File, out *api.GetObjectOutput, resp *http.Response) error {
+func (s *Bucket) checkVersion(ctx context.Context, file remote.File, out *api.GetObjectOutput, resp *http.Response) error {
 	// The time shows that a file was written again with the same bytes, as the marker
 	// of a shard is. Listings and headers round it differently.
 	isListed := func(tag string, modified time.Time) bool {

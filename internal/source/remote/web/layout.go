@@ -60,8 +60,8 @@ type folder struct {
 	hasEmptyAttrs bool
 }
 
-// Stat implements [remote.Store].
-func (s *Store) Stat(ctx context.Context, name string) (remote.File, error) {
+// Stat implements [remote.Provider].
+func (s *Site) Stat(ctx context.Context, name string) (remote.File, error) {
 	l, err := s.survey(ctx)
 	switch {
 	case err != nil:
@@ -84,7 +84,7 @@ func (s *Store) Stat(ctx context.Context, name string) (remote.File, error) {
 }
 
 // folder gives the present as its time, since nothing shows when a chunk below it has changed.
-func (s *Store) folder(name string) remote.File {
+func (s *Site) folder(name string) remote.File {
 	return remote.File{Name: name, IsDir: true, ModTime: s.started}
 }
 
@@ -101,8 +101,8 @@ func (l layout) mayHave(name string) bool {
 	return false
 }
 
-// List implements [remote.Store].
-func (s *Store) List(ctx context.Context, name string, _ int) (files []remote.File, err error) {
+// List implements [remote.Provider].
+func (s *Site) List(ctx context.Context, name string, _ int) (files []remote.File, err error) {
 	l, err := s.survey(ctx)
 	if err != nil || l[name] == nil {
 		return nil, cmp.Or(err, fs.ErrNotExist)
@@ -120,7 +120,7 @@ func (s *Store) List(ctx context.Context, name string, _ int) (files []remote.Fi
 }
 
 // survey finds out what is at the root, unless that is known.
-func (s *Store) survey(ctx context.Context) (l layout, err error) {
+func (s *Site) survey(ctx context.Context) (l layout, err error) {
 	err = s.surveying.Do(func() (err error) {
 		if s.layout == nil {
 			s.layout, err = s.findLayout(ctx)
@@ -131,7 +131,7 @@ func (s *Store) survey(ctx context.Context) (l layout, err error) {
 	return l, err
 }
 
-func (s *Store) findLayout(ctx context.Context) (layout, error) {
+func (s *Site) findLayout(ctx context.Context) (layout, error) {
 	// Servers answer for a folder in all sorts of ways: with a page, a refusal or an empty file.
 	_, asFile := s.file(ctx, ".")
 	if asFile == nil {
@@ -171,7 +171,7 @@ var ErrNotConsolidated = errors.New("it is a Zarr group without consolidated met
 
 // arrayLayout returns the layout of one array of format 2, which need not have
 // attributes. An array has no .zgroup, so a server that forbids that hides absence.
-func (s *Store) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, error) {
+func (s *Site) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, error) {
 	s.witness = arrayName
 	root, absences := &folder{isArray: true, files: []string{arrayName}}, []error{fs.ErrNotExist}
 	if hidesAbsence {
@@ -187,7 +187,7 @@ func (s *Store) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, err
 }
 
 // readLayout returns the layout that a file of the root describes.
-func (s *Store) readLayout(ctx context.Context, name string, parse func([]byte) ([]Document, error)) (l layout, err error) {
+func (s *Site) readLayout(ctx context.Context, name string, parse func([]byte) ([]Document, error)) (l layout, err error) {
 	s.witness = name
 	file, err := s.required(ctx, name)
 	if err != nil {

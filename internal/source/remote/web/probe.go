@@ -29,7 +29,7 @@ var (
 
 // file asks the server about a file, unless it has described it already. It takes
 // a 404 for [fs.ErrNotExist], and remembers neither that nor any other failure.
-func (s *Store) file(ctx context.Context, name string) (remote.File, error) {
+func (s *Site) file(ctx context.Context, name string) (remote.File, error) {
 	probe, _ := s.probes.LoadOrStore(name, parallel.Once(func() (found remote.File, err error) {
 		err = s.conn.Retry(ctx, func(ctx context.Context) (err error) {
 			found, err = s.probe(ctx, name, remote.PageSize)
@@ -41,7 +41,7 @@ func (s *Store) file(ctx context.Context, name string) (remote.File, error) {
 }
 
 // required is file for one that is known to be there.
-func (s *Store) required(ctx context.Context, name string) (remote.File, error) {
+func (s *Site) required(ctx context.Context, name string) (remote.File, error) {
 	file, err := s.file(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errMissing
@@ -54,7 +54,7 @@ func (s *Store) required(ctx context.Context, name string) (remote.File, error) 
 // A server that is being restarted or redeployed may answer so for everything, and
 // an absent chunk reads as the fill value. So absence counts only if the server
 // then serves witness, a file that it has described, and then says the same again.
-func (s *Store) optional(ctx context.Context, name, witness string, absences ...error) (remote.File, error) {
+func (s *Site) optional(ctx context.Context, name, witness string, absences ...error) (remote.File, error) {
 	isAbsence := func(err error) bool {
 		return slices.ContainsFunc(absences, func(absence error) bool { return errors.Is(err, absence) })
 	}
@@ -80,7 +80,7 @@ func (s *Store) optional(ctx context.Context, name, witness string, absences ...
 
 // probe asks for the start of a file. It keeps the first page, since a read will
 // follow. HEAD would not show whether ranges work, and a signed URL does not allow it.
-func (s *Store) probe(ctx context.Context, name string, length int64) (remote.File, error) {
+func (s *Site) probe(ctx context.Context, name string, length int64) (remote.File, error) {
 	look, u := s.looks.Load()+1, s.address.at(name)
 	resp, err := s.conn.Follow(ctx, s.request(u, fetch.Span{Length: length}))
 	if err != nil {

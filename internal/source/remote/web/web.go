@@ -1,4 +1,4 @@
-// Package web is the [remote.Store] of a file or a Zarr hierarchy on an ordinary
+// Package web is the [remote.Provider] of a file or a Zarr hierarchy on an ordinary
 // web server.
 //
 // Such a server has no listings. The members of a group come from its
@@ -70,8 +70,8 @@ func (a Address) at(name string) *url.URL {
 	return &u
 }
 
-// A Store is the files at an address, each as it was first opened.
-type Store struct {
+// A Site is the files at an address, each as it was first opened.
+type Site struct {
 	conn       *remote.Connection
 	address    Address
 	parsers    Parsers
@@ -87,22 +87,22 @@ type Store struct {
 }
 
 // New returns the store at an address, and sends no request yet.
-func New(conn *remote.Connection, address Address, parsers Parsers) *Store {
-	return &Store{conn: conn, address: address, parsers: parsers, started: time.Now()}
+func New(conn *remote.Connection, address Address, parsers Parsers) *Site {
+	return &Site{conn: conn, address: address, parsers: parsers, started: time.Now()}
 }
 
-// Locate implements [remote.Store].
-func (s *Store) Locate(name string) string { return Address{url: *s.address.at(name)}.String() }
+// Locate implements [remote.Provider].
+func (s *Site) Locate(name string) string { return Address{url: *s.address.at(name)}.String() }
 
-// Looks implements [remote.Store].
-func (s *Store) Looks() int64 { return s.looks.Load() }
+// Looks implements [remote.Provider].
+func (s *Site) Looks() int64 { return s.looks.Load() }
 
-func (s *Store) request(u *url.URL, span fetch.Span) fetch.Request {
+func (s *Site) request(u *url.URL, span fetch.Span) fetch.Request {
 	return fetch.Request{URL: u, Span: span, Credential: s.address.credential, Quota: fetch.Quota{Name: "requests to " + s.address.url.Host}}
 }
 
-// Get implements [remote.Store].
-func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+// Get implements [remote.Provider].
+func (s *Site) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
 	return s.locations.Use(file, func() (*url.URL, error) { return s.resolve(ctx, file) }, func(u *url.URL) (io.ReadCloser, error) {
 		resp, err := s.conn.Follow(ctx, s.request(u, span))
 		if err != nil {
@@ -121,7 +121,7 @@ func (s *Store) Get(ctx context.Context, file remote.File, span fetch.Span) (io.
 
 // resolve returns the URL that serves a file. It follows redirects without a range,
 // since a link that is made for one may be signed for that range alone.
-func (s *Store) resolve(ctx context.Context, file remote.File) (*url.URL, error) {
+func (s *Site) resolve(ctx context.Context, file remote.File) (*url.URL, error) {
 	u := s.address.at(file.Name)
 	if _, isRedirected := s.redirected.Load(file.Name); !isRedirected || file.Size <= remote.PageSize {
 		return u, nil

@@ -1,7 +1,7 @@
 // Package zarr reads ranges of Zarr arrays, of format 3 or 2.
 //
 // Zarr cuts an array into chunks, which are boxes of one shape, and passes each
-// through a list of codecs, such as a compressor. A [Store] keeps the results as
+// through a list of codecs, such as a compressor. A [Objects] keeps the results as
 // objects, which on a disk are files. An object holds one chunk, or many behind
 // an index; Zarr calls the latter a shard, and this package a chunk pack. A chunk
 // that is not stored reads as the array's fill value. A flat index counts
@@ -28,12 +28,12 @@ type unsupportedError struct{}
 func (unsupportedError) Error() string { return "not supported" }
 func (unsupportedError) Unwrap() error { return errors.ErrUnsupported }
 
-// A Store holds objects under slash-separated keys.
+// A Objects holds objects under slash-separated keys.
 //
 // An [Array] opens a key again once its cache has dropped the object, and fails
 // if the size or the time has changed. It remembers those for its first 4,096
 // objects; past that it relies on the store.
-type Store interface {
+type Objects interface {
 	// Open returns the object at key. An error that wraps [io/fs.ErrNotExist]
 	// means that there is none; any other is passed on to the reader.
 	Open(key string) (Object, error)
