@@ -32,7 +32,7 @@ func TestEveryClaimEnds(t *testing.T) {
 		},
 	} {
 		a := NewAccount(800)
-		if !a.Reserve("key", 300, 100) || a.Reserve("key", 1, 0) || a.Claim("other", 101, 0) {
+		if !a.Reserve("key", 300, 100) || a.Reserve("key", 1, 0) || a.Reserve("other", 101, 0) {
 			t.Fatal("want only the first reservation to be granted")
 		}
 		if asExpected := end(a); !asExpected || a.Room(Decoded) != 400 {
