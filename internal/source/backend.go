@@ -38,28 +38,28 @@ import (
 type Backend interface {
 	// Stat describes a file or folder, and follows links.
 	Stat(ctx context.Context, name string) (Info, error)
-	// List returns the entries of a folder, in any order. It may stop once it
-	// has limit of them. A file has no entries, so listing one is absence. It
-	// returns [ErrUnlisted] with the entries if there may be others that it cannot name.
+	// List returns the entries of a folder, in any order. It may stop once it has limit
+	// of them. Listing a file gives [io/fs.ErrNotExist]. If the folder may have further
+	// files that cannot be listed, List returns [ErrUnlisted] along with the entries.
 	List(ctx context.Context, name string, limit int) ([]Entry, error)
 	// Open returns the current version of a file.
 	Open(ctx context.Context, name string) (Object, error)
 	// Locate returns the path or URL by which the user knows a name.
 	Locate(name string) string
-	// CloseIdle gives up the descriptors or connections that are not in use.
-	// The backend and its objects stay usable.
+	// CloseIdle closes the descriptors or connections that are not in use. The backend
+	// and its objects stay usable.
 	CloseIdle()
 }
 
-// A Remote is a Backend on a server. It keeps to the version of the source that
-// it first sees, and is slow to answer, so its readers ask for much at once.
+// A Remote is a Backend on a server. It keeps serving the version of the source that it
+// saw first. Its latency is high, so readers request many ranges at once.
 type Remote interface {
 	// Renew returns a backend that will see the current version.
 	Renew() Backend
 }
 
-// An Object is one version of a file. It needs no closing: its backend takes
-// back what it holds, and opens the file again on demand.
+// An Object is one version of a file. It needs no closing: the backend closes idle
+// descriptors by itself, and opens the file again on demand.
 type Object interface {
 	Info() Info
 	// Read fills ranges that lie within the file, and returns how many bytes it
@@ -71,15 +71,15 @@ type Object interface {
 
 // An Announcer is an Object on storage that is slow to answer.
 type Announcer interface {
-	// Announce says that a range will be read soon. It returns at once, and a
-	// failure to fetch the range is left for that read to meet.
+	// Announce says that a range will be read soon, and returns at once. If fetching the
+	// range fails, only the later read reports the error.
 	Announce(ctx context.Context, offset, length int64)
 }
 
-// A Forgetter is an Object that keeps copies of what it has fetched. One bad
-// answer of a server would stay in those for good.
+// A Forgetter is an Object that caches what it has fetched. Without Forget, one corrupt
+// response from a server would stay in the caches for good.
 type Forgetter interface {
-	// Forget drops the copies of a range, so that the next read fetches it again.
+	// Forget drops a range from the caches, so that the next read fetches it again.
 	Forget(offset, length int64)
 }
 
@@ -87,8 +87,8 @@ type Forgetter interface {
 type Range struct {
 	Offset int64
 	Data   []byte
-	// IsAlone says that the bytes around a small range will not be read. Storage that
-	// fetches and keeps more than it is asked for need not do so.
+	// IsAlone is a hint that the bytes around this small range will not be read, so a
+	// backend that normally fetches and caches whole pages can fetch just the range.
 	IsAlone bool
 }
 
@@ -119,14 +119,15 @@ func (i Info) SameFolder(other Info) bool {
 // An Entry is a name in a folder.
 type Entry struct {
 	Name string
-	// Info is complete if HasInfo is set. Otherwise the listing told only IsDir,
-	// and the rest takes a stat.
+	// Info is complete if HasInfo is set. Otherwise only IsDir is valid, and the other
+	// fields need a stat.
 	Info
 	HasInfo bool
-	// IsLink is all that a backend says about a link. [Path.List] then finds its
-	// Info, or else sets Err.
+	// IsLink marks a symbolic link. A backend sets only this and Name. [Path.List]
+	// follows the link, and fills in Info or Err.
 	IsLink bool
-	// Err is what any use of the entry fails with. It may be a file or a folder.
+	// Err is the error that any use of the entry gives. If it is set, the entry could be
+	// either a file or a folder.
 	Err error
 }
 

@@ -21,8 +21,9 @@ var (
 	ErrClosed      = fmt.Errorf("the source was closed: %w", fs.ErrClosed)
 )
 
-// ErrUnlisted is for a [Backend] alone. It means that a folder may have files
-// that can be opened but not listed, as the chunks of an array on a web server.
+// ErrUnlisted is returned only by [Backend.List], and never leaves this package. It
+// means that a folder may have files that can be opened but not listed, such as the
+// chunks of an array on a web server.
 var ErrUnlisted = errors.New("has files that cannot be listed")
 
 // IsTemporary reports whether an error says nothing about the data, because the
@@ -33,8 +34,8 @@ func IsTemporary(err error) bool {
 	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrClosed) || errors.Is(err, cache.ErrNoMemory)
 }
 
-// IsTemporaryOrStale reports whether an error is about the moment of reading, and so
-// is no sign that the item which was read is damaged.
+// IsTemporaryOrStale reports whether an error is temporary or means that the file has
+// changed. Neither shows that the data is damaged.
 func IsTemporaryOrStale(err error) bool { return IsTemporary(err) || errors.Is(err, ErrStale) }
 
 // Stale returns [ErrStale] for the file or folder at a location.
@@ -43,14 +44,16 @@ func Stale(location string) error { return fmt.Errorf("%s: %w", location, ErrSta
 // An unavailableError is a backend's own error, which also matches ErrUnavailable.
 type unavailableError struct{ error }
 
-// Is hides that errnos such as ENOSYS match [errors.ErrUnsupported], which
-// would have the data left out as unsupported. It also hides the [io.EOF] of a
-// lost connection, which a reader would take for a file that is cut short.
+// Is matches ErrUnavailable and the wrapped error, with two exceptions. Errnos such as
+// ENOSYS must not match [errors.ErrUnsupported], or the data would be left out as
+// unsupported. A lost connection must not match [io.EOF], or a reader would conclude
+// that the file is truncated.
 func (e unavailableError) Is(target error) bool {
 	return target == ErrUnavailable || target != errors.ErrUnsupported && target != io.EOF && errors.Is(e.error, target)
 }
 
-// classify gives a backend's error its location and one of the documented types.
+// classify adds the location to a backend's error, and makes it match one of the errors
+// in the package comment.
 func classify(op string, p Path, err error) error {
 	switch {
 	case err == nil:

@@ -17,8 +17,8 @@ type File struct {
 	path   Path
 	info   Info
 	object Object
-	held   atomic.Pointer[[]byte] // all of a file that was small enough to be a pointer
-	tail   atomic.Pointer[Range]
+	whole  atomic.Pointer[[]byte] // the whole file, if Open read it to check for an LFS pointer
+	tail   atomic.Pointer[Range]  // the last bytes, from FetchTail until DropTail
 }
 
 // Git LFS leaves a pointer in place of a file that it has not fetched. By its
@@ -30,9 +30,9 @@ const (
 	maxPointerSize = 1023
 )
 
-// Open opens the file at p. It reads one that could be a Git LFS pointer at
-// once, so that no format can mistake a pointer for data, and keeps the content
-// to spare a second read.
+// Open opens the file at p. If the file has the size of a Git LFS pointer, Open reads it
+// at once, so that no format can mistake a pointer for data. It keeps the content, to
+// save a second read.
 func (p Path) Open() (*File, error) {
 	pending, err := p.BeginOpen()
 	if err != nil {
@@ -44,7 +44,8 @@ func (p Path) Open() (*File, error) {
 // A PendingFile is open, so its version is fixed, but nothing of it has been read.
 type PendingFile struct{ file *File }
 
-// BeginOpen is the first half of [Path.Open], which takes one operation.
+// BeginOpen is the first half of [Path.Open]: it opens the file, in one operation on the
+// storage. Call [PendingFile.FetchTail] to finish.
 func (p Path) BeginOpen() (*PendingFile, error) {
 	f := &File{path: p}
 	err := p.do("open", Counts{Opens: 1}, func(ctx context.Context) (err error) {
@@ -61,21 +62,25 @@ func (p Path) BeginOpen() (*PendingFile, error) {
 // Size returns the file's length in bytes.
 func (p *PendingFile) Size() int64 { return p.file.Size() }
 
-// FetchTail is the second half of [Path.Open], and must be called only once. It
-// also reads the file's last bytes, which then need no operation until [File.DropTail].
+// FetchTail is the second half of [Path.Open], and must be called only once. It also
+// reads the last length bytes of the file, and serves them from memory until
+// [File.DropTail].
 func (p *PendingFile) FetchTail(length int64) (*File, error) {
 	f := p.file
 	if f.info.Size >= minPointerSize && f.info.Size <= maxPointerSize {
 		defer f.CloseIdle()
-		held, err := f.ReadAll(maxPointerSize)
+		whole, err := f.ReadAll(maxPointerSize)
 		if err != nil {
 			return nil, err
 		}
-		f.held.Store(&held)
-		if bytes.HasPrefix(held, []byte(pointerStart)) {
+		f.whole.Store(&whole)
+		if bytes.HasPrefix(whole, []byte(pointerStart)) {
 			return nil, fmt.Errorf("%s: is a Git LFS pointer, so %w; run `git lfs pull`", f.path, ErrNotFetched)
 		}
-	} else if length = min(length, f.info.Size); length > 0 {
+		return f, nil
+	}
+	length = min(length, f.info.Size)
+	if length > 0 {
 		tail := Range{Offset: f.info.Size - length, Data: make([]byte, length)}
 		if err := f.ReadRanges([]Range{tail}); err != nil {
 			return nil, err
@@ -111,7 +116,7 @@ func (f *File) Info() Info { return f.info }
 // Size returns the file's length in bytes.
 func (f *File) Size() int64 { return f.info.Size }
 
-// Inputs returns those of something that is made from this file alone.
+// Inputs returns the inputs of something that is made from this file alone.
 func (f *File) Inputs() Inputs { return f.info.Inputs() }
 
 // ModTime returns the time of the last write.
@@ -123,12 +128,12 @@ func (f *File) CloseIdle() { f.object.CloseIdle() }
 
 // Announce says that a range will be read soon. Remote storage starts to fetch it.
 func (f *File) Announce(offset, length int64) {
-	if announcer, ok := f.object.(Announcer); ok && f.held.Load() == nil {
+	if announcer, ok := f.object.(Announcer); ok && f.whole.Load() == nil {
 		announcer.Announce(f.path.source.ctx, offset, length)
 	}
 }
 
-// Announce calls [File.Announce] of a reader that has that method.
+// Announce calls r's Announce method, if it has one. See [File.Announce].
 func Announce(r io.ReaderAt, offset, length int64) {
 	if announcer, ok := r.(interface{ Announce(offset, length int64) }); ok {
 		announcer.Announce(offset, length)
@@ -140,19 +145,20 @@ func Announce(r io.ReaderAt, offset, length int64) {
 func (f *File) Forget(offset, length int64) {
 	if forgetter, ok := f.object.(Forgetter); ok {
 		forgetter.Forget(offset, length)
-		f.held.Store(nil)
+		f.whole.Store(nil)
 		f.DropTail()
 	}
 }
 
-// Forget calls [File.Forget] of a reader that has that method.
+// Forget calls r's Forget method, if it has one. See [File.Forget].
 func Forget(r io.ReaderAt, offset, length int64) {
 	if forgetter, ok := r.(Forgetter); ok {
 		forgetter.Forget(offset, length)
 	}
 }
 
-// Forget is [File.Forget] for all that [Path.ReadFile] has returned.
+// Forget calls [File.Forget] for the whole file at p. It is for callers of
+// [Path.ReadFile], who have no File.
 func (p Path) Forget() {
 	if !p.IsRemote() {
 		return
@@ -184,7 +190,7 @@ func (f *File) ReadAll(limit int64) ([]byte, error) {
 	return data, err
 }
 
-// maxRanges bounds the memory that describing one read takes.
+// maxRanges bounds the slice of ranges that ReadStrided builds for one operation.
 const maxRanges = 4096
 
 // ReadStrided fills dst with runs of width bytes that start stride bytes
@@ -211,9 +217,9 @@ func (f *File) ReadRanges(ranges []Range) error {
 		}
 		total += len(r.Data)
 	}
-	if held := f.held.Load(); held != nil {
+	if whole := f.whole.Load(); whole != nil {
 		for _, r := range ranges {
-			copy(r.Data, (*held)[r.Offset:])
+			copy(r.Data, (*whole)[r.Offset:])
 		}
 		return nil
 	}
@@ -223,7 +229,7 @@ func (f *File) ReadRanges(ranges []Range) error {
 	}
 	err := f.path.transfer("read", Counts{Reads: int64(len(ranges))}, total, func(ctx context.Context) error {
 		n, err := f.object.Read(ctx, ranges)
-		if err == nil && n < total || err == io.EOF { //nolint:errorlint // a bare EOF would pass for the end of the file
+		if err == nil && n < total || err == io.EOF { //nolint:errorlint // a bare EOF would look like the normal end of the file
 			return fmt.Errorf("the storage gave only %d of %d bytes", n, total)
 		}
 		return err

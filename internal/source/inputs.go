@@ -10,25 +10,27 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Inputs say what a node of the tree is made from: the versions of its source
-// files, and the options that shape it. All that has to know whether a copy is
-// current asks them: file times, exports, packs and the saved index.
+// Inputs say what a node of the tree is made from: the versions of its source files, and
+// the options that shape it. File times, exports, packs and the saved index all use them
+// to decide whether a copy is up to date.
 //
-// They are a small value that is cheap to combine. The zero value has no inputs.
-// Users' copies depend on the digests, so a change to them makes rsync send the
-// shaped files again, and makes the parts of two releases disagree.
+// Inputs is a small value that is cheap to combine. The zero value has no inputs. Users'
+// copies depend on the digests. If the way of computing them changes, rsync sends every
+// file that an option shapes again, and the parts of an export that two releases wrote
+// no longer agree.
 type Inputs struct {
 	newest          time.Time
 	exact, portable Digest
-	shaped          bool
-	// separate is the portable digest of a file among them that is [Inputs.Separate].
+	shaped          bool // ModTime is shifted by the portable digest
+	// separate is the portable digest of the last input that was marked with
+	// [Inputs.Separate], or 0.
 	separate Digest
 }
 
-// A Digest stands for some [Inputs]. It guards against accidents, not forgery.
+// A Digest is a hash of [Inputs]. It guards against accidents, not forgery.
 type Digest uint64
 
-// mix is the finalizer of SplitMix64. The order of its arguments matters.
+// mix hashes next into d, with the finalizer of SplitMix64. The order of calls matters.
 func (d Digest) mix(next uint64) Digest {
 	x := uint64(d)*0x9e3779b97f4a7c15 + next + 1
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
@@ -36,8 +38,8 @@ func (d Digest) mix(next uint64) Digest {
 	return Digest(x ^ x>>31)
 }
 
-// Inputs returns those of something that is made from this file alone. Of a folder
-// only the time counts, which moves when an entry comes or goes.
+// Inputs returns the inputs of something that is made from this file alone. For a folder
+// only the time counts, which changes when an entry is added or removed.
 func (i Info) Inputs() Inputs {
 	in := Inputs{newest: i.ModTime}
 	if i.IsDir {
@@ -68,21 +70,22 @@ func (in Inputs) And(others ...Inputs) Inputs {
 	return in
 }
 
-// Separate marks the inputs of a file that users replace on its own, perhaps by one that
-// is older than its neighbours. The newest time among several such files would not show
-// that, so what is made from several has a time that depends on all of them.
+// Separate marks the inputs of a file that users may replace on its own, perhaps with
+// one that is older than its neighbours. The newest time among several such files would
+// not show the replacement. So when [Inputs.And] combines different separate files,
+// [Inputs.ModTime] of the result depends on the digest of all of them.
 func (in Inputs) Separate() Inputs {
 	in.separate = in.portable
 	return in
 }
 
-// Shape returns the inputs that are no source files, such as options or the rows
-// that a selection has chosen. A value may be a bool, a number or a string, or be
+// Shape returns the inputs for values other than source files, such as options or the
+// rows that a selection has chosen. A value may be a bool, a number or a string, or be
 // made of those with structs, slices and pointers.
 //
-// Every field of a struct counts unless it has the tag `shapes:"no"`, so a new
-// option cannot be forgotten. Zero values count for nothing, so a new option
-// changes no time while it is not used.
+// Every field of a struct counts unless it has the tag `shapes:"no"`, so a new option
+// cannot be forgotten. Zero values are ignored, so a new option changes no file's time
+// until it is used.
 func Shape(values ...any) Inputs {
 	var in Inputs
 	for i, value := range values {
@@ -128,8 +131,8 @@ func shapeOf(name string, v reflect.Value) (in Inputs) {
 	return in
 }
 
-// Unsure returns inputs that stand for more files than were looked at. Their exact
-// digest equals no other.
+// Unsure marks inputs as incomplete, because not all source files were examined. It
+// makes the exact digest random, so that no copy is taken to be up to date.
 func (in Inputs) Unsure() Inputs {
 	in.exact = Digest(rand.Uint64())
 	return in
@@ -139,19 +142,21 @@ func (in Inputs) Unsure() Inputs {
 // whose time was set back. It also changes when the file is merely copied.
 func (in Inputs) Exact() Digest { return in.exact }
 
-// Portable returns a digest of the options and of the files' sizes and whole
+// Portable returns a digest of the options, and of the files' sizes and times in whole
 // seconds. It is the same for a copy of the sources that has kept their times.
 func (in Inputs) Portable() Digest { return in.portable }
 
 // SourceTime returns the time of the newest source file.
 func (in Inputs) SourceTime() time.Time { return in.newest }
 
-// maxShift is 194 days in seconds. Two digests give one shift once in 17 million.
+// maxShift is the most seconds by which a digest moves a time: 194 days. The chance that
+// two digests give the same shift is one in 17 million.
 const maxShift = 1 << 24
 
-// ModTime returns the time of the node. That is the time of the newest source file
-// if nothing else shapes it. Otherwise it is moved back by a number of seconds that
-// the digest gives, since rsync tells versions apart by size and whole seconds.
+// ModTime returns the time of the node. Normally that is the time of the newest source
+// file. If an option shapes the node, the time is moved back by a number of seconds that
+// depends on the digest. Then rsync, which compares only sizes and times in whole
+// seconds, notices a change of options.
 func (in Inputs) ModTime() time.Time {
 	if !in.shaped {
 		return in.newest

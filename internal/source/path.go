@@ -28,9 +28,8 @@ func (p Path) Join(name string) Path {
 	return p
 }
 
-// Follow returns the path that a reference in a file leads to, if the reference
-// is absolute or relative to the folder p. Only local files may lie outside
-// their source.
+// Follow resolves a path that was found in a file. The reference is absolute, or
+// relative to the folder p. Only in a local source may it lead outside the source.
 func (p Path) Follow(reference string) (Path, error) {
 	if resolver, ok := p.source.backend.(Resolver); ok {
 		return Path{p.source, resolver.Resolve(p.name, reference)}, nil
@@ -86,13 +85,14 @@ func (p Path) List() ([]Entry, error) {
 	return entries, err
 }
 
-// ListSome is List for a folder that may be huge. If that has more than limit
-// entries, it returns an arbitrary limit of them and reports that there are more.
-// It reports the same of a folder that the storage can list only in part.
+// ListSome is List for a folder that may be huge. It returns at most limit entries,
+// chosen arbitrarily. more is true if the folder has others, or if the storage can list
+// it only in part.
 func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
 	err = p.do("list", Counts{Lists: 1}, func(ctx context.Context) (err error) {
 		entries, err = p.source.backend.List(ctx, p.name, limit+1)
-		if more = errors.Is(err, ErrUnlisted); more {
+		if errors.Is(err, ErrUnlisted) {
+			more = true
 			return nil
 		}
 		return err
@@ -121,8 +121,8 @@ func (p Path) ListSome(limit int) (entries []Entry, more bool, err error) {
 	})
 }
 
-// StatEntry describes an entry of the folder p. It takes an operation only if
-// the listing did not tell.
+// StatEntry describes an entry of the folder p. It asks the storage only if the listing
+// did not include the entry's Info.
 func (p Path) StatEntry(e Entry) (Info, error) {
 	if e.HasInfo {
 		return e.Info, nil

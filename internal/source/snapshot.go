@@ -12,10 +12,9 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// A Snapshot is the recorded versions of a set of files, by their keys. Data
-// that is spread over many files, which are opened at different times, needs
-// one to keep old and new files apart. The zero Snapshot is empty. It is safe
-// for concurrent use.
+// A Snapshot records the versions of a set of files, by key. When data is spread over
+// many files that are opened at different times, it keeps a reader from mixing old and
+// new files. The zero Snapshot is empty. It is safe for concurrent use.
 type Snapshot struct {
 	mu       sync.Mutex
 	versions map[uint64]Version // by the hash of the key
@@ -23,8 +22,9 @@ type Snapshot struct {
 
 var keySeed = maphash.MakeSeed()
 
-// Check returns [ErrStale] if the snapshot has another version for a key. It
-// reports whether it knew the key, and records a new one until it holds limit of them.
+// Check returns [ErrStale] if the snapshot has another version for a key. It reports
+// whether the key was known. It records an unknown key, unless it already holds limit
+// keys.
 func (s *Snapshot) Check(key string, found Version, limit int) (known bool, err error) {
 	hash := maphash.String(keySeed, key)
 	s.mu.Lock()
@@ -41,11 +41,12 @@ func (s *Snapshot) Check(key string, found Version, limit int) (known bool, err 
 	return false, nil
 }
 
-// MaxSnapshotFiles is the usual limit of [TakeSnapshot]. So many files take
-// about 30 MiB, and some ten seconds on a network filesystem.
+// MaxSnapshotFiles is the usual limit of [TakeSnapshot]. Recording that many files takes
+// about 30 MiB, and about ten seconds on a network filesystem.
 const MaxSnapshotFiles = 1 << 18
 
-// maxSnapshotDepth is that of a chunk of 32 axes. It also ends a cycle of links.
+// maxSnapshotDepth allows for the nested chunk keys of an array with 32 axes. It also
+// ends a cycle of links.
 const maxSnapshotDepth = 33
 
 // A FolderSnapshot is a Snapshot of all files below a folder at one moment.
@@ -53,10 +54,11 @@ type FolderSnapshot struct {
 	// Inputs include the folders, whose times move when a file is removed.
 	Inputs Inputs
 	Size   int64
-	// Partial means that the folder has more files than the limit. A file that
-	// was not recorded counts as changed if it was touched after that moment.
+	// Partial means that not all files were recorded, because there are more than the
+	// limit or the storage cannot list them. An unrecorded file counts as changed if it
+	// was touched after the snapshot was taken.
 	Partial bool
-	// Keys are those of the files that were found, and of links to nothing.
+	// Keys are the paths below the folder of the files that were found, including dangling links.
 	Keys []string
 
 	dir   Path
@@ -64,9 +66,9 @@ type FolderSnapshot struct {
 	files Snapshot
 }
 
-// TakeSnapshot records up to limit files and folders below dir, starting with
-// the nearest. It passes over litter, but for the name .zarray. It returns
-// [ErrStale] if dir is gone, which must not pass for a folder without files.
+// TakeSnapshot records up to limit files and folders below dir, breadth first. It skips
+// names for which [IsLitter] is true, except .zarray. If dir is gone it returns
+// [ErrStale], since an empty snapshot would make every file look absent.
 func TakeSnapshot(dir Path, limit int) (*FolderSnapshot, error) {
 	s := &FolderSnapshot{dir: dir, taken: time.Now()}
 	info, err := dir.Stat()
@@ -93,12 +95,14 @@ func TakeSnapshot(dir Path, limit int) (*FolderSnapshot, error) {
 	return s, nil
 }
 
-// record notes entries whose names are keys, and returns the keys of the folders.
+// record adds entries to the snapshot, and returns the keys of the folders among them.
+// The Name of each entry is its key.
 func (s *FolderSnapshot) record(entries []Entry) (folders []string, err error) {
 	err = parallel.For(len(entries), parallel.IO, func(i int) (err error) {
 		e := &entries[i]
 		e.Info, err = s.dir.StatEntry(*e)
-		if e.HasInfo = err == nil; !IsTemporary(err) {
+		e.HasInfo = err == nil
+		if !IsTemporary(err) {
 			return nil // a dangling link fails only the read that needs it
 		}
 		return err
@@ -117,14 +121,14 @@ func (s *FolderSnapshot) record(entries []Entry) (folders []string, err error) {
 			folders = append(folders, e.Name)
 		default:
 			s.Size += e.Size
-			_, _ = s.files.Check(e.Name, e.Version, MaxSnapshotFiles) // each key is new
+			_, _ = s.files.Check(e.Name, e.Version, MaxSnapshotFiles) // cannot fail, since each key is new
 		}
 		s.Inputs = s.Inputs.And(e.Inputs())
 	}
 	return folders, nil
 }
 
-// list returns up to limit entries of the folders, with keys for their names.
+// list returns up to limit entries of the folders, each with its key as its Name.
 func (s *FolderSnapshot) list(folders []string, limit int) (level []Entry, err error) {
 	for batch := range slices.Chunk(folders, parallel.IO) {
 		listings, more := make([][]Entry, len(batch)), make([]bool, len(batch))
@@ -152,8 +156,8 @@ func (s *FolderSnapshot) list(folders []string, limit int) (level []Entry, err e
 	return level, nil
 }
 
-// Open opens the file at a key below the folder. It returns [ErrStale] for a
-// file that has changed, gone or come since the snapshot was taken.
+// Open opens the file at a key below the folder. It returns [ErrStale] if the file was
+// changed, removed or created since the snapshot was taken.
 func (s *FolderSnapshot) Open(key string) (*File, error) {
 	file, openErr := s.dir.Join(key).Open()
 	var found Version
@@ -175,14 +179,14 @@ func (s *FolderSnapshot) Open(key string) (*File, error) {
 	return file, openErr
 }
 
-// checkUnrecorded returns [ErrStale] if a file that the snapshot does not have is
-// known to have come, changed or gone since.
+// checkUnrecorded checks a file that is not in the snapshot. It returns [ErrStale] if
+// the file is known to have been created, changed or removed since.
 func (s *FolderSnapshot) checkUnrecorded(key string, found Version) (err error) {
 	if !s.Partial {
 		return Version{}.Check(found)
 	}
-	// If an absent file was removed, the nearest folder above it has changed. But
-	// the folders of a server have no versions.
+	// Removing a file changes its folder, so for an absent file check the nearest folder
+	// that exists. That does not work on a server, whose folders have no versions.
 	for found.IsZero() && key != "." && !s.dir.IsRemote() {
 		key = path.Dir(key)
 		if found, err = s.dir.Join(key).Version(); err != nil {

@@ -15,26 +15,26 @@ import (
 // may occupy a thread for as long as the storage hangs.
 const maxOperations = 128
 
-// A Source is a backend together with its limits and its figures. It shares no
-// lock and no slot with any other source, and it outlasts a refresh.
+// A Source is a backend together with its limits and its statistics. It shares no lock
+// or limit with any other source, and it outlasts a refresh.
 type Source struct {
-	// ctx is the life of the source and not of one request, because several
-	// readers may be waiting for the same operation.
+	// ctx lasts as long as the source. Operations use it in place of a request's
+	// context, because several readers may be waiting for the same operation.
 	ctx     context.Context
 	backend Backend
 	cache   *cache.Cache
-	turns   *semaphore.Weighted
+	turns   *semaphore.Weighted // enforces maxOperations
 
-	// outer is set for a source that lies inside a file, as in a zip file, and is
-	// the source of that file. rootName is then the name of this one's root.
+	// outer and rootName are set only for a source inside a file, such as a zip file.
+	// outer is the source of that file, and rootName is the name of this source's root.
 	outer    *Source
 	rootName string
 
-	*figures
+	*activity
 }
 
-// figures are the counts of a source and its operations in progress.
-type figures struct {
+// activity records what a source has done and is doing. It is shared across refreshes.
+type activity struct {
 	folderLinks sync.Map // the locations of links to folders
 
 	mu      sync.Mutex // guards all below
@@ -42,16 +42,16 @@ type figures struct {
 	pending list.List // of *Operation, oldest first
 }
 
-// New returns the source that a backend stores. It takes its own share of c.
-// Once ctx is done, every operation fails: with [ErrClosed] if that is the cause
-// of ctx, and otherwise with [ErrUnavailable].
+// New returns a source that reads from backend, with its own [cache.Cache.Share] of c.
+// Once ctx is done, every operation fails: with [ErrClosed] if that is the cause of ctx,
+// and otherwise with [ErrUnavailable].
 func New(ctx context.Context, backend Backend, c *cache.Cache) *Source {
 	_, isRemote := backend.(Remote)
-	return &Source{ctx: ctx, backend: backend, cache: c.Share(isRemote), turns: semaphore.NewWeighted(maxOperations), figures: new(figures)}
+	return &Source{ctx: ctx, backend: backend, cache: c.Share(isRemote), turns: semaphore.NewWeighted(maxOperations), activity: new(activity)}
 }
 
-// Renewed returns the source for a new tree, with the same limits and figures.
-// The paths of s keep to the version that they have seen.
+// Renewed returns the source for a new tree, which shares the limits and statistics of
+// s. On a server it sees the current version, while the paths of s keep the old one.
 func (s *Source) Renewed() *Source {
 	renewed := *s
 	if remote, isRemote := s.backend.(Remote); isRemote {
@@ -66,15 +66,15 @@ func (p Path) IsRemote() bool { return p.Cache().Work.IsRemote() }
 // Root returns the file or folder that the user has named.
 func (s *Source) Root() Path { return Path{s, "."} }
 
-// Nest returns the root of a folder that the file at p holds, as a zip file does.
-// Its backend reads through p, so the counts and stalls of p's source cover it.
+// Nest returns the root of a source inside the file at p, such as a zip file. backend
+// must read through p, so p's source counts its operations and reports its stalls.
 func (p Path) Nest(backend Backend, name string) Path {
 	s := p.source
-	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name, figures: new(figures)}, "."}
+	return Path{&Source{ctx: s.ctx, backend: backend, cache: s.cache, turns: semaphore.NewWeighted(maxOperations), outer: s, rootName: name, activity: new(activity)}, "."}
 }
 
-// Places returns the location of the source, and of each link to a folder that a
-// listing has shown in it so far. What lies behind those belongs to it too.
+// Places returns the location of the source, and of each link to a folder that has been
+// listed in it so far. The targets of those links are part of the source too.
 func (s *Source) Places() []string {
 	places := []string{s.Root().String()}
 	for link := range s.folderLinks.Range {
@@ -86,7 +86,7 @@ func (s *Source) Places() []string {
 // Backend returns the storage.
 func (s *Source) Backend() Backend { return s.backend }
 
-// CloseIdle gives up the descriptors or connections that are not in use.
+// CloseIdle closes the descriptors or connections that are not in use.
 func (s *Source) CloseIdle() { s.backend.CloseIdle() }
 
 // Counts are the operations that have been sent to the storage. Each range of a
@@ -127,7 +127,7 @@ func (p Path) do(name string, count Counts, operation func(context.Context) erro
 	return p.transfer(name, count, 0, operation)
 }
 
-// transfer is do for an operation that reads so many bytes.
+// transfer is like do, for an operation that reads the given number of bytes.
 func (p Path) transfer(name string, count Counts, bytes int, operation func(context.Context) error) error {
 	s := p.source
 	if err := s.turns.Acquire(s.ctx, 1); err != nil {

@@ -22,7 +22,7 @@ func TagVersion(tag string) Version {
 	return Version{content: [2]int64{int64(binary.LittleEndian.Uint64(sum[:])), int64(binary.LittleEndian.Uint64(sum[8:]))}}
 }
 
-// ChangedAt adds to a [TagVersion] the time at which the storage took the file.
+// ChangedAt adds to a [TagVersion] the time at which the file was uploaded.
 func (v Version) ChangedAt(t time.Time) Version {
 	v.changed = t.UnixNano()
 	return v
@@ -37,13 +37,13 @@ func FileVersion(size int64, modified, changed time.Time, inode uint64) Version 
 // IsZero reports whether the version is that of an absent file.
 func (v Version) IsZero() bool { return v == Version{} }
 
-// Check returns [ErrStale] unless found is the same content as v. It is the one
-// place that decides whether a file has changed.
+// Check returns [ErrStale] unless found is the same content as v. It is the one place
+// that decides whether a file has changed.
 //
-// Beside the size and the time, either the inode number or the ctime must be
-// equal. A file that replaces another differs in both, even if it was given the
-// same time. But sshfs renumbers a file and leaves its ctime, and chmod or a new
-// link moves the ctime and leaves the number. Neither changes any bytes.
+// The size and the time must be equal, and so must either the inode number or the ctime.
+// A file that replaces another differs in both, even if it was given the same time. One
+// difference alone is harmless: sshfs can give a file a new inode number, and chmod or a
+// new hard link changes the ctime.
 func (v Version) Check(found Version) error {
 	if v.content != found.content || v.inode != found.inode && v.changed != found.changed {
 		return ErrStale
@@ -51,8 +51,8 @@ func (v Version) Check(found Version) error {
 	return nil
 }
 
-// changedAfter reports whether the storage is known to have changed the file
-// after t, whatever time the file was given.
+// changedAfter reports whether the ctime or upload time is later than t. Unlike the
+// modification time, a user cannot set those.
 func (v Version) changedAfter(t time.Time) bool { return v.changed > t.UnixNano() }
 
 // AppendBinary implements [encoding.BinaryAppender].

@@ -17,7 +17,8 @@ import (
 const (
 	tallyName = "tally"
 	blockSize = 4 << 10
-	// minCost bounds the number of files, since inodes have quotas too.
+	// minCost is the least that an entry is charged. It bounds the number of files,
+	// since inodes have quotas too.
 	minCost = 32 << 10
 	// bucketOverhead is what the tally and an empty folder take.
 	bucketOverhead = 3 * blockSize
@@ -30,16 +31,18 @@ func cost(size int64) int64 {
 	return max((size+blockSize-1)/blockSize*blockSize+nameSize, minCost)
 }
 
-// A bucket is a folder of entries. Its tally is never below their cost.
+// A bucket is a folder of entries. Its tally file holds the bytes in use, and may
+// overestimate them but never underestimates them.
 type bucket struct {
 	dir   string
 	limit int64
 
 	mu     sync.Mutex // orders this process's writers, also where the filesystem has no locks
-	gaveUp bool       // on the lock, the last time
+	gaveUp bool       // the last attempt to lock the tally failed
 }
 
-// add makes room for an entry, and has write create it.
+// add makes room for an entry, and calls write to create it. It drops the entry without
+// an error if that is too large or the bucket stays locked.
 func (b *bucket) add(cost int64, write func() error) error {
 	if bucketOverhead+cost > b.limit {
 		return nil
@@ -68,8 +71,9 @@ func (b *bucket) add(cost int64, write func() error) error {
 	return write()
 }
 
-// lock reports whether this process may write. It does not wait for long, and
-// next time not at all, since the holder of the lock may have been suspended.
+// lock locks the tally against other processes, and reports whether this one may write.
+// The holder of the lock may be suspended, so lock gives up after about a second, and
+// after that does not wait at all until it has succeeded again.
 func (b *bucket) lock(tally *os.File) bool {
 	for pause := 100 * time.Microsecond; ; pause *= 2 {
 		// Any other failure means that there are no locks, as on some Lustre mounts.
@@ -82,7 +86,8 @@ func (b *bucket) lock(tally *os.File) bool {
 	}
 }
 
-// readTally takes one that is missing or damaged for a full bucket, which is then counted.
+// readTally returns the bytes in use. For a missing or damaged tally it reports a full
+// bucket, which makes add count the entries again.
 func readTally(file *os.File) int64 {
 	var text [16]byte
 	_, err := file.ReadAt(text[:], 0)
@@ -99,8 +104,8 @@ func writeTally(file *os.File, used int64) error {
 	return err
 }
 
-// evict removes the oldest entries until the bucket costs at most target, and
-// returns what it costs then.
+// evict removes the oldest entries until the bucket uses at most target bytes, and
+// returns how many it uses then.
 func (b *bucket) evict(target int64) (used int64, err error) {
 	listed, err := os.ReadDir(b.dir)
 	if err != nil {

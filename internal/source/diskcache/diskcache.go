@@ -31,12 +31,13 @@ const (
 	// formatVersion is in the folder's name, so other formats are never read.
 	formatVersion = 1
 	checksumSize  = 4
-	// touchAfter spares most hits a write of the entry's time, which orders evictions.
+	// touchAfter is how old an entry's time must be before a hit updates it. The times
+	// decide the order of eviction, and this saves most hits a write.
 	touchAfter = time.Minute
 )
 
-// A Key names an entry. Its content must never change. It is a digest, so the
-// cache holds nothing of the URLs that it was made from.
+// A Key names an entry, whose content must never change. It is a hash, so the cache does
+// not reveal the URLs that it was made from.
 type Key [sha256.Size]byte
 
 // KeyOf returns the key that some strings and numbers stand for.
@@ -51,8 +52,8 @@ type Cache struct {
 	warning sync.Once
 }
 
-// Open returns the user's cache below parent. It returns nil if the limit is 0,
-// and after a warning if the cache cannot be made private.
+// Open returns the user's cache below parent. It returns nil if the limit is 0. It also
+// returns nil, with a warning, if it cannot make a private folder there.
 func Open(parent string, limit int64, log *slog.Logger) *Cache {
 	if limit == 0 {
 		return nil
@@ -72,8 +73,8 @@ func Open(parent string, limit int64, log *slog.Logger) *Cache {
 	return c
 }
 
-// makePrivate refuses a folder that another user has put there, since that user
-// could read gated data in it, or plant wrong data.
+// makePrivate creates dir with access for this user alone. It refuses a folder that
+// belongs to another user, who could read gated data in it or plant wrong data.
 func makePrivate(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -107,8 +108,8 @@ func checksum(key Key, data []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key[:], castagnoli), castagnoli, data)
 }
 
-// Get returns the entry for key, if there is a sound one of at most limit
-// bytes. It uses the memory of buf if that is large enough.
+// Get returns the entry for key, if there is an intact one of at most limit bytes. It
+// uses the memory of buf if that is large enough.
 func (c *Cache) Get(key Key, buf []byte, limit int) ([]byte, bool) {
 	if c == nil {
 		return nil, false
@@ -129,14 +130,15 @@ func (c *Cache) Get(key Key, buf []byte, limit int) ([]byte, bool) {
 	}
 	var sum [checksumSize]byte
 	data := buf[:size]
-	if _, err = io.ReadFull(file, data); err == nil {
+	_, err = io.ReadFull(file, data)
+	if err == nil {
 		_, err = io.ReadFull(file, sum[:])
 	}
 	if err != nil || binary.LittleEndian.Uint32(sum[:]) != checksum(key, data) {
 		return nil, false
 	}
 	if now := time.Now(); now.Sub(info.ModTime()) > touchAfter {
-		_ = os.Chtimes(path, now, now) // or it is evicted sooner
+		_ = os.Chtimes(path, now, now) // on failure the entry is just evicted sooner
 	}
 	return data, true
 }
@@ -152,7 +154,8 @@ func (c *Cache) Put(key Key, data []byte) {
 	}
 	err := put()
 	if errors.Is(err, fs.ErrNotExist) { // the bucket is new, or the user has deleted the cache
-		if err = errors.Join(makePrivate(c.dir), os.MkdirAll(b.dir, 0o700)); err == nil {
+		err = errors.Join(makePrivate(c.dir), os.MkdirAll(b.dir, 0o700))
+		if err == nil {
 			err = put()
 		}
 	}
@@ -173,21 +176,23 @@ func (c *Cache) Remove(key Key) {
 	}
 }
 
-// writeEntry writes in place and does not sync, since the checksum covers both.
-// It truncates last, so that writing an entry again disturbs none of its readers.
+// writeEntry writes an entry in place and does not sync it, since the checksum catches a
+// partial write. It truncates last, so that rewriting an entry with the same bytes does
+// not disturb concurrent readers.
 func writeEntry(path string, data []byte, sum uint32) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(data); err == nil {
+	_, err = file.Write(data)
+	if err == nil {
 		_, err = file.Write(binary.LittleEndian.AppendUint32(nil, sum))
 	}
 	if err == nil {
 		err = file.Truncate(int64(len(data)) + checksumSize)
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(path) // to give a full disk its room back
+		_ = os.Remove(path) // frees the space, in case the disk is full
 	}
 	return err
 }

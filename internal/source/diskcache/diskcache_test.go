@@ -47,7 +47,8 @@ func usage(t *testing.T, dir string) (size int64) {
 		if err != nil || path == dir {
 			return err
 		}
-		if size += info.Sys().(*syscall.Stat_t).Blocks * 512; info.Mode().Perm()&0o077 != 0 {
+		size += info.Sys().(*syscall.Stat_t).Blocks * 512
+		if info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}
 		return nil
@@ -110,7 +111,8 @@ func TestDamageIsAMissAndIsMended(t *testing.T) {
 		_, path := c.locate(key)
 		must(t, damage(c, path))
 		missed := !has(t, c, key, want)
-		if c.Put(key, want); !missed || !has(t, c, key, want) || log.Len() > 0 {
+		c.Put(key, want)
+		if !missed || !has(t, c, key, want) || log.Len() > 0 {
 			t.Errorf("%s: it was not noticed, or not mended: %s", name, log)
 		}
 	}
@@ -138,7 +140,8 @@ func TestASuspendedWriterHoldsNobodyUp(t *testing.T) {
 	must(t, unix.Flock(int(tally.Fd()), unix.LOCK_EX))
 	c.Put(Key{0, 2}, nil)
 	must(t, tally.Close())
-	if c.Put(Key{0, 3}, nil); has(t, c, Key{0, 2}, nil) || !has(t, c, Key{0, 3}, nil) {
+	c.Put(Key{0, 3}, nil)
+	if has(t, c, Key{0, 2}, nil) || !has(t, c, Key{0, 3}, nil) {
 		t.Error("the lock was not heeded, or not taken once it was free")
 	}
 }
@@ -156,7 +159,8 @@ func TestAnUnusableFolderCostsOneWarning(t *testing.T) {
 		must(t, spoil(first.dir))
 		c, log := open(dir, 1<<30)
 		for i := range byte(3) {
-			if c.Put(Key{0, i}, nil); has(t, c, Key{0, i}, nil) {
+			c.Put(Key{0, i}, nil)
+			if has(t, c, Key{0, i}, nil) {
 				t.Errorf("%s: it was used", name)
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A file is a [source.Object]. Its pool may take its descriptor back between
-// reads, and it is then opened again by its path.
+// A file is a [source.Object]. The pool may close its descriptor between reads, and the
+// next read then reopens it by its path.
 type file struct {
 	backend *Backend
 	path    string
@@ -20,7 +20,7 @@ type file struct {
 
 	// Guarded by pool.mu.
 	fd      int
-	place   *list.Element // in pool.open; nil without a descriptor
+	element *list.Element // in pool.open; nil without a descriptor
 	readers int
 }
 
@@ -44,10 +44,10 @@ func (f *file) Read(ctx context.Context, ranges []source.Range) (total int, err 
 	err = f.backend.pool.use(ctx, f, func() (int, error) { return f.reopen(ctx) }, func(fd int) (readErr error) {
 		total, readErr = readRanges(fd, ranges)
 		// np.save and h5py overwrite a file in place, so an open descriptor does not
-		// protect its bytes. Looking afterwards catches a write during the read.
+		// protect its bytes. A stat after the read catches a write during it.
 		now, err := statusOf(fd, "")
 		switch {
-		case errors.Is(err, unix.ESTALE), isAbsence(err): // it was removed on its server
+		case errors.Is(err, unix.ESTALE), isAbsence(err): // the file was removed on the file server
 			return source.ErrStale
 		case err != nil:
 			return err
@@ -62,7 +62,8 @@ func (f *file) Read(ctx context.Context, ranges []source.Range) (total int, err 
 func (f *file) reopen(ctx context.Context) (int, error) {
 	fd, now, err := openRegular(ctx, f.path)
 	if err != nil {
-		if err = f.backend.explain(f.path, err); isAbsence(err) {
+		err = f.backend.explain(f.path, err)
+		if isAbsence(err) {
 			return 0, source.ErrStale
 		}
 		return 0, err
@@ -92,8 +93,8 @@ func openRegular(ctx context.Context, path string) (int, source.Info, error) {
 	open := func(flags int) (int, error) {
 		return retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
 	}
-	// Without O_NONBLOCK, a named pipe in a source would hang the open. But with
-	// it, a lease or a Lustre group lock gives EAGAIN where we should wait.
+	// Without O_NONBLOCK, a named pipe in a source would hang the open. But with it, a
+	// lease or a Lustre group lock gives EAGAIN, so then try again and wait.
 	fd, err := open(unix.O_NONBLOCK)
 	if errors.Is(err, unix.EAGAIN) {
 		fd, err = open(0)
@@ -102,7 +103,8 @@ func openRegular(ctx context.Context, path string) (int, source.Info, error) {
 		return 0, source.Info{}, err
 	}
 	var s status
-	if err = unix.SetNonblock(fd, false); err == nil {
+	err = unix.SetNonblock(fd, false)
+	if err == nil {
 		s, err = settledStatus(ctx, fd, "")
 	}
 	if err == nil && !s.regular {

@@ -32,8 +32,8 @@ func New(root string, descriptors int) *Backend {
 	return &Backend{root: root, pool: newPool(descriptors)}
 }
 
-// DescriptorShare returns how many descriptors each of so many sources may
-// hold. Together they leave half of the process's limit to everything else.
+// DescriptorShare returns how many descriptors each source may hold, given the number of
+// sources. Together they use at most half of the process's limit.
 func DescriptorShare(sources int) int {
 	const enough = 512
 	limit := unix.Rlimit{Cur: 1024}
@@ -52,8 +52,8 @@ func (b *Backend) Locate(name string) string {
 	return strings.TrimSuffix(b.root, "/") + "/" + name
 }
 
-// Resolve implements [source.Resolver]. It leaves ".." to the kernel, which
-// takes it from where a linked folder really is.
+// Resolve implements [source.Resolver]. It does not clean the path: if dir is a link,
+// only the kernel can resolve ".." from the link's target.
 func (b *Backend) Resolve(dir, reference string) string {
 	if filepath.IsAbs(reference) {
 		return reference
@@ -105,9 +105,10 @@ func (b *Backend) List(ctx context.Context, name string, limit int) ([]source.En
 
 var errRootGone = errors.New("the source itself is gone or shows as empty; is its filesystem still mounted?")
 
-// explain tells a file that is absent from one that only seems to be, because a
-// link on the way to it dangles or because the whole source has disappeared.
-// The difference matters, since an absent chunk reads as its fill value.
+// explain examines an error that says that path does not exist. It returns ENOENT if the
+// file is really absent, and another error if a link on the way dangles or the whole
+// source has disappeared. The difference matters, since an absent chunk reads as its
+// fill value. Other errors are returned unchanged.
 func (b *Backend) explain(path string, cause error) error {
 	if !isAbsence(cause) {
 		return cause
@@ -116,9 +117,9 @@ func (b *Backend) explain(path string, cause error) error {
 		var target [unix.PathMax]byte
 		n, err := retry(func() (int, error) { return unix.Readlink(at, target[:]) })
 		switch {
-		case at == b.root && b.isAway():
+		case at == b.root && b.seemsUnmounted():
 			return errRootGone
-		case errors.Is(err, unix.EINVAL): // it exists, and is no link
+		case errors.Is(err, unix.EINVAL): // at exists, and is not a link
 			return unix.ENOENT
 		case err == nil:
 			return explainLink(path, at, string(target[:n]))
@@ -132,9 +133,9 @@ func (b *Backend) explain(path string, cause error) error {
 	}
 }
 
-// isAway reports whether the root had entries and now has none. While a
-// filesystem is unmounted, the empty folder below it shows in its place.
-func (b *Backend) isAway() bool {
+// seemsUnmounted reports whether the root had entries and now has none. That is what a
+// mount point looks like while its filesystem is unmounted.
+func (b *Backend) seemsUnmounted() bool {
 	if !b.hadEntries.Load() {
 		return false
 	}
@@ -147,7 +148,7 @@ func (b *Backend) isAway() bool {
 	return errors.Is(err, io.EOF)
 }
 
-// explainLink is explain where the nearest name that exists, link, is a link.
+// explainLink is explain for the case that the longest part of path that exists is a link.
 func explainLink(path, link, target string) error {
 	switch _, err := statusOf(unix.AT_FDCWD, link); {
 	case err == nil:
@@ -161,11 +162,11 @@ func explainLink(path, link, target string) error {
 	}
 }
 
-// isAbsence lets a path through a regular file count as one that does not exist.
+// isAbsence reports whether err means that a path does not exist, which includes a path
+// through a regular file.
 func isAbsence(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
-// retry repeats a system call that a signal has interrupted, as network
-// filesystems allow.
+// retry repeats a system call while it fails with EINTR, which can happen on network filesystems.
 func retry[T any](call func() (T, error)) (T, error) {
 	for {
 		if result, err := call(); !errors.Is(err, unix.EINTR) {

@@ -116,7 +116,8 @@ func TestAReadGivesItsOwnVersionOrNothing(t *testing.T) {
 		"chmod and evicted":    {chmod, true, true},
 	} {
 		f := create(t, "old")
-		if must(t, c.change(f.Name())); c.evicted {
+		must(t, c.change(f.Name()))
+		if c.evicted {
 			f.CloseIdle()
 		}
 		data, err := f.ReadAll(10)

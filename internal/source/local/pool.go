@@ -8,12 +8,12 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A pool keeps the descriptors of one source under a limit, and closes the
-// least recently used ones to do so.
+// A pool keeps the descriptors of one source under a limit, and closes the least
+// recently used ones to do so.
 //
-// An operation needs a turn, and uses at most one descriptor. There are no more
-// turns than descriptors, so whoever has a turn can always find an idle
-// descriptor to close before opening another.
+// An operation first takes a turn from a semaphore, and then uses at most one
+// descriptor. There are no more turns than descriptors, so an operation that has a turn
+// can always find an idle descriptor to close before it opens another.
 type pool struct {
 	limit int
 	turns *semaphore.Weighted
@@ -30,8 +30,8 @@ func newPool(limit int) *pool {
 func (p *pool) takeTurn(ctx context.Context) error { return p.turns.Acquire(ctx, 1) }
 func (p *pool) endTurn()                           { p.turns.Release(1) }
 
-// reserve makes room for one descriptor, until the function that it returns is
-// called. The caller has a turn.
+// reserve makes room for one descriptor, and holds it until done is called. The caller
+// must have a turn.
 func (p *pool) reserve() (done func()) {
 	p.mu.Lock()
 	p.reserved++
@@ -47,7 +47,7 @@ func (p *pool) reserve() (done func()) {
 	}
 }
 
-// use calls do with the descriptor of f, which comes from open if f has none.
+// use calls do with the descriptor of f. If f has none, it first calls open.
 func (p *pool) use(ctx context.Context, f *file, open func() (int, error), do func(fd int) error) error {
 	if err := p.takeTurn(ctx); err != nil {
 		return err
@@ -55,9 +55,9 @@ func (p *pool) use(ctx context.Context, f *file, open func() (int, error), do fu
 	defer p.endTurn()
 	p.mu.Lock()
 	f.readers++
-	fd, isOpen := f.fd, f.place != nil
+	fd, isOpen := f.fd, f.element != nil
 	if isOpen {
-		p.open.MoveToFront(f.place)
+		p.open.MoveToFront(f.element)
 	}
 	p.mu.Unlock()
 	defer p.finish(f)
@@ -78,8 +78,8 @@ func (p *pool) attach(f *file, open func() (int, error)) (int, error) {
 		return 0, err
 	}
 	p.mu.Lock()
-	if f.place == nil {
-		f.fd, f.place = fd, p.open.PushFront(f)
+	if f.element == nil {
+		f.fd, f.element = fd, p.open.PushFront(f)
 	} else { // another reader was quicker
 		defer closeDescriptor(fd)
 	}
@@ -96,7 +96,7 @@ func (p *pool) finish(f *file) {
 	}
 }
 
-// closeIfIdle closes the descriptor of f, unless it is in use or all turns are.
+// closeIfIdle closes the descriptor of f, unless it is in use or no turn is free.
 func (p *pool) closeIfIdle(f *file) {
 	if !p.turns.TryAcquire(1) {
 		return
@@ -104,12 +104,12 @@ func (p *pool) closeIfIdle(f *file) {
 	defer p.endTurn()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if f.place == nil || f.readers > 0 {
+	if f.element == nil || f.readers > 0 {
 		return
 	}
 	fd := p.detach(f)
 	p.reserved++
-	p.mu.Unlock() // a close waits for the server, on a network filesystem
+	p.mu.Unlock() // on a network filesystem, a close waits for the server
 	closeDescriptor(fd)
 	p.mu.Lock()
 	p.reserved--
@@ -124,13 +124,14 @@ func (p *pool) closeIdle() {
 	}
 }
 
-// The methods below need p.mu, and return descriptors for the caller to close.
+// The methods below require p.mu, and return descriptors for the caller to close.
 
 // detachIdle takes idle files off the list until it has at most keep left.
 func (p *pool) detachIdle(keep int) (surplus []int) {
-	for place := p.open.Back(); place != nil && p.open.Len() > keep; {
-		f := place.Value.(*file)
-		if place = place.Prev(); f.readers == 0 {
+	for element := p.open.Back(); element != nil && p.open.Len() > keep; {
+		f := element.Value.(*file)
+		element = element.Prev() // before detach removes it from the list
+		if f.readers == 0 {
 			surplus = append(surplus, p.detach(f))
 		}
 	}
@@ -138,7 +139,7 @@ func (p *pool) detachIdle(keep int) (surplus []int) {
 }
 
 func (p *pool) detach(f *file) int {
-	p.open.Remove(f.place)
-	f.place = nil
+	p.open.Remove(f.element)
+	f.element = nil
 	return f.fd
 }

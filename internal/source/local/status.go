@@ -35,7 +35,8 @@ func statusOf(fd int, path string) (status, error) {
 	s := status{regular: st.Mode&unix.S_IFMT == unix.S_IFREG, changed: time.Unix(st.Ctime.Sec, int64(st.Ctime.Nsec))}
 	s.Size, s.ModTime = int64(st.Size), time.Unix(st.Mtime.Sec, int64(st.Mtime.Nsec))
 	s.Version = source.FileVersion(s.Size, s.ModTime, s.changed, st.Ino)
-	if s.IsDir = st.Mode&unix.S_IFMT == unix.S_IFDIR; s.IsDir {
+	s.IsDir = st.Mode&unix.S_IFMT == unix.S_IFDIR
+	if s.IsDir {
 		s.FolderID = [2]uint64{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}
 	}
 	return s, nil

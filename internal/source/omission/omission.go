@@ -1,5 +1,6 @@
-// Package omission is the one way to go on without something that the user has
-// asked for. By default that is refused, so an answer is whole or an error.
+// Package omission decides whether shardfs may go on without something that the user has
+// asked for, and logs it if so. By default it refuses, so that an answer is either
+// complete or an error.
 package omission
 
 import (
@@ -19,8 +20,7 @@ var ErrIncomplete = errors.New("is incomplete")
 // ErrUnmet matches the errors that [Unmet] returns.
 var ErrUnmet = errors.New("the request does not fit the sources")
 
-// Unmet marks a cause that lies in the request, such as an unknown id. The data
-// itself is sound.
+// Unmet marks an error as caused by the request, such as an unknown id, and not by damaged data.
 func Unmet(cause error) error { return unmetError{cause} }
 
 type unmetError struct{ error }
@@ -28,7 +28,8 @@ type unmetError struct{ error }
 func (e unmetError) Is(target error) bool { return target == ErrUnmet }
 func (e unmetError) Unwrap() error        { return e.error }
 
-// isDamage reports whether a cause gives status 1 even if it may be left out.
+// isDamage reports whether cause means damaged data. A command that leaves such data out
+// still exits with status 1.
 func isDamage(cause error) bool {
 	return !errors.Is(cause, ErrIncomplete) && !errors.Is(cause, errors.ErrUnsupported) && !errors.Is(cause, ErrUnmet)
 }
@@ -51,12 +52,11 @@ func IsRefusal(err error) bool {
 	return ok
 }
 
-// ErrNotWhole is the outcome of a command that has done the rest of its work
-// after a failure. The log has the details.
+// ErrNotWhole is returned by a command that finished the rest of its work after a
+// failure. The log has the details.
 var ErrNotWhole = errors.New("the result lacks what the errors above name")
 
-// A Log takes the warnings and the omissions of one tree. It is safe for
-// concurrent use.
+// A Log collects the warnings and the omissions of one tree. It is safe for concurrent use.
 type Log struct {
 	*slog.Logger
 	// Lenient allows omissions, each with a warning. It is set before the first use.
@@ -71,10 +71,10 @@ type Log struct {
 // NewLog returns a Log that writes to logger, and allows no omission.
 func NewLog(logger *slog.Logger) *Log { return &Log{Logger: logger} }
 
-// LeaveOut asks to go on without something, such as "this shard", because of
-// cause. It returns nil if the caller may, and then logs the omission. Otherwise
-// it returns the error for all that would be short without it. That is so for
-// every failure of the storage, since nothing is known to be wrong with the data.
+// LeaveOut asks to go on without something, such as "this shard", because of cause. If
+// that is allowed, it logs the omission and returns nil. Otherwise it returns an error,
+// which the caller must give for every result that would be incomplete. It never allows
+// an omission for a temporary error, since the data may be fine.
 func (l *Log) LeaveOut(what string, cause error) error {
 	switch {
 	case source.IsTemporary(cause), IsRefusal(cause):

@@ -8,26 +8,31 @@ import (
 	"github.com/shardfs/shardfs/internal/source/diskcache"
 )
 
-// PageSize is the unit of both caches. It arrives in a tenth of the time that a
-// request takes to be answered.
+// PageSize is the unit of the memory cache and the disk cache. Transferring a page takes
+// about a tenth of a request's latency.
 const PageSize = 128 << 10
 
-// maxContents bounds the files whose pages an open finds in memory again.
+// maxContents bounds [Connection.contents]. When that is cleared, a file that is opened
+// again no longer finds its pages in memory.
 const maxContents = 1 << 15
 
-// A content is the bytes of all files that are equal.
+// A content tracks the pages of one file, or of several files with equal bytes.
+//
+// Only one goroutine fetches a page. It calls beginFetch, which enters the page in
+// inFlight, and must then call finishFetch. Other reads of the page wait in inFlight.
 type content struct {
 	key    diskcache.Key
 	size   int64
 	memory *cache.Cache
 	owner  cache.Owner
 
-	mu sync.Mutex // guards all below, and the fields of orders
-	// coming has the pages that are being fetched, with the reads that wait for each.
-	coming    map[int64][]want
+	mu sync.Mutex // guards all below, and the err of each pendingRead
+	// inFlight has the pages that are being fetched, with the reads that wait for each.
+	inFlight  map[int64][]pageRead
 	sequences sequences
 }
 
+// contentOf returns the content that f shares with all files of equal bytes.
 func (c *Connection) contentOf(f File) *content {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -42,18 +47,18 @@ func (c *Connection) contentOf(f File) *content {
 	return found
 }
 
-// An order is one read that waits for pages.
-type order struct {
+// A pendingRead is one call of Read that waits for pages.
+type pendingRead struct {
 	pending sync.WaitGroup
 	err     error
 }
 
-// A want is the part of a read that lies in one page. Whoever fetches the page
-// copies it there, so a read never depends on the page staying in memory.
-type want struct {
-	order *order
-	dst   []byte
-	skip  int64 // in the page
+// A pageRead is the part of a read that lies in one page. The goroutine that fetches the
+// page copies it to dst, so a read does not depend on the page staying in memory.
+type pageRead struct {
+	read *pendingRead
+	dst  []byte
+	skip int64 // the offset in the page at which dst starts
 }
 
 func (c *content) pageLength(page int64) int { return int(min(PageSize, c.size-page*PageSize)) }
@@ -66,8 +71,8 @@ func (c *content) diskKey(page int64) diskcache.Key {
 
 var errEvicted = errors.New("the page has been evicted")
 
-// copyCached serves a want from memory, and reports whether it could.
-func (c *content) copyCached(page int64, w want) bool {
+// copyCached fills w from the memory cache, and reports whether the page was there.
+func (c *content) copyCached(page int64, w pageRead) bool {
 	if !c.memory.Has(c.memoryKey(page)) {
 		return false
 	}
@@ -80,46 +85,48 @@ func (c *content) copyCached(page int64, w want) bool {
 	return true
 }
 
-// await arranges for a want to be served. It reports true if the caller has to
-// fetch the page for that, and then to [content.settle] it.
-func (c *content) await(page int64, w want) (claimed bool) {
+// request fills w from memory, or else queues it for the page's fetch. If no fetch is
+// under way it begins one and returns true. The caller must then get the page and call
+// [content.finishFetch].
+func (c *content) request(page int64, w pageRead) (mustFetch bool) {
 	for !c.copyCached(page, w) {
 		c.mu.Lock()
-		waiting, coming := c.coming[page]
-		if coming || c.claim(page) {
-			w.order.pending.Add(1)
-			c.coming[page] = append(waiting, w)
+		waiting, isInFlight := c.inFlight[page]
+		if isInFlight || c.beginFetch(page) {
+			w.read.pending.Add(1)
+			c.inFlight[page] = append(waiting, w)
 			c.mu.Unlock()
-			return !coming
+			return !isInFlight
 		}
-		c.mu.Unlock() // it has just arrived
+		c.mu.Unlock() // the page has just arrived, so try the cache again
 	}
 	return false
 }
 
-// claim reports true if a page is neither in memory nor coming, and then it is
-// the caller's to fetch and to settle. It needs c.mu.
-func (c *content) claim(page int64) bool {
-	if _, coming := c.coming[page]; coming || c.memory.Has(c.memoryKey(page)) {
+// beginFetch marks a page as in flight and returns true, unless it already is or is in
+// memory. After true, the caller must call finishFetch. It requires c.mu.
+func (c *content) beginFetch(page int64) bool {
+	if _, isInFlight := c.inFlight[page]; isInFlight || c.memory.Has(c.memoryKey(page)) {
 		return false
 	}
-	if c.coming == nil {
-		c.coming = make(map[int64][]want)
+	if c.inFlight == nil {
+		c.inFlight = make(map[int64][]pageRead)
 	}
-	c.coming[page] = nil
+	c.inFlight[page] = nil
 	return true
 }
 
-// claimAll adds to claimed those of the pages in [from, to) that it can claim.
-func (c *content) claimAll(claimed []int64, from, to int64) []int64 {
+// beginFetches calls beginFetch for the pages in [from, to), and appends to toFetch
+// those for which it returns true.
+func (c *content) beginFetches(toFetch []int64, from, to int64) []int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for page := from; page < to; page++ {
-		if c.claim(page) {
-			claimed = append(claimed, page)
+		if c.beginFetch(page) {
+			toFetch = append(toFetch, page)
 		}
 	}
-	return claimed
+	return toFetch
 }
 
 // keep puts a page into memory. If that fails, the next read fetches it again.
@@ -129,22 +136,24 @@ func (c *content) keep(page int64, data []byte) {
 	}
 }
 
-// settle ends the claim on a page, with its bytes or with an error.
-func (c *content) settle(page int64, data []byte, err error) {
+// finishFetch ends the fetch of a page. It caches the data and copies it to all waiting
+// reads, or else fails them with err.
+func (c *content) finishFetch(page int64, data []byte, err error) {
 	if err == nil {
 		c.keep(page, data)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, w := range c.coming[page] {
+	for _, w := range c.inFlight[page] {
 		if err != nil {
-			w.order.err = err
+			w.read.err = err
 		} else if copy(w.dst, data[w.skip:]) == PageSize {
-			c.memory.Retire(c.memoryKey(page)) // a read that takes whole pages seldom comes back
+			c.memory.Retire(c.memoryKey(page)) // a page that was read whole is seldom read again
 		}
-		w.order.pending.Done()
+		w.read.pending.Done()
 	}
-	if delete(c.coming, page); len(c.coming) == 0 {
-		c.coming = nil
+	delete(c.inFlight, page)
+	if len(c.inFlight) == 0 {
+		c.inFlight = nil
 	}
 }

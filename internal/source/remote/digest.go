@@ -11,7 +11,7 @@ import (
 // repository has: Git's own SHA-1, or the SHA-256 that Git LFS takes.
 type Digest string
 
-// rejects reports whether data is not the content. A digest of any other length,
+// rejects reports whether data does not match the digest. A digest of neither length,
 // such as the empty one, rejects nothing.
 func (d Digest) rejects(data []byte) bool {
 	switch len(d) {

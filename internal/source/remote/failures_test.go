@@ -75,7 +75,7 @@ func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 			eachServer(t, content, func(t *testing.T, server *remotetest.Server) {
 				warm, cold := connect(t, server, options{}), connect(t, server, options{})
 				warm.open(t, "known")
-				if words == "404" { // until it has answered once, that says that there is no such source
+				if words == "404" { // before the first answer, a 404 means that there is no such source
 					cold.open(t, "known")
 				}
 				server.Intercept(fault)
@@ -86,7 +86,7 @@ func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 					func() error { _, failures[2] = cold.read("absent"); return nil }))
 				for i, err := range failures {
 					if i == 2 && words == "404" && !strings.HasPrefix(cold.Path, "http") {
-						continue // the listing has told
+						continue // the listing has already described the file
 					}
 					wantUnavailable(t, err, words)
 				}
@@ -158,7 +158,8 @@ func TestAServerThatNeverAnswersFailsSoon(t *testing.T) {
 	server := remotetest.NewHub(t, nil).Server
 	server.Intercept(hangUp)
 	_, err := connect(t, server, options{}).root.Stat()
-	if wantUnavailable(t, err, "did not answer", "this node can reach it"); len(server.TakeRequests()) != 3 {
+	wantUnavailable(t, err, "did not answer", "this node can reach it")
+	if len(server.TakeRequests()) != 3 {
 		t.Error("it was not tried three times")
 	}
 }

@@ -10,21 +10,22 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// maxNameLength is that of a path on Linux.
+// maxNameLength is the longest path that Linux allows.
 const maxNameLength = 4096
 
-// A node is a file or a folder. It never changes which.
+// A node is a file or a folder in the tree of an [Index]. Exactly one field is set, and
+// it never changes.
 type node struct {
 	file   *File // without its name
 	folder *folder
 }
 
-// A folder is what the listings have shown of one so far.
+// A folder holds what listings and lookups have revealed of a folder so far.
 type folder struct {
 	parent   *folder
 	children map[string]*node
-	absent   map[string]bool // names that were looked up one by one
-	complete bool            // children has all that there is
+	absent   map[string]bool // names that a lookup did not find
+	complete bool            // children has all the entries
 	// isEmptyRoot means that the root is a folder, although it has no entries.
 	isEmptyRoot bool
 	// listings is nil until the folder itself is listed, which most never are.
@@ -46,12 +47,12 @@ func checkPage(dir string, files []File, deep bool) ([]File, error) {
 		case !isBelow || len(below) > maxNameLength:
 			return nil, fmt.Errorf("its listing has %.200q, which lies outside it or is over the limit of %d bytes", file.Name, maxNameLength)
 		case !isPath(below):
-			// A deep listing names all that is below a folder too.
+			// Skip empty files, and the folders of a deep listing, whose files are listed too.
 			if file.IsDir && deep || !file.IsDir && file.Size == 0 {
 				continue
 			}
 			file = unreadable("it stands for %q on the server, which is no plain path; rename that, or name it as a source of its own", file.Name)
-			below = standIn(below)
+			below = placeholderPath(below)
 		case file.Size < 0:
 			file = unreadable("the server lists it with a size of %d", file.Size)
 		}
@@ -65,9 +66,10 @@ func isPath(name string) bool {
 	return name != "." && fs.ValidPath(name) && !strings.ContainsRune(name, 0)
 }
 
-// standIn returns a path for a name that is none, such as a//b or a/../b. It ends
-// with the first part that is wrong, percent-encoded so that it is not hidden.
-func standIn(name string) string {
+// placeholderPath returns a valid path under which to list an invalid name, such as a//b
+// or a/../b. The path ends with the first invalid element, which is percent-encoded so
+// that it does not start with a dot and count as hidden.
+func placeholderPath(name string) string {
 	dir := "."
 	for base := range strings.SplitSeq(name, "/") {
 		if !isPath(base) {
@@ -83,52 +85,54 @@ func unreadable(format string, args ...any) File {
 	return File{Err: fmt.Errorf("%w: %s", source.ErrUnreadable, fmt.Sprintf(format, args...))}
 }
 
-// The methods below need [Index.mu].
+// The methods below require [Index.mu].
 
-// add enters a file or folder whose name is a valid path below f, and returns its
-// node. What was entered first stays, so that a store describes a file in one way
-// only. A folder that is complete takes nothing new, unless late is set.
-func (f *folder) add(file File, late bool) *node {
+// add inserts a file or folder whose name is a valid path below f, and returns its node.
+// An existing entry is kept, so that a provider always describes a file in the same way.
+// Only a folder replaces a file of the same name. If the name is known to be absent, add
+// returns nil, unless force is set.
+func (f *folder) add(file File, force bool) *node {
 	base, rest, isAbove := strings.Cut(file.Name, "/")
 	entry := file
 	entry.IsDir = isAbove || file.IsDir
 	child := f.children[base]
 	switch {
 	case child != nil && entry.IsDir == (child.folder != nil):
-	case !late && (f.complete || f.absent[base]):
+	case !force && (f.complete || f.absent[base]):
 		return nil
 	case child == nil:
-		child = f.enter(base, entry)
+		child = f.newChild(base, entry)
 	case entry.IsDir:
-		f.setAside(base, *child.file)
-		child = f.enter(base, entry)
+		f.addShadowed(base, *child.file)
+		child = f.newChild(base, entry)
 	default:
-		f.setAside(base, file)
+		f.addShadowed(base, file)
 	}
 	if !isAbove {
 		return child
 	}
 	file.Name = rest
-	return child.folder.add(file, late)
+	return child.folder.add(file, force)
 }
 
-// setAside deals with a file that has the name of a folder, as S3 allows. An empty
-// one is how some programs mark a folder.
-func (f *folder) setAside(base string, file File) {
+// addShadowed handles a file that has the name of a folder, as S3 allows. It lists the
+// file as an unreadable entry under another name. It ignores an empty file, since that
+// is how some programs mark a folder.
+func (f *folder) addShadowed(base string, file File) {
 	aside := base + " (file)"
 	if file.Size > 0 && f.children[aside] == nil {
-		f.enter(aside, unreadable("the server has both a file and a folder named %q; rename one of them", base))
+		f.newChild(aside, unreadable("the server has both a file and a folder named %q; rename one of them", base))
 	}
 }
 
-// settle records whether f has an entry, unless that is known, and returns the
-// entry or nil.
-func (f *folder) settle(base string, file File, exists bool) *node {
+// recordLookup records the result of looking up one name in f, unless an earlier result
+// is known. It returns the entry, or nil if the name is absent.
+func (f *folder) recordLookup(base string, file File, exists bool) *node {
 	switch {
 	case f.children[base] != nil || f.absent[base]:
 		return f.children[base]
 	case exists:
-		return f.enter(base, file)
+		return f.newChild(base, file)
 	case f.absent == nil:
 		f.absent = make(map[string]bool)
 	}
@@ -136,7 +140,7 @@ func (f *folder) settle(base string, file File, exists bool) *node {
 	return nil
 }
 
-func (f *folder) enter(base string, file File) *node {
+func (f *folder) newChild(base string, file File) *node {
 	n := &node{}
 	if file.IsDir {
 		n.folder = &folder{parent: f}
@@ -146,16 +150,16 @@ func (f *folder) enter(base string, file File) *node {
 	if f.children == nil {
 		f.children = make(map[string]*node)
 	}
-	f.children[strings.Clone(base)] = n // or the key would keep the whole path in memory
+	f.children[strings.Clone(base)] = n // without Clone, the key would keep the whole path in memory
 	return n
 }
 
-// finish marks a folder as complete, and with deep all those below it.
-func (f *folder) finish(deep bool) {
+// markComplete marks f as complete, and if deep is set also all folders below it.
+func (f *folder) markComplete(deep bool) {
 	f.complete = true
 	for _, child := range f.children {
 		if deep && child.folder != nil {
-			child.folder.finish(true)
+			child.folder.markComplete(true)
 		}
 	}
 }

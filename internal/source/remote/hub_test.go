@@ -86,7 +86,8 @@ func TestAPathOnTheHubMayBeAFileOrAFolder(t *testing.T) {
 	server := remotetest.NewHub(t, files{"a %41/b#?": []byte("abc"), "a %41x": nil}).Server
 	for url, name := range map[string]string{"/a %41/b#?": ".", "@main/a %41/": "b#?", "@refs/pr/1/a %41": "b#?", "@refs%2Fpr%2F1": "a %41/b#?"} {
 		c := connect(t, server, options{url: server.URL + url})
-		if c.wantFile(t, name, []byte("abc")); c.log.String() != "" {
+		c.wantFile(t, name, []byte("abc"))
+		if c.log.String() != "" {
 			t.Error(c.log)
 		}
 	}

@@ -16,42 +16,44 @@ import (
 // A Lister is a server that lists its files in pages. Its methods are called
 // within an attempt of [fetch.Client.Retry].
 type Lister interface {
-	// Page returns a page of what is directly in a folder, or with deep of all that
-	// is below it, in any order. The first page has the empty cursor, and the last
-	// gives it as next. A name that is no folder has no entries.
+	// Page returns one page of a folder's listing, in any order. A shallow listing has
+	// the folder's own entries, and a deep one everything below it. The cursor is "" for
+	// the first page, and next is "" after the last. A name that is not a folder has no
+	// entries.
 	Page(ctx context.Context, dir string, deep bool, cursor string) (files []File, next string, err error)
 	// Lookup describes one name.
 	Lookup(ctx context.Context, name string) (File, error)
-	// Folder describes a folder that exists. It is called only after a request.
+	// Folder describes a folder that is known to exist, without a request. It is called
+	// only after Page or Lookup.
 	Folder(name string) File
 	Locate(name string) string
 }
 
-// A MeteredLister is a Lister whose requests are dearer than time. Its files
-// never change, so it keeps its pages between runs.
+// A MeteredLister is a Lister whose server has a quota, so saving requests matters more
+// than saving time. Its files never change, so it caches its pages between runs.
 type MeteredLister interface {
 	Lister
-	// HasKept reports whether a page of a deep listing costs no request.
-	HasKept(dir, cursor string) bool
+	// HasCached reports whether a page of a deep listing is in the disk cache.
+	HasCached(dir, cursor string) bool
 }
 
-// An Index has the stats and the listings of a [Provider], which it remembers.
+// An Index implements Stat and List of a [Provider] over a [Lister], and remembers the answers.
 //
-// A shard has dozens of folders, so a request for each would be far too many.
-// The index therefore first asks for all that is below a folder. If that does
-// not fit on one page, it lists the folder alone, and treats each subfolder in
-// the same way when it is needed.
+// A shard has dozens of folders, so a request for each would be far too many. The index
+// therefore first asks for a deep listing of a folder. If that does not fit on one page,
+// it gets a shallow listing, and treats each subfolder in the same way when it is
+// needed.
 type Index struct {
 	client  *fetch.Client
 	lister  Lister
-	metered MeteredLister // the lister, if it is one
+	metered MeteredLister // lister, if it is a MeteredLister, or else nil
 
-	rootTurn parallel.Turn // is taken to find out what the root is
-	rootFile *File         // is set if that is no folder
+	rootTurn parallel.Turn // held while findRoot runs
+	rootFile *File         // set if the root is a file
 
 	mu     sync.Mutex // guards missed, and the nodes and folders of the tree
 	root   *node
-	missed map[string]bool // the names that were found absent lately
+	missed map[string]bool // the names that were recently found absent
 }
 
 // NewIndex returns an index that has sent no request yet.
@@ -99,11 +101,11 @@ func (x *Index) describe(n *node, name string) File {
 	return file
 }
 
-// find returns the node of a name, and lists as much as it takes.
+// find returns the node of a name, and lists as much as it needs to.
 //
-// A listing of files that can change may have missed one that was away for a
-// moment. Asking for each absent name would cost a request for every absent chunk.
-// So the listing answers once, and a caller who comes back gets a fresh look.
+// Where files can change, a listing may miss one that was gone for a moment. But
+// checking each absent name would cost a request for every absent chunk. So find trusts
+// the listing the first time, and asks the server when the same name is wanted again.
 func (x *Index) find(ctx context.Context, name string) (*node, error) {
 	var root *node
 	err := x.rootTurn.Do(func() (err error) { root, err = x.findRoot(ctx); return err })
@@ -114,7 +116,10 @@ func (x *Index) find(ctx context.Context, name string) (*node, error) {
 		return nil, fs.ErrNotExist
 	}
 	n, err := x.descend(ctx, root, name)
-	if x.metered != nil || !errors.Is(err, fs.ErrNotExist) || !errors.Is(err, errBelowFile) && !x.missAgain(name) {
+	if x.metered != nil || !errors.Is(err, fs.ErrNotExist) {
+		return n, err
+	}
+	if !errors.Is(err, errBelowFile) && !x.missAgain(name) {
 		return n, err
 	}
 	file, err := x.lookup(ctx, name)
@@ -126,11 +131,11 @@ func (x *Index) find(ctx context.Context, name string) (*node, error) {
 	return root.folder.add(file, true), nil
 }
 
-// errBelowFile is no sure absence in S3, where a later page of the listing may show
-// a folder of the same name.
+// errBelowFile means that a part of the path is listed as a file. In S3 that does not
+// prove absence, since a later page of the listing may show a folder of the same name.
 var errBelowFile = fmt.Errorf("%w", fs.ErrNotExist)
 
-// descend returns the node of a name below n, as the listings have it.
+// descend returns the node of a name below n, according to the listings.
 func (x *Index) descend(ctx context.Context, n *node, name string) (_ *node, err error) {
 	at := "."
 	for base := range strings.SplitSeq(name, "/") {
@@ -148,10 +153,10 @@ func (x *Index) descend(ctx context.Context, n *node, name string) (_ *node, err
 	return n, nil
 }
 
-// maxMissed bounds the absent names that an index remembers having been asked for.
+// maxMissed bounds the size of [Index.missed].
 const maxMissed = 1 << 14
 
-// missAgain notes that a name was found absent, and reports whether it was before.
+// missAgain records that a name was found absent, and reports whether that has happened before.
 func (x *Index) missAgain(name string) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -165,9 +170,9 @@ func (x *Index) missAgain(name string) bool {
 	return false
 }
 
-// findRoot takes the root for a folder, as it mostly is, until that has no
-// entries. Absence is not remembered here, since it may be a mistyped setting. It
-// needs the root's turn.
+// findRoot returns the node of the root. Most roots are folders, so it lists the root
+// first, and looks it up as a file only if that gives no entries. It does not remember
+// absence, which may come from a mistyped setting. It requires x.rootTurn.
 func (x *Index) findRoot(ctx context.Context) (*node, error) {
 	if x.rootFile != nil {
 		return &node{file: x.rootFile}, nil
@@ -196,30 +201,37 @@ func (x *Index) findRoot(ctx context.Context) (*node, error) {
 	return &node{file: &file}, nil
 }
 
-// ErrCannotList is for a [Lister] whose server refuses listings, but may serve files.
+// ErrCannotList is returned by a [Lister] whose server refuses listings, but may still
+// serve files.
 var ErrCannotList = errors.New("it may not be listed")
 
+// findChild returns the entry base of the folder f, whose path is dir.
 func (x *Index) findChild(ctx context.Context, f *folder, dir, base string) (*node, error) {
 	var child *node
 	enough := func() bool {
 		child = f.children[base]
 		if len(f.children) >= minHuge {
-			// One request for the name is quicker than all the other pages.
+			// In a huge folder, looking up the one name is quicker than reading the
+			// remaining pages.
 			return child != nil || x.metered == nil
 		}
-		// Listing f may well complete a subfolder, and its siblings with it.
+		// For an incomplete subfolder, keep listing f: that may complete it and its siblings.
 		return child != nil && (child.folder == nil || child.folder.complete)
 	}
 	if err := x.fill(ctx, f, dir, enough); err != nil {
 		return nil, err
 	}
-	if !x.holds(func() bool { child = f.children[base]; return child != nil || f.complete || f.absent[base] }) {
+	x.mu.Lock()
+	child = f.children[base]
+	isKnown := child != nil || f.complete || f.absent[base]
+	x.mu.Unlock()
+	if !isKnown {
 		file, err := x.lookup(ctx, path.Join(dir, base))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		x.mu.Lock()
-		child = f.settle(base, file, err == nil)
+		child = f.recordLookup(base, file, err == nil)
 		x.mu.Unlock()
 	}
 	if child == nil {
@@ -228,7 +240,8 @@ func (x *Index) findChild(ctx context.Context, f *folder, dir, base string) (*no
 	return child, nil
 }
 
-// minHuge is a page of a listing.
+// minHuge is the number of entries from which a folder counts as huge. It is the usual
+// size of one page of a listing.
 const minHuge = 1000
 
 func (x *Index) lookup(ctx context.Context, name string) (file File, err error) {
@@ -239,7 +252,7 @@ func (x *Index) lookup(ctx context.Context, name string) (file File, err error) 
 	return file, err
 }
 
-// holds evaluates a condition on the tree.
+// holds evaluates condition with x.mu locked.
 func (x *Index) holds(condition func() bool) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()

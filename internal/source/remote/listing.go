@@ -8,15 +8,15 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// maxPages bounds one listing, which at the usual size of a page has four million
-// entries. It also ends one that goes round in circles.
+// maxPages bounds one listing, to four million entries at the usual page size. It also
+// ends a listing whose cursors form a cycle.
 const maxPages = 4096
 
-// listings are the two ways to list a folder.
+// listings holds the progress of a folder's deep and shallow listings.
 type listings struct {
-	turn          parallel.Turn // is taken while either is read
+	turn          parallel.Turn // held while a page of either is read
 	deep, shallow cursor
-	wanted        int // subfolders that needed a listing; guarded by [Index.mu]
+	wanted        int // how many subfolders have needed a listing; guarded by [Index.mu]
 }
 
 // A cursor is how far a listing has been read.
@@ -27,24 +27,25 @@ type cursor struct {
 
 func (c cursor) ended() bool { return c.pages > 0 && c.next == "" }
 
-// fill lists a folder until it is complete, or enough is true.
+// fill lists a folder until it is complete, or until enough returns true. It calls
+// enough with x.mu locked.
 func (x *Index) fill(ctx context.Context, f *folder, dir string, enough func() bool) error {
-	var l *listings
 	done := func() bool { return f.complete || enough() }
-	if x.holds(func() bool {
-		if !done() && f.listings == nil {
-			f.listings = &listings{}
-			if f.parent != nil && f.parent.listings != nil {
-				f.parent.listings.wanted++
-			}
+	x.mu.Lock()
+	isDone := done()
+	if !isDone && f.listings == nil {
+		f.listings = &listings{}
+		if f.parent != nil && f.parent.listings != nil {
+			f.parent.listings.wanted++
 		}
-		l = f.listings
-		return done()
-	}) {
+	}
+	l := f.listings
+	x.mu.Unlock()
+	if isDone {
 		return nil
 	}
 	return l.turn.Do(func() error {
-		err := x.shareListing(ctx, f.parent, path.Dir(dir))
+		err := x.continueDeepListing(ctx, f.parent, path.Dir(dir))
 		for err == nil && !x.holds(done) {
 			err = x.readPage(ctx, f, dir, l.deep.pages == 0)
 		}
@@ -52,19 +53,22 @@ func (x *Index) fill(ctx context.Context, f *folder, dir string, enough func() b
 	})
 }
 
-// shareListing goes on with the deep listing of a folder once several of its
-// subfolders have needed one, since then the others will too. A page holds about
-// six shards, so that takes a sixth of the requests, but one after the other. It
-// stops at as many pages as the subfolders would take at the least. If an
-// earlier run has gone this way, it is taken from the first subfolder on.
-func (x *Index) shareListing(ctx context.Context, f *folder, dir string) error {
+// continueDeepListing saves requests to a metered server. Once several subfolders of f
+// have needed their own listing, the others probably will too, so it reads more of f's
+// deep listing instead. A page holds about six shards, so that takes a sixth of the
+// requests, although they cannot run in parallel.
+//
+// It reads at most one page for each subfolder, since separate listings would cost at
+// least that. If the next page is in the disk cache, it does not wait for several
+// subfolders.
+func (x *Index) continueDeepListing(ctx context.Context, f *folder, dir string) error {
 	const several = 4
 	if x.metered == nil || f == nil || !x.holds(func() bool { return f.listings != nil }) {
 		return nil
 	}
 	l := f.listings
 	return l.turn.Do(func() (err error) {
-		if l.deep.ended() || x.holds(func() bool { return l.wanted < several }) && !x.metered.HasKept(dir, l.deep.next) {
+		if l.deep.ended() || x.holds(func() bool { return l.wanted < several }) && !x.metered.HasCached(dir, l.deep.next) {
 			return nil
 		}
 		for budget := min(x.countSubfolders(f), maxPages); err == nil && !l.deep.ended() && l.deep.pages < budget; {
@@ -85,8 +89,8 @@ func (x *Index) countSubfolders(f *folder) (n int) {
 	return n
 }
 
-// readPage adds the next page of one of a folder's listings to the tree. It
-// needs the turn of those.
+// readPage adds the next page of a folder's deep or shallow listing to the tree. It
+// requires f.listings.turn.
 func (x *Index) readPage(ctx context.Context, f *folder, dir string, deep bool) error {
 	at := &f.listings.shallow
 	if deep {
@@ -119,7 +123,7 @@ func (x *Index) readPage(ctx context.Context, f *folder, dir string, deep bool) 
 	}
 	at.pages, at.next = at.pages+1, next
 	if at.ended() {
-		f.finish(deep)
+		f.markComplete(deep)
 	}
 	return nil
 }

@@ -20,19 +20,20 @@ type Locations struct {
 }
 
 type location struct {
-	turn     sync.Mutex // is held while resolving, so that concurrent reads do it once
+	turn     sync.Mutex // held while resolving, so that concurrent reads resolve once
 	url      *url.URL
-	failures int // of url in a row
+	failures int // consecutive failures of url
 }
 
 // maxFailures is how often a URL may fail in a row, and how many URLs a read tries.
 const maxFailures = 3
 
-// Use calls get with the URL of a file, and first calls resolve if it has none.
+// Use calls get with the URL of a file. If no URL is known, it first calls resolve.
 //
-// Servers refuse an expired URL in many ways: with 403, with 618, or with a page.
-// So after any answer that get rejects, Use does both again. A failure that is
-// worth another attempt is returned, and the URL is kept unless that goes on.
+// Servers refuse an expired URL in many ways: with 403, with 618, or with a web page. So
+// whenever get rejects a response, Use resolves the URL again and retries. A transient
+// failure is returned instead, and the URL is kept until it has failed maxFailures times
+// in a row.
 func (ls *Locations) Use(file File, resolve func() (*url.URL, error), get func(*url.URL) (io.ReadCloser, error)) (io.ReadCloser, error) {
 	l := ls.of(file)
 	for tries := 1; ; tries++ {
@@ -49,7 +50,7 @@ func (ls *Locations) Use(file File, resolve func() (*url.URL, error), get func(*
 }
 
 func (ls *Locations) of(file File) *location {
-	if file.Size <= PageSize { // it takes one request
+	if file.Size <= PageSize { // the file takes one request, so its URL is not worth keeping
 		return new(location)
 	}
 	ls.mu.Lock()

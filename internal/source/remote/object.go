@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// maxRun is the most pages of one request. More arrive sooner side by side.
+	// maxRun is the most pages in one request. More pages arrive sooner in parallel requests.
 	maxRun = 16
-	// maxGap is how many pages between two ranges cost less than another request.
+	// maxGap is the most unwanted pages that are fetched to join two requests into one.
 	maxGap = 2
-	// minAlone is the size of a file that is cheaper to fetch in pages, however it is read.
+	// Up to minAlone bytes, a file is fetched in pages even for a range that has IsAlone set.
 	minAlone = 8 * PageSize
 )
 
@@ -39,17 +39,17 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 	}
 	var (
 		c       = o.content
-		read    order
-		claimed []int64
+		read    pendingRead
+		toFetch []int64
 	)
 	for _, r := range ranges {
 		for at, dst := r.Offset, r.Data; len(dst) > 0; {
 			page, length := at/PageSize, min(int64(len(dst)), PageSize-at%PageSize)
-			if c.await(page, want{&read, dst[:length], at % PageSize}) {
-				if last := len(claimed) - 1; last >= 0 && page-claimed[last] <= maxGap+1 {
-					claimed = c.claimAll(claimed, claimed[last]+1, page)
+			if c.request(page, pageRead{&read, dst[:length], at % PageSize}) {
+				if last := len(toFetch) - 1; last >= 0 && page-toFetch[last] <= maxGap+1 {
+					toFetch = c.beginFetches(toFetch, toFetch[last]+1, page)
 				}
-				claimed = append(claimed, page)
+				toFetch = append(toFetch, page)
 			}
 			at, dst = at+length, dst[length:]
 		}
@@ -57,12 +57,13 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 	}
 	if len(ranges) == 1 && c.size > minSequence {
 		c.mu.Lock()
-		from, to := c.sequences.note(ranges[0].Offset, ranges[0].Offset+int64(n), claimed != nil)
+		from, to := c.sequences.note(ranges[0].Offset, ranges[0].Offset+int64(n), toFetch != nil)
 		c.mu.Unlock()
 		o.Announce(ctx, from, to-from)
 	}
-	o.load(ctx, claimed)
-	if read.pending.Wait(); read.err != nil {
+	o.load(ctx, toFetch)
+	read.pending.Wait()
+	if read.err != nil {
 		return 0, read.err
 	}
 	return n, nil
@@ -71,11 +72,11 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 // readAlone asks the server for exactly a range, unless that is in memory.
 func (o *object) readAlone(ctx context.Context, r source.Range) error {
 	page, length := r.Offset/PageSize, int64(len(r.Data))
-	if (r.Offset+length-1)/PageSize == page && o.content.copyCached(page, want{dst: r.Data, skip: r.Offset % PageSize}) {
+	if (r.Offset+length-1)/PageSize == page && o.content.copyCached(page, pageRead{dst: r.Data, skip: r.Offset % PageSize}) {
 		return nil
 	}
 	return o.backend.conn.Retry(ctx, func(ctx context.Context) error {
-		body, err := o.backend.store.Get(ctx, o.file, fetch.Span{Offset: r.Offset, Length: length})
+		body, err := o.backend.provider.Get(ctx, o.file, fetch.Span{Offset: r.Offset, Length: length})
 		if err != nil {
 			return err
 		}
@@ -85,7 +86,7 @@ func (o *object) readAlone(ctx context.Context, r source.Range) error {
 }
 
 // Announce implements [source.Announcer]. It fetches as much of the range as the
-// account of what is ahead has room for.
+// read-ahead budget allows.
 func (o *object) Announce(ctx context.Context, offset, length int64) {
 	account, end := o.backend.conn.memory.Ahead, min(offset+length, o.file.Size)
 	if offset < 0 || end <= offset {
@@ -93,14 +94,14 @@ func (o *object) Announce(ctx context.Context, offset, length int64) {
 	}
 	first := offset / PageSize
 	booked := account.Take(ahead.Downloads, (end-1)/PageSize+1-first, PageSize)
-	claimed := o.content.claimAll(nil, first, first+booked)
-	account.Give(ahead.Downloads, (booked-int64(len(claimed)))*PageSize)
-	if claimed == nil {
+	toFetch := o.content.beginFetches(nil, first, first+booked)
+	account.Give(ahead.Downloads, (booked-int64(len(toFetch)))*PageSize)
+	if toFetch == nil {
 		return
 	}
 	go func() {
-		defer account.Give(ahead.Downloads, int64(len(claimed))*PageSize)
-		o.load(ctx, claimed)
+		defer account.Give(ahead.Downloads, int64(len(toFetch))*PageSize)
+		o.load(ctx, toFetch)
 	}()
 }
 
@@ -113,28 +114,29 @@ func (o *object) Forget(offset, length int64) {
 	}
 }
 
-// load settles pages that have been claimed, from the disk cache or else from the server.
-func (o *object) load(ctx context.Context, claimed []int64) {
+// load gets pages from the disk cache or else from the server. The caller has begun
+// their fetches, and load finishes every one, with data or with an error.
+func (o *object) load(ctx context.Context, toFetch []int64) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	runs := runsOf(claimed)
+	runs := runsOf(toFetch)
 	_ = parallel.For(len(runs), fetch.MaxRequests/2, func(i int) error { // each page gets its own error
 		missing := runsOf(o.fromDisk(runs[i]))
 		return parallel.For(len(missing), len(missing), func(k int) error {
 			left := missing[k]
-			// After one failure the read is lost, and the other runs need not wait for theirs.
+			// One failure fails the whole read, so cancel the other runs.
 			if err := parallel.Safely(func() error { return o.download(ctx, &left) }); err != nil {
 				fail(err)
 			}
 			for _, page := range left {
-				o.content.settle(page, nil, context.Cause(ctx))
+				o.content.finishFetch(page, nil, context.Cause(ctx))
 			}
 			return nil
 		})
 	})
 }
 
-// runsOf cuts pages into runs of consecutive ones, each for one request.
+// runsOf splits pages into runs of consecutive ones, each for one request.
 func runsOf(pages []int64) (runs [][]int64) {
 	for len(pages) > 0 {
 		n := 1
@@ -146,7 +148,7 @@ func runsOf(pages []int64) (runs [][]int64) {
 	return runs
 }
 
-// fromDisk settles the pages that the disk cache has, and returns the others.
+// fromDisk finishes the fetches of the pages that the disk cache has, and returns the other pages.
 func (o *object) fromDisk(pages []int64) (missing []int64) {
 	conn, c := o.backend.conn, o.content
 	if conn.Disk == nil {
@@ -162,7 +164,7 @@ func (o *object) fromDisk(pages []int64) (missing []int64) {
 	for _, page := range pages {
 		if data, ok := conn.Disk.Get(c.diskKey(page), buffer.Bytes(), c.pageLength(page)); ok && len(data) == c.pageLength(page) {
 			conn.fromDisk.Add(int64(len(data)))
-			c.settle(page, data, nil)
+			c.finishFetch(page, data, nil)
 		} else {
 			missing = append(missing, page)
 		}
@@ -170,13 +172,13 @@ func (o *object) fromDisk(pages []int64) (missing []int64) {
 	return missing
 }
 
-// download settles the pages of a run as they arrive, and removes them from it.
-// So an attempt after a broken connection asks only for the rest.
+// download fetches a run of pages. As each arrives, it finishes its fetch and removes it
+// from the run, so a retry after a broken connection asks only for the rest.
 func (o *object) download(ctx context.Context, run *[]int64) error {
 	conn, c := o.backend.conn, o.content
 	return conn.Retry(ctx, func(ctx context.Context) error {
 		offset := (*run)[0] * PageSize
-		body, err := o.backend.store.Get(ctx, o.file, fetch.Span{Offset: offset, Length: min(int64(len(*run))*PageSize, c.size-offset)})
+		body, err := o.backend.provider.Get(ctx, o.file, fetch.Span{Offset: offset, Length: min(int64(len(*run))*PageSize, c.size-offset)})
 		if err != nil {
 			return err
 		}
@@ -195,15 +197,15 @@ func (o *object) download(ctx context.Context, run *[]int64) error {
 			if o.file.Digest.rejects(data) {
 				return fetch.Transient(errors.New("the server has sent other bytes than the hash in its listing stands for"))
 			}
-			// The disk comes first, since a command may end as soon as it has its bytes.
+			// Write to disk first, since a command may exit as soon as it has its bytes.
 			conn.Disk.Put(c.diskKey(page), data)
-			c.settle(page, data, nil)
+			c.finishFetch(page, data, nil)
 		}
 		return nil
 	})
 }
 
-// readFull fills data with the bytes from an offset on. A body that ends early is worth another attempt.
+// readFull fills data from body. Its errors are transient, and name the offset in the file.
 func readFull(body io.Reader, data []byte, offset int64) error {
 	_, err := io.ReadFull(body, data)
 	if err != nil {
@@ -212,10 +214,10 @@ func readFull(body io.Reader, data []byte, offset int64) error {
 	return nil
 }
 
-// Parse gives all of a file to parse, for a store that needs one of its own. If
-// that fails, the caches forget the file.
-func (c *Connection) Parse(ctx context.Context, store Provider, file File, parse func([]byte) error) error {
-	o, data := &object{&Backend{conn: c, store: store}, file, c.contentOf(file)}, make([]byte, file.Size)
+// Parse reads a whole file and passes it to parse. A provider uses it for files that it
+// needs itself, such as metadata. If parse fails, the file is dropped from the caches.
+func (c *Connection) Parse(ctx context.Context, provider Provider, file File, parse func([]byte) error) error {
+	o, data := &object{&Backend{conn: c, provider: provider}, file, c.contentOf(file)}, make([]byte, file.Size)
 	if _, err := o.Read(ctx, []source.Range{{Data: data}}); err != nil {
 		return err
 	}
@@ -226,8 +228,8 @@ func (c *Connection) Parse(ctx context.Context, store Provider, file File, parse
 	return err
 }
 
-// KeepFirstPage puts the start of a file into the caches, for a store that has
-// received it with the file's description.
+// KeepFirstPage reads the first page of a file from body into the caches. A provider
+// uses it when the response that describes a file also has its first bytes.
 func (c *Connection) KeepFirstPage(file File, body io.Reader) error {
 	content := c.contentOf(file)
 	buffer, err := c.memory.Scratch(content.pageLength(0))
@@ -235,7 +237,8 @@ func (c *Connection) KeepFirstPage(file File, body io.Reader) error {
 		return err
 	}
 	defer buffer.Release()
-	if err = readFull(body, buffer.Bytes(), 0); err == nil {
+	err = readFull(body, buffer.Bytes(), 0)
+	if err == nil {
 		c.Disk.Put(content.diskKey(0), buffer.Bytes())
 		content.keep(0, buffer.Bytes())
 	}

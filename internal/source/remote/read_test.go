@@ -77,13 +77,14 @@ func together(t *testing.T, n int) remotetest.Hook {
 	)
 	return onRanges(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		mu.Lock()
-		if arrived++; arrived == n {
+		arrived++
+		if arrived == n {
 			close(all)
 		}
 		mu.Unlock()
 		select {
 		case <-all:
-		case <-time.After(time.Second): // which on a fake clock passes only once all else waits
+		case <-time.After(time.Second): // on the fake clock, only once all else is blocked
 			t.Errorf("fewer than %d requests were in flight", n)
 		}
 		next.ServeHTTP(w, r)

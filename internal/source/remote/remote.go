@@ -1,12 +1,12 @@
-// Package remote is the [source.Backend] of files on a server, where requests
-// are slow and may be metered.
+// Package remote is the [source.Backend] of files on a server, where requests are slow
+// and may be metered.
 //
-// A [Provider] speaks the protocol of one kind of server; packages hub, s3 and web
-// each have one. This package adds what they share. It reads files in pages,
-// which it keeps in memory and on disk under the name of their content, so that
-// equal files are fetched once. It merges neighbouring pages into one request,
-// and sends independent requests together. For stores that can list their
-// files, an [Index] answers stats and listings with few requests.
+// A [Provider] speaks the protocol of one kind of server; packages hub, s3 and web each
+// have one. This package adds what they share. It reads files in pages, which it caches
+// in memory and on disk under a key for their content, so that equal files are fetched
+// once. It merges neighbouring pages into one request, and sends independent requests
+// together. For providers that can list their files, an [Index] answers stats and
+// listings with few requests.
 package remote
 
 import (
@@ -23,9 +23,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 )
 
-// A Provider is one version of a source on a server: once it has described a file,
-// it describes it that way for good. A name that was absent may turn up. Its names and its errors are those of a
-// [source.Backend]. It is safe for concurrent use.
+// A Provider is one version of a source on a server: once it has described a file, that
+// description never changes. A name that was absent may appear later. Names and errors
+// follow the rules of [source.Backend]. It is safe for concurrent use.
 type Provider interface {
 	Stat(ctx context.Context, name string) (File, error)
 	List(ctx context.Context, name string, limit int) ([]File, error)
@@ -34,9 +34,10 @@ type Provider interface {
 	Get(ctx context.Context, file File, span fetch.Span) (io.ReadCloser, error)
 	// Locate returns a URL without credentials.
 	Locate(name string) string
-	// Looks counts the answers in which the server has told its current versions.
-	// It stays 0 if the store is pinned to versions that the server keeps.
-	Looks() int64
+	// Observations counts the responses so far in which the server has reported the
+	// current versions of files. If the count has not grown, the provider has learnt of
+	// no newer version. It stays 0 for a provider that is pinned to a commit.
+	Observations() int64
 }
 
 // A File describes a file or a folder of a [Provider].
@@ -47,11 +48,13 @@ type File struct {
 	ModTime time.Time
 	// Tag is the server's name for this version of the file, such as an ETag.
 	Tag string
-	// Content is equal for two files, in any store, only if their bytes are. It
-	// is zero where a listing has told nothing but the name.
+	// Content is the file's key in the caches. It is equal for two files, of any
+	// providers, only if their bytes are. It is zero if a listing gave only the name.
 	Content diskcache.Key
-	// Look is the number of the look that told this, at the least.
-	Look int64
+	// Observation is a lower bound on [Provider.Observations] just after the response
+	// that described this file. [Backend.Stat] uses it to skip needless checks. It is 0
+	// if the file cannot change.
+	Observation int64
 	// Digest is set for a file of one page, if the server's listing has its hash.
 	Digest Digest
 	// Err is set for an entry of a listing that may hold data, but cannot be read.
@@ -94,27 +97,28 @@ func (t Traffic) Plus(other Traffic) Traffic {
 // Traffic returns the figures so far.
 func (c *Connection) Traffic() Traffic { return Traffic{c.Client.Traffic(), c.fromDisk.Load()} }
 
-// A Backend reads one [Provider].
+// A Backend is the [source.Backend] over one [Provider].
 type Backend struct {
-	conn    *Connection
-	store   Provider
-	current func() Provider
+	conn        *Connection
+	provider    Provider
+	newProvider func() Provider
 
-	// confirmed has, for each name that was given to Stat, the look up to which
-	// the file is known to be unchanged.
+	// confirmed maps each name that was given to Stat to the count of observations up to
+	// which the file is known to be unchanged.
 	confirmed sync.Map
 }
 
-// NewBackend returns the backend of the store that current makes, and sends no request yet.
-func NewBackend(conn *Connection, current func() Provider) *Backend {
-	return &Backend{conn: conn, store: current(), current: current}
+// NewBackend returns a backend over the provider that newProvider returns. It calls
+// newProvider again at each Renew, and sends no request yet.
+func NewBackend(conn *Connection, newProvider func() Provider) *Backend {
+	return &Backend{conn: conn, provider: newProvider(), newProvider: newProvider}
 }
 
 // Renew implements [source.Remote].
-func (b *Backend) Renew() source.Backend { return NewBackend(b.conn, b.current) }
+func (b *Backend) Renew() source.Backend { return NewBackend(b.conn, b.newProvider) }
 
 // Locate implements [source.Backend].
-func (b *Backend) Locate(name string) string { return b.store.Locate(name) }
+func (b *Backend) Locate(name string) string { return b.provider.Locate(name) }
 
 // CloseIdle implements [source.Backend].
 func (b *Backend) CloseIdle() { b.conn.CloseIdle() }
@@ -124,29 +128,30 @@ func (b *Backend) infoOf(f File) source.Info {
 	if !f.IsDir {
 		info.Version = source.TagVersion(string(f.Content[:]))
 	}
-	if !f.IsDir && f.Look > 0 {
+	if !f.IsDir && f.Observation > 0 {
 		info.Version = info.Version.ChangedAt(f.ModTime)
 	}
 	return info
 }
 
-// Stat implements [source.Backend]. It fails with [source.ErrStale] for a file
-// that it finds to have changed.
+// Stat implements [source.Backend]. It fails with [source.ErrStale] if it finds that the
+// file has changed.
 //
-// Callers stat a file a second time to learn that all they have opened since
-// belongs with it. That needs a request only if the store has meanwhile looked
-// at the server again, since reads give no version but those that it has seen.
+// Callers stat a file such as a shard's marker a second time, to check that the files
+// they have opened since belong with it. Reads return only versions that the provider
+// has observed. So the check needs a request only if there has been a new observation
+// since the file was last confirmed.
 func (b *Backend) Stat(ctx context.Context, name string) (source.Info, error) {
-	f, err := b.store.Stat(ctx, name)
-	if err != nil || f.Look == 0 || f.Size == 0 {
+	f, err := b.provider.Stat(ctx, name)
+	if err != nil || f.Observation == 0 || f.Size == 0 {
 		return b.infoOf(f), err
 	}
-	looks := b.store.Looks()
-	if until, again := b.confirmed.LoadOrStore(name, f.Look); !again || until.(int64) >= looks {
+	observations := b.provider.Observations()
+	if until, again := b.confirmed.LoadOrStore(name, f.Observation); !again || until.(int64) >= observations {
 		return b.infoOf(f), nil
 	}
 	err = b.conn.Retry(ctx, func(ctx context.Context) error {
-		body, err := b.store.Get(ctx, f, fetch.Span{Length: 1})
+		body, err := b.provider.Get(ctx, f, fetch.Span{Length: 1})
 		if err != nil {
 			return err
 		}
@@ -155,14 +160,14 @@ func (b *Backend) Stat(ctx context.Context, name string) (source.Info, error) {
 		return err
 	})
 	if err == nil {
-		b.confirmed.Store(name, looks)
+		b.confirmed.Store(name, observations)
 	}
 	return b.infoOf(f), err
 }
 
 // Open implements [source.Backend].
 func (b *Backend) Open(ctx context.Context, name string) (source.Object, error) {
-	f, err := b.store.Stat(ctx, name)
+	f, err := b.provider.Stat(ctx, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -174,7 +179,7 @@ func (b *Backend) Open(ctx context.Context, name string) (source.Object, error) 
 
 // List implements [source.Backend].
 func (b *Backend) List(ctx context.Context, name string, limit int) ([]source.Entry, error) {
-	files, err := b.store.List(ctx, name, limit)
+	files, err := b.provider.List(ctx, name, limit)
 	entries := make([]source.Entry, len(files))
 	for i, f := range files {
 		entries[i].Name = path.Base(f.Name)

@@ -181,7 +181,8 @@ func TestTheBucketsRegionIsFound(t *testing.T) {
 		w.Header().Set("X-Amz-Bucket-Region", "eu-north-1")
 		w.WriteHeader(http.StatusMovedPermanently)
 	})
-	if connect(t, server, options{}).wantFile(t, "f", []byte("abc")); len(server.TakeRequests()) != 3 {
+	connect(t, server, options{}).wantFile(t, "f", []byte("abc"))
+	if len(server.TakeRequests()) != 3 {
 		t.Error("the region was not remembered")
 	}
 }

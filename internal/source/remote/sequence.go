@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// minSequence is how far a reader must have come before it is read ahead of.
+	// minSequence is how many bytes a reader must have read in order before readahead starts.
 	minSequence = 1 << 20
 	// maxReadahead keeps 200 MB/s flowing at 160 ms a request.
 	maxReadahead = 32 << 20
@@ -18,8 +18,8 @@ const (
 	maxSkip = 4 << 20
 )
 
-// sequences follow the readers that go through a file in order, the latest
-// first. They are for reads that nobody has announced: of data that is not
+// sequences tracks the readers that go through a file in order, most recent first. It
+// provides readahead for reads that nobody announces: those of data that is not
 // compressed in chunks, and of the streams in a zip file.
 type sequences []ahead.Run
 
@@ -34,9 +34,9 @@ func (all *sequences) note(from, to int64, fetched bool) (aheadFrom, aheadTo int
 		return 0, 0
 	}
 	run.Note(from, to, maxSkip)
-	// A window of half the way so far wastes at most a third of all that is fetched.
+	// With a window of half the bytes read so far, at most a third of what is fetched is wasted.
 	window := min(run.Length()/2, maxReadahead)
-	// Topping it up only when half is used makes for few and large requests.
+	// Refill the window only when half of it is used, so that requests are few and large.
 	if run.Length() >= max(minSequence, run.Skipped()) && run.Frontier()-run.End() < window/2 {
 		aheadFrom, aheadTo = run.Frontier(), run.End()+window
 		run.Advance(aheadTo)

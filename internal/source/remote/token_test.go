@@ -51,7 +51,7 @@ func TestTheTokenCanBeTurnedOff(t *testing.T) {
 	}
 }
 
-// expiring has the Hub call any token but the right one invalid.
+// expiring makes the Hub report every token but the right one as invalid.
 func expiring(otherwise remotetest.Hook) remotetest.Hook {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if isSigned(r) && r.Header.Get("Authorization") != "Bearer "+remotetest.Token {

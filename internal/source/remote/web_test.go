@@ -130,7 +130,7 @@ func TestABucketAnswers403ForAbsentAttributes(t *testing.T) {
 		_, err := c.read(dir + "/0")
 		wantUnavailable(t, err, "403")
 	}
-	// This server shows absence, so its 403 is a refusal.
+	// This server answers 404 for absent files, so its 403 is a refusal.
 	server := remotetest.NewWeb(t, files{".zarray": array})
 	server.Intercept(on(".zattrs", answer(http.StatusForbidden)))
 	_, err := connect(t, server, options{}).read(".zattrs")

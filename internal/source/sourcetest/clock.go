@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// AwaitFileClock returns once a file that is written gets a later time than that
-// of the call. The kernel's clock for files is coarse, and lags behind [time.Now].
+// AwaitFileClock waits until a newly written file gets a time later than the call. The
+// kernel's clock for files is coarse, and lags behind [time.Now].
 func AwaitFileClock(t testing.TB) {
 	t.Helper()
 	probe := filepath.Join(t.TempDir(), "probe")

@@ -24,8 +24,8 @@ type Storage struct {
 	// Write replaces a file behind the backend's back, or removes it if data is
 	// nil. It is nil for storage that cannot change.
 	Write func(name string, data []byte) error
-	// Unlisted means that the storage knows no folders below its root, as a web
-	// server knows none in a Zarr array. Nor can it tell an empty file from a bad answer.
+	// Unlisted means that the storage cannot list the files below its root, as with the
+	// chunks of a Zarr array on a web server. It also treats an empty file as an error.
 	Unlisted bool
 }
 
@@ -179,7 +179,7 @@ func checkChange(t *testing.T, s subject) {
 		}
 		for range 2 {
 			got, err := file.ReadAll(1 << 20)
-			mayReturn := data == nil && source.IsTemporary(err) // a server's 404 may pass
+			mayReturn := data == nil && source.IsTemporary(err) // a server's 404 counts as temporary
 			if !mayReturn && !errors.Is(err, source.ErrStale) && (err != nil || !bytes.Equal(got, s.files[name])) {
 				t.Errorf("%s: got %d bytes that are not the old ones, and %v", name, len(got), err)
 			}

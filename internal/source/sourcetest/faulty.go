@@ -101,7 +101,8 @@ func (o faultyObject) Read(ctx context.Context, ranges []source.Range) (int, err
 	if err != nil {
 		return 0, err
 	}
-	if last := len(ranges) - 1; short {
+	if short {
+		last := len(ranges) - 1
 		data := ranges[last].Data
 		ranges = append(ranges[:last:last], source.Range{Offset: ranges[last].Offset, Data: data[:len(data)-1]})
 	}

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// RoundTrips returns the length of the longest chain of operations that a step
-// waits for. It holds all operations back until nothing else can run, and then
-// answers them together, so the result does not depend on the machine's speed.
-// No other test may be running.
+// RoundTrips runs step, and returns the length of the longest chain of operations that
+// it waits for. It holds all operations back until nothing else can run, and then
+// answers them together, so the result does not depend on the machine's speed. No other
+// test may be running.
 func (f *Faulty) RoundTrips(step func()) (rounds int) {
 	var (
 		mu     sync.Mutex // guards answer

@@ -29,7 +29,7 @@ func Open(t T, path string, cacheSize int64) source.Path {
 	return root
 }
 
-// OpenFaulty is Open, and also returns the means to inject faults.
+// OpenFaulty is like Open, and also returns the backend, for injecting faults.
 func OpenFaulty(t T, path string, cacheSize int64) (source.Path, *Faulty) {
 	t.Helper()
 	path, err := filepath.Abs(path)

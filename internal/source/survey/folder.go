@@ -15,21 +15,22 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// maxGlance is how many entries are listed before it is known that a folder is
-// no Zarr array, whose chunks may be millions.
-const maxGlance = 1000
+// maxFirstListing is how many entries are listed at first. The rest are listed only if
+// the folder is not a Zarr array or group, since an array may have millions of chunks.
+const maxFirstListing = 1000
 
 // zarrMetadata are the files that make a folder a Zarr array or group.
 var zarrMetadata = []string{"zarr.json", ".zarray", ".zgroup"}
 
-// A Folder is a folder that a search has come to. Has, Entries, IsZarr and
-// Subfolders may be called once Read has succeeded.
+// A Folder is a folder that a survey has reached. Has, Entries, IsZarr and Subfolders
+// may be called only after Read has succeeded.
 type Folder struct {
 	source.Path
 	// Parent is nil for the folder at which the survey started.
 	Parent *Folder
 	Name   string
-	// Depth counts the folders above this one, without a Hub cache's own.
+	// Depth is the number of folders above this one. A checkout has the depth of its
+	// Hugging Face cache.
 	Depth int
 
 	info       func() (source.Info, error)
@@ -44,7 +45,7 @@ type listing struct {
 	subfolders []*Folder
 	metadata   string  // see ZarrMetadata
 	repeats    bool    // see IsLinkToAncestor
-	checkout   *Folder // of a Hub cache
+	checkout   *Folder // set if the folder is a Hugging Face cache
 }
 
 // Start begins a survey at dir, and reads nothing yet.
@@ -81,12 +82,12 @@ func (f *Folder) listed() *listing {
 	return l
 }
 
-// Entries returns the folder's entries, sorted by name. It may lack some of a
-// Zarr array's.
+// Entries returns the folder's entries, sorted by name. For a large Zarr array or group
+// it returns only some.
 func (f *Folder) Entries() []source.Entry { return f.listed().entries }
 
-// Relist returns a function that lists dir. Its first call gives the entries that a survey
-// has read instead, unless those are nil.
+// Relist returns a function that lists dir. To save a listing, its first call returns
+// surveyed, unless that is nil.
 func Relist(dir source.Path, surveyed []source.Entry) func() ([]source.Entry, error) {
 	var first atomic.Pointer[[]source.Entry]
 	if surveyed != nil {
@@ -106,11 +107,11 @@ func (f *Folder) IsZarr() bool { return f.ZarrMetadata() != "" }
 // ZarrMetadata returns the name of the file that makes the folder a Zarr array or group, or "".
 func (f *Folder) ZarrMetadata() string { return f.listed().metadata }
 
-// IsLinkToAncestor reports whether the folder counts as empty, because it is one
-// of those above it.
+// IsLinkToAncestor reports whether a link makes f the same folder as one above it. Such
+// a folder counts as empty.
 func (f *Folder) IsLinkToAncestor() bool { return f.listed().repeats }
 
-// Has reports whether the folder has an entry of that name that is no folder.
+// Has reports whether the folder has an entry of that name, other than a subfolder.
 func (f *Folder) Has(name string) bool {
 	e, found := find(f.Entries(), name)
 	return found && !e.IsDir
@@ -130,11 +131,12 @@ func find(entries []source.Entry, name string) (source.Entry, bool) {
 	return entries[i], true
 }
 
-// Subfolders returns the folders in f, without litter. Links that could not be
-// followed are among them, since they may lead to folders, and reading one fails.
+// Subfolders returns the folders in f, except those that [source.IsLitter] names. It
+// includes links that could not be followed, since they may lead to folders. Reading one
+// of those fails.
 func (f *Folder) Subfolders() []*Folder { return f.listed().subfolders }
 
-// Subfolder returns the one of [Folder.Subfolders] that has a name, or nil.
+// Subfolder returns the folder of that name among [Folder.Subfolders], or nil.
 func (f *Folder) Subfolder(name string) *Folder {
 	folders := f.Subfolders()
 	if i, found := slices.BinarySearchFunc(folders, name, func(f *Folder, name string) int { return strings.Compare(f.Name, name) }); found {
@@ -168,7 +170,7 @@ func (f *Folder) list() (*listing, error) {
 	if repeats, err := f.repeatsAncestor(); repeats || err != nil {
 		return &listing{repeats: repeats}, err
 	}
-	entries, more, err := f.ListSome(maxGlance)
+	entries, more, err := f.ListSome(maxFirstListing)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +178,8 @@ func (f *Folder) list() (*listing, error) {
 	if i := slices.IndexFunc(zarrMetadata, func(name string) bool { _, found := find(entries, name); return found }); i >= 0 {
 		l.metadata = zarrMetadata[i]
 	} else if more {
-		if l.metadata, err = findZarrMetadata(f.Path); err == nil && l.metadata == "" {
+		l.metadata, err = findZarrMetadata(f.Path)
+		if err == nil && l.metadata == "" {
 			l.entries, err = f.List()
 		}
 		if err != nil {

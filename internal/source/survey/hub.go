@@ -18,8 +18,8 @@ import (
 
 var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
-// Checkout returns the checkout that a folder of a Hugging Face cache stands
-// for, and any other folder itself. The folder must have been read.
+// Checkout returns the current checkout if f is a repository in a Hugging Face cache,
+// and otherwise f. The folder must have been read.
 func (f *Folder) Checkout() *Folder {
 	if checkout := f.listed().checkout; checkout != nil {
 		return checkout
@@ -36,6 +36,7 @@ func (f *Folder) EnclosingCheckout() *Folder {
 	return f
 }
 
+// findCheckout returns the current checkout, or nil if f is not a Hugging Face cache.
 func (f *Folder) findCheckout(l *listing) (checkout *Folder, err error) {
 	snapshots, _ := find(l.entries, "snapshots")
 	_, hasBlobs := find(l.entries, "blobs")
@@ -50,7 +51,7 @@ func (f *Folder) findCheckout(l *listing) (checkout *Folder, err error) {
 	}
 	entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) })
 	if !isNamed && !hasRefs && !slices.ContainsFunc(entries, func(e source.Entry) bool { return commitHash.MatchString(e.Name) }) {
-		return checkout, nil // a simulation may have snapshots and blobs too
+		return checkout, nil // not a cache: a simulation may have snapshots and blobs too
 	}
 	ref, _, err := f.Join("refs/main").ReadFile(1 << 10)
 	commit := strings.TrimSpace(string(ref))

@@ -16,12 +16,12 @@ type Step int
 const (
 	Descend   Step = iota
 	Skip           // do not look below this folder
-	SkipLevel      // nor at the folders of this depth that are still to come
+	SkipLevel      // like Skip, and also skip the remaining folders of this depth
 	Stop
 )
 
-// Limits on the search of a folder that has shown no source so far. It may be
-// anything, such as someone's home.
+// Limits on searching a folder in which no source has been found so far. It could be
+// huge, such as someone's home directory.
 const (
 	MaxDepth   = 10
 	MaxFolders = 2000
@@ -37,10 +37,11 @@ type Budget struct {
 	Exceeded bool
 }
 
-// Allows reports whether the walk may look at its next folder. If not, it goes
-// on with [SkipLevel], so that a wide level does not hide all that is below it.
+// Allows counts f, and reports whether the walk may look at it. If not, the caller
+// should return [SkipLevel], so that one wide level does not hide the deeper ones.
 func (b *Budget) Allows(f *Folder) bool {
-	if b.visited++; b.visited <= MaxFolders {
+	b.visited++
+	if b.visited <= MaxFolders {
 		return true
 	}
 	if f.Depth > b.depth {
@@ -51,14 +52,14 @@ func (b *Budget) Allows(f *Folder) bool {
 	return b.sampled <= samplesPerLevel
 }
 
-// MarkRecognised marks a folder as a source of one kind, which later walks pass over.
+// MarkRecognised marks a folder as a source of a known kind, so that later walks skip it.
 func (f *Folder) MarkRecognised() { f.recognised = true }
 
-// Walk visits f and the folders below it, nearest first, and reads them in
-// parallel before it does. It does not descend into Zarr arrays and groups, and
-// goes from a Hugging Face cache straight to its checkout. A folder that cannot
-// be read is visited with its error. The calls of visit come in a fixed order,
-// on the caller's goroutine.
+// Walk visits f and the folders below it, breadth first. It reads the folders in
+// parallel before it visits them. It does not descend into Zarr arrays and groups, and
+// goes from a Hugging Face cache straight to its checkout. A folder that cannot be read
+// is visited with its error. The calls of visit come in a fixed order, on the caller's
+// goroutine.
 func (f *Folder) Walk(visit func(folder *Folder, err error) Step) {
 	for level := []*Folder{f}; len(level) > 0; {
 		var next []*Folder
@@ -84,6 +85,7 @@ func (f *Folder) Walk(visit func(folder *Folder, err error) Step) {
 	}
 }
 
+// next returns the folders that a walk descends into from f.
 func (f *Folder) next() []*Folder {
 	folders := f.Subfolders()
 	if f.IsZarr() {
@@ -95,9 +97,9 @@ func (f *Folder) next() []*Folder {
 	return slices.DeleteFunc(slices.Clone(folders), func(folder *Folder) bool { return folder.recognised })
 }
 
-// Search is Walk within [MaxDepth] and a [Budget], for the folders that can
-// be read. It returns the first error from visit. Otherwise it returns the
-// reason why some folder could not be read, as an [*UnreadError], if there was one.
+// Search is like Walk, but stays within [MaxDepth] and a [Budget], and visits only
+// folders that can be read. It returns the first error from visit. If there is none but
+// some folder could not be read, it returns an [*UnreadError].
 func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
 	var (
 		budget  Budget
@@ -126,19 +128,20 @@ func (f *Folder) Search(visit func(*Folder) (Step, error)) (err error) {
 	return err
 }
 
-// WasSkimmed reports whether the last [Folder.Search] of f passed over some
-// folders because there were too many, or they lay too deep.
+// WasSkimmed reports whether the last [Folder.Search] of f skipped folders because there
+// were too many, or they lay too deep.
 func (f *Folder) WasSkimmed() bool { return f.skimmed }
 
-// An UnreadError means that a search has passed over something that it could not
-// read, so that it may have missed a source.
+// An UnreadError means that a search skipped something that it could not read, and so
+// may have missed a source.
 type UnreadError struct{ Cause error }
 
 func (e *UnreadError) Error() string { return e.Cause.Error() }
 func (e *UnreadError) Unwrap() error { return e.Cause }
 
-// Worse returns the one of two errors, which may be nil, that leaves more doubt.
-// A failure of the storage is worse than a refusal, and that than a dangling link.
+// Worse returns the error that is more likely to hide a source. From worst to least that
+// is a failure of the storage, a denied permission, a lasting error such as a dangling
+// link, and nil.
 func Worse(a, b error) error {
 	rank := func(err error) int {
 		switch {

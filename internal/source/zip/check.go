@@ -10,12 +10,12 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// CheckFirst is for a reader who must not be given damaged data. From now on, every
-// entry passes its CRC-32 before any of it is served, at the price of reading all of
-// it. Otherwise a large entry fails only once reads have covered it.
+// CheckFirst makes every entry pass its CRC-32 before any of it is served, at the price
+// of reading all of it. It is for callers that must never see damaged data. Without it,
+// a large damaged entry fails only once all of it has been read.
 //
-// It also checks the names in the directory, except on a server, where that would
-// take a request for each entry.
+// It also checks the names in the directory, except on a server, where that would take a
+// request for each entry.
 func (a *Archive) CheckFirst() error {
 	a.checksFirst.Store(true)
 	if a.cache.Work.IsRemote() {
@@ -32,9 +32,9 @@ func (a *Archive) CheckFirst() error {
 	return parallel.For(len(files), parallel.IO, func(i int) error { return a.checkName(files[i].Name, headers[i]) })
 }
 
-// checkName compares a name in the directory with its copy in the entry's header.
-// No checksum covers it, and a file under a damaged name would pass for absent.
-// Other damage to a header is left for the reads of that entry.
+// checkName compares a name in the directory with its copy in the entry's header. No
+// checksum covers names, and a file with a damaged name would seem absent. Other damage
+// to a header is reported when the entry is read.
 func (a *Archive) checkName(name string, headerAt int64) error {
 	if headerAt < 0 || headerAt > a.file.Size()-headerSize {
 		return nil

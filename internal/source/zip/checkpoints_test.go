@@ -20,33 +20,33 @@ func TestCheckpointsOfManyEntriesAreBoundedAndSpread(t *testing.T) {
 	input, c := io.NewSectionReader(bytes.NewReader(packed.Bytes()), 0, int64(packed.Len())), cache.New(1<<20)
 	defer c.Close()
 
-	store, points := checkpointStore{}, []*inflate.Point{inflate.Deflate.Start()}
+	table, points := checkpointTable{}, []*inflate.Point{inflate.Deflate.Start()}
 	for i := range steps - 1 {
 		next, err := points[i].Decode(make([]byte, step), input, c)
 		must(t, err)
-		points, store.limit = append(points, next), room*next.Size()
+		points, table.limit = append(points, next), room*next.Size()
 	}
 	for owner := range cache.Owner(entries) {
 		for _, point := range points[1:] {
-			store.add(owner, steps*step, point)
-			store.pause(owner, nil, point)
+			table.add(owner, steps*step, point)
+			table.pause(owner, nil, point)
 		}
 	}
-	if len(store.spaced) != room || len(store.paused) != maxPaused {
-		t.Errorf("%d and %d checkpoints are kept", len(store.spaced), len(store.paused))
+	if len(table.spaced) != room || len(table.paused) != maxPaused {
+		t.Errorf("%d and %d checkpoints are kept", len(table.spaced), len(table.paused))
 	}
 	const widest = 2 * entries * steps / room * step
 	for owner := range cache.Owner(entries) {
 		for offset := int64(widest); offset < steps*step; offset += step {
-			if point := store.before(owner, offset); point == nil || point.Offset() > offset || offset-point.Offset() > widest {
+			if point := table.before(owner, offset); point == nil || point.Offset() > offset || offset-point.Offset() > widest {
 				t.Fatalf("entry %d has no checkpoint near %d", owner, offset)
 			}
 		}
 	}
 	for owner := range cache.Owner(entries) {
-		store.forget(owner)
+		table.forget(owner)
 	}
-	if store.size != 0 {
-		t.Errorf("%d bytes are left", store.size)
+	if table.size != 0 {
+		t.Errorf("%d bytes are left", table.size)
 	}
 }

@@ -13,19 +13,19 @@ import (
 // of bits that follow it.
 type checksum struct {
 	size  int64
-	seen  []span // in order, and with gaps between them
+	seen  []span // sorted; no two touch
 	value uint32 // of the pieces in seen
 }
 
 type span struct{ start, end int64 }
 
-// maxSpans bounds the memory for a reader who jumps about. Past it, only the
-// pieces that touch earlier ones are taken in.
+// maxSpans bounds the memory that random reads take. Once there are that many spans, add
+// ignores a piece that touches none of them.
 const maxSpans = 1024
 
 func (c *checksum) isComplete() bool { return len(c.seen) == 1 && c.seen[0] == span{0, c.size} }
 
-// add takes in those of the bytes at off that are new.
+// add includes data, which starts at off, in the checksum. It skips bytes that it has seen.
 func (c *checksum) add(off int64, data []byte) {
 	end := off + int64(len(data))
 	first := sort.Search(len(c.seen), func(i int) bool { return c.seen[i].end >= off })
@@ -47,8 +47,8 @@ func (c *checksum) add(off int64, data []byte) {
 	c.seen = slices.Replace(c.seen, first, last, merged)
 }
 
-// powers has x to the power of the number of bits in 1, 2, 4 and so on bytes.
-// As in the CRC itself, the top bit stands for 1 and the lowest for x³¹.
+// powers[i] is x to the power of the number of bits in 2^i bytes. As in the CRC itself,
+// the top bit stands for 1 and the lowest for x³¹.
 var powers = func() (powers [63]uint32) {
 	powers[0] = 1 << (31 - 8)
 	for i := 1; i < len(powers); i++ {
@@ -57,7 +57,8 @@ var powers = func() (powers [63]uint32) {
 	return powers
 }()
 
-// shift returns what a CRC adds to that of data with so many more bytes after it.
+// shift returns the contribution of a piece's CRC to the whole, given how many bytes
+// follow the piece.
 func shift(crc uint32, bytes int64) uint32 {
 	for i := 0; bytes > 0; i, bytes = i+1, bytes>>1 {
 		if bytes&1 != 0 {

@@ -35,7 +35,7 @@ func TestPiecesInAnyOrderGiveTheCRC(t *testing.T) {
 	})
 }
 
-// damaged returns a zip file whose entry x decodes without error, but to other bytes than its CRC is of.
+// damaged returns a zip file whose entry x decodes without error, but fails its CRC.
 func damaged(t *testing.T, method uint16, data []byte) []byte {
 	content := zipOf(t, named("x", method, data))
 	const crcAt = 16
@@ -67,13 +67,15 @@ func TestAPartIsCheckedOnlyOnRequest(t *testing.T) {
 			file, err := o.root.OpenAt("x")
 			must(t, err)
 			before, got := o.reads(), make([]byte, 10)
-			if _, err = file.ReadAt(got, 5); err != nil || o.reads() != before+2 {
+			_, err = file.ReadAt(got, 5)
+			if err != nil || o.reads() != before+2 {
 				t.Errorf("%s: got %v in %d reads", name, err, o.reads()-before)
 			}
 			// These leave more gaps than a checksum keeps track of.
 			must(t, file.ReadStrided(make([]byte, 2*maxSpans), 8<<20, 1, 2))
 			must(t, o.CheckFirst())
-			if _, err = file.ReadAt(got, 7); !isSound {
+			_, err = file.ReadAt(got, 7)
+			if !isSound {
 				wantUnreadable(t, err, "a.zip/x", "CRC-32")
 			} else if err != nil || !bytes.HasPrefix(data[7:], got) {
 				t.Errorf("%s: got %v, %v", name, got, err)

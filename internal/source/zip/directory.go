@@ -31,12 +31,12 @@ var (
 	errHugeDirectory  = fmt.Errorf("its directory is %w of %d bytes", source.ErrTooLarge, maxDirectorySize)
 )
 
-// parseDirectory returns the entries as they are stored, and what locates them.
+// parseDirectory returns the entries in stored order, and a reader that can locate their headers.
 func (a *Archive) parseDirectory() ([]*zip.File, *directoryReader, error) {
 	input := &directoryReader{file: a.file}
 	directory, err := zip.NewReader(input, a.file.Size())
 	switch {
-	case input.failure != nil: // archive/zip passes over some errors of its input
+	case input.failure != nil: // archive/zip ignores some read errors
 		return nil, nil, input.failure
 	case err != nil && !errors.Is(err, zip.ErrInsecurePath):
 		a.file.Forget(a.file.Size()-maxDirectorySize, maxDirectorySize)
@@ -54,7 +54,7 @@ func (a *Archive) readDirectory() error {
 		return err
 	}
 	a.entries = make([]entry, 0, len(files))
-	for _, f := range slices.Backward(files) { // so that the last of a name is the one to stay
+	for _, f := range slices.Backward(files) { // so that the last entry of a name wins
 		if name, err := nameOf(f); err != nil {
 			a.skip(f.Name, err.Error())
 		} else if name != "" {
@@ -88,7 +88,7 @@ func (a *Archive) dropShadowed() {
 // folder and is empty for the root itself.
 func nameOf(f *zip.File) (string, error) {
 	name := f.Name
-	if !utf8.ValidString(name) { // the format's default, in which every byte is a character
+	if !utf8.ValidString(name) { // the format's default encoding is code page 437
 		name, _ = charmap.CodePage437.NewDecoder().String(name)
 	}
 	name = withSlashes(name)
@@ -107,8 +107,8 @@ func nameOf(f *zip.File) (string, error) {
 	return clean, nil
 }
 
-// withSlashes replaces the separator of Windows. The format forbids it, but programs
-// there write it, whichever system they name as their own.
+// withSlashes replaces backslashes with slashes. The format forbids them as separators,
+// but Windows programs write them, whichever system they declare in the entry.
 func withSlashes(name string) string { return strings.ReplaceAll(name, `\`, "/") }
 
 func newEntry(name string, f *zip.File, header int64) entry {
@@ -132,28 +132,29 @@ type directoryReader struct {
 	fetched int64
 	failure error
 
-	locating bool
-	located  int64
+	locating bool  // ReadAt reads nothing; see locate
+	located  int64 // the offset of the last ReadAt
 }
 
-// The first read takes the tail of the file, which has the whole directory of
-// some two thousand entries. Each further one takes a step through a larger one.
+// The first read takes the last tailSize bytes, which hold the whole directory for up to
+// about two thousand entries. A larger directory is read in steps of directoryStep.
 const (
 	tailSize      = 256 << 10
 	directoryStep = 16 << 20
 )
 
-// locate returns where an entry's header starts. All that archive/zip tells is
-// where the data starts, and for that it reads the header, which would cost a
-// request for each entry. So this notes where that read would go.
+// locate returns the offset of an entry's header. archive/zip offers only DataOffset,
+// which reads the header and so would cost a request for each entry. So locate calls it
+// with reading turned off, and takes the offset that it tried to read.
 func (r *directoryReader) locate(f *zip.File) int64 {
-	_, _ = f.DataOffset() // it fails, as the read is not made
+	_, _ = f.DataOffset() // always fails, since ReadAt only records the offset
 	return r.located
 }
 
 func (r *directoryReader) ReadAt(dst []byte, off int64) (int, error) {
 	size := r.file.Size()
-	if r.located = off; r.locating || off < 0 || off >= size {
+	r.located = off
+	if r.locating || off < 0 || off >= size {
 		return 0, io.EOF
 	}
 	if end := min(off+int64(len(dst)), size); r.failure == nil && (off < r.start || end > r.start+int64(len(r.window))) {
@@ -170,7 +171,8 @@ func (r *directoryReader) ReadAt(dst []byte, off int64) (int, error) {
 }
 
 func (r *directoryReader) fetch(length int64) error {
-	if r.fetched += length; r.fetched > maxDirectorySize+tailSize {
+	r.fetched += length
+	if r.fetched > maxDirectorySize+tailSize {
 		return fmt.Errorf("%s: %w", r.file.Name(), errHugeDirectory)
 	}
 	r.window = slices.Grow(r.window[:0], int(length))[:length]
@@ -178,8 +180,9 @@ func (r *directoryReader) fetch(length int64) error {
 	return err
 }
 
-// claimsTooMany looks at the count in the end of a zip64 directory, for which
-// archive/zip sets memory aside before it has seen any entry.
+// claimsTooMany reports whether record is the end record of a zip64 directory with over
+// maxEntries entries. archive/zip would allocate for that count before reading any
+// entry.
 func claimsTooMany(record []byte) bool {
 	const signature, countAt = "PK\x06\x06", 32
 	return len(record) >= countAt+8 && bytes.HasPrefix(record, []byte(signature)) && binary.LittleEndian.Uint64(record[countAt:]) > maxEntries

@@ -25,7 +25,7 @@ const pageSize = 256 << 10
 // An entry is what the directory says about a file.
 type entry struct {
 	name                string
-	header              int64 // where its own header starts, which its data follows
+	header              int64 // the offset of its local header, which its data follows
 	size, packedSize    int64
 	large               *largeEntry // nil if it has one page
 	crc                 uint32
@@ -38,7 +38,7 @@ var methodNames = map[uint16]string{12: "bzip2", 14: "LZMA", 93: "Zstandard", 95
 
 const deflate64 = 9
 
-// deflateMethods are the methods that are read, beside storing.
+// deflateMethods are the supported compression methods, other than zip.Store.
 var deflateMethods = map[uint16]struct {
 	format *inflate.Format
 	ratio  codec.Ratio
@@ -66,7 +66,7 @@ func (e *entry) check(zipSize int64) error {
 		return unreadable("it lies outside the zip file, which is damaged")
 	case e.method == zip.Store && e.size != e.packedSize, isDeflated && deflate.ratio.Check(e.packedSize, e.size) != nil:
 		return unreadable("its %d bytes in the zip file cannot hold the %d that are claimed", e.packedSize, e.size)
-	case e.size == 0 && e.crc != 0: // it has no read that could fail
+	case e.size == 0 && e.crc != 0: // an empty entry is never read, so check it here
 		return errChecksum
 	}
 	return nil
@@ -87,7 +87,7 @@ func (o object) Read(_ context.Context, ranges []source.Range) (total int, err e
 	} else {
 		err = o.readPages(ranges)
 	}
-	if errors.Is(err, fs.ErrNotExist) { // it is the zip file that has gone, and the entry is not absent
+	if errors.Is(err, fs.ErrNotExist) { // the zip file is gone, which must not look like an absent entry
 		err = source.ErrStale
 	}
 	if err != nil {
@@ -99,8 +99,8 @@ func (o object) Read(_ context.Context, ranges []source.Range) (total int, err e
 	return total, nil
 }
 
-// Announce implements [source.Announcer]. It does not wait for the entry's header,
-// and allows for its usual length instead.
+// Announce implements [source.Announcer]. It does not read the entry's header to find
+// the data, but assumes that the header has the usual length.
 func (o object) Announce(_ context.Context, offset, length int64) {
 	if o.method == zip.Store {
 		o.archive.file.Announce(o.header+offset, length+int64(headerSize+len(o.name)+usualExtras))
@@ -126,7 +126,7 @@ func (o object) page(number int64) (*cache.Entry, error) {
 	if o.large != nil {
 		return o.inflatedPage(number)
 	}
-	// A damaged directory may give two entries one header, so that is no key.
+	// Key by position, since a damaged directory may give two entries the same header.
 	key := cache.Key{Owner: o.archive.owner, Part: int64(o.archive.search(o.name))}
 	return o.archive.cache.Bytes(key, int(o.size), o.readWhole)
 }
@@ -135,7 +135,7 @@ func (o object) page(number int64) (*cache.Entry, error) {
 // Only the header itself tells their length, which is seldom over usualExtras.
 const headerSize, usualExtras = 30, 128
 
-// Where a header has the lengths of those two.
+// The offsets in a header of the lengths of the name and of the extra fields.
 const nameLengthAt, extraLengthAt = 26, 28
 
 // dataAfter returns where the entry's data starts, given its header.

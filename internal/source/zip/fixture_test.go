@@ -106,10 +106,12 @@ func (o opened) walk(t *testing.T, dir string, into map[string]string) map[strin
 		if !fs.ValidPath(e.Name) || e.Name == "." || strings.Contains(e.Name, "/") {
 			t.Fatalf("%q is listed", e.Name)
 		}
-		if name := dir + e.Name; e.IsDir {
+		name := dir + e.Name
+		if e.IsDir {
 			o.walk(t, name+"/", into)
 		} else if data, err := o.read(name); err != nil {
-			if into[name] = "error"; source.IsTemporary(err) || errors.Is(err, fs.ErrNotExist) {
+			into[name] = "error"
+			if source.IsTemporary(err) || errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("%s: %v", name, err)
 			}
 		} else {

@@ -2,8 +2,8 @@ package zip
 
 import "archive/zip"
 
-// Forget implements [source.Forgetter], for the bytes of the zip file. Any part of
-// a compressed entry depends on all that comes before it.
+// Forget implements [source.Forgetter], and passes the range on to the zip file. For a
+// compressed entry it forgets everything, since each part depends on all before it.
 func (o object) Forget(offset, length int64) {
 	if o.method != zip.Store {
 		offset, length = 0, o.packedSize
@@ -16,7 +16,7 @@ func (o object) forgetPacked(offset, length int64) {
 	o.archive.file.Forget(o.header+offset, length+int64(headerSize+len(o.name)+usualExtras))
 }
 
-// forgetInflated drops the pages that were made of a server's answers, unless they
+// forgetInflated drops the inflated pages of a large entry from a server, unless they
 // have passed the CRC.
 func (o object) forgetInflated() {
 	if o.large == nil || !o.archive.cache.Work.IsRemote() {

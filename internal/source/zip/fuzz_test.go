@@ -29,7 +29,7 @@ func (m inMemory) Read(_ context.Context, ranges []source.Range) (total int, _ e
 	return total, nil
 }
 
-// FuzzArchive wants every file that can be read to have a checksum of the directory.
+// FuzzArchive checks that every readable file matches a checksum in the directory.
 func FuzzArchive(f *testing.F) {
 	for _, method := range methods {
 		f.Add(zipOf(f, named("a/b", method, noise(100)), named("a/", method, nil), named("../c", method, []byte("c"))))

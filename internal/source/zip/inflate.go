@@ -8,9 +8,9 @@ import (
 	"github.com/shardfs/shardfs/internal/codec/inflate"
 )
 
-// keptPages is how many of the pages on the way to a wanted one are cached, since
-// parallel readers ask for neighbours in any order. They are all of an entry
-// that is always checked first, which then is inflated only once.
+// keptPages is how many pages before a wanted one are cached while inflating up to it,
+// since parallel readers ask for neighbours in any order. It covers a whole entry of
+// maxCheckedSize, so the check and the reads of such an entry inflate it only once.
 const keptPages = maxCheckedSize / pageSize
 
 func (o object) inflatedPage(number int64) (page *cache.Entry, err error) {
@@ -47,7 +47,8 @@ func (o object) pageKey(start int64) cache.Key {
 	return cache.Key{Owner: o.large.owner, Part: start / pageSize}
 }
 
-// inflateTo returns the point at the start of a page, or at the end of the entry.
+// inflateTo returns the decoder's state at end, which is the start of a page or the end
+// of the entry. It decodes from the nearest checkpoint.
 func (o object) inflateTo(end int64) (*inflate.Point, error) {
 	at := checkpoints.before(o.large.owner, end)
 	if at == nil {
@@ -56,7 +57,7 @@ func (o object) inflateTo(end int64) (*inflate.Point, error) {
 	if at.Offset() == end && end > 0 {
 		return at, nil
 	}
-	// A server is read ahead of only once a reader has gone some way.
+	// Announce the first bytes, since remote readahead starts only after some sequential reading.
 	o.archive.file.Announce(o.large.data+at.InputOffset(), min(minSpacing, o.packedSize-at.InputOffset()))
 	scratch, err := o.archive.cache.Scratch(pageSize)
 	if err != nil {

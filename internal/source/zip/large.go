@@ -11,7 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A largeEntry is what the reads of an entry of several pages have found out so far.
+// A largeEntry holds the state that the reads of an entry of several pages share.
 type largeEntry struct {
 	mu    sync.Mutex  // guards all below, and is held while the entry is inflated or checked
 	owner cache.Owner // of its pages and checkpoints; 0 until it is inflated
@@ -30,9 +30,9 @@ const (
 	// checkStep is how much of a stored entry its check reads at once.
 	checkStep = 1 << 20
 
-	// Damage may have happened on the way from the storage, so an entry is checked
-	// again after a pause. That is several times as long as the failure took, so that
-	// the readers of an entry which is really damaged mostly fail at once.
+	// Damage may have happened in transit, so a damaged entry is checked again after a
+	// pause. The pause is several times as long as the failed read took, so that most
+	// reads of an entry that is really damaged fail at once.
 	minPause, pauseFactor = time.Second, 4
 )
 
@@ -59,8 +59,8 @@ func (o object) readStored(ranges []source.Range) error {
 	})
 }
 
-// ifSound calls read under the entry's lock, unless the entry is known to be
-// damaged or fails a check that is due. It notes the damage that read finds.
+// ifSound calls read under the entry's lock, unless the entry is known to be damaged or
+// fails a check that is due. If read finds damage, ifSound records it.
 func (o object) ifSound(read func() error) error {
 	l := o.large
 	l.mu.Lock()
@@ -70,8 +70,9 @@ func (o object) ifSound(read func() error) error {
 		return l.damage
 	}
 	err := o.prepare()
-	// One bad answer of a server may cause a first failure, and its header is cheap to ask for again.
-	mayPass := o.archive.cache.Work.IsRemote() && (l.damage == nil || err != nil)
+	// On a server, a first failure may be one bad response, and a header is cheap to
+	// fetch again. Neither needs a pause before the next try.
+	retryAtOnce := o.archive.cache.Work.IsRemote() && (l.damage == nil || err != nil)
 	isDue := o.archive.checksFirst.Load() || l.damage != nil || o.method != zip.Store && o.size <= maxCheckedSize
 	if err == nil && isDue && !l.sum.isComplete() {
 		err = o.checkWhole()
@@ -82,11 +83,11 @@ func (o object) ifSound(read func() error) error {
 	}
 	if errors.Is(err, source.ErrUnreadable) {
 		l.damage, l.retryAt = err, time.Time{}
-		if !mayPass {
+		if !retryAtOnce {
 			l.retryAt = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
 		}
 		o.startOver()
-		o.forgetPacked(0, o.packedSize) // now, or a reader who waits for the lock would repeat the failure
+		o.forgetPacked(0, o.packedSize) // before unlocking, or the next reader would get the same bad bytes
 	}
 	return err
 }
@@ -105,22 +106,24 @@ func (o object) prepare() (err error) {
 	l := o.large
 	if l.owner == 0 && o.method != zip.Store {
 		l.owner = cache.NewOwner()
-		runtime.AddCleanup(l, checkpoints.forget, l.owner) // as after a refresh
+		runtime.AddCleanup(l, checkpoints.forget, l.owner) // for when a refresh drops the archive
 	}
 	if l.data != 0 {
 		return nil
 	}
 	var header [headerSize]byte
-	if _, err = o.archive.file.ReadAt(header[:], o.header); err == nil {
+	_, err = o.archive.file.ReadAt(header[:], o.header)
+	if err == nil {
 		l.data, err = o.dataAfter(header[:])
 	}
 	return err
 }
 
-// addToSum fails if all of the entry has now been seen, and is wrong.
+// addToSum adds data to the entry's checksum. It fails if that is now complete and wrong.
 func (o object) addToSum(off int64, data []byte) error {
 	sum := &o.large.sum
-	if sum.add(off, data); sum.isComplete() && sum.value != o.crc {
+	sum.add(off, data)
+	if sum.isComplete() && sum.value != o.crc {
 		return errChecksum
 	}
 	return nil
@@ -137,10 +140,11 @@ func (o object) checkWhole() error {
 		return err
 	}
 	defer scratch.Release()
-	o.large.sum = checksum{size: o.size} // one with many gaps might not take the first step in
+	o.large.sum = checksum{size: o.size} // start afresh, since a sum with maxSpans spans might ignore a step
 	for off := int64(0); off < o.size && err == nil; off += checkStep {
 		data := scratch.Bytes()[:min(checkStep, o.size-off)]
-		if _, err = o.archive.file.ReadAt(data, o.large.data+off); err == nil {
+		_, err = o.archive.file.ReadAt(data, o.large.data+off)
+		if err == nil {
 			err = o.addToSum(off, data)
 		}
 	}

@@ -71,13 +71,14 @@ func TestAReadInsideOneLongBlockStartsNearby(t *testing.T) {
 	_, err = file.ReadAt(make([]byte, 1), file.Size()-1)
 	must(t, err)
 	before := o.reads()
-	if _, err = file.ReadAt(make([]byte, 1), 10*minSpacing); err != nil || o.reads() != before+1 {
+	_, err = file.ReadAt(make([]byte, 1), 10*minSpacing)
+	if err != nil || o.reads() != before+1 {
 		t.Errorf("got %v in %d reads", err, o.reads()-before)
 	}
 }
 
 func TestManyEntriesTakeFewReads(t *testing.T) {
-	members := make([]member, 70_000) // which takes zip64
+	members := make([]member, 70_000) // enough to need zip64
 	for i := range members {
 		members[i] = named(fmt.Sprintf("c/%d/%d", i/100, i%100), zip.Store, []byte(fmt.Sprint(i)))
 	}
@@ -94,7 +95,7 @@ func TestManyEntriesTakeFewReads(t *testing.T) {
 	}
 }
 
-// A sparse skips zeros rather than write them.
+// A sparse is a writer that seeks over zeros in place of writing them.
 type sparse struct{ *os.File }
 
 var zeros = make([]byte, 1<<20)

@@ -49,12 +49,12 @@ func TrimExtension(name string) string {
 
 // An Archive is the folder that a zip file holds.
 type Archive struct {
-	// Skipped has a reason for each entry whose name has no place in the folder.
+	// Skipped has an error for each entry that was left out because of its name.
 	Skipped []error
 
 	file    *source.File
 	version []byte
-	entries []entry // the files, and the folders that have entries of their own; by name
+	entries []entry // sorted by name; a folder's name ends in a slash
 
 	cache *cache.Cache
 	owner cache.Owner // of the entries that have one page
@@ -113,7 +113,8 @@ func (a *Archive) List(_ context.Context, name string, limit int) ([]source.Entr
 	for i := a.search(prefix); a.startsWith(i, prefix) && len(found) < limit; {
 		e := &a.entries[i]
 		child, _, isFolder := strings.Cut(e.name[len(prefix):], "/")
-		switch i++; {
+		i++
+		switch {
 		case child == "": // the folder's own entry
 		case isFolder:
 			found = append(found, source.Entry{Name: child, Info: a.folderInfo(), HasInfo: true})
@@ -152,12 +153,14 @@ func (a *Archive) startsWith(i int, prefix string) bool {
 	return i < len(a.entries) && strings.HasPrefix(a.entries[i].name, prefix)
 }
 
-// isFolder goes by the names below one, since a folder need not have an entry.
+// isFolder reports whether any entry's name starts with name and a slash. A folder need
+// not have an entry of its own.
 func (a *Archive) isFolder(name string) bool {
 	return name == "." || a.startsWith(a.search(name+"/"), name+"/")
 }
 
-// findFile does not let a name below a link pass for absent.
+// findFile returns the entry of a file. For a link, or a name below one, it returns
+// [source.ErrNotFetched] and not absence.
 func (a *Archive) findFile(name string) (*entry, error) {
 	for at := name; at != "."; at = path.Dir(at) {
 		switch i := a.search(at); {
@@ -171,8 +174,9 @@ func (a *Archive) findFile(name string) (*entry, error) {
 	return nil, fs.ErrNotExist
 }
 
-// Everything has the time of the zip file. The times of entries have no zone and
-// are often made up, so they would not show that a file has new content.
+// folderInfo describes any folder. Folders and files all have the time of the zip file.
+// The times of entries have no zone and are often made up, so they would not show a
+// change.
 func (a *Archive) folderInfo() source.Info {
 	return source.Info{IsDir: true, ModTime: a.file.ModTime()}
 }

@@ -109,7 +109,8 @@ func TestDamageIsNoticed(t *testing.T) {
 			if size == 5000 || method == zip.Deflate && size < maxCheckedSize {
 				file, err := open(t, content).root.OpenAt("x")
 				must(t, err)
-				if _, err = file.ReadAt(make([]byte, 1), 0); err == nil {
+				_, err = file.ReadAt(make([]byte, 1), 0)
+				if err == nil {
 					t.Errorf("%s: a part of %d damaged bytes was served", name, size)
 				}
 			}
@@ -153,7 +154,8 @@ func TestAFailureOfTheStoragePasses(t *testing.T) {
 			return fault
 		})
 		_, err := o.read("x")
-		if failed = count.Load() >= k; failed != source.IsTemporary(err) {
+		failed = count.Load() >= k
+		if failed != source.IsTemporary(err) {
 			t.Errorf("k=%d: got %v", k, err)
 		}
 		o.storage.Inject(nil)

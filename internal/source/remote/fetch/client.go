@@ -94,13 +94,13 @@ func (c *Client) Traffic() Traffic {
 	return t
 }
 
-// Send sends one request, whose context must be that of an attempt. An answer
-// that says to try again is returned as an error, and any other as it is.
+// Send sends one request, whose context must come from [Client.Retry]. A response that
+// says to try again is returned as an error. Any other is returned unchanged.
 func (c *Client) Send(req *http.Request, quota Quota) (*http.Response, error) {
 	if err := c.begin(quota); err != nil {
 		return nil, err
 	}
-	req.Header.Set("Accept-Encoding", "identity") // or a range would be one of compressed bytes
+	req.Header.Set("Accept-Encoding", "identity") // otherwise a range would refer to compressed bytes
 	// An [http.Client] would add the whole URL to errors, with its signature.
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
@@ -113,7 +113,7 @@ func (c *Client) Send(req *http.Request, quota Quota) (*http.Response, error) {
 	switch status := resp.StatusCode; {
 	case status == http.StatusTooManyRequests:
 		err = c.throttled(resp, quota)
-	case status == http.StatusRequestTimeout, status/100 == 5 && status != http.StatusNotImplemented: // CDNs have their own, such as 522
+	case status == http.StatusRequestTimeout, status/100 == 5 && status != http.StatusNotImplemented: // CDNs have their own 5xx codes, such as 522
 		err = transientError{Refusal(resp)}
 	default:
 		return resp, nil
@@ -122,6 +122,7 @@ func (c *Client) Send(req *http.Request, quota Quota) (*http.Response, error) {
 	return nil, err
 }
 
+// begin counts a request, or fails if its quota is paused.
 func (c *Client) begin(quota Quota) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -132,6 +133,8 @@ func (c *Client) begin(quota Quota) error {
 	return nil
 }
 
+// unanswered returns the error for a request that got no response. It is transient
+// unless the certificate is at fault.
 func (c *Client) unanswered(host string, err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("%s: %w; SSL_CERT_FILE names the certificates to trust", host, err)
@@ -139,13 +142,13 @@ func (c *Client) unanswered(host string, err error) error {
 	return transientError{fmt.Errorf("%s did not answer: %w", host, err)}
 }
 
-// Refusal returns the error for an answer of an unexpected status. It does not
-// quote the server, which may repeat the credentials that it was sent.
+// Refusal returns the error for a response with an unexpected status. It does not quote
+// the body, in which a server may repeat the credentials that it was sent.
 func Refusal(resp *http.Response) error {
 	return errors.New(strings.TrimSpace(fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, resp.StatusCode, http.StatusText(resp.StatusCode))))
 }
 
-// Discard ends a response, in a way that keeps the connection if its body is short.
+// Discard closes a response. It first drains a short body, so that the connection can be reused.
 func Discard(resp *http.Response) {
 	const short = 16 << 10
 	if resp.ContentLength <= short {
@@ -154,7 +157,8 @@ func Discard(resp *http.Response) {
 	_ = resp.Body.Close()
 }
 
-// A body counts what it receives, and tells the attempt's watchdog.
+// A body wraps a response's body. It counts the bytes received, and reports them to the
+// attempt's watchdog.
 type body struct {
 	io.ReadCloser
 	client   *Client

@@ -19,7 +19,7 @@ type Quota struct {
 const (
 	// maxWait bounds the waiting of one piece of work. The Hub's quotas last five minutes.
 	maxWait = time.Hour
-	// minWait keeps a server that says "0 seconds" from being asked without end.
+	// minWait prevents a busy loop when a server says to wait 0 seconds.
 	minWait = time.Second
 )
 
@@ -33,7 +33,8 @@ func (e pausedError) Error() string {
 	return fmt.Sprintf("the quota of %s is used up until %s, and the limit on waiting is %v", e.quota.Name, e.until.Format(time.DateTime), maxWait)
 }
 
-// throttled takes note of an answer of 429, and returns its error.
+// throttled handles a 429 response. It pauses the quota if the server says for how long,
+// and returns the error for the attempt.
 func (c *Client) throttled(resp *http.Response, quota Quota) error {
 	now := time.Now()
 	wait, known := waitOf(resp.Header, now)
@@ -51,7 +52,8 @@ func (c *Client) throttled(resp *http.Response, quota Quota) error {
 	return pausedError{quota, until}
 }
 
-// pause holds a quota's requests back, and reports whether they were not already.
+// pause holds back a quota's requests until the given time. It returns false if the
+// quota was already paused.
 func (c *Client) pause(quota Quota, now, until time.Time) (isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -89,14 +89,14 @@ func (s Span) Header() string { return fmt.Sprintf("bytes=%d-%d", s.Offset, s.Of
 // ErrNoRanges means that a server has sent a whole file in place of a part.
 var ErrNoRanges = errors.New("ignores requests for byte ranges, so no part of a file can be read from it; download the file instead")
 
-// ErrEmpty means that an answer which should hold bytes of a file has none.
+// ErrEmpty means that a response which should hold bytes of a file is empty.
 var ErrEmpty = errors.New("has sent an empty answer")
 
 var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18})$`)
 
-// Sent returns the span that a response holds, and the size of the whole file.
-// It fails unless the response names its range, and the bytes are the file's own.
-// The status should be 206, but that of `rclone serve s3` is 200.
+// Sent returns the span that a response holds, and the size of the whole file. It fails
+// if the response has no Content-Range or is compressed. The status should be 206, but
+// `rclone serve s3` sends 200.
 func Sent(resp *http.Response) (s Span, size int64, err error) {
 	host, match := resp.Request.URL.Host, contentRange.FindStringSubmatch(resp.Header.Get("Content-Range"))
 	switch {
@@ -112,7 +112,7 @@ func Sent(resp *http.Response) (s Span, size int64, err error) {
 		return s, 0, fmt.Errorf("%s has sent a range without saying which", host)
 	}
 	number := func(i int) int64 {
-		n, _ := strconv.ParseInt(match[i], 10, 64) // it has at most 18 digits
+		n, _ := strconv.ParseInt(match[i], 10, 64) // cannot fail with at most 18 digits
 		return n
 	}
 	s = Span{number(1), number(2) + 1 - number(1)}
@@ -122,7 +122,8 @@ func Sent(resp *http.Response) (s Span, size int64, err error) {
 	return s, number(3), nil
 }
 
-// isEncoded passes over aws-chunked, which S3 may keep from the upload of a plain file.
+// isEncoded reports whether a response has a Content-Encoding. It ignores aws-chunked,
+// which S3 may keep from the upload of a plain file.
 func isEncoded(resp *http.Response) bool {
 	encoding := resp.Header.Get("Content-Encoding")
 	return encoding != "" && encoding != "identity" && encoding != "aws-chunked"

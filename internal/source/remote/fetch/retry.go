@@ -15,32 +15,33 @@ const (
 	maxFirstTries = 3
 )
 
-// A transientError may be gone at the next attempt.
+// A transientError is a failure that the next attempt may not have.
 type transientError struct{ error }
 
 func (e transientError) Unwrap() error { return e.error }
 
-// Transient marks an error of an attempt as one that is worth another.
+// Transient marks an error so that [Client.Retry] tries again.
 func Transient(err error) error { return transientError{err} }
 
-// IsExhausted reports whether an error of [Client.Retry] means that it gave up
-// without an answer, rather than that the answer was no.
+// IsExhausted reports whether err means that there is no definite answer: the failure
+// was transient, a quota is used up, or the work was cancelled. It is false if the
+// server has refused.
 func IsExhausted(err error) bool {
 	_, isPaused := errors.AsType[pausedError](err)
 	_, isTransient := errors.AsType[transientError](err)
 	return isPaused || isTransient || errors.Is(err, context.Canceled)
 }
 
-// Retry calls attempt until it succeeds or fails for good. Between attempts it
-// waits for growing, random times, or for as long as the server has said. It
-// gives up once no server has sent anything for the timeout.
+// Retry calls attempt until it succeeds or fails for good. Between attempts it waits for
+// growing, random times, or for as long as the server has said. It gives up after
+// maxTries, or once the work has made no progress for the timeout.
 //
-// A single connection that is dead or drips is common, and all who need its bytes
-// wait for it. So the first one that is slow is replaced early, and the time that
-// it took does not count towards the timeout.
+// It is common for a single connection to be dead or very slow, and every read that
+// needs its bytes waits for it. So the first slow connection is replaced early, and the
+// time that it took does not count towards the timeout.
 func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error) error {
 	began := time.Now()
-	w := &watchdog{timeout: c.Timeout, hasty: true, fed: began}
+	w := &watchdog{timeout: c.Timeout, hasty: true, progressAt: began}
 	for tries := 0; ; {
 		err := c.try(ctx, w, attempt)
 		var pause time.Duration
@@ -81,8 +82,8 @@ func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error)
 	}
 }
 
-// backoff doubles from about 40 ms to about 3 s at the default timeout, so that
-// all tries together take half of it.
+// backoff returns the pause after a number of tries. At the default timeout it doubles
+// from about 40 ms to about 3 s, so that all pauses together take half of the timeout.
 func (c *Client) backoff(tries int) time.Duration {
 	most := min(c.Timeout/1200<<tries, c.Timeout/8)
 	return most/2 + rand.N(most/2+1)
@@ -110,7 +111,7 @@ func (c *Client) try(ctx context.Context, w *watchdog, attempt func(context.Cont
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		// To queue behind requests that are being answered is no stall.
+		// Time in the queue is not a stall, as long as other requests were being answered.
 		w.restart(c.answeredAt())
 	}
 	defer func() { <-c.slots }()
@@ -129,7 +130,7 @@ func (c *Client) try(ctx context.Context, w *watchdog, attempt func(context.Cont
 	}()
 	err := attempt(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), errExpired) {
-		return w.verdict()
+		return w.timeoutError()
 	}
 	return err
 }

@@ -40,7 +40,8 @@ func (s *script) RoundTrip(req *http.Request) (*http.Response, error) {
 	go func() {
 		var err error
 		for i := 0; i < a.pieces && err == nil; i++ {
-			if err = sleep(req.Context(), a.pause); err == nil {
+			err = sleep(req.Context(), a.pause)
+			if err == nil {
 				_, err = w.Write(make([]byte, a.piece))
 			}
 		}

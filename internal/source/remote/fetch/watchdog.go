@@ -9,12 +9,13 @@ import (
 )
 
 const (
-	// A hasty watchdog wants hastyBytes in each hastyShare-th of the timeout, which
-	// by default is 13 KB/s. A link that is really so slow loses one try by that.
+	// A watchdog starts out hasty: it requires hastyBytes within each
+	// timeout/hastyShare, which by default is 13 KB/s. On a link that is really slower,
+	// that wastes one attempt.
 	hastyShare = 3
 	hastyBytes = 128 << 10
-	// A patient one wants patientBytes in each timeout. A server that sends less
-	// would take hours over one page, and counts as silent.
+	// After that it is patient, and requires patientBytes within each timeout. A server
+	// that sends less would take hours over one page, and counts as silent.
 	patientBytes = 1 << 10
 )
 
@@ -25,15 +26,15 @@ var (
 	errSlow = errors.New("the connection is slow")
 )
 
-// A watchdog knows how long some work has gone without progress, which is the
-// head of an answer or enough of its body.
+// A watchdog measures how long the work of one [Client.Retry] has gone without progress.
+// Progress is receiving the headers of a response, or enough bytes of its body.
 type watchdog struct {
 	timeout time.Duration
 
-	mu       sync.Mutex // guards all below
-	hasty    bool
-	fed      time.Time // when there was progress last
-	received int       // bytes since then
+	mu         sync.Mutex // guards all below
+	hasty      bool
+	progressAt time.Time // the time of the last progress
+	received   int       // bytes since then
 }
 
 type watchdogKey struct{}
@@ -42,37 +43,37 @@ func watchdogOf(attempt context.Context) *watchdog { return attempt.Value(watchd
 
 func (w *watchdog) feed() { w.restart(time.Now()) }
 
-// count takes note of n bytes of a body.
+// count records that n bytes of a body have arrived.
 func (w *watchdog) count(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.received += n
 	if w.received >= hastyBytes || !w.hasty && w.received >= patientBytes {
-		w.fed, w.received = time.Now(), 0
+		w.progressAt, w.received = time.Now(), 0
 	}
 }
 
-// restart lets the time run from t, unless it runs from a later time.
+// restart moves the time of the last progress to t, if that is later.
 func (w *watchdog) restart(t time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if t.After(w.fed) {
-		w.fed, w.received = t, 0
+	if t.After(w.progressAt) {
+		w.progressAt, w.received = t, 0
 	}
 }
 
-// extend leaves out of the count some time that is not the server's.
+// extend moves the deadline back by d, for a pause that is not the server's fault.
 func (w *watchdog) extend(d time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.fed = w.fed.Add(d)
+	w.progressAt = w.progressAt.Add(d)
 }
 
 // becomePatient gives the whole timeout to the attempts after a hasty one.
 func (w *watchdog) becomePatient() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.hasty, w.fed = false, w.fed.Add(w.timeout/hastyShare)
+	w.hasty, w.progressAt = false, w.progressAt.Add(w.timeout/hastyShare)
 }
 
 // left returns how long the current attempt may still go without progress.
@@ -80,19 +81,19 @@ func (w *watchdog) left() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.hasty {
-		return w.timeout/hastyShare - time.Since(w.fed)
+		return w.timeout/hastyShare - time.Since(w.progressAt)
 	}
-	return w.timeout - time.Since(w.fed)
+	return w.timeout - time.Since(w.progressAt)
 }
 
 func (w *watchdog) hasTimedOut() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return time.Since(w.fed) >= w.timeout
+	return time.Since(w.progressAt) >= w.timeout
 }
 
-// verdict returns the error of an attempt that had no time left.
-func (w *watchdog) verdict() error {
+// timeoutError returns the error for an attempt that the watchdog has cancelled.
+func (w *watchdog) timeoutError() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {

@@ -28,7 +28,7 @@ const (
 
 	kindPattern = `(?:(datasets|spaces|models)/)?`
 	repoPattern = `(\w[\w.-]*/\w[\w.-]*)`
-	// A revision ends at the next slash, but for these two kinds of reference.
+	// A revision ends at the next slash, except for pull requests and conversions.
 	revisionPattern = `(refs/pr/\d+|refs/convert/[^/]+|[^/]+)`
 )
 
@@ -38,7 +38,8 @@ var (
 	linkPattern    = regexp.MustCompile(`^/` + kindPattern + repoPattern + `(?:/(?:resolve|blob|tree|raw|blame)/` + revisionPattern + `(?:/(.*))?)?/?$`)
 )
 
-// notNamespaces would otherwise make a mistyped address pass for that of a model.
+// notNamespaces are first names that show an address to be mistyped. Otherwise it would
+// parse as a model in a namespace of that name.
 var notNamespaces = []string{"datasets", "dataset", "spaces", "space", "models", "model", "buckets", "bucket", "kernels", "api"}
 
 var errForm = errors.New("a source on the Hub is hf://datasets/NS/NAME[@REVISION][/PATH], or the same with models or spaces; read a bucket through the Hub's S3 gateway")
@@ -63,9 +64,9 @@ func newAddress(kind, repo, revision, file string) (Address, error) {
 	return a, nil
 }
 
-// ParseLink reads a link to a repository, a folder or a file, as a browser shows
-// it, and reports whether text is one. It takes links to the public Hub and to
-// HF_ENDPOINT, but not one with a user, which is for a web server's login.
+// ParseLink reads a browser's link to a repository, a folder or a file, and reports
+// whether text is one. It accepts links to the public Hub and to HF_ENDPOINT. A URL with
+// a user name is left to package web, since that is a login for a web server.
 func ParseLink(text string) (Address, bool) {
 	u, err := url.Parse(text)
 	if err != nil || u.User != nil {
@@ -80,11 +81,11 @@ func ParseLink(text string) (Address, bool) {
 		route = strings.TrimPrefix(route, hub.EscapedPath())
 	}
 	match := linkPattern.FindStringSubmatch(route)
-	// On another host, two names alone may well be a folder and an ordinary file.
+	// On another host, a bare NS/NAME could just as well be a folder and an ordinary file.
 	if match == nil || !isPublic && match[1] == "" && match[3] == "" {
 		return Address{}, false
 	}
-	file, _ := url.PathUnescape(match[4]) // it is part of an escaped path
+	file, _ := url.PathUnescape(match[4]) // cannot fail, since it comes from EscapedPath
 	a, err := newAddress(match[1], match[2], match[3], file)
 	return a, err == nil
 }
@@ -125,5 +126,5 @@ func (a Address) siteRoute() string {
 	return path.Join(a.Kind, a.Repo)
 }
 
-// subject returns such as "dataset NS/NAME".
+// subject names the repository for messages, as in "dataset NS/NAME".
 func (a Address) subject() string { return strings.TrimSuffix(a.Kind, "s") + " " + a.Repo }

@@ -16,14 +16,14 @@ import (
 )
 
 // Get implements [remote.Provider].
-func (s *Repository) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
-	var ready io.ReadCloser // the answer to resolving, if that has the span
-	return s.locations.Use(file, func() (*url.URL, error) {
-		u, resp, err := s.resolve(ctx, file)
+func (repo *Repository) Get(ctx context.Context, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+	var ready io.ReadCloser // set if the response to resolve already holds the span
+	return repo.locations.Use(file, func() (*url.URL, error) {
+		u, resp, err := repo.resolve(ctx, file)
 		if resp == nil {
 			return u, err
 		}
-		// Without a length, only a file that is checked against its hash is safe.
+		// A response of unknown length is safe only if the file is checked against its hash.
 		isChecked := resp.ContentLength < 0 && file.Digest != ""
 		if span.Offset == 0 && (isChecked || fetch.IsWhole(resp, file.Size)) {
 			ready = resp.Body
@@ -35,7 +35,7 @@ func (s *Repository) Get(ctx context.Context, file remote.File, span fetch.Span)
 		if ready != nil {
 			return ready, nil
 		}
-		return s.download(ctx, u, file, span)
+		return repo.download(ctx, u, file, span)
 	})
 }
 
@@ -43,13 +43,13 @@ func (s *Repository) Get(ctx context.Context, file remote.File, span fetch.Span)
 // name of a repository to its new one.
 const maxResolvers = 6
 
-// resolve returns the URL that serves a file. If the Hub sends the file in place
-// of a redirect, as for a small one that is gated, it returns that answer too.
-func (s *Repository) resolve(ctx context.Context, file remote.File) (*url.URL, *http.Response, error) {
-	u := s.url(nil, segments(s.address.siteRoute(), "resolve", s.commit, path.Join(s.address.Path, file.Name))...)
+// resolve returns the URL that serves a file. If the Hub sends the file itself in place
+// of a redirect, as it does for a small gated file, resolve also returns that response.
+func (repo *Repository) resolve(ctx context.Context, file remote.File) (*url.URL, *http.Response, error) {
+	u := repo.url(nil, segments(repo.address.siteRoute(), "resolve", repo.commit, path.Join(repo.address.Path, file.Name))...)
 	for range maxResolvers {
 		// A URL that is resolved with a range is signed for that range alone.
-		resp, err := s.send(ctx, s.conn.Do, s.fileRequest(u, fetch.Span{}))
+		resp, err := repo.send(ctx, repo.conn.Do, repo.fileRequest(u, fetch.Span{}))
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -57,27 +57,29 @@ func (s *Repository) resolve(ctx context.Context, file remote.File) (*url.URL, *
 			return u, resp, nil
 		case !fetch.IsRedirect(resp):
 			fetch.Discard(resp)
-			return nil, nil, s.explain(resp)
+			return nil, nil, repo.explain(resp)
 		}
-		if u, err = fetch.Redirect(resp); err != nil || !s.isResolver(u) {
+		u, err = fetch.Redirect(resp)
+		if err != nil || !repo.isResolver(u) {
 			return u, nil, err
 		}
 	}
 	return nil, nil, fmt.Errorf("%s has redirected more than %d times", u.Host, maxResolvers)
 }
 
-// isResolver goes by the path alone, since a mirror may lead to another Hub.
-func (s *Repository) isResolver(u *url.URL) bool {
-	return strings.Contains(u.Path, "/resolve/"+s.commit+"/")
+// isResolver reports whether u is a /resolve/ URL of this commit. It ignores the host,
+// since a mirror may redirect to another Hub.
+func (repo *Repository) isResolver(u *url.URL) bool {
+	return strings.Contains(u.Path, "/resolve/"+repo.commit+"/")
 }
 
-func (s *Repository) download(ctx context.Context, u *url.URL, file remote.File, span fetch.Span) (io.ReadCloser, error) {
-	resp, err := s.send(ctx, s.conn.Follow, s.fileRequest(u, span))
+func (repo *Repository) download(ctx context.Context, u *url.URL, file remote.File, span fetch.Span) (io.ReadCloser, error) {
+	resp, err := repo.send(ctx, repo.conn.Follow, repo.fileRequest(u, span))
 	if err != nil {
 		return nil, err
 	}
 	err = span.Check(resp, file.Size)
-	if errors.Is(err, source.ErrStale) { // a commit never changes, so it is the answer that is wrong
+	if errors.Is(err, source.ErrStale) { // a commit never changes, so the response is wrong
 		err = fmt.Errorf("%s has sent a file of another size than the Hub lists", resp.Request.URL.Host)
 	}
 	if err != nil {
@@ -87,10 +89,10 @@ func (s *Repository) download(ctx context.Context, u *url.URL, file remote.File,
 	return resp.Body, nil
 }
 
-func (s *Repository) fileRequest(u *url.URL, span fetch.Span) fetch.Request {
+func (repo *Repository) fileRequest(u *url.URL, span fetch.Span) fetch.Request {
 	r := fetch.Request{URL: u, Span: span, Quota: fetch.Quota{Name: "downloads"}}
-	if fetch.SameOrigin(u, s.settings.endpoint) || s.isResolver(u) {
-		r.Quota = s.settings.quota("file requests")
+	if fetch.SameOrigin(u, repo.settings.endpoint) || repo.isResolver(u) {
+		r.Quota = repo.settings.quota("file requests")
 	}
 	return r
 }

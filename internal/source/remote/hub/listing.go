@@ -25,7 +25,8 @@ type entry struct {
 	Type string `json:"type"`
 	Path string `json:"path"`
 	Size int64  `json:"size"`
-	// OID is Git's hash. That of a large file is of its pointer, and so of its content too.
+	// OID is Git's hash. For an LFS file it is the hash of the pointer, which still
+	// identifies the content.
 	OID string `json:"oid"`
 	// LFS is set for a large file.
 	LFS *struct {
@@ -38,36 +39,36 @@ type page struct {
 	Entries []entry
 	// Next is the query of the next page, if there is one.
 	Next string
-	// isEmpty means that the answer had no entry, not even one that is passed over.
+	// isEmpty means that the response had no entries at all, not even ones that are skipped.
 	isEmpty bool
 }
 
-// errEmptyFolder keeps a bad answer from passing for absent chunks. Git has no
-// empty folders.
+// errEmptyFolder reports an empty listing of a folder. Git has no empty folders, so the
+// response is wrong, and trusting it would make chunks look absent.
 var errEmptyFolder = errors.New("the Hub has listed nothing in a folder that it has")
 
 // Page implements [remote.Lister]. Its cursor is the query of the page's URL.
-func (s *Repository) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
-	if err := s.pin(ctx); err != nil {
+func (repo *Repository) Page(ctx context.Context, dir string, deep bool, cursor string) ([]remote.File, string, error) {
+	if err := repo.pin(ctx); err != nil {
 		return nil, "", err
 	}
 	isRoot := dir == "." && cursor == ""
-	if isRoot && s.isKeptFile() {
+	if isRoot && repo.rootIsCachedFile() {
 		return nil, "", nil
 	}
-	p, err := s.page(ctx, s.pageRequest(dir, deep, cursor), isRoot)
+	p, err := repo.page(ctx, repo.pageRequest(dir, deep, cursor), isRoot)
 	if err == nil && p.isEmpty && dir != "." && cursor == "" {
 		return nil, "", fetch.Transient(errEmptyFolder)
 	}
 	files := make([]remote.File, len(p.Entries))
 	for i, e := range p.Entries {
-		files[i] = s.fileOf(e)
+		files[i] = repo.fileOf(e)
 	}
 	return files, p.Next, err
 }
 
-func (s *Repository) pageRequest(dir string, deep bool, cursor string) fetch.Request {
-	u := s.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, segments(s.address.apiRoute(), "tree", s.commit, path.Join(s.address.Path, dir))...)
+func (repo *Repository) pageRequest(dir string, deep bool, cursor string) fetch.Request {
+	u := repo.url(url.Values{"recursive": {strconv.FormatBool(deep)}}, segments(repo.address.apiRoute(), "tree", repo.commit, path.Join(repo.address.Path, dir))...)
 	u.RawQuery = cmp.Or(cursor, u.RawQuery)
 	return fetch.Request{URL: u}
 }
@@ -76,19 +77,19 @@ func keyOf(r fetch.Request) diskcache.Key {
 	return diskcache.KeyOf("page with hashes", r.URL.String(), r.Form.Encode())
 }
 
-// HasKept implements [remote.MeteredLister].
-func (s *Repository) HasKept(dir, cursor string) bool {
-	_, kept := s.conn.Disk.Get(keyOf(s.pageRequest(dir, true, cursor)), nil, maxAnswer)
-	return kept
+// HasCached implements [remote.MeteredLister].
+func (repo *Repository) HasCached(dir, cursor string) bool {
+	_, isCached := repo.conn.Disk.Get(keyOf(repo.pageRequest(dir, true, cursor)), nil, maxAnswer)
+	return isCached
 }
 
 // Lookup implements [remote.Lister].
-func (s *Repository) Lookup(ctx context.Context, name string) (remote.File, error) {
-	whole := path.Join(s.address.Path, name)
-	if err := s.pin(ctx); err != nil || whole == "." {
-		return s.Folder(name), err
+func (repo *Repository) Lookup(ctx context.Context, name string) (remote.File, error) {
+	whole := path.Join(repo.address.Path, name)
+	if err := repo.pin(ctx); err != nil || whole == "." {
+		return repo.Folder(name), err
 	}
-	p, err := s.page(ctx, s.lookupRequest(whole), false)
+	p, err := repo.page(ctx, repo.lookupRequest(whole), false)
 	if err != nil {
 		return remote.File{}, err
 	}
@@ -98,41 +99,41 @@ func (s *Repository) Lookup(ctx context.Context, name string) (remote.File, erro
 	if name == "." && p.Entries[0].Type == "directory" { // the root is looked up only if its listing was empty
 		return remote.File{}, errEmptyFolder
 	}
-	return s.fileOf(p.Entries[0]), nil
+	return repo.fileOf(p.Entries[0]), nil
 }
 
-func (s *Repository) lookupRequest(whole string) fetch.Request {
-	return fetch.Request{URL: s.url(nil, segments(s.address.apiRoute(), "paths-info", s.commit, ".")...), Form: url.Values{"paths": {whole}}}
+func (repo *Repository) lookupRequest(whole string) fetch.Request {
+	return fetch.Request{URL: repo.url(nil, segments(repo.address.apiRoute(), "paths-info", repo.commit, ".")...), Form: url.Values{"paths": {whole}}}
 }
 
-// isKeptFile reports whether an earlier run has found the root to be a file.
-func (s *Repository) isKeptFile() bool {
-	p, kept := s.keptPage(s.lookupRequest(s.address.Path))
-	return kept && len(p.Entries) == 1 && p.Entries[0].Type == "file"
+// rootIsCachedFile reports whether the disk cache shows that the root is a file.
+func (repo *Repository) rootIsCachedFile() bool {
+	p, isCached := repo.cachedPage(repo.lookupRequest(repo.address.Path))
+	return isCached && len(p.Entries) == 1 && p.Entries[0].Type == "file"
 }
 
 // Folder implements [remote.Lister].
-func (s *Repository) Folder(name string) remote.File {
-	return remote.File{Name: name, IsDir: true, ModTime: s.modTime}
+func (repo *Repository) Folder(name string) remote.File {
+	return remote.File{Name: name, IsDir: true, ModTime: repo.modTime}
 }
 
-func (s *Repository) fileOf(e entry) remote.File {
-	f := remote.File{Name: e.Path, IsDir: e.Type == "directory", Size: e.Size, ModTime: s.modTime}
-	if root := s.address.Path; e.Path == root {
+func (repo *Repository) fileOf(e entry) remote.File {
+	f := remote.File{Name: e.Path, IsDir: e.Type == "directory", Size: e.Size, ModTime: repo.modTime}
+	if root := repo.address.Path; e.Path == root {
 		f.Name = "."
 	} else if below, isBelow := strings.CutPrefix(e.Path, root+"/"); isBelow {
 		f.Name = below
 	} else if root != "." {
-		f.Name = "/" + e.Path // which the index refuses
+		f.Name = "/" + e.Path // outside the root; the index rejects such a name
 	}
 	if !commitPattern.MatchString(e.OID) {
-		f.Content = diskcache.KeyOf(s.settings.endpoint.String(), s.address.apiRoute(), s.commit, e.Path)
+		f.Content = diskcache.KeyOf(repo.settings.endpoint.String(), repo.address.apiRoute(), repo.commit, e.Path)
 		return f
 	}
-	f.Content = diskcache.KeyOf(s.settings.endpoint.String(), e.OID)
+	f.Content = diskcache.KeyOf(repo.settings.endpoint.String(), e.OID)
 	digest := e.OID
 	if e.LFS != nil {
-		digest = e.LFS.OID // which the Hub masks for those who may not read the file
+		digest = e.LFS.OID // the Hub masks this for users who may not read the file
 	}
 	if e.Size <= remote.PageSize && commitPattern.MatchString(digest) {
 		f.Digest = remote.Digest(digest)
@@ -140,20 +141,21 @@ func (s *Repository) fileOf(e entry) remote.File {
 	return f
 }
 
-func (s *Repository) keptPage(r fetch.Request) (p page, kept bool) {
-	text, kept := s.conn.Disk.Get(keyOf(r), nil, maxAnswer)
-	kept = kept && json.Unmarshal(text, &p) == nil
-	return p, kept
+func (repo *Repository) cachedPage(r fetch.Request) (p page, isCached bool) {
+	text, isCached := repo.conn.Disk.Get(keyOf(r), nil, maxAnswer)
+	isCached = isCached && json.Unmarshal(text, &p) == nil
+	return p, isCached
 }
 
-// page returns the answer to a request about the commit. Only the root may turn
-// out to be no folder, since all other folders are known from a listing.
-func (s *Repository) page(ctx context.Context, r fetch.Request, isRoot bool) (page, error) {
-	if p, kept := s.keptPage(r); kept {
+// page returns a page of a listing or lookup, from the disk cache if possible.
+// EntryNotFound gives an empty page only for the root, which may be a file. All other
+// folders are known from a listing.
+func (repo *Repository) page(ctx context.Context, r fetch.Request, isRoot bool) (page, error) {
+	if p, isCached := repo.cachedPage(r); isCached {
 		return p, nil
 	}
 	var p page
-	resp, err := s.ask(ctx, r, &p.Entries)
+	resp, err := repo.ask(ctx, r, &p.Entries)
 	switch {
 	case err == nil:
 		p.Next, err = nextQuery(resp.Header)
@@ -171,17 +173,18 @@ func (s *Repository) page(ctx context.Context, r fetch.Request, isRoot bool) (pa
 			return page{}, fmt.Errorf("the Hub lists %q as a %q, which is neither a file nor a folder", e.Path, e.Type)
 		}
 	}
-	if !p.isEmpty { // a bad answer is most likely to be empty
-		text, _ := json.Marshal(p) // it holds only strings and numbers
-		s.conn.Disk.Put(keyOf(r), text)
+	if !p.isEmpty { // a wrong response is most likely an empty one, so do not cache that
+		text, _ := json.Marshal(p) // cannot fail for strings and numbers
+		repo.conn.Disk.Put(keyOf(r), text)
 	}
 	return p, nil
 }
 
 var nextLink = regexp.MustCompile(`<([^>]*)>[^<]*;\s*rel="?next\b`)
 
-// nextQuery takes only the query from the link to the next page. So the token
-// cannot be led elsewhere, and a mirror that passes on the Hub's links works.
+// nextQuery returns the query of the link to the next page, or "". It ignores the link's
+// host and path, so the token cannot be sent elsewhere, and a mirror that passes on the
+// Hub's links works.
 func nextQuery(header http.Header) (string, error) {
 	match := nextLink.FindStringSubmatch(strings.Join(header.Values("Link"), ","))
 	if match == nil {

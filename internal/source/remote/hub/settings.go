@@ -46,11 +46,12 @@ func Environment() (s *Settings, err error) {
 	}
 	for _, variable := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"} {
 		s.tokenFrom = variable
-		if s.token, err = cleanToken(os.Getenv(variable), variable); s.token != "" || err != nil {
+		s.token, err = cleanToken(os.Getenv(variable), variable)
+		if s.token != "" || err != nil {
 			return s, err
 		}
 	}
-	// A daemon leaves its working directory before it reads the file again.
+	// The path must be absolute, since a daemon changes its directory and later rereads the file.
 	if s.tokenFrom, err = ospath.Abs(tokenPath()); err != nil {
 		return nil, err
 	}
@@ -103,8 +104,9 @@ func (s *Settings) currentToken() string {
 	return s.token
 }
 
-// send calls do with the user's credential, and again if the Hub refuses that and
-// another may do. It fails if the Hub calls the token invalid and the data needs one.
+// send calls do with the user's token. If the Hub refuses, it tries again with the token
+// that is now in the file, if that differs. If the Hub calls the token invalid, it tries
+// without one, and fails if the data is not public.
 func (s *Settings) send(log *slog.Logger, do func(fetch.Credential) (*http.Response, error)) (*http.Response, error) {
 	token := s.currentToken()
 	resp, err := do(s.credential(token))
@@ -114,7 +116,8 @@ func (s *Settings) send(log *slog.Logger, do func(fetch.Credential) (*http.Respo
 	if renewed := s.renew(); renewed != token {
 		fetch.Discard(resp)
 		token = renewed
-		if resp, err = do(s.credential(token)); err != nil || !s.isRefusal(resp) {
+		resp, err = do(s.credential(token))
+		if err != nil || !s.isRefusal(resp) {
 			return resp, err
 		}
 	}
@@ -130,7 +133,7 @@ func (s *Settings) send(log *slog.Logger, do func(fetch.Credential) (*http.Respo
 		fetch.Discard(resp)
 		return nil, fmt.Errorf("the Hub says that the token in %s is invalid or has expired; run `hf auth login`, or set HF_TOKEN to another", s.tokenFrom)
 	}
-	s.giveUp(token)
+	s.markInvalid(token)
 	s.warning.Do(func() {
 		log.Warn("going on without a token, since the Hub says that it is invalid or has expired", "token_in", s.tokenFrom)
 	})
@@ -148,20 +151,20 @@ func (s *Settings) credential(token string) fetch.Credential {
 	return fetch.Credential{Origin: s.endpoint, Value: "Bearer " + token}
 }
 
-// renew returns the user's token as it is now. `hf auth login` saves one that
-// expires, and that the Hub's client replaces in the file.
+// renew rereads the token's file, and returns the current token. `hf auth login` saves a
+// token that expires, and the Hub's client then replaces it in the file.
 func (s *Settings) renew() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.isFile {
-		saved, _ := readToken(s.tokenFrom) // the client empties the file before it writes it
+		saved, _ := readToken(s.tokenFrom) // may be empty while the Hub's client rewrites it
 		s.token = cmp.Or(saved, s.token)
 	}
 	s.invalid = false
 	return s.token
 }
 
-func (s *Settings) giveUp(token string) {
+func (s *Settings) markInvalid(token string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.invalid = s.token == token

@@ -18,20 +18,22 @@ import (
 	"time"
 )
 
-// What a [Hub] wants and gives, none of which may show anywhere else.
+// The token that a [Hub] requires and the signature that it issues. Tests check that
+// neither leaks.
 const (
 	Token     = "hf_secretToken"
 	Signature = "secretSignature"
 )
 
-// What the paths of a [Hub]'s requests have in them. It would meter the first two.
+// Parts of the paths of a [Hub]'s requests, for [Count]. The real Hub meters the first two.
 const (
 	API      = "/api/datasets/"
 	Resolves = "/resolve/"
 	CDN      = "/signed/"
 )
 
-// minLarge is far below the real Hub's, so that small samples take both routes.
+// minLarge is the size from which a file is in LFS. It is far below the real Hub's, so
+// that small samples have both kinds of file.
 const minLarge = 2000
 
 // A Hub serves the private dataset lab/data, and its large files from a second
@@ -44,7 +46,7 @@ type Hub struct {
 	PageSize atomic.Int64
 
 	cdn     string
-	expired atomic.Int64 // the signatures of earlier rounds are refused
+	expired atomic.Int64 // the number of calls of Expire, which is part of each signature
 	trees   sync.Map     // from a commit to its entries
 }
 
@@ -56,7 +58,7 @@ type hubEntry struct {
 	LFS  map[string]string `json:"lfs,omitempty"`
 }
 
-// fileEntry has the hashes that Git and Git LFS would give.
+// fileEntry describes a file, with the hashes that Git and Git LFS would give it.
 func fileEntry(name string, data []byte) hubEntry {
 	e, blob := hubEntry{Type: "file", Path: name, Size: len(data)}, data
 	if len(data) >= minLarge {
@@ -114,7 +116,8 @@ func Refuse(w http.ResponseWriter, status int, code string) {
 // Expire makes all signed URLs so far invalid.
 func (h *Hub) Expire() { h.expired.Add(1) }
 
-// sign escapes as Go would not, so that only a query that is used verbatim passes.
+// sign returns a signed query. It has an escape that Go would not produce, so that the
+// signature fails if a client re-encodes the query.
 func (h *Hub) sign(span string) string {
 	return fmt.Sprintf("Signature=%s%%7e%d&Range=%s", Signature, h.expired.Load(), url.QueryEscape(span))
 }
@@ -148,7 +151,8 @@ func (h *Hub) revision(w http.ResponseWriter, _ *http.Request, commit int) {
 	sendJSON(w, map[string]any{"sha": fmt.Sprintf("%040d", commit), "lastModified": firstWritten.Add(time.Duration(commit) * time.Hour)})
 }
 
-// entries has all folders before all files, since a client may rely on no order.
+// entries lists a commit with all folders before all files, since a client must not rely
+// on the order.
 func (h *Hub) entries(commit int) []hubEntry {
 	if known, ok := h.trees.Load(commit); ok {
 		return known.([]hubEntry)
@@ -183,7 +187,8 @@ func (h *Hub) tree(w http.ResponseWriter, r *http.Request, commit int) {
 	}
 	first, _ := strconv.Atoi(query.Get("cursor"))
 	end := min(first+int(h.PageSize.Load()), len(found))
-	if query.Set("cursor", strconv.Itoa(end)); end < len(found) {
+	query.Set("cursor", strconv.Itoa(end))
+	if end < len(found) {
 		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.EscapedPath(), query.Encode()))
 	}
 	sendJSON(w, found[first:end])

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	offline   sync.Map // the tests of [OnFakeClock]
+	offline   sync.Map // has each *testing.T that runs under [OnFakeClock]
 	listeners sync.Map // an address to its *pipeListener
 	lastPort  atomic.Int32
 )
@@ -26,7 +26,8 @@ func OnFakeClock(t *testing.T, test func(*testing.T)) {
 	})
 }
 
-// Dialer returns what connects to the servers of a test, or nil if they have sockets.
+// Dialer returns the function that connects to a test's in-memory servers, or nil if the
+// test uses real sockets.
 func Dialer(t testing.TB) func(ctx context.Context, network, address string) (net.Conn, error) {
 	if _, ok := offline.Load(t); !ok {
 		return nil

@@ -17,8 +17,8 @@ const (
 	SecretKey = "secretKeyValue"
 )
 
-// NewS3 returns an S3 server, with the files below a prefix that would change if
-// it were taken for percent-encoded. It wants AccessKey, but checks no signature.
+// NewS3 returns an S3 server. The files are below a prefix with special characters, to
+// catch wrong percent-decoding. It requires AccessKey, but checks no signature.
 func NewS3(t testing.TB, files Files) *Server {
 	const bucket, prefix = "bucket", "a b+%41/"
 	s, objects := newServer(files), s3mem.New()

@@ -32,7 +32,7 @@ func ClearEnvironment() {
 		"HF_ENDPOINT": "none", "HF_HOME": os.DevNull,
 		"AWS_ENDPOINT_URL": "none", "AWS_EC2_METADATA_SERVICE_ENDPOINT": "none", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	} {
-		_ = os.Setenv(name, value) // likewise
+		_ = os.Setenv(name, value) // it too fails only for a malformed name
 	}
 }
 
@@ -114,7 +114,7 @@ func (s *Server) listen(t testing.TB, handler http.Handler) string {
 	return server.URL
 }
 
-// Setenv makes Env that of the test.
+// Setenv sets the variables of Env for the length of the test.
 func (s *Server) Setenv(t testing.TB) {
 	for _, variable := range s.Env {
 		name, value, _ := strings.Cut(variable, "=")
@@ -135,7 +135,8 @@ func (s *Server) Write(name string, data []byte) error {
 	defer s.mu.Unlock()
 	files := make(Files)
 	maps.Copy(files, s.versions[len(s.versions)-1])
-	if files[name] = data; data == nil {
+	files[name] = data
+	if data == nil {
 		delete(files, name)
 	}
 	s.versions, s.written[name] = append(s.versions, files), time.Now()
@@ -162,7 +163,7 @@ func (s *Server) TakeRequests() []*http.Request {
 	return taken
 }
 
-// Count returns how many of the requests have one of some texts in their path.
+// Count returns how many of the requests have any of the texts in their path.
 func Count(requests []*http.Request, texts ...string) (n int) {
 	for _, r := range requests {
 		if slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(r.URL.Path, text) }) {

@@ -37,9 +37,9 @@ type Client struct {
 
 // NewClient reads the standard variables and files of AWS.
 //
-// The SDK's last resort is to ask a link-local address for the credentials of
-// the machine. On a cluster that is a long wait, or somebody else's identity.
-// So the client is anonymous instead, unless AWS_EC2_METADATA_DISABLED is false.
+// The SDK's last resort is to ask the instance metadata service for the machine's
+// credentials. On a cluster that means a long wait, or somebody else's identity. So the
+// client is anonymous instead, unless AWS_EC2_METADATA_DISABLED is false.
 func NewClient(ctx context.Context, client *fetch.Client) (*Client, error) {
 	metadata := imds.ClientDisabled
 	if strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "false") {
@@ -47,7 +47,7 @@ func NewClient(ctx context.Context, client *fetch.Client) (*Client, error) {
 	}
 	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithEC2IMDSClientEnableState(metadata),
-		config.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would ask that address too
+		config.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would ask the metadata service too
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(client.Timeout)),
 		config.WithLogger(logging.Nop{}))
 	if err != nil {
@@ -60,7 +60,7 @@ func NewClient(ctx context.Context, client *fetch.Client) (*Client, error) {
 	if slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv("AWS_NO_SIGN_REQUEST"))) {
 		cfg.Credentials = nil
 	}
-	client.UseTLS(cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport().TLSClientConfig) // it has AWS_CA_BUNDLE
+	client.UseTLS(cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport().TLSClientConfig) // applies AWS_CA_BUNDLE
 	c := &Client{fetch: client}
 	c.api = api.NewFromConfig(cfg, func(o *api.Options) {
 		o.Region = cmp.Or(o.Region, "us-east-1")
@@ -79,11 +79,12 @@ func leaveEncodingUnsigned(stack *middleware.Stack) error {
 	return err
 }
 
-// A sender is the SDK's way to the network.
+// A sender is the HTTP client that the SDK uses. It sends through package fetch.
 type sender struct{ client *fetch.Client }
 
-// Do follows redirects, as those of the Hub's gateway to its CDN, without the
-// credentials. It leaves a 301 to [inRegion], since the bucket is then elsewhere.
+// Do sends a request and follows redirects, such as those from the Hub's gateway to its
+// CDN, without the credentials. It returns a 301 for [inRegion] to handle, since that
+// means the bucket is in another region.
 func (s sender) Do(req *http.Request) (*http.Response, error) {
 	for range fetch.MaxRedirects {
 		resp, err := s.client.Send(req, fetch.Quota{Name: "requests to S3"})
@@ -103,9 +104,9 @@ func (s sender) Do(req *http.Request) (*http.Response, error) {
 // A method is one call of the SDK.
 type method[In, Out any] func(context.Context, In, ...func(*api.Options)) (Out, error)
 
-// call makes one call of the API. A public bucket refuses keys that it does not
-// know, such as another provider's, so a call that is refused is made again the
-// other way, with or without a signature. The way that works is tried first from then on.
+// call makes one call of the API. A public bucket refuses keys that it does not know,
+// such as those for another service. So a refused call is repeated unsigned if it was
+// signed, and the reverse. Whichever works is tried first from then on.
 func call[In, Out any](ctx context.Context, c *Client, do method[In, Out], in In) (Out, error) {
 	unsigned := c.unsigned.Load()
 	out, err := inRegion(ctx, c, do, in, unsigned)
@@ -116,15 +117,16 @@ func call[In, Out any](ctx context.Context, c *Client, do method[In, Out], in In
 	if otherErr == nil {
 		c.unsigned.Store(!unsigned)
 	}
-	// Of two failures, that of the signed call says more. Without a signature even a
-	// 404 proves nothing, since a server may hide what is private.
+	// If both fail, return the error of the signed call. Without a signature even a 404
+	// proves nothing, since a server may hide what is private.
 	if otherErr == nil || unsigned || fetch.IsExhausted(otherErr) {
 		return out, otherErr
 	}
 	return out, err
 }
 
-// isDenial includes 400, which is AWS's answer to a session token that has expired.
+// isDenial reports whether the server has refused the credentials. That includes 400,
+// which is AWS's answer to an expired session token.
 func isDenial(err error) bool {
 	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden}, statusOf(err))
 }
@@ -151,7 +153,7 @@ func inRegion[In, Out any](ctx context.Context, c *Client, do method[In, Out], i
 	return out, err
 }
 
-// responseOf returns the answer that an error of the SDK stands for, or nil.
+// responseOf returns the HTTP response behind an error of the SDK, or nil.
 func responseOf(err error) *http.Response {
 	if failure, ok := errors.AsType[*awshttp.ResponseError](err); ok && failure.HTTPStatusCode() >= http.StatusMultipleChoices {
 		return failure.Response.Response

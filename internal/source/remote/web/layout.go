@@ -32,8 +32,8 @@ const (
 	maxDepth        = 256
 )
 
-// Parsers list the documents of a hierarchy, given the zarr.json or the
-// .zmetadata of its root. They stand in for the listings that a web server lacks.
+// Parsers list the metadata files of a Zarr hierarchy, given the zarr.json (V3) or the
+// .zmetadata (V2) of its root. They replace the listings that a web server lacks.
 type Parsers struct {
 	V3, V2 func(text []byte) ([]Document, error)
 }
@@ -46,13 +46,14 @@ type Document struct {
 	IsEmptyAttrs bool
 }
 
-// A layout has the folders of a Zarr hierarchy by name. That of a single file is empty.
+// A layout maps paths to the folders of a Zarr hierarchy. It is empty if the source is a
+// single file.
 type layout map[string]*folder
 
 type folder struct {
 	isArray bool
-	// files are its metadata. They are read from their own URLs, since the
-	// consolidated metadata is only a copy.
+	// files are the names of the folder's metadata files. They are read from their own
+	// URLs, since the consolidated metadata is only a copy.
 	files      []string
 	subfolders []string
 	// hasEmptyAttrs means that the consolidated metadata has a .zattrs without any
@@ -62,7 +63,7 @@ type folder struct {
 
 // Stat implements [remote.Provider].
 func (s *Site) Stat(ctx context.Context, name string) (remote.File, error) {
-	l, err := s.survey(ctx)
+	l, err := s.loadLayout(ctx)
 	switch {
 	case err != nil:
 		return remote.File{}, err
@@ -76,14 +77,15 @@ func (s *Site) Stat(ctx context.Context, name string) (remote.File, error) {
 	switch f, base := l[path.Dir(name)], path.Base(name); {
 	case f == nil || !slices.Contains(f.files, base):
 		// A 403 for a chunk stays an error, since it may be one private file among public ones.
-		return s.optional(ctx, name, s.witness, fs.ErrNotExist)
+		return s.optional(ctx, name, s.knownFile, fs.ErrNotExist)
 	case base == attrsName && f.hasEmptyAttrs:
-		return s.optional(ctx, name, s.witness, fs.ErrNotExist, errForbidden)
+		return s.optional(ctx, name, s.knownFile, fs.ErrNotExist, errForbidden)
 	}
 	return s.required(ctx, name)
 }
 
-// folder gives the present as its time, since nothing shows when a chunk below it has changed.
+// folder describes a folder. Its time is when s was created, since there is no way to
+// tell whether a chunk below it has changed.
 func (s *Site) folder(name string) remote.File {
 	return remote.File{Name: name, IsDir: true, ModTime: s.started}
 }
@@ -103,7 +105,7 @@ func (l layout) mayHave(name string) bool {
 
 // List implements [remote.Provider].
 func (s *Site) List(ctx context.Context, name string, _ int) (files []remote.File, err error) {
-	l, err := s.survey(ctx)
+	l, err := s.loadLayout(ctx)
 	if err != nil || l[name] == nil {
 		return nil, cmp.Or(err, fs.ErrNotExist)
 	}
@@ -119,9 +121,9 @@ func (s *Site) List(ctx context.Context, name string, _ int) (files []remote.Fil
 	return files, err
 }
 
-// survey finds out what is at the root, unless that is known.
-func (s *Site) survey(ctx context.Context) (l layout, err error) {
-	err = s.surveying.Do(func() (err error) {
+// loadLayout returns the layout, and asks the server for it on the first call.
+func (s *Site) loadLayout(ctx context.Context) (l layout, err error) {
+	err = s.layoutTurn.Do(func() (err error) {
 		if s.layout == nil {
 			s.layout, err = s.findLayout(ctx)
 		}
@@ -131,6 +133,7 @@ func (s *Site) survey(ctx context.Context) (l layout, err error) {
 	return l, err
 }
 
+// findLayout finds out whether the root is a file, a Zarr array or a consolidated group.
 func (s *Site) findLayout(ctx context.Context) (layout, error) {
 	// Servers answer for a folder in all sorts of ways: with a page, a refusal or an empty file.
 	_, asFile := s.file(ctx, ".")
@@ -169,15 +172,16 @@ func (s *Site) findLayout(ctx context.Context) (layout, error) {
 // ErrNotConsolidated means that nothing tells which arrays a group has.
 var ErrNotConsolidated = errors.New("it is a Zarr group without consolidated metadata, and a web server cannot list its arrays; name one of them, or have the publisher run zarr.consolidate_metadata")
 
-// arrayLayout returns the layout of one array of format 2, which need not have
-// attributes. An array has no .zgroup, so a server that forbids that hides absence.
+// arrayLayout returns the layout of a single array of format 2, whose .zattrs is
+// optional. hidesAbsence says that the server answered 403 for .zgroup. No array has
+// that file, so this server answers 403 for absent files.
 func (s *Site) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, error) {
-	s.witness = arrayName
+	s.knownFile = arrayName
 	root, absences := &folder{isArray: true, files: []string{arrayName}}, []error{fs.ErrNotExist}
 	if hidesAbsence {
 		absences = append(absences, errForbidden)
 	}
-	switch _, err := s.optional(ctx, attrsName, s.witness, absences...); {
+	switch _, err := s.optional(ctx, attrsName, s.knownFile, absences...); {
 	case err == nil:
 		root.files = append(root.files, attrsName)
 	case !errors.Is(err, fs.ErrNotExist):
@@ -188,7 +192,7 @@ func (s *Site) arrayLayout(ctx context.Context, hidesAbsence bool) (layout, erro
 
 // readLayout returns the layout that a file of the root describes.
 func (s *Site) readLayout(ctx context.Context, name string, parse func([]byte) ([]Document, error)) (l layout, err error) {
-	s.witness = name
+	s.knownFile = name
 	file, err := s.required(ctx, name)
 	if err != nil {
 		return nil, err
@@ -222,6 +226,7 @@ func layoutOf(documents []Document) (layout, error) {
 	return l, nil
 }
 
+// folder returns the folder at a path, and adds it and its parents if they are new.
 func (l layout) folder(name string) *folder {
 	if l[name] == nil {
 		parent := l.folder(path.Dir(name))

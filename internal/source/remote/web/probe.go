@@ -17,18 +17,20 @@ import (
 )
 
 var (
-	// errPage means that the server has sent a page for people in place of data.
+	// errPage means that the server has sent HTML in place of data.
 	errPage = errors.New("the server has sent a web page, perhaps to log in; name the file itself")
-	// errEmpty may pass, and no file that a web server is asked for is sound if empty.
+	// errEmpty reports an empty response. No file that is read from a web server is
+	// valid if empty, and the fault may be temporary.
 	errEmpty = errors.New("the server has sent an empty file")
-	// errForbidden is also how a bucket that may not be listed answers for an absent file.
+	// errForbidden is for 401 and 403. A bucket that may not be listed also answers 403
+	// for an absent file.
 	errForbidden = errors.New("the URL may need USER:PASSWORD@ or a new signature, or the server hides that the file is absent")
 	// errMissing is for a file that the server's own metadata names.
 	errMissing = errors.New("the server answers 404 for a file that should be there; if it was removed, consolidate the metadata again. Then open the source again, or run `shardfs refresh` on a mount")
 )
 
-// file asks the server about a file, unless it has described it already. It takes
-// a 404 for [fs.ErrNotExist], and remembers neither that nor any other failure.
+// file describes a file. It asks the server once, and remembers only success. A 404
+// gives [fs.ErrNotExist].
 func (s *Site) file(ctx context.Context, name string) (remote.File, error) {
 	probe, _ := s.probes.LoadOrStore(name, parallel.Once(func() (found remote.File, err error) {
 		err = s.conn.Retry(ctx, func(ctx context.Context) (err error) {
@@ -40,7 +42,7 @@ func (s *Site) file(ctx context.Context, name string) (remote.File, error) {
 	return probe.(func() (remote.File, error))()
 }
 
-// required is file for one that is known to be there.
+// required describes a file that must exist, so a 404 is an error other than absence.
 func (s *Site) required(ctx context.Context, name string) (remote.File, error) {
 	file, err := s.file(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -49,12 +51,12 @@ func (s *Site) required(ctx context.Context, name string) (remote.File, error) {
 	return file, err
 }
 
-// optional is file for one that may be absent, which the errors in absences say.
+// optional describes a file that may be absent. absences are the errors that mean so.
 //
-// A server that is being restarted or redeployed may answer so for everything, and
-// an absent chunk reads as the fill value. So absence counts only if the server
-// then serves witness, a file that it has described, and then says the same again.
-func (s *Site) optional(ctx context.Context, name, witness string, absences ...error) (remote.File, error) {
+// A server that is being restarted or redeployed may give such errors for everything,
+// and an absent chunk reads as the fill value. So optional believes them only if the
+// server then serves knownFile, and after that still reports the file as absent.
+func (s *Site) optional(ctx context.Context, name, knownFile string, absences ...error) (remote.File, error) {
 	isAbsence := func(err error) bool {
 		return slices.ContainsFunc(absences, func(absence error) bool { return errors.Is(err, absence) })
 	}
@@ -63,31 +65,33 @@ func (s *Site) optional(ctx context.Context, name, witness string, absences ...e
 		return file, err
 	}
 	err = s.conn.Retry(ctx, func(ctx context.Context) error {
-		_, err := s.probe(ctx, witness, 1)
+		_, err := s.probe(ctx, knownFile, 1)
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("the server answers 404 even for %s", witness)
+		err = fmt.Errorf("the server answers 404 even for %s", knownFile)
 	}
 	if err != nil {
 		return remote.File{}, fmt.Errorf("cannot tell whether it is absent: %w", err)
 	}
-	if file, err = s.file(ctx, name); isAbsence(err) {
+	file, err = s.file(ctx, name)
+	if isAbsence(err) {
 		return remote.File{}, fs.ErrNotExist
 	}
 	return file, err
 }
 
-// probe asks for the start of a file. It keeps the first page, since a read will
-// follow. HEAD would not show whether ranges work, and a signed URL does not allow it.
+// probe describes a file by requesting its first length bytes. It caches the first page,
+// since a read will follow. It avoids HEAD, which would not show whether ranges work,
+// and which a signed URL does not allow.
 func (s *Site) probe(ctx context.Context, name string, length int64) (remote.File, error) {
-	look, u := s.looks.Load()+1, s.address.at(name)
+	observation, u := s.observations.Load()+1, s.address.at(name)
 	resp, err := s.conn.Follow(ctx, s.request(u, fetch.Span{Length: length}))
 	if err != nil {
 		return remote.File{}, err
 	}
 	defer fetch.Discard(resp)
-	f := remote.File{Name: name, Tag: tagOf(resp), ModTime: s.started, Look: look}
+	f := remote.File{Name: name, Tag: tagOf(resp), ModTime: s.started, Observation: observation}
 	var sent fetch.Span
 	switch status := resp.StatusCode; {
 	case status == http.StatusNotFound:
@@ -98,8 +102,9 @@ func (s *Site) probe(ctx context.Context, name string, length int64) (remote.Fil
 		err = errPage
 	case status == http.StatusRequestedRangeNotSatisfiable, status/100 == 2 && resp.ContentLength == 0:
 		err = errEmpty
-	// A range that covers a whole file may get 200. Without a version that could as
-	// well be a message from a proxy, so the server has to show that it knows ranges.
+	// A server may answer 200 to a range that covers the whole file. Accept that only
+	// with a tag, since otherwise it could be a message from a proxy. Without one, ask
+	// for a single byte, so that the server has to show that it supports ranges.
 	case f.Tag != "" && resp.ContentLength > 0 && resp.ContentLength <= remote.PageSize && fetch.IsWhole(resp, resp.ContentLength):
 		sent, f.Size = fetch.Span{Length: resp.ContentLength}, resp.ContentLength
 	case status == http.StatusOK && length > 1 && resp.ContentLength <= length:
@@ -107,7 +112,7 @@ func (s *Site) probe(ctx context.Context, name string, length int64) (remote.Fil
 	default:
 		sent, f.Size, err = fetch.Sent(resp)
 	}
-	s.looks.Add(1)
+	s.observations.Add(1)
 	if err != nil {
 		return remote.File{}, err
 	}
@@ -117,7 +122,7 @@ func (s *Site) probe(ctx context.Context, name string, length int64) (remote.Fil
 	if modified, err := http.ParseTime(resp.Header.Get("Last-Modified")); err == nil {
 		f.ModTime = modified
 	}
-	// Without a tag nothing shows that the file is still the same, so no other run may use its pages.
+	// Without a tag a change cannot be detected, so make the key unique to this Site.
 	f.Content = diskcache.KeyOf(u.String(), f.Size, cmp.Or(f.Tag, s.started.String()))
 	if length < remote.PageSize || sent != (fetch.Span{Length: min(f.Size, remote.PageSize)}) {
 		return f, nil
@@ -125,7 +130,7 @@ func (s *Site) probe(ctx context.Context, name string, length int64) (remote.Fil
 	return f, s.conn.KeepFirstPage(f, resp.Body)
 }
 
-// tagOf returns what tells a response's version from others, if anything does.
+// tagOf returns a response's ETag, or else its Last-Modified, or else "".
 func tagOf(resp *http.Response) string {
 	return cmp.Or(strings.TrimPrefix(resp.Header.Get("ETag"), "W/"), resp.Header.Get("Last-Modified"))
 }

@@ -33,8 +33,9 @@ type Address struct {
 	credential fetch.Credential
 }
 
-// brokenPassword matches what may be a password with a bare /, ? or # in it. Its
-// start would pass for a port, or after an @ of its own for a host, and its rest for the path.
+// brokenPassword matches a URL whose password seems to have an unescaped /, ? or #.
+// url.Parse would take the start of the password for a port, or for a host if it has an
+// @, and the rest for the path.
 var brokenPassword = regexp.MustCompile(`^\w+://(?:[^/?#@\[]*:\d*[/?#][^@]*|[^/?#]*:[^/?#]*@[^/?#]*/[^?#]*)@`)
 
 // Parse reads a URL of http or https. Its error quotes nothing of it.
@@ -70,23 +71,23 @@ func (a Address) at(name string) *url.URL {
 	return &u
 }
 
-// A Site is the files at an address, each as it was first opened.
+// A Site provides the files at an address, each in the version that was first opened.
 type Site struct {
-	conn       *remote.Connection
-	address    Address
-	parsers    Parsers
-	started    time.Time
-	locations  remote.Locations
-	looks      atomic.Int64
-	probes     sync.Map // from a name to the function that returns its [remote.File]
-	redirected sync.Map // has the names whose URLs lead elsewhere
+	conn         *remote.Connection
+	address      Address
+	parsers      Parsers
+	started      time.Time
+	locations    remote.Locations
+	observations atomic.Int64
+	probes       sync.Map // from a name to the function that returns its [remote.File]
+	redirected   sync.Map // has the names whose URLs redirect
 
-	surveying parallel.Turn // guards layout and witness, which are fixed once a survey has succeeded
-	layout    layout
-	witness   string // the file of the root that the layout is from
+	layoutTurn parallel.Turn // guards layout and knownFile, which are fixed once loadLayout succeeds
+	layout     layout
+	knownFile  string // the metadata file that the layout was read from
 }
 
-// New returns the store at an address, and sends no request yet.
+// New returns the provider for an address, and sends no request yet.
 func New(conn *remote.Connection, address Address, parsers Parsers) *Site {
 	return &Site{conn: conn, address: address, parsers: parsers, started: time.Now()}
 }
@@ -94,8 +95,8 @@ func New(conn *remote.Connection, address Address, parsers Parsers) *Site {
 // Locate implements [remote.Provider].
 func (s *Site) Locate(name string) string { return Address{url: *s.address.at(name)}.String() }
 
-// Looks implements [remote.Provider].
-func (s *Site) Looks() int64 { return s.looks.Load() }
+// Observations implements [remote.Provider].
+func (s *Site) Observations() int64 { return s.observations.Load() }
 
 func (s *Site) request(u *url.URL, span fetch.Span) fetch.Request {
 	return fetch.Request{URL: u, Span: span, Credential: s.address.credential, Quota: fetch.Quota{Name: "requests to " + s.address.url.Host}}
@@ -108,7 +109,8 @@ func (s *Site) Get(ctx context.Context, file remote.File, span fetch.Span) (io.R
 		if err != nil {
 			return nil, err
 		}
-		if err = span.Check(resp, file.Size); err == nil {
+		err = span.Check(resp, file.Size)
+		if err == nil {
 			err = checkVersion(resp, file)
 		}
 		if err != nil {
@@ -119,8 +121,8 @@ func (s *Site) Get(ctx context.Context, file remote.File, span fetch.Span) (io.R
 	})
 }
 
-// resolve returns the URL that serves a file. It follows redirects without a range,
-// since a link that is made for one may be signed for that range alone.
+// resolve returns the URL that serves a file. It follows redirects without a Range
+// header, since the signed URL might otherwise be valid for that range alone.
 func (s *Site) resolve(ctx context.Context, file remote.File) (*url.URL, error) {
 	u := s.address.at(file.Name)
 	if _, isRedirected := s.redirected.Load(file.Name); !isRedirected || file.Size <= remote.PageSize {
