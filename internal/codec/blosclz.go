@@ -19,7 +19,8 @@ func BloscLZ(dst, src []byte) (int, error) {
 		// The first token is always literals, and its top bits are a version.
 		if token := int(src[in]); token <= tokenLowBits || in == 0 {
 			n := token&tokenLowBits + 1
-			if in++; n > len(src)-in || n > len(dst)-out {
+			in++
+			if n > len(src)-in || n > len(dst)-out {
 				return 0, errBloscLZ
 			}
 			copy(dst[out:], src[in:in+n])

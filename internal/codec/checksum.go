@@ -39,7 +39,7 @@ func Lookup3(data []byte, seed uint32) uint32 {
 func Fletcher32(data []byte) uint32 {
 	const (
 		modulus = 0xffff
-		run     = 1 << 20 // bytes that cannot overflow the sums
+		run     = 1 << 20 // the most bytes between reductions, so that the sums cannot overflow
 	)
 	reduce := func(sum uint64) uint64 {
 		if sum == 0 {

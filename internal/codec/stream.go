@@ -36,7 +36,8 @@ func drain(dst []byte, r io.Reader) (int, error) {
 			room = make([]byte, 1)
 		}
 		n, err := r.Read(room)
-		switch total += n; {
+		total += n
+		switch {
 		case total > len(dst):
 			return 0, ErrTooLong
 		case errors.Is(err, io.EOF):

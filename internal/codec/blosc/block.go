@@ -61,15 +61,15 @@ func (f *Frame) unshuffler(size int) func(dst, src []byte, typeSize int) {
 	switch {
 	case f.flags&flagShuffle != 0 && f.typeSize > 1:
 		return simd.Unshuffle
-	case f.flags&flagBitShuffle != 0 && size/f.typeSize%8 == 0: // Blosc leaves other blocks as they are
+	case f.flags&flagBitShuffle != 0 && size/f.typeSize%8 == 0: // Blosc bit-shuffles only multiples of 8 elements
 		return simd.BitUnshuffle
 	default:
 		return nil
 	}
 }
 
-// streams returns how many streams a block of size bytes was split into.
-// Frames from before the unsplit flag follow the same rule without it.
+// streams returns how many streams a block of size bytes was split into. Old frames have
+// no flagUnsplit, so the other conditions repeat Blosc's rule for splitting.
 func (f *Frame) streams(size int) int {
 	const maxStreams, minStreamSize = 16, 128
 	if f.flags&flagUnsplit != 0 || size < f.BlockSize || f.typeSize > maxStreams || size/f.typeSize < minStreamSize {

@@ -12,7 +12,7 @@ import (
 // A Shuffle is the way that a block is rearranged before it is compressed.
 type Shuffle byte
 
-// The shuffles put like bytes, or like bits, of all elements side by side.
+// The shuffles group the n-th bytes, or the n-th bits, of all elements together.
 const (
 	ByteShuffle Shuffle = flagShuffle
 	BitShuffle  Shuffle = flagBitShuffle
@@ -60,7 +60,8 @@ func (e *Encoder) Encode(buf, src []byte, typeSize int, shuffle Shuffle) (frame 
 		cuts = append(cuts, len(frame))
 		frame = e.appendBlock(frame, e.shuffle(block, typeSize, shuffle))
 	}
-	if head := int(firstRead(int64(len(src)))); len(frame) >= HeaderSize+len(src) {
+	head := int(firstRead(int64(len(src))))
+	if len(frame) >= HeaderSize+len(src) {
 		f.flags |= flagPlain
 		frame, cuts = append(frame[:HeaderSize], src...), nil
 	} else if i, found := slices.BinarySearch(cuts, head); !found && head < len(frame) {
@@ -73,7 +74,7 @@ func (e *Encoder) Encode(buf, src []byte, typeSize int, shuffle Shuffle) (frame 
 	return frame, cuts
 }
 
-// shuffle follows the rules of [Frame.unshuffler].
+// shuffle returns a block shuffled, or unchanged where [Frame.unshuffler] expects that.
 func (e *Encoder) shuffle(block []byte, typeSize int, shuffle Shuffle) []byte {
 	switch {
 	case shuffle == ByteShuffle && typeSize > 1:
@@ -90,7 +91,7 @@ func (e *Encoder) shuffle(block []byte, typeSize int, shuffle Shuffle) []byte {
 func (e *Encoder) appendBlock(frame, block []byte) []byte {
 	start := len(frame) + 4
 	frame = e.zstd.EncodeAll(block, append(frame, 0, 0, 0, 0))
-	if len(frame)-start >= len(block) { // a decoder copies a stream as long as its block
+	if len(frame)-start >= len(block) { // store it uncompressed, which a decoder tells by the length
 		frame = append(frame[:start], block...)
 	}
 	binary.LittleEndian.PutUint32(frame[start-4:], uint32(len(frame)-start))

@@ -52,7 +52,8 @@ func TestCutsAreWhereReadsStart(t *testing.T) {
 		start, _ := f.Extent(i)
 		want = append(want, start)
 	}
-	if slices.Sort(want); len(want) != 5 || !slices.Equal(cuts, want) {
+	slices.Sort(want)
+	if len(want) != 5 || !slices.Equal(cuts, want) {
 		t.Errorf("cuts are %v, want %v", cuts, want)
 	}
 }

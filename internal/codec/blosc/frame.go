@@ -43,18 +43,18 @@ const Ratio = codec.ZstdRatio
 
 // A Frame is the header and the block offsets of a frame.
 type Frame struct {
-	Size      int // once decoded
-	BlockSize int // of every block but the last, once decoded
+	Size      int // the decoded size
+	BlockSize int // the decoded size of every block but the last
 
 	flags    byte
 	typeSize int
 	stored   int      // the length of the frame
-	starts   []uint32 // of each block; threads write them in any order
+	starts   []uint32 // the offset of each block; not sorted, since threads write blocks in any order
 	bounds   []uint32 // the starts in ascending order, and then the frame's end
 }
 
-// ReadFrame reads the head of a frame that has stored bytes and must decode to
-// size bytes. It takes one read unless the blocks are unusually small.
+// ReadFrame reads the header and block offsets of a frame that is stored bytes long and
+// must decode to size bytes. It takes one read unless the blocks are unusually small.
 func ReadFrame(r io.ReaderAt, stored, size int64) (*Frame, error) {
 	head := make([]byte, min(stored, firstRead(size)))
 	if n, err := r.ReadAt(head, 0); n < len(head) {

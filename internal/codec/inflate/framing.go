@@ -7,7 +7,7 @@ import (
 	"hash/crc32"
 )
 
-// deflateMethod is the only compression method that either format defines.
+// deflateMethod is the only compression method that zlib and gzip define.
 const deflateMethod = 8
 
 // Zlib decodes src into the start of dst, and returns the number of bytes that
@@ -15,7 +15,7 @@ const deflateMethod = 8
 func Zlib(dst, src []byte) (int, error) {
 	const (
 		headerSize    = 2
-		methodMask    = 0x8f // with the bit that asks for a window over 32 KiB
+		methodMask    = 0x8f // includes the bit that asks for a window over 32 KiB
 		hasDictionary = 0x20
 	)
 	if len(src) < headerSize || src[0]&methodMask != deflateMethod || src[1]&hasDictionary != 0 || binary.BigEndian.Uint16(src)%31 != 0 {
@@ -56,8 +56,7 @@ func Gzip(dst, src []byte) (total int, err error) {
 	return total, nil
 }
 
-// gzipHeaderSize returns where the data of a member starts, and whether its
-// header is sound.
+// gzipHeaderSize returns where the data of a member starts, and whether its header is valid.
 func gzipHeaderSize(src []byte) (size int, ok bool) {
 	const hasChecksum, hasExtra, hasName, hasComment = 1 << 1, 1 << 2, 1 << 3, 1 << 4
 	size = 10

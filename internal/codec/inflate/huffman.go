@@ -6,13 +6,14 @@ import (
 	"slices"
 )
 
-// A symbol is what a code word means, packed so that one load gives it all: the
-// word's length, flags, the number of extra bits and a value. 0 is no symbol.
+// A symbol is the meaning of a Huffman code word, packed so that one load gives it all.
+// From the low bits up it has the word's length, flags, the number of extra bits and a
+// value. 0 means no symbol.
 type symbol uint32
 
 const (
 	isLiteral  symbol = 1 << (7 + iota)
-	isCopy            // the length or the distance of one
+	isCopy            // the length or the distance of a copy of earlier output
 	isLongCopy        // a length in Deflate64 whose extra bits need a refill
 	isEnd
 )
@@ -25,7 +26,7 @@ func (s symbol) length() uint32    { return uint32(s & 0xf) }
 func (s symbol) extraBits() uint32 { return uint32(s >> 11 & 0x1f) }
 func (s symbol) value() int        { return int(s >> 16) }
 
-// stop returns why a block cannot go on after s, or nil at its proper end.
+// stop returns the error for a symbol at which expand must stop, or nil if s ends the block.
 func (s symbol) stop() error {
 	switch {
 	case s&isEnd != 0:
@@ -45,10 +46,10 @@ const (
 	maxLiterals, maxDistances = 286, 32
 )
 
-// A Format is DEFLATE or its variant.
+// A Format is DEFLATE or Deflate64.
 type Format struct {
 	window              int // how far back a copy can reach
-	distanceCount       int // how many distance symbols mean something
+	distanceCount       int // how many distance symbols are valid
 	literals, distances []symbol
 
 	fixedLiterals, fixedDistances *code
@@ -76,7 +77,7 @@ func newFormat(window int, lastLength symbol) *Format {
 		extra := max(f.distanceCount/2-1, 0)
 		f.distances, distance = append(f.distances, newSymbol(isCopy, distance, extra)), distance+1<<extra
 	}
-	// The fixed codes have words for symbols that mean nothing.
+	// The fixed codes also have words for two invalid symbols at the end of each alphabet.
 	f.literals, f.distances = append(f.literals, lastLength, 0, 0), append(f.distances, 0, 0)
 	f.fixedLiterals = fixedCode(f.literals, slices.Concat(
 		bytes.Repeat([]byte{8}, 144), bytes.Repeat([]byte{9}, 112), bytes.Repeat([]byte{7}, 24), bytes.Repeat([]byte{8}, 8)))
@@ -93,12 +94,12 @@ func fixedCode(alphabet []symbol, lengths []byte) *code {
 // A code is a canonical Huffman code.
 type code struct {
 	short  [shortCodes]symbol // indexed by the next bits of input; 0 where a longer word starts
-	counts [maxLength + 1]int // of the words of each length
+	counts [maxLength + 1]int // the number of words of each length
 	sorted [maxLiterals + 2]symbol
 }
 
-// build makes the code whose words have the given lengths. As in zlib, they
-// must use every sequence of bits once, unless there is at most one word.
+// build makes the code whose words have the given lengths, and reports whether they are
+// valid. As in zlib, the code must be complete, unless it has at most one word.
 func (c *code) build(alphabet []symbol, lengths []byte) bool {
 	clear(c.counts[:])
 	for _, length := range lengths {
@@ -118,7 +119,7 @@ func (c *code) build(alphabet []symbol, lengths []byte) bool {
 			starts[length]++
 		}
 	}
-	// The table grows by a bit for each length, which repeats the shorter words.
+	// Double the lookup table for each length, which copies the entries of the shorter words.
 	c.short[0] = 0
 	for length, word, rest := 1, uint16(0), c.sorted[:]; length <= shortLength; length, word = length+1, word<<1 {
 		copy(c.short[1<<(length-1):], c.short[:1<<(length-1)])
@@ -136,7 +137,8 @@ func (c *code) long(input uint64) symbol {
 	// rank is the word's place among those of its length, which start at sorted[first].
 	rank, first := 0, 0
 	for _, count := range c.counts[1:] {
-		if rank, input = rank<<1|int(input&1), input>>1; rank < count {
+		rank, input = rank<<1|int(input&1), input>>1
+		if rank < count {
 			return c.sorted[first+rank]
 		}
 		rank, first = rank-count, first+count
@@ -158,7 +160,7 @@ type wordLengths struct {
 	all                 [maxLiterals + maxDistances]byte
 }
 
-// readCodes reads the codes of a dynamic block, and reports whether they are sound.
+// readCodes reads the codes of a dynamic block, and reports whether they are valid.
 func (d *decoder) readCodes() bool {
 	literals, distances, listed := d.read(5)+257, d.read(5)+1, d.read(4)+4
 	d.lengths = wordLengths{literals: literals, distances: distances}

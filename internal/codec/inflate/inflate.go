@@ -15,7 +15,7 @@ import (
 // ErrTooLong means that the output does not fit its buffer.
 var ErrTooLong = errors.New("decodes to more bytes than expected")
 
-// ErrDamaged means that the input is no sound stream.
+// ErrDamaged means that the input is not a valid stream.
 var ErrDamaged = errors.New("is damaged or cut short")
 
 var errChecksum = errors.New("fails its checksum")
@@ -43,7 +43,7 @@ func (r bitReader) drop(n uint32) bitReader {
 }
 func (r bitReader) peek(n uint32) int { return int(r.bits & (1<<(n&63) - 1)) }
 
-// offset returns the first byte of which no bit has been used.
+// offset returns the position of the first input byte that is entirely unread.
 func (r bitReader) offset() int { return r.next - int(r.count/8) }
 
 type decoder struct {
@@ -63,8 +63,9 @@ type progress struct {
 	isOpen, isLast bool
 	kind           int
 	lengths        wordLengths
-	// left is how many bytes did not fit the output: of a stored block, of a copy
-	// from distance bytes back, or of the one literal if that distance is 0.
+	// left is how many bytes did not fit into the output. They belong to a stored block,
+	// or to a copy from distance bytes back. If distance is 0, the one byte left is
+	// literal.
 	left, distance int
 	literal        byte
 }
@@ -124,13 +125,13 @@ func (d *decoder) step() (err error) {
 
 func (d *decoder) openBlock() error {
 	d.isOpen, d.isLast, d.kind, d.left = true, d.read(1) == 1, d.read(2), 0
-	isSound := d.kind == fixed || d.kind == dynamic && d.readCodes()
+	isValid := d.kind == fixed || d.kind == dynamic && d.readCodes()
 	if d.kind == stored {
 		d.bitReader = bitReader{next: d.offset()}
 		d.left = d.read(16)
-		isSound = d.left^d.read(16) == 0xffff
+		isValid = d.left^d.read(16) == 0xffff
 	}
-	if !isSound {
+	if !isValid {
 		return ErrDamaged
 	}
 	return nil
@@ -149,8 +150,8 @@ func (d *decoder) copyStored() error {
 	return nil
 }
 
-// finishSymbol writes what fits of the symbol at which expand has stopped, and
-// reports whether that was all of it.
+// finishSymbol writes as much as fits of the literal or copy that expand could not
+// finish. It reports whether it has written all of it.
 func (d *decoder) finishSymbol() bool {
 	switch size := min(d.left, len(d.dst)-d.out); {
 	case size == 0:
@@ -165,7 +166,7 @@ func (d *decoder) finishSymbol() bool {
 
 // expand decodes the literals and copies of one block.
 func (d *decoder) expand(literals, distances *code) error {
-	const run = 4 // one refill has the bits for this many short words, and for a look at the next
+	const run = 4 // one refill has enough bits for this many short words, and to peek at the next
 	r, src, dst, out := d.bitReader, d.src, d.dst, d.out
 	for {
 		r = r.refill(src)
@@ -183,7 +184,8 @@ func (d *decoder) expand(literals, distances *code) error {
 		if s == 0 {
 			s = literals.long(r.bits)
 		}
-		switch r = r.drop(s.length()); {
+		r = r.drop(s.length())
+		switch {
 		case s&isCopy != 0:
 		case s&isLiteral != 0 && out < len(dst):
 			dst[out] = byte(s.value())
@@ -198,7 +200,8 @@ func (d *decoder) expand(literals, distances *code) error {
 		}
 		end := out + s.value() + r.peek(s.extraBits())
 		r = r.drop(s.extraBits())
-		if s = distances.short[r.bits%shortCodes]; s == 0 {
+		s = distances.short[r.bits%shortCodes]
+		if s == 0 {
 			s = distances.long(r.bits)
 		}
 		r = r.drop(s.length())
@@ -208,7 +211,7 @@ func (d *decoder) expand(literals, distances *code) error {
 		case s&isCopy == 0 || from < 0:
 			return ErrDamaged
 		case end <= out+wordSize && from+wordSize <= out && out+wordSize <= len(dst):
-			// A move of fixed size is inlined; what it overshoots is overwritten later.
+			// A fixed-size move is inlined. The extra bytes that it writes are overwritten later.
 			*(*[wordSize]byte)(dst[out:]) = [wordSize]byte(dst[from:])
 		case end > len(dst):
 			d.bitReader, d.out, d.left, d.distance = r, out, end-out, out-from

@@ -56,7 +56,7 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-// FuzzZlib holds the decoder against the standard library's, with and without
+// FuzzZlib compares the decoder with the standard library's, with and without
 // a checksum that fits whatever the stream decodes to.
 func FuzzZlib(f *testing.F) {
 	random := rand.New(rand.NewPCG(3, 4))

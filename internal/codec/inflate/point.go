@@ -8,14 +8,14 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
-// A Point is a place in a raw stream, with all that it takes to go on from there.
-// It may lie anywhere, also inside a copy. It never changes, so any number of
+// A Point is a position in a raw stream, with the decoder state that is needed to resume
+// there. It may lie anywhere, even inside a copy. It never changes, so any number of
 // readers can share it.
 type Point struct {
 	format *Format
 	offset int64
-	bit    int64  // of the input that comes next
-	window []byte // the output before it
+	bit    int64  // the position of the next bit of input
+	window []byte // the last output, to which copies may refer
 	progress
 }
 
@@ -32,7 +32,7 @@ func (p *Point) InputOffset() int64 { return p.bit / 8 }
 func (p *Point) Size() int { return len(p.window) + 512 }
 
 const (
-	// maxHeaderSize is above the size of a block's header, and so of any symbol.
+	// maxHeaderSize is an upper bound on the size of a block's header, and so of any symbol.
 	maxHeaderSize = 1 << 10
 	// maxInputRatio is how many bytes of input one byte of output can take within
 	// a block. The worst is a copy of 3 bytes in 60 bits.
@@ -43,7 +43,7 @@ const (
 // that. It fails with [ErrDamaged], or with the error of input or of c, from which
 // it borrows scratch.
 func (p *Point) Decode(dst []byte, input *io.SectionReader, c *cache.Cache) (*Point, error) {
-	// One read is enough, even for data that has not shrunk.
+	// The input buffer is large enough for one read, even of incompressible data.
 	outputSize, inputSize := len(p.window)+len(dst), len(dst)+len(dst)/64+4*maxHeaderSize
 	scratch, err := c.Scratch(outputSize + inputSize)
 	if err != nil {
@@ -55,7 +55,7 @@ func (p *Point) Decode(dst []byte, input *io.SectionReader, c *cache.Cache) (*Po
 	defer d.release()
 	d.format, d.progress, d.out = p.format, p.progress, copy(output, p.window)
 	if d.isOpen && d.kind == dynamic {
-		d.buildCodes() // they were sound when they were read
+		d.buildCodes() // cannot fail, since readCodes has accepted these lengths
 	}
 	bit := p.bit
 	for d.out < len(output) {
@@ -75,16 +75,17 @@ func (p *Point) Decode(dst []byte, input *io.SectionReader, c *cache.Cache) (*Po
 	return &Point{p.format, p.offset + int64(len(dst)), bit, window, d.progress}, nil
 }
 
-// consume decodes from a bit of the first byte of src on, until the output is full
-// or more input is needed. It returns the bit at which it has stopped.
+// consume decodes src, starting at the given bit of its first byte, until the output is
+// full or more input is needed. isEnd says that src is the end of the stream. It returns
+// the position in src, in bits, at which it stopped.
 func (d *decoder) consume(output, src []byte, bit uint32, isEnd bool) (int, error) {
 	d.bitReader, d.src = bitReader{}, src
 	if len(src) < wordSize {
 		d.src = append(make([]byte, 0, wordSize), src...)[:wordSize]
 	}
 	for d.read(bit); d.out < len(output); {
-		// The decoder does not look for the end of its input. So it gets no more
-		// room than the input at hand is sure to fill.
+		// The decoder does not check for the end of its input, so limit the output to
+		// what the input in src is sure to fill.
 		room := len(output) - d.out
 		if !isEnd {
 			room = min(room, (len(src)-d.offset()-maxHeaderSize)/maxInputRatio)

@@ -54,7 +54,8 @@ func sample64(random *rand.Rand, size int) (src, want []byte) {
 	for w.write(0b011, 3); len(want) < size; {
 		literal := random.IntN(144)
 		w.word(0x30+literal, 8)
-		if want = append(want, byte(literal)); len(want) < 5 || random.IntN(3) > 0 {
+		want = append(want, byte(literal))
+		if len(want) < 5 || random.IntN(3) > 0 {
 			continue
 		}
 		length, reach := 3+random.IntN(1<<random.IntN(17)), 4+random.IntN(min(len(want), 64<<10)-4)
@@ -107,8 +108,8 @@ func TestInputThatIsLargerThanItsOutput(t *testing.T) {
 	}
 }
 
-// FuzzPoint holds Deflate against the standard library's decoder, and Deflate64 in
-// pieces against Deflate64 in one.
+// FuzzPoint compares Deflate with the standard library's decoder, and Deflate64 in
+// pieces with Deflate64 in one piece.
 func FuzzPoint(f *testing.F) {
 	random := rand.New(rand.NewPCG(9, 10))
 	for level := zlib.HuffmanOnly; level <= zlib.BestCompression; level++ {
