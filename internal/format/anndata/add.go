@@ -7,15 +7,15 @@ import (
 
 type index interface{ int32 | int64 }
 
-// An adder adds each value to the element of dst at offset plus its column, if dst has one.
+// An adder adds values[i] to element offset+columns[i] of dst. It skips elements outside dst.
 type adder[I index] func(dst []byte, offset int64, columns []I, values []byte)
 
-// adderOf returns nil for a type that is not of numbers.
+// adderOf returns the adder for a type, or nil if the type is not numeric.
 func adderOf[I index](t npy.DType) adder[I] {
 	switch t.Kind {
 	case npy.Bool:
 		return combine[I](func(a, b uint8) uint8 { return min(a|b, 1) })
-	case npy.Int, npy.Uint: // they wrap around in the same way
+	case npy.Int, npy.Uint: // signed and unsigned sums have the same bits
 		return map[int]adder[I]{1: add[I, uint8], 2: add[I, uint16], 4: add[I, uint32], 8: add[I, uint64]}[t.Size]
 	case npy.Float:
 		return map[int]adder[I]{2: combine[I](addHalves), 4: add[I, float32], 8: add[I, float64]}[t.Size]
@@ -44,7 +44,7 @@ func addComplex[I index, T float32 | float64](dst []byte, offset int64, columns 
 	}
 }
 
-// combine is [add] for the types whose sum Go lacks.
+// combine is like [add], for the types that Go cannot add: bool and float16.
 func combine[I index, T uint8 | uint16](sum func(a, b T) T) adder[I] {
 	return func(dst []byte, offset int64, columns []I, values []byte) {
 		sums, terms := array.As[T](dst), array.As[T](values)

@@ -11,8 +11,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// maxCodes bounds a column and its categories, since all codes are read to find
-// the type of the values.
+// maxCodes bounds the length of a column and the number of its categories, since all
+// codes are read to find the type of the values.
 const maxCodes = 1 << 28
 
 // missingCode stands for no category.
@@ -32,9 +32,9 @@ type lookup struct {
 	dtype npy.DType // of the values
 }
 
-// Values returns the category of each code, as NumPy makes an array of the pandas
-// column. A missing value is empty text or NaN, and makes integers and bools
-// float64. Text is as wide as the longest value that is used.
+// Values returns the category of each code, as NumPy would convert the pandas column. A
+// missing value is empty text or NaN, and turns integers and bools into float64. Text is
+// as wide as the longest value that is used.
 func (column Categorical) Values(c *cache.Cache) (npy.Array, error) {
 	stored := column.Categories.DType()
 	switch {
@@ -56,7 +56,7 @@ func (column Categorical) Values(c *cache.Cache) (npy.Array, error) {
 	return &array.Converted{Stored: column.Codes, Conversion: conversion, Cache: c}, nil
 }
 
-// findType reads all codes, and each category that they use.
+// findType sets l.dtype. It reads all codes, and each category that they use.
 func (l *lookup) findType() error {
 	const batch = 64 << 10
 	total := array.Count(l.Codes.Shape())
@@ -99,7 +99,8 @@ func (l *lookup) decode(dst, codes []byte) error {
 		copy(missing, binary.LittleEndian.AppendUint64(nil, array.FloatBits(array.NaN(), size)))
 	}
 	return l.each(array.Convert[int64](codes, l.Codes.DType()), func(i int, category []byte) {
-		switch element := dst[i*size:][:size]; {
+		element := dst[i*size:][:size]
+		switch {
 		case category == nil:
 			copy(element, missing)
 		case l.dtype.Kind != stored.Kind:

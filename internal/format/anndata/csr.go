@@ -14,8 +14,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The attributes of a group that holds one array. Those of h5sparse are from
-// before anndata 0.7.
+// The attributes of a group that holds one array. The h5sparse ones are from before anndata 0.7.
 const (
 	EncodingType = "encoding-type"
 	shapeName    = "shape"
@@ -64,20 +63,21 @@ type CSR struct {
 	Indptr, Indices, Data npy.Array
 }
 
-// A Matrix is a CSR as the [npy.Array] that SciPy's toarray gives.
+// A Matrix presents a CSR as a dense [npy.Array], as SciPy's toarray does.
 type Matrix struct {
 	CSR
 	cache *cache.Cache
-	// One of these is set. Nearly all matrices have indices of 32 bits, which then need no widening.
-	add32 adder[int32]
-	add64 adder[int64]
-	pages cache.Owner
-	held  []int64 // all of Indptr, if that is in memory instead
+	// Exactly one of these is set. Nearly all matrices have 32-bit indices, and add32
+	// saves widening them.
+	add32  adder[int32]
+	add64  adder[int64]
+	pages  cache.Owner
+	indptr []int64 // if set, all of Indptr; see [Selection.Read]
 }
 
-// Dense returns the matrix with its zeros. Columns may come in any order, and
-// the values of a repeated one are added up in their own type, as in SciPy.
-// It checks the ends of Indptr. Each read checks the part that it touches, and keeps it in c.
+// Dense returns the matrix with its zeros. Columns may come in any order, and the values
+// of a repeated one are added up in their own type, as in SciPy. Dense checks only the
+// ends of Indptr. Each read checks the part of Indptr that it uses, and caches it in c.
 func (csr CSR) Dense(c *cache.Cache) (*Matrix, error) {
 	m := &Matrix{CSR: csr, cache: c, pages: cache.NewOwner()}
 	if csr.Indices.DType() == array.Int32 {
@@ -104,8 +104,8 @@ func (csr CSR) Dense(c *cache.Cache) (*Matrix, error) {
 	return m, nil
 }
 
-// checkEnds refuses an Indptr that leaves entries out. One that has overflowed its
-// type and stuck at the maximum is in order, and would give rows of zeros.
+// checkEnds refuses an Indptr that does not cover all entries. An Indptr that has
+// saturated at the maximum of its type is still sorted, and would give rows of zeros.
 func (m *Matrix) checkEnds() error {
 	var first, last [1]int64
 	if err := array.ReadAs(m.cache, m.Indptr, first[:], 0); err != nil {
@@ -132,8 +132,8 @@ const (
 	// How many rows, and how many entries, are read at once.
 	rowBatch   = 1 << 10
 	entryBatch = 64 << 10
-	// A read may go through entriesPerValue entries for each value that it gives,
-	// and spareEntries more. That bounds its time, whatever indptr claims.
+	// A read may process entriesPerValue entries for each value that it returns, plus
+	// spareEntries. That bounds its time, whatever indptr claims.
 	entriesPerValue = 4
 	spareEntries    = 1 << 24
 )
@@ -152,7 +152,8 @@ func (m *Matrix) Read(dst []byte, first int64) error {
 			return err
 		}
 		entries := starts[len(starts)-1] - starts[0]
-		if left -= entries; left < 0 {
+		left -= entries
+		if left < 0 {
 			return fmt.Errorf("%s: rows %d to %d have %d entries, over the limit of %d and %d for each value that is read",
 				m.Name, row, row+int64(len(starts))-2, entries, spareEntries, entriesPerValue)
 		}
@@ -169,11 +170,10 @@ func (m *Matrix) Read(dst []byte, first int64) error {
 	return nil
 }
 
-// starts returns where the entries of some rows start, and where those of the
-// last end. It gives at least the first row, and none from end on.
+// starts returns Indptr[row:n+1], for some n with row < n <= end. So it covers at least one row.
 func (m *Matrix) starts(row, end int64) ([]int64, error) {
-	if m.held != nil {
-		return m.held[row : end+1], nil
+	if m.indptr != nil {
+		return m.indptr[row : end+1], nil
 	}
 	first := row - row%rowBatch
 	page, err := cache.Value(m.cache, cache.Key{Owner: m.pages, Part: first}, func() ([]int64, int, error) {

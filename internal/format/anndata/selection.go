@@ -10,13 +10,13 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A Selection is some rows of a matrix in a chosen order. It loads them into a
-// buffer without their zeros, and reads them from there with them. The buffer
-// has the indices of all rows, and then their values.
+// A Selection is some rows of a matrix in a chosen order. Load copies their sparse
+// entries into a buffer, and Read expands them from there. The buffer has the indices of
+// all rows, and then their values.
 type Selection struct {
 	matrix *Matrix
 	from   []int64 // where each row's entries start in the matrix
-	starts []int64 // and in the buffer, followed by the number of entries
+	starts []int64 // where they start in the buffer, and then the total number of entries
 }
 
 // RowFootprint is the memory that a [Selection] takes for a row, apart from its buffer.
@@ -40,16 +40,17 @@ func (m *Matrix) Select(rows []int64, limit int64) (*Selection, error) {
 		return err
 	})
 	for i := 0; i < len(rows) && err == nil; i++ {
-		if s.starts[i+1] += s.starts[i]; s.starts[i+1] > limit/m.entrySize() {
+		s.starts[i+1] += s.starts[i]
+		if s.starts[i+1] > limit/m.entrySize() {
 			err = fmt.Errorf("%s: %d of its rows take more than %d bytes", m.Name, len(rows), limit)
 		}
 	}
 	return s, err
 }
 
-// inStoredOrder calls visit in parallel with the index of each position. A worker
-// takes neighbouring positions, so that it finds their chunk decoded and does not
-// wait for another worker's.
+// inStoredOrder calls visit(i) for each of positions, in parallel. Each worker takes a
+// run of neighbouring positions, so that it mostly finds their chunk decoded and does
+// not wait for another worker.
 func (m *Matrix) inStoredOrder(positions []int64, visit func(i int) error) error {
 	const runsPerWorker = 4
 	order := make([]int, len(positions))
@@ -95,10 +96,10 @@ func (s *Selection) Load(buffer []byte) error {
 	})
 }
 
-// Read is that of [npy.Array] for the selected rows, given their loaded buffer.
+// Read is like the Read of [npy.Array], for the selected rows. buffer must have been loaded.
 func (s *Selection) Read(dst, buffer []byte, first int64) error {
 	m, shape := *s.matrix, []int64{s.entries()}
 	indices, values := s.parts(buffer)
-	m.Indices, m.Data, m.held = array.Of(m.Indices.DType(), shape, indices), array.Of(m.Data.DType(), shape, values), s.starts
+	m.Indices, m.Data, m.indptr = array.Of(m.Indices.DType(), shape, indices), array.Of(m.Data.DType(), shape, values), s.starts
 	return m.Read(dst, first)
 }

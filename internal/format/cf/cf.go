@@ -38,28 +38,28 @@ var Attributes = []string{FillValue, missingValue, scaleFactor, addOffset, unsig
 // maxMissing bounds the time that one element takes.
 const maxMissing = 256
 
-// A decoder turns stored numbers into the meant ones.
+// A decoder turns stored numbers into the values that they stand for.
 type decoder struct {
 	stored npy.DType
-	// missing has the values that stand for none. They are in missingBits instead
-	// if they are integers of 64 bits, which a float64 cannot tell apart.
+	// missing has the stored values that mean "no value". For 64-bit integers, which a
+	// float64 cannot hold exactly, missingBits has them instead.
 	missing       []float64
 	missingBits   []uint64
 	scale, offset []float64 // each has one value or none
 	clock         *clock
 }
 
-// Decoding returns the conversion of an array to float64, or to datetime64[ns] if
-// it holds times. Integers that only stand for bools, or for those of the other sign,
-// become those. Its Apply is nil if the stored values are the meant ones.
+// Decoding returns the conversion of an array to float64, or to datetime64[ns] if it
+// holds times. Integers that are only marked as bools, or as having the other
+// signedness, are converted to that type. Apply is nil if no decoding is needed.
 //
-// An attribute is a number, a text, or a []any of those. A nil one is NaN. Every
-// error of Decoding wraps [errors.ErrUnsupported].
+// An attribute is a number, a text, or a []any of those. A nil one is NaN. Every error
+// of Decoding wraps [errors.ErrUnsupported].
 func Decoding(stored npy.DType, attributes map[string]any) (array.Conversion, error) {
 	if !array.IsReal(stored) || stored == array.Bool {
 		return array.Conversion{}, nil
 	}
-	d := &decoder{stored: meantType(stored, attributes)}
+	d := &decoder{stored: intendedType(stored, attributes)}
 	if d.stored == array.Bool {
 		return array.InPlace(array.Bool, func(elements []byte) {
 			for i, element := range elements {
@@ -81,9 +81,10 @@ func Decoding(stored npy.DType, attributes map[string]any) (array.Conversion, er
 	return array.Conversion{}, nil
 }
 
-// meantType returns the type that integers stand for. netCDF has no bools, netCDF-3
-// no unsigned types, and OPeNDAP no signed bytes.
-func meantType(stored npy.DType, attributes map[string]any) npy.DType {
+// intendedType returns the type that stored integers stand for, according to their
+// attributes. netCDF has no bools, netCDF-3 no unsigned types, and OPeNDAP no signed
+// bytes.
+func intendedType(stored npy.DType, attributes map[string]any) npy.DType {
 	switch mark := strings.ToLower(strings.Trim(fmt.Sprint(attributes[unsigned]), "[]")); {
 	case stored == array.Int8 && text(attributes[xarrayType]) == "bool":
 		return array.Bool
@@ -95,7 +96,7 @@ func meantType(stored npy.DType, attributes map[string]any) npy.DType {
 	return stored
 }
 
-// parse reads the attributes. flipped says that the integers are stored with the other sign.
+// parse reads the attributes. flipped says that _Unsigned has changed the integers' signedness.
 func (d *decoder) parse(attributes map[string]any, flipped bool) (err error) {
 	for _, name := range []string{FillValue, missingValue} {
 		values := flatten(attributes[name])
@@ -103,8 +104,8 @@ func (d *decoder) parse(attributes map[string]any, flipped bool) (err error) {
 			return fmt.Errorf("%s has %d values, over the limit of %d", name, len(values), maxMissing)
 		}
 		for _, value := range values {
-			if !d.addMissing(spell(value), flipped) {
-				return fmt.Errorf("%s is %.80q, which is no number", name, spell(value))
+			if !d.addMissing(formatNumber(value), flipped) {
+				return fmt.Errorf("%s is %.80q, which is no number", name, formatNumber(value))
 			}
 		}
 	}
@@ -120,7 +121,7 @@ func (d *decoder) parse(attributes map[string]any, flipped bool) (err error) {
 	return err
 }
 
-// flatten returns the values of an attribute. netCDF stores even one as a list.
+// flatten returns the values of an attribute. netCDF stores even a single value as a list.
 func flatten(value any) (values []any) {
 	list, isList := value.([]any)
 	if !isList {
@@ -132,7 +133,7 @@ func flatten(value any) (values []any) {
 	return values
 }
 
-// text returns an attribute that is one text, and otherwise "".
+// text returns the value of an attribute that is a single string, and otherwise "".
 func text(value any) (only string) {
 	if values := flatten(value); len(values) == 1 {
 		only, _ = values[0].(string)
@@ -140,8 +141,8 @@ func text(value any) (only string) {
 	return only
 }
 
-// spell returns a number as text, from which it can be parsed without loss.
-func spell(value any) string {
+// formatNumber returns a number as text, from which it can be parsed without loss.
+func formatNumber(value any) string {
 	if value == nil {
 		return "NaN"
 	}
@@ -153,22 +154,23 @@ func spell(value any) string {
 	return spelled
 }
 
-// finite returns the one number of an attribute, or none if that is absent.
+// finite returns the single finite number that an attribute holds, or nil if it is absent.
 func finite(attributes map[string]any, name string) ([]float64, error) {
 	value, found := attributes[name]
 	if !found {
 		return nil, nil
 	}
 	if values := flatten(value); len(values) == 1 {
-		if f, err := strconv.ParseFloat(spell(values[0]), 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
+		if f, err := strconv.ParseFloat(formatNumber(values[0]), 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return []float64{f}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is %.80q, which is not one finite number", name, spell(value))
+	return nil, fmt.Errorf("%s is %.80q, which is not one finite number", name, formatNumber(value))
 }
 
-// addMissing notes a missing value, unless the stored type cannot hold it. It
-// reports whether that is a number. If flipped, an integer may have either sign.
+// addMissing records a missing value, unless the stored type cannot hold it. It reports
+// whether the text is a number. If flipped, an integer may be given as signed or as
+// unsigned.
 func (d *decoder) addMissing(spelled string, flipped bool) bool {
 	f, err := strconv.ParseFloat(spelled, 64)
 	switch {
@@ -208,7 +210,7 @@ func (d *decoder) addMissingInteger(n *big.Int, flipped bool) {
 	}
 }
 
-// numbers fills dst with float64.
+// numbers decodes stored into dst, as float64.
 func (d *decoder) numbers(dst, stored []byte) error {
 	values := array.As[float64](dst)
 	array.ConvertInto(values, stored, d.stored)
@@ -225,7 +227,7 @@ func (d *decoder) numbers(dst, stored []byte) error {
 			values[i] = nan
 		}
 	}
-	// Separate passes round twice, as NumPy does.
+	// Scale and add in separate passes, so that the result is rounded twice, as in NumPy.
 	for _, scale := range d.scale {
 		for i := range values {
 			values[i] *= scale
@@ -239,7 +241,7 @@ func (d *decoder) numbers(dst, stored []byte) error {
 	return nil
 }
 
-// times fills dst with nanoseconds since 1970.
+// times decodes stored into dst, as nanoseconds since 1970.
 func (d *decoder) times(dst, stored []byte) error {
 	err := d.numbers(dst, stored)
 	counts, times := array.As[float64](dst), array.As[int64](dst)

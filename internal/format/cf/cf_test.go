@@ -42,7 +42,8 @@ func decode(t *testing.T, stored npy.DType, data []byte, attributes string) stri
 	}
 	var times []string
 	for _, ns := range array.As[int64](dst) {
-		if times = append(times, time.Unix(0, ns).UTC().Format(time.RFC3339Nano)); ns == notATime {
+		times = append(times, time.Unix(0, ns).UTC().Format(time.RFC3339Nano))
+		if ns == notATime {
 			times[len(times)-1] = "NaT"
 		}
 	}

@@ -18,8 +18,8 @@ const Encoding = "_Encoding"
 // Limits on text, all of which is read to find its longest value.
 const maxStringSize, maxTextSize = 4 << 20, 4 << 30
 
-// Characters are strings that are stored as bytes: single ones along the last axis,
-// or in Zarr a whole string in each element.
+// Characters describes strings that are stored as bytes: either one byte in each element
+// along the last axis or, in Zarr, a whole string in each element.
 type Characters struct {
 	name   string
 	shape  []int64 // of the strings
@@ -27,8 +27,9 @@ type Characters struct {
 	isText bool
 }
 
-// CharactersOf describes strings by their shape and then their length in bytes. name
-// is for messages. Its error wraps [errors.ErrUnsupported].
+// CharactersOf describes an array of strings. shape is the shape of the strings,
+// followed by their length in bytes. name is for messages. The error wraps
+// [errors.ErrUnsupported].
 func CharactersOf(name string, shape []int64, attributes map[string]any) (Characters, error) {
 	last, encoding := len(shape)-1, text(attributes[Encoding])
 	c := Characters{name, shape[:last], shape[last], encoding != ""}
@@ -43,7 +44,7 @@ func CharactersOf(name string, shape []int64, attributes map[string]any) (Charac
 	return c, nil
 }
 
-// Shape returns that of the strings.
+// Shape returns the shape of the array of strings.
 func (c Characters) Shape() []int64 { return c.shape }
 
 // DType returns the type of the strings, or zero for text, whose width depends on its values.

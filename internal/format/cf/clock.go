@@ -22,11 +22,11 @@ const (
 	day      = 24 * time.Hour
 )
 
-// A clock counts steps from an origin.
+// A clock converts counts of steps since an origin, such as hours since 1900, into times.
 type clock struct {
 	units string // for messages
 	step  int64  // in nanoseconds; it divides a second, or is whole seconds
-	// The origin is apart from 1970 by more than an int64 of nanoseconds holds.
+	// The origin, since 1970. It may be too far away for an int64 of nanoseconds.
 	seconds, nanoseconds int64
 }
 
@@ -75,11 +75,11 @@ func parseClock(units, calendar string) (*clock, error) {
 	return nil, fmt.Errorf("the units count from %.80q, which is no date", parts[2])
 }
 
-// setOrigin takes what one of [originPatterns] found, and reports whether there
-// is such a time. A mixed calendar is Julian before 15 October 1582.
+// setOrigin sets the origin from the groups of one of [originPatterns], and reports
+// whether that time exists. A mixed calendar is Julian before 15 October 1582.
 func (c *clock) setOrigin(fields []string, mixed bool) bool {
 	number := func(text string) int {
-		n, _ := strconv.Atoi(text) // the patterns admit only small numbers, and nothing is 0
+		n, _ := strconv.Atoi(text) // the patterns admit only small numbers, and "" gives 0
 		return n
 	}
 	year, month, date := number(fields[0]), number(cmp.Or(fields[1], "1")), number(cmp.Or(fields[2], "1"))
@@ -106,7 +106,7 @@ func daysSince1970(year, month, date int, mixed bool) (days int64, ok bool) {
 		return gregorian(year)
 	}
 	ok = ordinal <= lastJulian && year != 0
-	if year < 0 { // the year before 1 is -1
+	if year < 0 { // there is no year 0
 		year++
 	}
 	// From 1901 to 2099 both calendars have the same leap years, and the Julian
@@ -120,14 +120,14 @@ func daysSince1970(year, month, date int, mixed bool) (days int64, ok bool) {
 // maxSeconds is far beyond any origin, and keeps sums from overflowing.
 const maxSeconds = 1 << 42
 
-// at returns the time that lies so long after the origin, in nanoseconds since
-// 1970, and whether it fits. The nanoseconds must be less than a week.
+// at adds a duration to the origin. It returns the result in nanoseconds since 1970, and
+// whether that fits an int64. nanoseconds must be less than a week.
 func (c *clock) at(seconds, nanoseconds int64) (int64, bool) {
 	t := time.Unix(c.seconds+seconds, c.nanoseconds+nanoseconds)
 	return t.UnixNano(), t.After(time.Unix(0, notATime)) && !t.After(time.Unix(0, math.MaxInt64))
 }
 
-// split returns how long some steps are, unless that is absurdly long.
+// split returns the duration of count steps. ok is false if it is absurdly long.
 func (c *clock) split(count int64) (seconds, nanoseconds int64, ok bool) {
 	if c.step < second {
 		seconds, nanoseconds = count/(second/c.step), count%(second/c.step)*c.step
@@ -136,16 +136,16 @@ func (c *clock) split(count int64) (seconds, nanoseconds int64, ok bool) {
 	return count * (c.step / second), 0, -maxSeconds < count && count < maxSeconds
 }
 
-// after is [clock.at] for a number of steps.
+// after is like [clock.at], for a number of steps.
 func (c *clock) after(count int64) (int64, bool) {
 	seconds, nanoseconds, ok := c.split(count)
 	t, fits := c.at(seconds, nanoseconds)
 	return t, ok && fits
 }
 
-// afterFloat rounds as xarray does. That multiplies in float64 and cuts off the
-// fraction of a nanosecond. But if the origin or the distance from it is beyond
-// datetime64[ns], it turns to cftime, which rounds to microseconds.
+// afterFloat is like after for a fractional count, and rounds as xarray does. xarray
+// multiplies in float64 and truncates to nanoseconds. But if the origin or the distance
+// from it does not fit datetime64[ns], it uses cftime, which rounds to microseconds.
 func (c *clock) afterFloat(count float64) (int64, bool) {
 	const limit = 1 << 63
 	_, near := c.at(0, 0)

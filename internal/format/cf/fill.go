@@ -13,7 +13,8 @@ import (
 // are the NC_FILL constants of netcdf.h.
 func DefaultFill(t npy.DType) (value any, element []byte) {
 	var bits uint64
-	switch unused := 64 - 8*t.Size; {
+	unused := 64 - 8*t.Size
+	switch {
 	case t == array.Float32, t == array.Float64:
 		const fill = 9.9692099683868690e+36
 		value, bits = fill, array.FloatBits(fill, t.Size)
@@ -24,7 +25,8 @@ func DefaultFill(t npy.DType) (value any, element []byte) {
 		}
 		value, bits = fill, uint64(fill)
 	case t.Kind == npy.Uint:
-		if bits = uint64(math.MaxUint64) >> unused; t.Size == 8 {
+		bits = uint64(math.MaxUint64) >> unused
+		if t.Size == 8 {
 			bits--
 		}
 		value = bits
@@ -34,9 +36,10 @@ func DefaultFill(t npy.DType) (value any, element []byte) {
 	return value, binary.LittleEndian.AppendUint64(nil, bits)[:t.Size]
 }
 
-// TakesDefaultFill reports whether [DefaultFill] stands for a missing value in a netCDF
-// variable with these attributes. It does not where the integers are of another type.
+// TakesDefaultFill reports whether [DefaultFill] means a missing value in a netCDF
+// variable with these attributes. It does not if the variable has its own _FillValue, or
+// if its integers stand for another type.
 func TakesDefaultFill(stored npy.DType, attributes map[string]any) bool {
 	_, hasOwn := attributes[FillValue]
-	return !hasOwn && meantType(stored, attributes) == stored
+	return !hasOwn && intendedType(stored, attributes) == stored
 }

@@ -54,7 +54,8 @@ func ParseList(data []byte) (List, error) {
 			return nil, errMalformed
 		}
 		length, pieces := int(binary.LittleEndian.Uint32(data)), int(binary.LittleEndian.Uint32(data[4:]))
-		if data = data[8:]; length+12*pieces > len(data) {
+		data = data[8:]
+		if length+12*pieces > len(data) {
 			return nil, errMalformed
 		}
 		t := &Table{ends: make([]int64, pieces), sums: make([]uint32, pieces)}

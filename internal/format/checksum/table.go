@@ -1,8 +1,8 @@
-// Package checksum keeps CRC-32C checksums of the pieces of files, so that a
-// reader of a range can check it without reading the rest.
+// Package checksum keeps CRC-32C checksums of the pieces of files, so that a reader of a
+// range can check it without reading the rest.
 //
-// The writer of a file chooses the pieces. If it cuts where readers will start
-// and end their reads, then checking reads no byte more.
+// The writer of a file chooses the pieces. If they start and end where reads will,
+// checking reads no extra bytes.
 package checksum
 
 import (
@@ -27,9 +27,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Sum returns the CRC-32C of data.
 func Sum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
-// A Table has the checksums of one file. The zero Table is that of an empty file.
+// A Table has the checksums of one file. The zero Table describes an empty file.
 type Table struct {
-	ends []int64 // of each piece
+	ends []int64 // the offset at which each piece ends
 	sums []uint32
 }
 
@@ -63,8 +63,8 @@ type Reader struct {
 	name  string
 }
 
-// Reader returns the checked form of a file that has size bytes now. Its errors
-// start with name.
+// Reader returns a reader that checks file against the table. size is the file's current
+// size, and name starts each error message.
 func (t *Table) Reader(file io.ReaderAt, size int64, name string) (*Reader, error) {
 	if size != t.Size() {
 		return nil, fmt.Errorf("%s: %w: it has %d bytes, but was written with %d", name, ErrMismatch, size, t.Size())
@@ -110,8 +110,8 @@ func (r *Reader) read(dst []byte, offset int64) error {
 	return nil
 }
 
-// readPieces fills dst with whole pieces, and checks them. It reads them again
-// after a mismatch, since the first bytes may be from a bad answer of a server.
+// readPieces fills dst with whole pieces, and checks them. After a mismatch it reads
+// them once more, since the first bytes may have been a corrupt response from a server.
 func (r *Reader) readPieces(dst []byte, piece int) error {
 	_, canForget := r.file.(source.Forgetter)
 	if err := r.readOnce(dst, piece); !canForget || !errors.Is(err, ErrMismatch) {

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// A plain chunk is read only where it is wanted, up to plainSpan bytes at a
-	// time. But past maxPlainAcross chunks side by side, each would give a read
-	// only a few bytes, so they are cached in blocks like any other.
+	// A plain chunk is not cached. Only its wanted parts are read, up to plainSpan bytes
+	// at a time. But if a [Row] has more than maxPlainAcross chunks, each would give a
+	// read only a few bytes, so then they are cached in blocks of plainBlockSize.
 	plainSpan      = 4 << 20
 	maxPlainAcross = 16
 	plainBlockSize = 64 << 10
@@ -33,6 +33,7 @@ func (g *Grid) blockKey(c *located, offset int64) cache.Key {
 
 func (g *Grid) blockSize(c *located, offset int64) int64 { return min(c.BlockSize, g.chunkSize-offset) }
 
+// chunk returns the chunk that has a C-order number, and locates it unless it is cached.
 func (g *Grid) chunk(number int64) (*located, error) {
 	return cache.Value(g.cache, g.chunkKey(number), func() (*located, int, error) {
 		c, err := g.locate(g.position(number))
@@ -54,11 +55,12 @@ func (g *Grid) chunk(number int64) (*located, error) {
 	})
 }
 
-// errReshaped means that a chunk was located again and had other blocks, which
-// takes a change of the source that its store did not notice.
+// errReshaped means that a chunk was located again and had blocks of another size. That
+// happens only if the source has changed without that being detected.
 var errReshaped = errors.New("a chunk changed while it was being read")
 
-// block returns the pinned block that starts at offset in a chunk, by way of the cache.
+// block returns the block that starts at offset in a chunk, pinned in the cache. It
+// decodes the block if it is not there.
 func (g *Grid) block(c *located, offset int64) (*cache.Entry, error) {
 	key, size := g.blockKey(c, offset), g.blockSize(c, offset)
 	if !g.cache.Has(key) {

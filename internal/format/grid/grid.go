@@ -25,14 +25,14 @@ type Layout struct {
 	Fill        []byte // the element of absent chunks; nil means zeros
 }
 
-// A Chunk is the way to one chunk's elements, which are in C order and padded
-// to the whole chunk shape at the array's edges. The zero value is an absent
-// chunk. A Chunk is cached, so it should not hold bulk data.
+// A Chunk says how to read one chunk's elements, which are in C order and padded to the
+// whole chunk shape at the array's edges. The zero value is an absent chunk. A Chunk is
+// cached, so it should not hold bulk data.
 type Chunk struct {
 	// Plain is set for a chunk that needs no decoding.
 	Plain io.ReaderAt
-	// Decode is set for any other. It fills dst with the block that starts at
-	// offset in the decoded chunk. The grid caches the result.
+	// Decode is set for a chunk that needs decoding. It fills dst with the block that
+	// starts at offset in the decoded chunk. The grid caches the result.
 	Decode func(dst []byte, offset int64) error
 	// BlockSize is the size of all blocks but the last. With 0, Decode makes
 	// the whole chunk.
@@ -54,9 +54,9 @@ type Grid struct {
 	chunks, blocks cache.Owner
 	stream         *stream // nil unless it is from [Grid.Stream]
 
-	axes      []axis // a scalar has one of length 1
+	axes      []axis // a scalar has one axis of length 1
 	chunkSize int64  // in bytes
-	across    int64  // the chunks in a [Row]
+	across    int64  // the number of chunks in a [Row]
 }
 
 type axis struct {
@@ -72,7 +72,7 @@ func New(layout Layout, c *cache.Cache, locate Locator) (*Grid, error) {
 		return nil, err
 	}
 	if c.Work.IsRemote() {
-		locate = locateAgain(locate)
+		locate = withRetries(locate)
 	}
 	g := &Grid{Layout: layout, locate: locate, cache: c, chunks: cache.NewOwner(), blocks: cache.NewOwner()}
 	shape, chunkShape := layout.Shape, layout.ChunkShape
@@ -121,7 +121,8 @@ func (g *Grid) Read(dst []byte, first int64) error {
 	if g.stream != nil {
 		g.follow(first, first+int64(len(dst)/g.ElementSize))
 	}
-	// A row of a sparse matrix is so short that planning would cost as much as reading.
+	// Fast path for a short range in one plain chunk, such as a row of a sparse matrix.
+	// Planning a transfer would cost as much as the read.
 	if at, size := first*int64(g.ElementSize), int64(len(dst)); len(g.axes) == 1 && size > 0 && size <= taskSpan && at%g.chunkSize+size <= g.chunkSize {
 		c, err := g.chunk(at / g.chunkSize)
 		if err != nil {
@@ -146,7 +147,8 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 	}
 	slices.SortFunc(order, func(a, b int) int { return int(rows[a] - rows[b]) })
 	t, width := transfer{grid: g, dst: dst}, g.axes[0].stride
-	// With more chunks across, one plan may hold too few rows to use up a block.
+	// With more chunks in a row, one flush may use only a part of a block, and a later
+	// flush needs the block again.
 	t.oneOff = g.outgrowsCache() && g.across <= maxPlainAcross
 	for _, i := range order {
 		t.add(rows[i]*width, width, int64(i)*width*int64(g.ElementSize))
@@ -157,8 +159,8 @@ func (g *Grid) Gather(dst []byte, rows []int64) error {
 // Prefetch decodes what a flat range needs into the cache, in order and on all
 // cores. It returns once that is done or stop is closed.
 func (g *Grid) Prefetch(first, count int64, stop <-chan struct{}) error {
-	// The reader of a short range is on its way, and does better to decode its
-	// start and carry on than to wait in line behind all the rest.
+	// A short range is about to be read. Its reader gets there sooner if it decodes the
+	// first block itself, so leave that block and one core to it.
 	const shortRange = 6 << 20
 	t := transfer{grid: g, stop: stop, assisting: count*int64(g.ElementSize) <= shortRange, allAtOnce: g.cache.Work.IsSlow()}
 	t.add(first, count, 0)
@@ -180,9 +182,9 @@ func (g *Grid) Locate(first, count int64) error {
 	})
 }
 
-// Retire lets the cache reuse the blocks of a flat range of a one-dimensional
-// array before any others. See [cache.Cache.Retire]. With keepShared it passes
-// over the blocks at the ends that also hold other elements.
+// Retire marks the blocks of a flat range of a one-dimensional array as the first that
+// the cache should reuse. See [cache.Cache.Retire]. With keepShared it skips the blocks
+// at the ends that also hold other elements.
 func (g *Grid) Retire(first, count int64, keepShared bool) {
 	size := int64(g.ElementSize)
 	for at, end := first*size, (first+count)*size; at < end && len(g.axes) == 1; {

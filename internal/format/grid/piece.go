@@ -30,16 +30,16 @@ func (p piece) end() int64 {
 // outer returns the outermost loop.
 func (p piece) outer() loop { return p.loops[len(p.loops)-1] }
 
-// turn returns what the outermost loop covers in its i-th turn.
-func (p piece) turn(i int64) piece {
+// iteration returns the part of p that the i-th iteration of the outermost loop covers.
+func (p piece) iteration(i int64) piece {
 	l := p.outer()
 	p.src, p.dst, p.loops = p.src+i*l.src, p.dst+i*l.dst, p.loops[:len(p.loops)-1]
 	return p
 }
 
-// turnsBefore returns how many turns of the outermost loop end by offset.
-func (p piece) turnsBefore(offset int64) int64 {
-	past := offset - p.turn(0).end()
+// iterationsBefore returns how many iterations of the outermost loop end at or before offset.
+func (p piece) iterationsBefore(offset int64) int64 {
+	past := offset - p.iteration(0).end()
 	if past < 0 {
 		return 0
 	}
@@ -49,7 +49,7 @@ func (p piece) turnsBefore(offset int64) int64 {
 // next returns the piece's first byte from offset on, which must be before its end.
 func (p piece) next(offset int64) int64 {
 	for len(p.loops) > 0 && p.src < offset {
-		p = p.turn(p.turnsBefore(offset))
+		p = p.iteration(p.iterationsBefore(offset))
 	}
 	return max(p.src, offset)
 }
@@ -65,15 +65,15 @@ func (p piece) copyFrom(dst, data []byte, offset int64) {
 		return
 	}
 	l := p.outer()
-	for i := p.turnsBefore(offset); i < l.count && p.src+i*l.src < end; {
-		turn := p.turn(i)
-		if len(turn.loops) > 0 || turn.src < offset || turn.end() > end {
-			turn.copyFrom(dst, data, offset)
+	for i := p.iterationsBefore(offset); i < l.count && p.src+i*l.src < end; {
+		iteration := p.iteration(i)
+		if len(iteration.loops) > 0 || iteration.src < offset || iteration.end() > end {
+			iteration.copyFrom(dst, data, offset)
 			i++
 			continue
 		}
-		whole := p.turnsBefore(end) - i
-		array.CopyStrided(dst[turn.dst:], data[turn.src-offset:], int(whole), int(p.run), int(l.dst), int(l.src))
+		whole := p.iterationsBefore(end) - i
+		array.CopyStrided(dst[iteration.dst:], data[iteration.src-offset:], int(whole), int(p.run), int(l.dst), int(l.src))
 		i += whole
 	}
 }
@@ -87,11 +87,11 @@ func (p piece) fill(dst, element []byte) {
 	l := p.outer()
 	if len(p.loops) > 1 {
 		for i := range l.count {
-			p.turn(i).fill(dst, element)
+			p.iteration(i).fill(dst, element)
 		}
 		return
 	}
-	p.turn(0).fill(dst, element)
+	p.iteration(0).fill(dst, element)
 	array.CopyStrided(dst[p.dst+l.dst:], dst[p.dst:], int(l.count-1), int(p.run), int(l.dst), 0)
 }
 

@@ -2,21 +2,21 @@ package grid
 
 import "github.com/shardfs/shardfs/internal/base/cache"
 
-// A route is the way that a block takes from its decoder to the reader.
+// A route says how a decoded block gets to the reader.
 type route int
 
 const (
 	// viaCache keeps the block for later reads.
 	viaCache route = iota
-	// viaScratch drops it at once, so that it evicts nothing.
+	// viaScratch decodes into a temporary buffer, so that the block evicts nothing.
 	viaScratch
-	// viaStream keeps it only for the next few reads of one sequential reader.
+	// viaStream keeps the block only for the next few reads of one sequential reader.
 	viaStream
-	// direct decodes it straight into the reader's buffer.
+	// direct decodes straight into the reader's buffer.
 	direct
 )
 
-// route chooses the way for the block at offset, of which the pieces are wanted.
+// route chooses the route for the block at offset. pieces are the wanted parts of it.
 func (t *transfer) route(pieces wanted, c *located, offset int64) route {
 	g := t.grid
 	streamed := g.streamLimit(c) > 0

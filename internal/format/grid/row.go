@@ -6,12 +6,13 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 )
 
-// A Row is the chunks that a sequential reader alternates between: those side
-// by side at one position along the first axis that chunks are thick in.
+// A Row is a set of chunks that a sequential reader alternates between. Take the first
+// axis along which a chunk has more than one element. A row is all chunks that have the
+// same position along that axis and the axes before it.
 type Row struct {
 	Chunks   int64
-	Elements int64 // of the array, in one row
-	Cost     int64 // the bytes of cache that hold it, decoded
+	Elements int64 // how many elements of the array a row covers
+	Cost     int64 // the bytes of cache that a decoded row takes
 }
 
 // Row returns the row of a layout that has passed [Layout.Check].

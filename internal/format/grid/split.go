@@ -6,11 +6,11 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 )
 
-// split cuts a flat range of elements, whose place in the output is dst, into
-// pieces. It stops when yield returns false.
+// split cuts a flat range of elements into pieces. dst is the range's offset in the
+// output. It stops when yield returns false.
 //
-// The range is first cut into boxes, at most two for each axis, so that the
-// pieces stay large however narrow the chunks are.
+// The range is first cut into boxes, at most two for each axis, so that the pieces stay
+// large however narrow the chunks are.
 func (g *Grid) split(first, count, dst int64, yield func(piece) bool) {
 	s := splitter{Grid: g, yield: yield}
 	for count > 0 {

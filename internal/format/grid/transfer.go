@@ -26,14 +26,15 @@ type transfer struct {
 	err    error
 	// oneOff is set if no later read is likely to want these blocks.
 	oneOff bool
-	// assisting is set to leave a core, and the first block, to a reader.
+	// assisting is set for a prefetch that leaves one core, and the first block, to the reader.
 	assisting bool
 	// allAtOnce is set to ask a slow source for all blocks together.
 	allAtOnce bool
 }
 
-// A task is a span of a chunk. Tasks are planned before the chunk's block size
-// is known, so each serves the blocks whose first wanted byte lies in its span.
+// A task is the unit of parallel work: a span of one chunk. Tasks are planned before the
+// chunk's block size is known, so each serves the blocks whose first wanted byte lies in
+// its span.
 type task struct {
 	pieces   wanted
 	from, to int64
@@ -55,7 +56,8 @@ func (w wanted) within(from, to int64) wanted {
 
 // next returns the first wanted byte from offset on, if there is one.
 func (w wanted) next(offset int64) (int64, bool) {
-	if w = w.after(offset); len(w) == 0 {
+	w = w.after(offset)
+	if len(w) == 0 {
 		return 0, false
 	}
 	return w[0].next(offset), true
@@ -74,10 +76,11 @@ func (k task) blocks(blockSize int64) iter.Seq[int64] {
 	}
 }
 
-// add includes a flat range of elements, whose place in the output is dst.
+// add adds a flat range of elements to the transfer. dst is its offset in the output.
 func (t *transfer) add(first, count, dst int64) {
 	t.grid.split(first, count, dst, func(p piece) bool {
-		if t.pieces = append(t.pieces, p); len(t.pieces) >= maxPieces {
+		t.pieces = append(t.pieces, p)
+		if len(t.pieces) >= maxPieces {
 			t.flush()
 		}
 		return t.err == nil
@@ -87,20 +90,22 @@ func (t *transfer) add(first, count, dst int64) {
 var errStopped = errors.New("stopped")
 
 func (t *transfer) finish() error {
-	if t.flush(); errors.Is(t.err, errStopped) {
+	t.flush()
+	if errors.Is(t.err, errStopped) {
 		return nil
 	}
 	return t.err
 }
 
-// flush serves what is cached at once, and then the rest in parallel.
+// flush serves the pieces collected so far: first those that are cached, and then the
+// rest in parallel.
 func (t *transfer) flush() {
 	var slow []task
 	for k := range t.tasks {
 		if t.err != nil {
 			break
 		}
-		if t.allAtOnce { // finding a task ready may mean waiting for a chunk that another is locating
+		if t.allAtOnce { // skip ready, which may wait for a chunk that is being located
 			slow = append(slow, k)
 		} else if c := t.ready(k); c != nil {
 			t.err = t.serve(k, c)
@@ -108,7 +113,7 @@ func (t *transfer) flush() {
 			slow = append(slow, k)
 		}
 	}
-	// A reader's tasks may all wait for the source; decoding has its own limit.
+	// A read's tasks may all be waiting for the source, so allow many. Decoding has its own limit.
 	limit := parallel.IO
 	switch {
 	case t.allAtOnce:
@@ -130,6 +135,7 @@ func (t *transfer) flush() {
 	t.pieces = t.pieces[:0]
 }
 
+// tasks sorts the pieces, and yields the tasks that cover them.
 func (t *transfer) tasks(yield func(task) bool) {
 	slices.SortFunc(t.pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.chunk, b.chunk), cmp.Compare(a.src, b.src)) })
 	for rest := t.pieces; len(rest) > 0; {
@@ -140,7 +146,7 @@ func (t *transfer) tasks(yield func(task) bool) {
 		pieces := wanted(rest[:n])
 		for at, ok := pieces[0].src, true; ok; {
 			end := at + taskSpan
-			if t.allAtOnce { // a task that took the ends of two blocks would read them in turn
+			if t.allAtOnce { // align the task, or it might read two blocks one after the other
 				end -= at % taskSpan
 			}
 			if !yield(task{pieces, at, end}) {
@@ -170,6 +176,7 @@ func (t *transfer) ready(k task) *located {
 	return c
 }
 
+// serve copies or prefetches the task's blocks of the chunk c.
 func (t *transfer) serve(k task, c *located) error {
 	for offset := range k.blocks(c.BlockSize) {
 		select {
@@ -178,7 +185,8 @@ func (t *transfer) serve(k task, c *located) error {
 		default:
 		}
 		var err error
-		switch pieces := k.pieces.within(offset, offset+c.BlockSize); {
+		pieces := k.pieces.within(offset, offset+c.BlockSize)
+		switch {
 		case t.dst == nil:
 			err = t.grid.prefetchBlock(c, offset)
 		case c.Decode != nil:

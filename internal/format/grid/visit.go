@@ -1,14 +1,14 @@
 package grid
 
-// scratchSpan is the size of the pieces that Visit cannot lend from the cache.
+// scratchSpan is the size of the pieces that Visit has to copy.
 const scratchSpan = 1 << 20
 
-// Visit hands over a flat range in order, in pieces of whole elements that are
-// valid during the call and must not be changed. The pieces of a
-// one-dimensional array are cached blocks, neither copied nor allocated.
+// Visit calls visit with consecutive pieces of a flat range. A piece has whole elements,
+// is valid only during the call, and must not be changed. For a compressed
+// one-dimensional array the pieces are normally the cached blocks, without a copy.
 func (g *Grid) Visit(first, count int64, visit func(first int64, data []byte)) error {
 	for end := first + count; first < end; {
-		n, err := g.lend(first, end-first, visit)
+		n, err := g.visitFirst(first, end-first, visit)
 		if err != nil {
 			return err
 		}
@@ -17,11 +17,11 @@ func (g *Grid) Visit(first, count int64, visit func(first int64, data []byte)) e
 	return nil
 }
 
-// lend hands over the first piece of a range, and returns its length.
-func (g *Grid) lend(first, count int64, visit func(first int64, data []byte)) (int64, error) {
+// visitFirst visits the first piece of a range, and returns its number of elements.
+func (g *Grid) visitFirst(first, count int64, visit func(first int64, data []byte)) (int64, error) {
 	size, chunkLength := int64(g.ElementSize), g.axes[0].chunkLength
 	if len(g.axes) > 1 {
-		return g.lendCopy(first, count, visit)
+		return g.visitFirstCopied(first, count, visit)
 	}
 	c, err := g.chunk(first / chunkLength)
 	if err != nil {
@@ -29,7 +29,7 @@ func (g *Grid) lend(first, count int64, visit func(first int64, data []byte)) (i
 	}
 	count = min(count, chunkLength-first%chunkLength)
 	if c.Decode == nil || c.BlockSize%size != 0 {
-		return g.lendCopy(first, count, visit)
+		return g.visitFirstCopied(first, count, visit)
 	}
 	offset := first % chunkLength * size
 	block, err := g.block(c, offset-offset%c.BlockSize)
@@ -43,7 +43,7 @@ func (g *Grid) lend(first, count int64, visit func(first int64, data []byte)) (i
 	return count, nil
 }
 
-func (g *Grid) lendCopy(first, count int64, visit func(first int64, data []byte)) (int64, error) {
+func (g *Grid) visitFirstCopied(first, count int64, visit func(first int64, data []byte)) (int64, error) {
 	count = min(count, int64(max(scratchSpan/g.ElementSize, 1)))
 	scratch, err := g.cache.Scratch(int(count) * g.ElementSize)
 	if err != nil {

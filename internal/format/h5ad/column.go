@@ -26,15 +26,15 @@ type Column struct {
 // Missing reports whether a row has no value.
 func (c Column) Missing(row int) bool { return c.missing != nil && c.missing[row] }
 
-// Str returns a value as Python's str spells it. That differs from an f-string
-// only for float32, of which it gives the fewest digits.
+// Str returns a value as Python's str formats it. That differs from an f-string only for
+// float32, for which str gives the fewest digits that identify the value.
 func (c Column) Str(row int) string {
 	if c.DType != array.Float32 {
 		return c.Values[row]
 	}
-	wide, _ := strconv.ParseFloat(c.Values[row], 64) // spellFloat wrote it
+	wide, _ := strconv.ParseFloat(c.Values[row], 64) // cannot fail on the output of formatFloat
 	short, _ := strconv.ParseFloat(strconv.FormatFloat(wide, 'e', -1, 32), 64)
-	return spellFloat(short)
+	return formatFloat(short)
 }
 
 // read reads the column at a path below parent. The categories or values of a
@@ -67,8 +67,8 @@ func (t *Table) read(parent *hdf5.Object, path string, depth int) (Column, error
 	}
 }
 
-// readDataset reads plain values, or the codes of a legacy categorical column,
-// whose attribute leads to the categories.
+// readDataset reads a plain column, or a categorical one in the encoding of anndata 0.7,
+// where an attribute of the codes refers to the categories.
 func (t *Table) readDataset(o *hdf5.Object, depth int) (Column, error) {
 	link, err := o.Attribute("categories")
 	if err != nil {
@@ -110,13 +110,13 @@ func (t *Table) readPlain(o *hdf5.Object) (Column, error) {
 	c := Column{DType: a.DType()}
 	switch c.DType.Kind {
 	case npy.Float:
-		c.Values, err = spellAll(t.cache, o, spellFloat)
+		c.Values, err = formatAll(t.cache, o, formatFloat)
 	case npy.Bool:
-		c.Values, err = spellAll(t.cache, o, func(n int64) string { return [...]string{"False", "True"}[min(n, 1)] })
+		c.Values, err = formatAll(t.cache, o, func(n int64) string { return [...]string{"False", "True"}[min(n, 1)] })
 	case npy.Uint:
-		c.Values, err = spellAll(t.cache, o, func(n int64) string { return strconv.FormatUint(uint64(n), 10) })
+		c.Values, err = formatAll(t.cache, o, func(n int64) string { return strconv.FormatUint(uint64(n), 10) })
 	default:
-		c.Values, err = spellAll(t.cache, o, func(n int64) string { return strconv.FormatInt(n, 10) })
+		c.Values, err = formatAll(t.cache, o, func(n int64) string { return strconv.FormatInt(n, 10) })
 	}
 	return c, err
 }
@@ -132,11 +132,13 @@ func (t *Table) decode(parent *hdf5.Object, path string, categories Column) (Col
 		if code < -1 || code >= int64(len(categories.Values)) {
 			return Column{}, parent.Errorf("has a code outside its %d categories", len(categories.Values))
 		}
-		if c.missing[row] = code == -1; code >= 0 {
+		if code == -1 {
+			c.missing[row] = true
+		} else {
 			c.Values[row] = categories.Values[code]
 		}
 	}
-	c.spellMissing("nan")
+	c.fillMissing("nan")
 	return c, nil
 }
 
@@ -161,16 +163,16 @@ func (t *Table) readNullable(o *hdf5.Object, depth int) (Column, error) {
 		return Column{}, err
 	}
 	if marker == "NaN" || isInteger(c.DType) {
-		c.spellMissing("nan")
+		c.fillMissing("nan")
 	} else {
-		c.spellMissing("<NA>")
+		c.fillMissing("<NA>")
 	}
 	return c, nil
 }
 
-// spellMissing writes text into the missing rows. If there are any, it also
-// turns integers into floats, as pandas does.
-func (c *Column) spellMissing(text string) {
+// fillMissing writes text into the missing rows. If there are any, it also turns
+// integers into floats, as pandas does.
+func (c *Column) fillMissing(text string) {
 	if !slices.Contains(c.missing, true) {
 		return
 	}
@@ -178,15 +180,15 @@ func (c *Column) spellMissing(text string) {
 		if missing {
 			c.Values[row] = text
 		} else if isInteger(c.DType) {
-			number, _ := strconv.ParseFloat(c.Values[row], 64) // readPlain wrote it
-			c.Values[row] = spellFloat(number)
+			number, _ := strconv.ParseFloat(c.Values[row], 64) // cannot fail on the output of readPlain
+			c.Values[row] = formatFloat(number)
 		}
 	}
 }
 
 func isInteger(t npy.DType) bool { return t.Kind == npy.Int || t.Kind == npy.Uint }
 
-func spellFloat(f float64) string {
+func formatFloat(f float64) string {
 	switch {
 	case math.IsNaN(f):
 		return "nan"
@@ -199,14 +201,14 @@ func spellFloat(f float64) string {
 	}
 }
 
-func spellAll[T int64 | float64](c *cache.Cache, o *hdf5.Object, spell func(T) string) ([]string, error) {
+func formatAll[T int64 | float64](c *cache.Cache, o *hdf5.Object, format func(T) string) ([]string, error) {
 	numbers, err := readVector[T](c, o, "")
 	if err != nil {
 		return nil, err
 	}
 	texts := make([]string, len(numbers))
 	for i, number := range numbers {
-		texts[i] = spell(number)
+		texts[i] = format(number)
 	}
 	return texts, nil
 }

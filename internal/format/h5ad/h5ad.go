@@ -78,7 +78,7 @@ func (t *Table) Column(name string) (Column, error) {
 	return column, err
 }
 
-// textAttribute returns "" for an attribute that is absent or is no text.
+// textAttribute returns the value of a string attribute, or "" if it is absent or not a string.
 func textAttribute(o *hdf5.Object, name string) (string, error) {
 	value, err := o.Attribute(name)
 	text, _ := value.(string)

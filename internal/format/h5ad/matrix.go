@@ -17,7 +17,7 @@ type Matrix struct {
 
 	object *hdf5.Object
 	cache  *cache.Cache
-	values npy.Array // dense
+	values npy.Array // the matrix in dense form
 }
 
 // DType returns the type of the stored values.
@@ -46,7 +46,7 @@ func (m *Matrix) setShape(shape []int64) error {
 	return nil
 }
 
-// openSparse checks all rows, since whoever opens a matrix will read them all.
+// openSparse opens a CSR matrix. It checks all of indptr at once, since callers read every row.
 func (m *Matrix) openSparse() error {
 	x := m.object
 	attributes, err := x.Pick(anndata.Attributes...)

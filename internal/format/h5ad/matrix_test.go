@@ -22,7 +22,8 @@ type faultyFile struct {
 func (*faultyFile) Name() string { return "sample.h5ad" }
 
 func (f *faultyFile) ReadAt(dst []byte, off int64) (int, error) {
-	if f.reads++; f.reads == f.failAt {
+	f.reads++
+	if f.reads == f.failAt {
 		return 0, errFault
 	}
 	return f.Reader.ReadAt(dst, off)

@@ -34,8 +34,8 @@ func (o *Object) Attribute(name string) (any, error) {
 	return attributes[0].Value, attributes[0].Err
 }
 
-// Pick returns the values of those of the named attributes that o has. The value
-// of one that is unsupported is its error.
+// Pick returns the values of the named attributes, leaving out those that o lacks. An
+// unsupported attribute has its error as its value.
 func (o *Object) Pick(names ...string) (map[string]any, error) {
 	values := make(map[string]any)
 	if !o.HasAttributes {
@@ -43,7 +43,8 @@ func (o *Object) Pick(names ...string) (map[string]any, error) {
 	}
 	attributes, err := o.attributes(func(name string) bool { return slices.Contains(names, name) })
 	for _, a := range attributes {
-		if values[a.Name] = a.Value; a.Err != nil {
+		values[a.Name] = a.Value
+		if a.Err != nil {
 			values[a.Name] = a.Err
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/shardfs/shardfs/internal/codec"
 )
 
-// The LZ4 and Bitshuffle plugins frame a compressed chunk in the same way. It
-// starts with its decoded size in 8 bytes and that of a block in 4, and each block
-// with its stored size in 4. All are big-endian.
+// The LZ4 and Bitshuffle plugins frame a compressed chunk in the same way. It starts
+// with its decoded size (8 bytes) and the decoded size of a block (4 bytes). Each block
+// starts with its stored size (4 bytes). All are big-endian.
 const frameHeaderSize, blockHeaderSize = 12, 4
 
 var errBlocks = errors.New("its compressed blocks do not fit it")
@@ -53,7 +53,8 @@ func decodeLZ4(dst, src []byte) (int, error) {
 	}
 	for rest := dst; len(rest) > 0; {
 		var block []byte
-		if block, src, err = cutBlock(src); err != nil || blockSize == 0 {
+		block, src, err = cutBlock(src)
+		if err != nil || blockSize == 0 {
 			return 0, errBlocks
 		}
 		size := min(blockSize, len(rest))
@@ -90,9 +91,10 @@ func newBitshuffle(p parameters, c *cache.Cache) filter {
 	case withZstd:
 		b.decompress, f.ratio = codec.Zstd, codec.ZstdRatio
 	default:
-		return filter{lack: unsupportedf("the bitshuffle filter with compression %d", compression)}
+		return filter{unsupported: unsupportedf("the bitshuffle filter with compression %d", compression)}
 	}
-	if f.undo = b.decode; b.decompress != nil && b.blockLength > 0 {
+	f.undo = b.decode
+	if b.decompress != nil && b.blockLength > 0 {
 		f.overhead = maxBlockOverhead / float64(b.blockLength) / float64(max(b.elementSize, 1))
 	}
 	return f

@@ -54,12 +54,12 @@ func TestDamagedBlocksAreRefused(t *testing.T) {
 			t.Errorf("%s passes", name)
 		}
 	}
-	if bitshuffleOf(1, 0, 4).lack == nil {
+	if bitshuffleOf(1, 0, 4).unsupported == nil {
 		t.Error("an unknown compression passes")
 	}
 }
 
-// FuzzBlocks wants a chunk to fill all that it claims to, whatever the room.
+// FuzzBlocks checks that a chunk fills the size that it claims, in a buffer of any size.
 func FuzzBlocks(f *testing.F) {
 	inZstd := string(must(zstd.NewWriter(nil)).EncodeAll([]byte(planes), nil))
 	f.Add(uint8(0), uint8(0), uint8(1), frameOf(11, 8, "", planesInLZ4, "abc"))

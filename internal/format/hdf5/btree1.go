@@ -30,8 +30,8 @@ func (f *file) readBTree1Node(address int64, kind, keySize int) ([]byte, error) 
 	return f.read(address, int64(len(c.data)+children*(keySize+f.addressSize)))
 }
 
-// parseBTree1Prefix moves c to the first key of a node. Levels fall by one at
-// each step, so a descent cannot go round a cycle.
+// parseBTree1Prefix moves c to the first key of a node. It fails c unless the node is on
+// the expected level, so a descent cannot loop.
 func parseBTree1Prefix(c *cursor, expected int) (level, children int) {
 	c.skip(5)
 	level, children = c.byte(), c.uint16()
@@ -100,8 +100,8 @@ func (t *chunkTree1) load(address int64) ([]byte, error) {
 	return data, c.err
 }
 
-// comparePosition orders a stored position against a position in the grid,
-// which it first multiplies by scale, unless that is nil.
+// comparePosition compares a stored position with a position in the grid. If scale is
+// not nil, the grid position is first multiplied by it.
 func comparePosition(stored []byte, position, scale []int64) int {
 	for axis, want := range position {
 		if scale != nil {

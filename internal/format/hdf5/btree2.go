@@ -27,7 +27,7 @@ func (f *file) openBTree2(address int64) (*bTree2, error) {
 	t := &bTree2{blockCache: f.newBlockCache()}
 	room := c.count(4) - blockOverhead
 	t.recordSize, t.root.depth = c.uint16(), c.uint16()
-	c.skip(2) // when nodes split and merge
+	c.skip(2) // the thresholds for splitting and merging nodes
 	t.root.address, t.root.records = c.address(), c.uint16()
 	c.skip(f.lengthSize)
 	c.checksum()
@@ -35,13 +35,15 @@ func (f *file) openBTree2(address int64) (*bTree2, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	// Fields are as wide as the most that nodes of this size could hold.
+	// Each count field is just wide enough for the most records that such a node or
+	// subtree can hold.
 	total := room / int64(t.recordSize)
 	t.countSize, t.totalSizes = encodedSize(total), []int{0}
 	for depth := 1; depth <= t.root.depth; depth++ {
 		pointer := int64(t.pointerSize(depth))
 		records := (room - pointer) / (int64(t.recordSize) + pointer)
-		if c.require(records > 0 && total < maxLength/(records+1), "is too deep"); c.err != nil {
+		c.require(records > 0 && total < maxLength/(records+1), "is too deep")
+		if c.err != nil {
 			return nil, c.err
 		}
 		total = (records+1)*total + records

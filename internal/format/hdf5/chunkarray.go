@@ -63,7 +63,8 @@ func (a *fixedArray) entry(i int64) (storedChunk, error) {
 	}
 	prefix := int64(a.file.addressSize)
 	c := a.block("fixed array block", "FADB", a.address, prefix+size)
-	if c.skip(int(prefix)); !paged || c.err != nil {
+	c.skip(int(prefix))
+	if !paged || c.err != nil {
 		return a.entries.parse(c, i)
 	}
 	written := c.bytes(int(size))
@@ -73,10 +74,11 @@ func (a *fixedArray) entry(i int64) (storedChunk, error) {
 	return a.pagedEntry(a.address+blockOverhead+prefix+size, a.count, i, written, 0)
 }
 
-// An extensibleArray indexes the chunks of a dataset with one unlimited axis.
-// Its first entries are in the index block. The rest are in tiers that double
-// in size, in turn by larger and by more data blocks. The index block points to
-// the data blocks of the first tiers, and to a super block for each later one.
+// An extensibleArray indexes the chunks of a dataset with one unlimited axis. Its first
+// entries are in the index block. The rest are in tiers, each twice as large as the
+// last: alternately its data blocks are twice as large, or twice as many. The index
+// block points to the data blocks of the first tiers, and to a super block for each
+// later tier.
 type extensibleArray struct {
 	entryArray
 	address            int64 // of the index block
@@ -107,7 +109,7 @@ func (f *file) openExtensibleArray(l *layout) (func(int64) (storedChunk, error),
 	return a.entry, c.err
 }
 
-// blocksBefore returns the number of data blocks in the tiers before one.
+// blocksBefore returns the number of data blocks in all tiers before the given one.
 func blocksBefore(tier int) int64 { return 1<<(tier/2) + 1<<((tier+1)/2) - 2 }
 
 func (a *extensibleArray) entry(i int64) (storedChunk, error) {
@@ -117,13 +119,14 @@ func (a *extensibleArray) entry(i int64) (storedChunk, error) {
 	addressSize, inlineSize := int64(a.file.addressSize), a.inline*int64(a.entries.size)
 	direct := blocksBefore(a.directTiers)
 	c := a.block("extensible array index", "EAIB", a.address, inlineSize+(1+direct+int64(a.tiers-a.directTiers))*addressSize)
-	if c.skip(int(addressSize)); i < a.inline {
+	c.skip(int(addressSize))
+	if i < a.inline {
 		return a.entries.parse(c, i)
 	}
 	i -= a.inline
 	tier := log2(i/a.minBlock + 1)
 	i -= a.minBlock * (1<<tier - 1)
-	count := a.minBlock << ((tier + 1) / 2) // of each data block
+	count := a.minBlock << ((tier + 1) / 2) // entries in each data block
 	pointer := direct + int64(tier-a.directTiers)
 	if tier < a.directTiers {
 		pointer = blocksBefore(tier) + i/count
@@ -141,7 +144,7 @@ func (a *extensibleArray) entry(i int64) (storedChunk, error) {
 
 // tierEntry returns entry i under a super block that has blocks of count entries.
 func (a *extensibleArray) tierEntry(address, blocks, count, i int64) (storedChunk, error) {
-	var pages int64 // of each block
+	var pages int64 // pages in each block, or 0 if blocks are not paged
 	if count > a.pageEntries {
 		pages = count / a.pageEntries
 	}

@@ -15,8 +15,8 @@ import (
 // minSlice is the smallest part of a chunk, in bytes, that is worth a read of its own.
 const minSlice = 4 << 10
 
-// A chunkStore locates the chunks of a dataset for its grid.
-type chunkStore struct {
+// A chunkLocator locates the chunks of a dataset for its grid.
+type chunkLocator struct {
 	description
 	file  *file
 	index chunkIndex
@@ -33,30 +33,30 @@ func (d *Dataset) loadChunked(s description) error {
 	if err != nil {
 		return err
 	}
-	store := &chunkStore{description: s, file: d.file, slices: 1}
-	if store.index, err = d.file.openChunkIndex(s.layout, s.space); err != nil {
+	locator := &chunkLocator{description: s, file: d.file, slices: 1}
+	if locator.index, err = d.file.openChunkIndex(s.layout, s.space); err != nil {
 		return err
 	}
 	d.filtered = s.chunked && len(s.filters) > 0
 	if d.byRow && s.chunked && !d.filtered && s.chunkSize/s.chunkShape[0] >= minSlice && !slices.Equal(l.ChunkShape[1:], l.Shape[1:]) {
-		store.slices, l.ChunkShape[0] = l.ChunkShape[0], 1
+		locator.slices, l.ChunkShape[0] = l.ChunkShape[0], 1
 	}
-	if d.chunks, err = grid.New(l, d.file.cache, store.locate); err != nil {
+	if d.chunks, err = grid.New(l, d.file.cache, locator.locate); err != nil {
 		return err
 	}
-	return d.checkFilters(store)
+	return d.checkFilters(locator)
 }
 
-// checkFilters refuses a dataset if a chunk went through a filter that this reader
-// lacks. A writer skips an optional filter that fails or that it lacks itself, so
-// one that is listed may never have been applied.
-func (d *Dataset) checkFilters(s *chunkStore) error {
-	lacking := firstLacking(s.filters)
-	if lacking == nil || !s.chunked {
+// checkFilters refuses a dataset if a chunk went through an unsupported filter. A writer
+// may skip an optional filter, so one that is listed may never have been applied. That
+// is why this checks each chunk's mask.
+func (d *Dataset) checkFilters(s *chunkLocator) error {
+	unsupported := firstUnsupported(s.filters)
+	if unsupported == nil || !s.chunked {
 		return nil
 	}
 	if d.checkScan() != nil {
-		return lacking
+		return unsupported
 	}
 	counts := make([]int64, len(s.chunkShape))
 	for axis, length := range s.chunkShape {
@@ -92,7 +92,7 @@ func (d *Dataset) gridLayout(s description) (grid.Layout, error) {
 	return l, nil
 }
 
-func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
+func (s *chunkLocator) locate(position []int64) (grid.Chunk, error) {
 	var slice int64
 	position = slices.Clone(position[:len(s.space.shape)])
 	if s.slices > 1 {
@@ -118,7 +118,7 @@ func (s *chunkStore) locate(position []int64) (grid.Chunk, error) {
 }
 
 // find returns a chunk, and the filters that it went through.
-func (s *chunkStore) find(position []int64) (storedChunk, []filter, error) {
+func (s *chunkLocator) find(position []int64) (storedChunk, []filter, error) {
 	chunk, err := s.index.find(position)
 	if err != nil || chunk.address == undefined {
 		return unwritten, nil, err
@@ -129,7 +129,7 @@ func (s *chunkStore) find(position []int64) (storedChunk, []filter, error) {
 			filters = nil
 		}
 	}
-	if err := cmp.Or(firstLacking(filters), s.file.within(chunk.address, chunk.size)); err != nil {
+	if err := cmp.Or(firstUnsupported(filters), s.file.within(chunk.address, chunk.size)); err != nil {
 		return unwritten, nil, err
 	}
 	return chunk, filters, checkStoredSize(filters, chunk.size, s.chunkSize)

@@ -14,6 +14,7 @@ type storedChunk struct {
 	skipped       uint64 // bit i is set if filter i was not applied
 }
 
+// unwritten stands for a chunk that is not in the file, and reads as the fill value.
 var unwritten = storedChunk{address: undefined}
 
 // A chunkIndex finds a chunk by its position in the grid. It reads only the
@@ -116,14 +117,15 @@ func (l *layout) implicitChunk(number int64) (storedChunk, error) {
 // the dataset has filters, its size and filter mask.
 type entryFormat struct {
 	size      int
-	sizeSize  int   // 0 without filters
+	sizeSize  int   // the width of the size field; 0 without filters
 	chunkSize int64 // the size without filters
 }
 
 func (f *file) entryFormat(size int, l *layout) (entryFormat, error) {
 	e := entryFormat{size: size, chunkSize: l.chunkSize}
 	if size != f.addressSize {
-		if e.sizeSize = size - f.addressSize - 4; e.sizeSize < 1 || e.sizeSize > 8 {
+		e.sizeSize = size - f.addressSize - 4
+		if e.sizeSize < 1 || e.sizeSize > 8 {
 			return e, fmt.Errorf("chunk index has entries of %d bytes", size)
 		}
 	}

@@ -14,7 +14,7 @@ const maxRecordSize = 16 << 20
 // A textConverter returns the conversion of one variable-length string type.
 type textConverter func(t *datatype) array.Conversion
 
-// conversion returns the way from stored elements of t to NumPy's.
+// conversion returns the conversion from stored elements of t to NumPy's form.
 func (t *datatype) conversion(text textConverter) (array.Conversion, error) {
 	switch {
 	case t.form == textForm:
@@ -22,20 +22,20 @@ func (t *datatype) conversion(text textConverter) (array.Conversion, error) {
 	case t.form == compoundForm:
 		return t.records(text)
 	case t.form == bfloat16Form:
-		return array.FromBFloat16(t.repair != nil), nil
+		return array.FromBFloat16(t.convertInPlace != nil), nil
 	case t.form != plainForm:
 		return array.Conversion{}, unsupportedf("datasets of %s", formNames[t.form])
 	case t.size != t.dtype.Size:
 		return array.Conversion{To: array.Bool, StoredSize: t.size, Apply: t.narrowBools}, nil
 	}
-	return array.InPlace(t.dtype, t.repair), nil
+	return array.InPlace(t.dtype, t.convertInPlace), nil
 }
 
 // narrowBools converts an enum of FALSE and TRUE that is wider than NumPy's bool.
 func (t *datatype) narrowBools(dst, stored []byte) error {
-	if t.repair != nil {
+	if t.convertInPlace != nil {
 		stored = slices.Clone(stored)
-		t.repair(stored)
+		t.convertInPlace(stored)
 	}
 	array.CopyStrided(dst, stored, len(dst), 1, 1, t.size)
 	return nil
@@ -62,7 +62,8 @@ func (t *datatype) records(text textConverter) (c array.Conversion, err error) {
 			return c, inField(f.name, err)
 		}
 	}
-	if c, err = array.FromRecords(t.size, fields); err == nil && isMATLABComplex(c.To.Record.Fields) {
+	c, err = array.FromRecords(t.size, fields)
+	if err == nil && isMATLABComplex(c.To.Record.Fields) {
 		c.To = npy.DType{Kind: npy.Complex, Size: c.To.Size}
 	}
 	return c, err
@@ -84,19 +85,19 @@ func isMATLABComplex(fields []npy.Field) bool {
 		re.Type == im.Type && (re.Type == array.Float32 || re.Type == array.Float64)
 }
 
-// applyMarks looks at the attributes by which other programs say what elements
-// are that HDF5 has no type for.
-func (d *Dataset) applyMarks() error {
+// applyTypeAttributes reads the attributes with which Keras and PyTables mark types that
+// HDF5 does not have.
+func (d *Dataset) applyTypeAttributes() error {
 	switch t := d.element; {
 	case t.form == opaqueForm && t.size == 2: // from Keras
-		marks, err := d.Pick("dtype")
-		if marks["dtype"] == "bfloat16" {
+		attributes, err := d.Pick("dtype")
+		if attributes["dtype"] == "bfloat16" {
 			d.element = &datatype{form: bfloat16Form, size: t.size}
 		}
 		return err
 	case t.form == sequenceForm: // from PyTables, and so from pandas
-		marks, err := d.Pick("PSEUDOATOM")
-		if marks["PSEUDOATOM"] == "object" {
+		attributes, err := d.Pick("PSEUDOATOM")
+		if attributes["PSEUDOATOM"] == "object" {
 			return unsupportedf("pickled Python objects (read them with pandas or PyTables, and store them as numbers or text)")
 		}
 		return err

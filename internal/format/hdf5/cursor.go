@@ -38,7 +38,7 @@ func (c *cursor) fail(err error) {
 	}
 }
 
-// require fails c unless ok. The message is the structure's name and then complaint.
+// require fails c unless ok. The message is the structure's name followed by complaint.
 func (c *cursor) require(ok bool, complaint string) {
 	if !ok && c.err == nil {
 		c.err = fmt.Errorf("%s %s", c.what, complaint)
@@ -151,5 +151,5 @@ func roundUp(n, unit int) int         { return ceilDiv(n, unit) * unit }
 func log2(n int64) int                { return bits.Len64(uint64(n)) - 1 }
 func powerOfTwo(n int64) bool         { return n > 0 && n&(n-1) == 0 }
 
-// encodedSize returns how many bytes the format gives to numbers up to limit.
+// encodedSize returns how many bytes the format uses for numbers up to limit.
 func encodedSize(limit int64) int { return max(log2(limit), 0)/8 + 1 }

@@ -16,8 +16,9 @@ type Dataset struct {
 	// A stored element that is itself an array adds its axes to shape.
 	shape   []int64
 	element *datatype
-	// conversion leads from the stored elements to the served ones. With
-	// variable-length strings in them, hasText is set and it is not known yet.
+	// conversion converts stored elements to served ones. If they contain
+	// variable-length strings, hasText is set, and the conversion is not known until
+	// [Dataset.Array] has measured them.
 	conversion array.Conversion
 	hasText    bool
 	byRow      bool // it will be read one row at a time, in any order
@@ -25,7 +26,7 @@ type Dataset struct {
 	chunks     *grid.Grid // nil if the data is contiguous
 	filtered   bool
 	contiguous extent
-	fill       []byte   // as stored
+	fill       []byte   // the fill value, as stored
 	padding    *padding // see Padded
 }
 
@@ -43,8 +44,8 @@ func (o *Object) dataset(byRow bool) (*Dataset, error) {
 // Shape returns the length of each axis. The caller must not change it.
 func (d *Dataset) Shape() []int64 { return d.shape }
 
-// DType returns the type of the elements, or zero for variable-length strings. Of
-// records with such strings it returns only the Kind.
+// DType returns the type of the elements, or zero for variable-length strings. For
+// records with such strings, only Kind is set.
 func (d *Dataset) DType() npy.DType { return d.conversion.To }
 
 // Type names the type of the elements in a message.
@@ -88,7 +89,7 @@ func (d *Dataset) Array() (npy.Array, error) {
 	return d.converted(d.conversion), nil
 }
 
-// stored returns the array of what [Dataset.read] gives.
+// stored returns an array over [Dataset.read], with no further conversion.
 func (d *Dataset) stored(dtype npy.DType) npy.Array {
 	if d.chunks != nil && d.padding == nil {
 		return chunkedArray{d, dtype}
@@ -147,18 +148,18 @@ func (d *Dataset) read(dst []byte, first int64) error {
 	return d.finish(dst, d.file.readData(dst, d.contiguous.address+first*int64(d.element.size)))
 }
 
-// finish repairs the elements of a read, or names the dataset in its error.
+// finish ends a read. It converts the elements in place, or adds the dataset's name to err.
 func (d *Dataset) finish(dst []byte, err error) error {
 	if err == nil {
-		d.repair(dst)
+		d.convertInPlace(dst)
 	}
 	return d.wrap(err)
 }
 
-// repair converts stored elements to their NumPy form, if that takes no other room.
-func (d *Dataset) repair(elements []byte) {
-	if t := d.element; t.repair != nil && t.dtype.Size == t.size {
-		t.repair(elements)
+// convertInPlace converts stored elements to their NumPy form, if that has the same size.
+func (d *Dataset) convertInPlace(elements []byte) {
+	if t := d.element; t.convertInPlace != nil && t.dtype.Size == t.size {
+		t.convertInPlace(elements)
 	}
 }
 
@@ -198,6 +199,7 @@ func (f *file) describe(h header) (s description, err error) {
 	return s, err
 }
 
+// load parses the dataset's header, and sets up reading its elements.
 func (d *Dataset) load() error {
 	h, err := d.file.readHeader(d.address)
 	if err != nil {
@@ -229,12 +231,12 @@ func (d *Dataset) load() error {
 }
 
 func (d *Dataset) loadType() (err error) {
-	if err := d.applyMarks(); err != nil {
+	if err := d.applyTypeAttributes(); err != nil {
 		return err
 	}
 	d.conversion, err = d.element.conversion(func(t *datatype) array.Conversion {
 		d.hasText = true
-		return array.Conversion{To: array.Bool, StoredSize: t.size} // a stand-in, to check the other fields
+		return array.Conversion{To: array.Bool, StoredSize: t.size} // a placeholder, so that the other fields are checked
 	})
 	if d.hasText {
 		d.conversion = array.Conversion{}

@@ -33,9 +33,10 @@ type datatype struct {
 	size int // as stored
 
 	dtype npy.DType // of plainForm; as wide as size, except for some bools
-	// repair, if set, turns stored elements of plainForm into those of dtype. For
-	// bfloat16Form it is set if they are big-endian.
-	repair func(elements []byte)
+	// convertInPlace, if set, turns stored elements of plainForm into those of dtype, as
+	// by swapping bytes or clearing padding. For bfloat16Form it is set if they are
+	// big-endian.
+	convertInPlace func(elements []byte)
 
 	base   *datatype
 	shape  []int64
@@ -77,13 +78,15 @@ func parseDatatype(c *cursor, nesting int) *datatype {
 	case compound:
 		t.parseCompound(c, version, flags&0xffff, nesting)
 	case reference:
-		if t.form = referenceForm; flags&0xf != 0 || t.size < c.file.addressSize {
+		t.form = referenceForm
+		if flags&0xf != 0 || t.size < c.file.addressSize {
 			c.fail(unsupportedf("references other than to whole objects"))
 		}
 	case enum:
 		t.parseEnum(c, version, flags&0xffff, nesting)
 	case variable:
-		if t.form, t.base = sequenceForm, parseDatatype(c, nesting+1); flags&0xf == 1 {
+		t.form, t.base = sequenceForm, parseDatatype(c, nesting+1)
+		if flags&0xf == 1 {
 			t.form = textForm
 		}
 		t.size = c.file.descriptorSize()
@@ -105,7 +108,7 @@ func parseDatatype(c *cursor, nesting int) *datatype {
 func (t *datatype) setNumber(kind npy.Kind, flags int) {
 	t.dtype = npy.DType{Kind: kind, Size: t.size}
 	if flags&bigEndian != 0 && t.size > 1 {
-		t.repair = t.dtype.Swap
+		t.convertInPlace = t.dtype.Swap
 	}
 }
 
@@ -124,8 +127,8 @@ func (t *datatype) parseInteger(c *cursor, flags int, mayBeSigned bool) {
 	if precision == 8*t.size {
 		return
 	}
-	swap := t.repair
-	t.repair = func(elements []byte) {
+	swap := t.convertInPlace
+	t.convertInPlace = func(elements []byte) {
 		if swap != nil {
 			swap(elements)
 		}
@@ -180,14 +183,15 @@ func (t *datatype) parseString(c *cursor, flags int) {
 	default:
 		c.fail(unsupportedf("string padding %d", padding))
 	}
-	t.repair = func(elements []byte) {
+	t.convertInPlace = func(elements []byte) {
 		for element := range slices.Chunk(elements, t.size) {
 			clear(element[len(content(element)):])
 		}
 	}
 }
 
-// parseOpaque knows the tag under which h5py stores NumPy's dates and times.
+// parseOpaque parses an opaque type. It supports the NUMPY: tag, under which h5py stores
+// NumPy's dates and times.
 func (t *datatype) parseOpaque(c *cursor, flags int) {
 	tag := string(untilNull(c.bytes(flags & 0xff)))
 	if tag == "" {
@@ -199,8 +203,9 @@ func (t *datatype) parseOpaque(c *cursor, flags int) {
 	if !fromNumPy || err != nil || dtype.Size != t.size {
 		c.fail(unsupportedf("opaque elements tagged %q", tag))
 	}
-	if t.dtype = dtype; swapped {
-		t.repair = dtype.Swap
+	t.dtype = dtype
+	if swapped {
+		t.convertInPlace = dtype.Swap
 	}
 }
 
@@ -224,12 +229,13 @@ func (t *datatype) parseEnum(c *cursor, version, count, nesting int) {
 	members := make(map[string]uint64)
 	for _, name := range names {
 		value := slices.Clone(c.bytes(t.size))
-		if base.repair != nil && c.err == nil {
-			base.repair(value)
+		if base.convertInPlace != nil && c.err == nil {
+			base.convertInPlace(value)
 		}
 		members[name] = littleEndian(value)
 	}
-	if *t = *base; maps.Equal(members, map[string]uint64{"FALSE": 0, "TRUE": 1}) {
+	*t = *base
+	if maps.Equal(members, map[string]uint64{"FALSE": 0, "TRUE": 1}) {
 		t.dtype = array.Bool
 	}
 }
@@ -257,17 +263,17 @@ func (t *datatype) parseCompound(c *cursor, version, count, nesting int) {
 	if len(t.fields) == 2 && c.err == nil {
 		re, im := t.fields[0], t.fields[1]
 		if re.name == "r" && im.name == "i" && re.offset == 0 && im.offset == re.size &&
-			re.dtype == im.dtype && (re.repair == nil) == (im.repair == nil) {
+			re.dtype == im.dtype && (re.convertInPlace == nil) == (im.convertInPlace == nil) {
 			t.makeComplex(re.datatype)
 		}
 	}
 }
 
-// makeComplex makes t a pair of part, if NumPy has such a type.
+// makeComplex makes t a complex number of two parts, and reports whether NumPy has such a type.
 func (t *datatype) makeComplex(part *datatype) bool {
 	ok := part.dtype.Kind == npy.Float && part.size >= 4 && t.size == 2*part.size
 	if ok {
-		*t = datatype{size: t.size, dtype: npy.DType{Kind: npy.Complex, Size: t.size}, repair: part.repair}
+		*t = datatype{size: t.size, dtype: npy.DType{Kind: npy.Complex, Size: t.size}, convertInPlace: part.convertInPlace}
 	}
 	return ok
 }

@@ -24,8 +24,9 @@ func unsupportedf(format string, args ...any) error {
 	return unsupportedError(fmt.Sprintf(format, args...))
 }
 
-// isUnsupported does not use errors.Is, because a read that fails with ENOSYS
-// or EOPNOTSUPP also matches errors.ErrUnsupported.
+// isUnsupported reports whether err wraps an unsupportedError. It does not use
+// errors.Is, because a read that fails with ENOSYS or EOPNOTSUPP also matches
+// errors.ErrUnsupported.
 func isUnsupported(err error) bool {
 	_, ok := errors.AsType[unsupportedError](err)
 	return ok

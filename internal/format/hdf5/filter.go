@@ -17,8 +17,8 @@ type filter struct {
 	undo  codec.Func
 	ratio codec.Ratio
 	// overhead is how many bytes the headers of its blocks can add for each byte.
-	overhead float64
-	lack     error // set instead of the above if this reader lacks the filter
+	overhead    float64
+	unsupported error // set instead of the above if this reader lacks the filter
 }
 
 // Filters by the numbers that The HDF Group has registered.
@@ -68,7 +68,7 @@ func parseFilters(c *cursor) []filter {
 // parameters are the 32-bit numbers that a filter is set up with.
 type parameters []byte
 
-// at returns 0 for a parameter that is not given.
+// at returns the i-th parameter, or 0 if it is not given.
 func (p parameters) at(i int) int {
 	if len(p) < 4*(i+1) {
 		return 0
@@ -95,23 +95,23 @@ func (f *file) newFilter(id int, name string, p parameters) filter {
 	case zstdFilter:
 		return filter{undo: codec.Zstd, ratio: codec.ZstdRatio}
 	default:
-		return filter{lack: unsupportedf("filter %d (%q); `h5repack -f GZIP=4 IN OUT` writes a copy without it", id, cmp.Or(unsupportedFilters[id], name))}
+		return filter{unsupported: unsupportedf("filter %d (%q); `h5repack -f GZIP=4 IN OUT` writes a copy without it", id, cmp.Or(unsupportedFilters[id], name))}
 	}
 }
 
-// firstLacking returns the error for the first of filters that this reader lacks, or nil.
-func firstLacking(filters []filter) error {
+// firstUnsupported returns the error of the first unsupported filter, or nil.
+func firstUnsupported(filters []filter) error {
 	for _, f := range filters {
-		if f.lack != nil {
-			return f.lack
+		if f.unsupported != nil {
+			return f.unsupported
 		}
 	}
 	return nil
 }
 
-// unshuffler accepts an element size of 0 until a chunk needs it. For
-// variable-length strings libhdf5 stores no size, and marks the filter as
-// skipped in every chunk.
+// unshuffler returns the decoder of the shuffle filter. An element size of 0 fails only
+// when a chunk is decoded: for variable-length strings libhdf5 stores no size, and marks
+// the filter as skipped in every chunk.
 func unshuffler(elementSize int) codec.Func {
 	return func(dst, src []byte) (int, error) {
 		if elementSize == 0 {
@@ -193,7 +193,7 @@ func (f *file) decode(dst []byte, chunk storedChunk, filters []filter) error {
 			return err
 		}
 		defer input.Release()
-		input = output // of the next step
+		input = output // the output is the input of the next step
 		n, err := step.undo(output.Bytes(), data)
 		if err == nil {
 			data = output.Bytes()[:n]

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// A ForeignError says that a file is of a format that is often taken for HDF5,
-// and what to do about it. It matches [ErrNotHDF5].
+// A ForeignError says that a file is in a format that is often mistaken for HDF5, and
+// what to do about it. It matches [ErrNotHDF5].
 type ForeignError string
 
 func (e ForeignError) Error() string { return string(e) }

@@ -7,13 +7,14 @@ import (
 	"github.com/shardfs/shardfs/internal/codec"
 )
 
-// A fractalHeap holds dense links and attributes. Its space is a table of
-// blocks, width to a row. From the third row on each row's blocks are twice the
-// size of the last, and those too large to be direct are tables themselves.
+// A fractalHeap holds the links or attributes that do not fit an object's header. Its
+// address space is a table with width blocks in each row. From the third row on, each
+// row's blocks are twice the size of the previous row's. A block of over maxDirect bytes
+// is itself such a table.
 type fractalHeap struct {
 	blockCache
 	idSize               int
-	offsetSize, sizeSize int // of the fields of an id
+	offsetSize, sizeSize int // the widths of the fields of an id
 	checksummed          bool
 	width, startSize     int64
 	maxDirect            int64
@@ -80,7 +81,8 @@ func (h *fractalHeap) seek(offset int64) *cursor {
 	address, size, rows := h.root, h.startSize, h.rootRows
 	for rows > 0 {
 		row := 0
-		if size = h.startSize; offset >= firstRow {
+		size = h.startSize
+		if offset >= firstRow {
 			row = log2(offset/firstRow) + 1
 			size, offset = size<<(row-1), offset-firstRow<<(row-1)
 		}
@@ -119,7 +121,8 @@ func (h *fractalHeap) readDirect(address, size int64) ([]byte, error) {
 func (h *fractalHeap) hugeObject(id *cursor) ([]byte, error) {
 	f := h.file
 	place := id
-	if placeSize := f.addressSize + f.lengthSize; id.left() < placeSize { // too short for an address and a size, so it is a key to the index
+	// An id that is too short for an address and a size is a key into the index.
+	if placeSize := f.addressSize + f.lengthSize; id.left() < placeSize {
 		if h.huge == nil || h.huge.recordSize != placeSize+f.lengthSize {
 			return nil, errors.New("fractal heap lacks its index of huge objects")
 		}

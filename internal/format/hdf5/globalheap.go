@@ -7,8 +7,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
-// A collection is a part of the global heap: objects by their index. They are
-// strings so that any number of values can share their memory.
+// A collection is a part of the global heap. It holds objects by their index, as
+// strings, so that any number of values can share their memory.
 type collection []string
 
 func (f *file) collection(address int64) (collection, error) {
@@ -35,7 +35,8 @@ func (f *file) collection(address int64) (collection, error) {
 			size := int(c.length())
 			c.skip(prefixSize - 8 - f.lengthSize)
 			start := c.at
-			if c.skip(roundUp(size, align)); c.err == nil {
+			c.skip(roundUp(size, align))
+			if c.err == nil {
 				objects = append(objects, make(collection, max(index+1-len(objects), 0))...)
 				objects[index] = text[start : start+size]
 			}

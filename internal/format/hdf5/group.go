@@ -50,10 +50,10 @@ func sortLinks(links []link) {
 	slices.SortFunc(links, func(a, b link) int { return strings.Compare(a.name, b.name) })
 }
 
-// everyMember is the number of links or attributes that is never enough.
+// everyMember is the value of enough that asks for all links or attributes.
 const everyMember = math.MaxInt
 
-// readLinks may stop once it has enough.
+// readLinks returns the links of the group at address, unsorted. It may stop once it has enough.
 func (f *file) readLinks(address int64, enough int) ([]link, error) {
 	h, err := f.readHeader(address)
 	if err != nil {
@@ -69,7 +69,8 @@ func (f *file) readLinks(address int64, enough int) ([]link, error) {
 	links := make([]link, len(messages))
 	for i, m := range messages {
 		c := f.open("link", m)
-		if links[i] = parseLink(c); c.err != nil {
+		links[i] = parseLink(c)
+		if c.err != nil {
 			return nil, c.err
 		}
 	}

@@ -39,7 +39,7 @@ type message struct {
 	kind    messageType
 	shared  bool // data does not hold the message, but says where it is stored
 	data    []byte
-	address int64 // of data
+	address int64 // where data is in the file
 }
 
 // A header is the messages that describe an object.
@@ -63,7 +63,7 @@ type extent struct{ address, size int64 }
 // A headerFormat is how the blocks of one header frame their messages.
 type headerFormat struct {
 	modern    bool // version 2: unaligned, with signatures and checksums
-	orderSize int  // of a message's creation order
+	orderSize int  // the width of a message's creation order
 	prefix    int  // bytes before the first message
 }
 
@@ -141,7 +141,8 @@ func (format headerFormat) parseMessages(c *cursor, address int64) []message {
 		typeSize, padding = 1, format.orderSize
 		start := c.at
 		c.skip(c.left() - checksumSize)
-		if c.checksum(); c.err != nil {
+		c.checksum()
+		if c.err != nil {
 			return nil
 		}
 		c.data, c.at = c.data[:len(c.data)-checksumSize], start
@@ -155,7 +156,7 @@ func (format headerFormat) parseMessages(c *cursor, address int64) []message {
 		if kind > lastKnownMessage && flags&isEssential != 0 {
 			c.fail(unsupportedf("header message of type %d", kind))
 		}
-		if kind != 0 { // padding
+		if kind != 0 { // type 0 is padding
 			messages = append(messages, m)
 		}
 	}
@@ -215,12 +216,14 @@ func (f *file) heapedMessage(kind messageType, id []byte) ([]byte, error) {
 		table.skip(2)
 		kinds := table.uint16()
 		table.skip(10 + f.addressSize) // the index itself, which only writers need
-		if heap := table.address(); kinds>>kind&1 != 0 {
+		heap := table.address()
+		if kinds>>kind&1 != 0 {
 			address = heap
 		}
 	}
 	table.checksum()
-	if c.fail(table.err); c.err != nil {
+	c.fail(table.err)
+	if c.err != nil {
 		return nil, c.err
 	}
 	heap, err := f.openFractalHeap(address)

@@ -5,14 +5,14 @@ import "github.com/shardfs/shardfs/internal/base/array"
 // A layout says where the elements of a dataset are.
 type layout struct {
 	chunked bool
-	address int64 // of the elements or of the chunk index
+	address int64 // of the elements, or of the chunk index
 	size    int64 // of the elements or of a single chunk; undefined if not stored
 
 	index      indexKind
 	chunkShape []int64
 	chunkSize  int64  // before filters
 	skipped    uint64 // the filter mask of a single chunk
-	rawEdges   bool   // chunks that overhang the dataset are not filtered
+	rawEdges   bool   // chunks that extend past the dataset's edge are not filtered
 }
 
 const compactClass, contiguousClass, chunkedClass, virtualClass = 0, 1, 2, 3
@@ -51,7 +51,10 @@ func parseOldLayout(c *cursor, address int64) *layout {
 	if class == compactClass {
 		c.skip(4 * axes)
 		l.parseCompact(c, address, 4)
-	} else if l.address = c.address(); class == chunkedClass {
+		return l
+	}
+	l.address = c.address()
+	if class == chunkedClass {
 		l.parseChunkShape(c, axes, 4)
 	}
 	return l

@@ -2,7 +2,7 @@ package hdf5
 
 import "errors"
 
-// lzfRatio is that of the longest copy: 264 bytes from 3.
+// lzfRatio is the ratio of the longest copy: 264 bytes from 3.
 const lzfRatio = 88
 
 var errLZF = errors.New("lzf data is damaged")
@@ -19,7 +19,8 @@ func decodeLZF(dst, src []byte) (int, error) {
 			n := control + 1
 			switch {
 			case in+maxLiterals <= len(src) && out+maxLiterals <= len(dst):
-				// A move of fixed size is inlined; what it overshoots is overwritten later.
+				// A fixed-size move is inlined. The extra bytes that it writes are
+				// overwritten later.
 				literals := [maxLiterals]byte(src[in:])
 				*(*[maxLiterals]byte)(dst[out:]) = literals
 			case in+n <= len(src) && out+n <= len(dst):
@@ -33,12 +34,14 @@ func decodeLZF(dst, src []byte) (int, error) {
 		n := control>>5 + 2
 		if control>>5 == longCopy {
 			n += int(src[in])
-			if in++; in == len(src) {
+			in++
+			if in == len(src) {
 				return 0, errLZF
 			}
 		}
 		from, end := out-(control&0x1f<<8|int(src[in]))-1, out+n
-		if in++; from < 0 || end > len(dst) {
+		in++
+		if from < 0 || end > len(dst) {
 			return 0, errLZF
 		}
 		if n <= 8 && from+8 <= out && out+8 <= len(dst) {

@@ -30,9 +30,9 @@ func (f *file) readData(dst []byte, address int64) error {
 	return err
 }
 
-// ReadAt is the one place where the source is read. Callers have checked the
-// range, so the end of the file is a failure too: as io.EOF it could be taken
-// for the end of an array.
+// ReadAt is the one place where the source is read. Callers have checked the range, so a
+// short read is a failure. It never returns a bare io.EOF, which could be mistaken for
+// the end of an array.
 func (f *file) ReadAt(dst []byte, address int64) (int, error) {
 	n, err := f.source.ReadAt(dst, f.base+address)
 	if n == len(dst) {
@@ -70,8 +70,8 @@ func (f *file) read(address, size int64) ([]byte, error) {
 	return data, nil
 }
 
-// forget drops all copies of a range that has turned out damaged, in case it is
-// from a bad answer of a server.
+// forget drops a damaged range from all caches, in case it came from a corrupt response
+// of a server.
 func (f *file) forget(address, size int64) {
 	if address == undefined || !f.cache.Work.IsRemote() {
 		return
@@ -83,7 +83,8 @@ func (f *file) forget(address, size int64) {
 	}
 }
 
-// at returns a cursor over size bytes, which has failed if they cannot be read.
+// at returns a cursor over size bytes at address. If they cannot be read, the cursor has
+// the error.
 func (f *file) at(what string, address, size int64) *cursor {
 	data, err := f.read(address, size)
 	c := f.cursor(fmt.Sprintf("%s at %d", what, address), data)
@@ -160,7 +161,8 @@ func (w *walk) visit(address, size int64) error {
 
 // spend counts size bytes against the limit.
 func (w *walk) spend(size int64) error {
-	if w.left -= size; w.left < 0 {
+	w.left -= size
+	if w.left < 0 {
 		return fmt.Errorf("has more metadata than the file holds, or than the limit of %d bytes", maxMetadata)
 	}
 	return nil

@@ -60,7 +60,7 @@ func (o *Object) Dereference(r Reference) (*Object, error) {
 	return o.file.object(int64(r), fmt.Sprintf("object at %d", r))
 }
 
-// At is Dereference for an object whose path below o is known, which messages then show.
+// At is like Dereference, for an object whose path below o is known. Messages then show that path.
 func (o *Object) At(r Reference, path string) (*Object, error) {
 	return o.file.object(int64(r), join(o.path, path))
 }
@@ -96,8 +96,8 @@ func (o *Object) Names() ([]string, error) {
 	return names, nil
 }
 
-// Glance returns a group as if it had only some of its members: all if they are up to
-// enough, and otherwise at least so many. Unlike a listing, it is quick for a huge group.
+// Glance returns a view of a group that may have only some of its members: at least
+// enough of them, or all if there are fewer. Unlike Names, it is quick for a huge group.
 func (o *Object) Glance(enough int) (*Object, error) {
 	links, err := o.file.readLinks(o.address, enough)
 	if err != nil {
@@ -120,7 +120,7 @@ func (o *Object) links(address int64) ([]link, error) {
 // Get returns the object at a path below a group, following soft links. The
 // empty path leads to o itself.
 func (o *Object) Get(path string) (*Object, error) {
-	const maxSoftLinks = 16 // as libhdf5
+	const maxSoftLinks = 16 // the same limit as in libhdf5
 	if path == "" {
 		return o, nil
 	}
@@ -162,7 +162,8 @@ func (o *Object) follow(group int64, l link, hops *int) (int64, error) {
 	case hardLink:
 		return l.address, nil
 	case softLink:
-		if *hops--; *hops < 0 {
+		*hops--
+		if *hops < 0 {
 			return 0, unsupportedf("soft links that loop or chain too far")
 		}
 		return o.resolve(group, l.target, hops)

@@ -40,14 +40,14 @@ func HasSignature(path source.Path) (bool, error) {
 		return false, err
 	}
 	has := func(at int, text string) bool { return at < len(start) && bytes.HasPrefix(start[at:], []byte(text)) }
-	// The header of a tar file would pass for a user block before its first member.
+	// The header of a tar file would look like a user block before its first member.
 	const tarMagicAt = 257
 	for at := 0; at <= maxUserBlock; at = max(2*at, minUserBlock) {
 		if has(at, signature) {
 			return at == 0 || !has(tarMagicAt, "ustar"), nil
 		}
 	}
-	if len(bytes.Trim(start, "\x00")) == 0 { // it may be a bad answer of a server
+	if len(bytes.Trim(start, "\x00")) == 0 { // all zeros may be a corrupt response from a server
 		file.Forget(0, int64(len(start)))
 	}
 	return false, nil

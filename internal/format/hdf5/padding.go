@@ -27,7 +27,7 @@ func (o *Object) Extent() (shape []int64, growing []int, err error) {
 	return space.shape, growing, o.wrap(c.err)
 }
 
-// HasFill reports whether the writer has said what unwritten elements hold.
+// HasFill reports whether the dataset has a fill value for unwritten elements.
 func (d *Dataset) HasFill() bool { return len(d.fill) > 0 }
 
 // A padding is what lies beyond the stored part of a dataset.
@@ -36,8 +36,8 @@ type padding struct {
 	element []byte // as [Dataset.read] gives it
 }
 
-// Padded returns the dataset as if it had grown to a shape that is nowhere smaller
-// than its own. The new elements hold its fill value. If it has none they hold
+// Padded returns the dataset as if it had grown to shape, which must be at least as
+// large along every axis. The new elements hold its fill value. If it has none they hold
 // fallback, which is one element of its DType, or empty for zeros.
 func (d *Dataset) Padded(shape []int64, fallback []byte) (*Dataset, error) {
 	shape = slices.Concat(shape, d.shape[len(shape):]) // the axes of an array type
@@ -45,9 +45,10 @@ func (d *Dataset) Padded(shape []int64, fallback []byte) (*Dataset, error) {
 		return nil, d.wrap(err)
 	}
 	element := make([]byte, d.element.size)
-	if copy(element, fallback); d.HasFill() {
+	copy(element, fallback)
+	if d.HasFill() {
 		copy(element, d.fill)
-		d.repair(element)
+		d.convertInPlace(element)
 	}
 	padded := *d
 	padded.shape, padded.padding = shape, &padding{d, element}

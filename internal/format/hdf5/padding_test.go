@@ -30,7 +30,8 @@ func TestAnyRangeOfAPaddedDataset(t *testing.T) {
 					value = fill
 				}
 			}
-			if want = append(want, value); value != fill {
+			want = append(want, value)
+			if value != fill {
 				values = append(values, value)
 			}
 		}

@@ -15,7 +15,8 @@ type Paths struct {
 	root Reference
 	// Whole paths would take memory that grows with the square of the nesting.
 	steps map[Reference]step
-	// skipped is why the first object that is damaged or unsupported was not searched.
+	// skipped is the error of the first object that could not be searched, because it is
+	// damaged or unsupported.
 	skipped error
 }
 
@@ -25,8 +26,8 @@ type step struct {
 	name  string
 }
 
-// Paths searches the whole file that o is in, unless the result is cached. It
-// fails if the source does, because the search could then miss the shortest path.
+// Paths searches the whole file that o is in, unless the result is cached. It fails if a
+// read fails, because the search could then miss the shortest path.
 func (o *Object) Paths() (*Paths, error) {
 	f := o.file
 	paths, err := cache.Value(f.cache, cache.Key{Owner: f.paths}, f.findPaths)

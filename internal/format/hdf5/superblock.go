@@ -11,7 +11,7 @@ type superblock struct {
 	root        int64
 	extension   int64 // an object header with settings of the whole file
 	driverBlock int64 // where the old superblocks say how the file was written
-	size        int64 // that the file had when it was closed, less the user block
+	size        int64 // the size of the file when it was closed, without the user block
 }
 
 // parseSuperblock also sets the widths of the file's addresses and lengths.

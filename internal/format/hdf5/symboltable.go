@@ -7,7 +7,7 @@ type symbolTable struct {
 	names  []byte
 	walk   *walk
 	links  []link
-	enough int // links, after which it may stop
+	enough int // it may stop after this many links
 }
 
 func (f *file) readSymbolTable(c *cursor, enough int) ([]link, error) {
@@ -19,7 +19,8 @@ func (f *file) readSymbolTable(c *cursor, enough int) ([]link, error) {
 	heap.skip(f.lengthSize) // the free list
 	names := f.at("local heap data", heap.address(), size)
 	c.fail(heap.err)
-	if c.fail(names.err); c.err != nil {
+	c.fail(names.err)
+	if c.err != nil {
 		return nil, c.err
 	}
 	t := &symbolTable{file: f, names: names.data, walk: f.newWalk(), enough: enough}
@@ -68,7 +69,8 @@ func (t *symbolTable) addEntries(address int64) error {
 		l := link{name: t.text(c, c.length()), address: c.address()}
 		cached := c.uint32()
 		c.skip(4)
-		if scratch := c.bytes(scratchSize); cached == cachesPath && c.err == nil {
+		scratch := c.bytes(scratchSize)
+		if cached == cachesPath && c.err == nil {
 			l.kind, l.target = softLink, t.text(c, int64(littleEndian(scratch[:4])))
 		}
 		t.links = append(t.links, l)

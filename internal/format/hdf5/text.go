@@ -15,8 +15,8 @@ const (
 	maxTextSize = 4 << 20
 	// maxTexts bounds a dataset of strings, all of which are read to find the longest.
 	maxTexts = 1 << 27
-	// maxTextExcess is by how much a dataset's text may exceed its file, through
-	// compression, fill values and strings that share their bytes.
+	// maxTextExcess is how much larger than its file a dataset's text may be.
+	// Compression, fill values and strings that share their bytes all make it larger.
 	maxTextExcess = 4 << 30
 	// textBatch is how many bytes of a dataset of strings are read at once.
 	textBatch = 256 << 10
@@ -37,7 +37,8 @@ func fixedText(element []byte) string { return strings.TrimRight(string(element)
 // text returns the variable-length string that a descriptor stands for.
 func (r *heapReader) text(descriptor []byte) (string, error) {
 	text, err := r.value(descriptor, 1)
-	if text, _, _ = strings.Cut(text, "\x00"); len(text) > maxTextSize {
+	text, _, _ = strings.Cut(text, "\x00")
+	if len(text) > maxTextSize {
 		return "", unsupportedf("a string of %d bytes, over the limit of %d", len(text), maxTextSize)
 	}
 	return text, err
@@ -96,7 +97,8 @@ func (d *Dataset) eachText(first, count int64, visit func(text string, times int
 			if err != nil {
 				return d.wrap(err)
 			}
-			if left -= times * max(size, int64(len(text))); left < 0 {
+			left -= times * max(size, int64(len(text)))
+			if left < 0 {
 				return d.wrap(errTextExcess)
 			}
 			visit(text, int(times))
@@ -105,7 +107,7 @@ func (d *Dataset) eachText(first, count int64, visit func(text string, times int
 	return nil
 }
 
-// A textWidth is what it takes to hold some strings.
+// A textWidth is the length of the longest of some strings.
 type textWidth struct {
 	characters, bytes int
 	binary            bool // they are served as bytes
@@ -129,7 +131,7 @@ func (d *Dataset) textArray() (npy.Array, error) {
 	if err := d.checkScan(); err != nil {
 		return nil, err
 	}
-	// A lone string is bytes, which is what NumPy makes of the value that h5py gives for it.
+	// A scalar string is served as bytes, since that is what NumPy makes of h5py's value for it.
 	width := textWidth{binary: len(d.shape) == 0}
 	if err := d.eachText(0, array.Count(d.shape), func(text string, _ int) { width.include(text) }); err != nil {
 		return nil, err
@@ -185,7 +187,8 @@ func (d *Dataset) fieldWidths() (map[*datatype]*textWidth, error) {
 		width := new(textWidth)
 		widths[t] = width
 		return d.textConversion(t, array.Bool, func(_ []byte, text string) error {
-			if left -= int64(len(text)); left < 0 {
+			left -= int64(len(text))
+			if left < 0 {
 				return errTextExcess
 			}
 			width.include(text)

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxValueBytes bounds the memory of one object's attributes. Values can
-	// share stored bytes, so the size of the file does not.
+	// maxValueBytes bounds the memory of one object's attributes. The size of the file
+	// is no bound, since values can share stored bytes.
 	maxValueBytes = 128 << 20
 	// valueCost estimates the memory of one decoded value.
 	valueCost = 32
@@ -26,7 +26,8 @@ func newValueDecoder(f *file) *valueDecoder {
 }
 
 func (d *valueDecoder) spend(size int64) error {
-	if d.left -= size; d.left < 0 {
+	d.left -= size
+	if d.left < 0 {
 		return unsupportedf("attributes over the limit of %d bytes", maxValueBytes)
 	}
 	return nil
@@ -78,12 +79,12 @@ func (d *valueDecoder) element(t *datatype, data []byte) (any, error) {
 		return nil, unsupportedf("%s", formNames[t.form])
 	case bfloat16Form:
 		single := make([]byte, 4)
-		err := array.FromBFloat16(t.repair != nil).Apply(single, data)
+		err := array.FromBFloat16(t.convertInPlace != nil).Apply(single, data)
 		return float(single), err
 	}
-	if t.repair != nil {
+	if t.convertInPlace != nil {
 		data = slices.Clone(data)
-		t.repair(data)
+		t.convertInPlace(data)
 	}
 	value, err := scalar(t.dtype, data)
 	if err != nil {

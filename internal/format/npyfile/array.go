@@ -14,7 +14,7 @@ import (
 // A File is an open .npy file, in either byte order and either memory order.
 type File struct {
 	*source.File
-	Header // of the array as it is served
+	Header // describes the array as it is served
 	cache  *cache.Cache
 	// stored is the type in the file. It differs from DType only for bfloat16.
 	stored npy.DType
@@ -23,8 +23,8 @@ type File struct {
 // Open reads the header of the file at path.
 func Open(path source.Path) (*File, error) { return open(path, ReadHeader) }
 
-// OpenBFloat16 is [Open] for a file that is said to hold bfloat16. If its type
-// is V2, it gives the equal float32.
+// OpenBFloat16 is like [Open], for a file that the caller knows to hold bfloat16. If its
+// type is V2, the elements are served as float32.
 func OpenBFloat16(path source.Path) (*File, error) {
 	f, err := open(path, readHeader)
 	if err == nil && f.stored == rawPairs {
@@ -83,7 +83,7 @@ func (f *File) array(shape []int64, read func(dst []byte, first int64) error) np
 	return f.served(f.storedArray(shape, read))
 }
 
-// served widens bfloat16.
+// served converts a stored array of bfloat16 to float32, and returns any other unchanged.
 func (f *File) served(stored npy.Array) npy.Array {
 	if f.stored == rawPairs {
 		return &array.Converted{Stored: stored, Conversion: array.FromBFloat16(false), Cache: f.cache}
@@ -126,12 +126,12 @@ func (f *File) splitAtRows(dst []byte, first, width int64, read func(part []byte
 	return nil
 }
 
-// readFortran reads from an array whose first axis varies fastest in the file.
-// Each of its columns, which is one element of every row, is a run of the file.
-// The first starts at base, and they lie stride elements apart.
+// readFortran reads from an array whose first axis varies fastest in the file. A column,
+// which has one element of every row, is contiguous there. The first column starts at
+// element base, and the columns lie stride elements apart.
 func (f *File) readFortran(dst []byte, first int64, shape []int64, base, stride int64) error {
 	size, width := int64(f.stored.Size), array.Count(shape[1:])
-	stored := func(column int64) (position int64) { // from C order to Fortran order
+	storedColumn := func(column int64) (position int64) { // from C order to Fortran order
 		for _, length := range slices.Backward(shape[1:]) {
 			position, column = position*length+column%length, column/length
 		}
@@ -140,7 +140,7 @@ func (f *File) readFortran(dst []byte, first int64, shape []int64, base, stride 
 	return f.splitAtRows(dst, first, width, func(part []byte, row, column, rows int64) error {
 		if f.count(part) < width { // a part of one row needs only its own columns
 			for ; len(part) > 0; part, column = part[size:], column+1 {
-				if err := f.readRuns(part[:size], base+stored(column)*stride+row, 1, 0); err != nil {
+				if err := f.readRuns(part[:size], base+storedColumn(column)*stride+row, 1, 0); err != nil {
 					return err
 				}
 			}
@@ -155,7 +155,7 @@ func (f *File) readFortran(dst []byte, first int64, shape []int64, base, stride 
 			return err
 		}
 		for column := range width {
-			array.CopyStrided(part[column*size:], columns.Bytes()[stored(column)*rows*size:], int(rows), int(size), int(width*size), int(size))
+			array.CopyStrided(part[column*size:], columns.Bytes()[storedColumn(column)*rows*size:], int(rows), int(size), int(width*size), int(size))
 		}
 		return nil
 	})

@@ -1,4 +1,5 @@
-// Package npyfile reads the .npy files among the sources.
+// Package npyfile reads NumPy's .npy files as sources. Package npy writes the ones that
+// are served.
 package npyfile
 
 import (
@@ -14,7 +15,7 @@ import (
 
 const (
 	magic = "\x93NUMPY"
-	// firstRead has all of nearly any header; np.save writes 128 bytes for a plain array.
+	// firstRead covers nearly any header; np.save writes 128 bytes for a plain array.
 	firstRead = 4096
 	// maxHeaderSize is far above the 10,000 bytes that np.load accepts by default.
 	maxHeaderSize = 1 << 20
@@ -35,15 +36,15 @@ type TypeError struct{ error }
 
 func (e TypeError) Unwrap() error { return e.error }
 
-// ErrRawPairs is the error for elements of two raw bytes, which is what NumPy
-// makes of bfloat16. The file itself does not say that they are that.
+// ErrRawPairs is the error for elements of two raw bytes. NumPy saves bfloat16 that way,
+// but nothing in the file says that it is bfloat16.
 var ErrRawPairs = errors.New("has the type V2, which is two bytes of unknown meaning")
 
 // rawPairs is the type V2.
 var rawPairs = npy.DType{Kind: npy.Structured, Size: 2}
 
-// ReadHeader reads the header of a file of size bytes, and checks that the
-// file holds just the data that the header promises.
+// ReadHeader reads the header of a file of size bytes, and checks that the file's size
+// matches the header's shape and type.
 func ReadHeader(file io.ReaderAt, size int64) (Header, error) {
 	h, err := readHeader(file, size)
 	if err == nil && h.DType == rawPairs {

@@ -108,7 +108,7 @@ func TestWrongHeadersAreRefused(t *testing.T) {
 	}
 }
 
-// FuzzReadHeader wants a header that passes to mean the same in np.save's spelling.
+// FuzzReadHeader checks that a valid header means the same when rewritten as np.save would.
 func FuzzReadHeader(f *testing.F) {
 	f.Add(sample(f))
 	for text, h := range spellings {

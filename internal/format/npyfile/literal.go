@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// A tuple is told from a list, which is a []any, because a shape must be one.
+// A tuple is a Python tuple. It is distinct from a list, which is a []any, because a
+// shape must be a tuple.
 type tuple []any
 
 // maxNesting is far above that of any structured type.
@@ -15,12 +16,13 @@ const maxNesting = 64
 
 var errLiteral = errors.New("is no Python literal")
 
-// parseLiteral reads the part of Python's literals that a header can be made of.
-// It returns a string, an int64, a bool, or a tuple, []any or map[string]any of those.
+// parseLiteral parses the subset of Python's literals that a header can contain. It
+// returns a string, an int64, a bool, or a tuple, []any or map[string]any of those.
 func parseLiteral(text string) (any, error) {
 	p := literalParser{rest: text}
 	value := p.value(0)
-	if p.skipSpace(); p.failed || p.rest != "" {
+	p.skipSpace()
+	if p.failed || p.rest != "" {
 		return nil, errLiteral
 	}
 	return value, nil
@@ -40,14 +42,14 @@ var (
 
 func (p *literalParser) skipSpace() { p.rest = p.rest[len(spacePattern.FindString(p.rest)):] }
 
-// take passes over a token if that comes next.
+// take consumes token if it comes next, and reports whether it did.
 func (p *literalParser) take(token string) (found bool) {
 	p.skipSpace()
 	p.rest, found = strings.CutPrefix(p.rest, token)
 	return found
 }
 
-// match passes over a pattern if that comes next, and returns its group or else "".
+// match consumes pattern if it comes next, and returns its first group, or else "".
 func (p *literalParser) match(pattern *regexp.Regexp) string {
 	p.skipSpace()
 	parts := pattern.FindStringSubmatch(p.rest)
@@ -63,7 +65,8 @@ func (p *literalParser) require(holds bool) { p.failed = p.failed || !holds }
 func (p *literalParser) value(depth int) any {
 	var items []any
 	appendItem := func() { items = append(items, p.value(depth+1)) }
-	switch p.require(depth < maxNesting); {
+	p.require(depth < maxNesting)
+	switch {
 	case p.failed:
 		return nil
 	case p.take("True"):
@@ -92,7 +95,8 @@ func (p *literalParser) value(depth int) any {
 // sequence calls item for each item up to the closing bracket, and counts the commas.
 func (p *literalParser) sequence(closing string, item func()) (commas int) {
 	for ; !p.failed && !p.take(closing); commas++ {
-		if item(); !p.take(",") {
+		item()
+		if !p.take(",") {
 			p.require(p.take(closing))
 			break
 		}

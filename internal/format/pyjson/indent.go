@@ -17,7 +17,7 @@ const (
 func Indent(text []byte) []byte {
 	text = bytes.TrimSpace(text)
 	var out bytes.Buffer
-	if indentationSize(text) > maxIndentation || json.Indent(&out, text, "", indentation) != nil { // it fails past 10,000 levels
+	if indentationSize(text) > maxIndentation || json.Indent(&out, text, "", indentation) != nil { // json.Indent fails past 10,000 levels
 		out.Write(text)
 	}
 	return append(out.Bytes(), '\n')

@@ -14,15 +14,16 @@ func FloatLength(f float64) int {
 	const fractionBits, bias = 52, 1023
 	raw := math.Float64bits(f)
 	fraction, shift := raw&(1<<fractionBits-1), bias+fractionBits-int(raw>>fractionBits&0x7ff)
-	// A power of two is nearer to the float below it than to that above.
+	// Take the slow path for very large and very small floats, and for a power of two,
+	// whose two neighbours are not equally far away.
 	if fraction == 0 || shift < 20 || shift > 62 {
 		var room [32]byte
 		return len(AppendFloat(room[:0], f))
 	}
 	mantissa := fraction | 1<<fractionBits
 
-	// Any decimal between the midpoints to its two neighbours reads back as f. With
-	// this many places there is one, and neither midpoint is one.
+	// Any decimal between the midpoints to f's two neighbours reads back as f. With this
+	// many places such a decimal exists, and neither midpoint is exactly representable.
 	places := shift*1233>>12 + 1 // 1233/4096 is log10(2)
 	scaled := func(halves uint64) uint64 {
 		high, low := bits.Mul64(halves, powersOfTen[places])

@@ -7,11 +7,11 @@ import (
 	"unicode/utf8"
 )
 
-// Raw is a JSON value as Python spelled it, without white space. Copying it
+// Raw is the text of a JSON value as Python wrote it, without white space. Copying it
 // keeps what decoding would lose: NaN, huge integers and lone surrogates.
 type Raw string
 
-// Parse checks that text is one value.
+// Parse checks that text is one JSON value, and returns it without white space.
 func Parse(text []byte) (Raw, error) {
 	if strict := Strict(text); !json.Valid(strict) {
 		return "", json.Unmarshal(strict, new(json.RawMessage))
@@ -73,7 +73,7 @@ func (r Raw) Members() ([]RawMember, error) {
 	return members, nil
 }
 
-// parts splits a list or an object at its own commas and colons.
+// parts splits a list or an object at its top-level commas and colons.
 func (r Raw) parts() []Raw {
 	inside := r[1 : len(r)-1]
 	if inside == "" {

@@ -37,8 +37,8 @@ func replaceConstants(text []byte, replacement func(constant []byte) string) []b
 	return append(out, text[copied:]...)
 }
 
-// outsideStrings yields the bytes of text that are in no string, with their
-// offsets. The scanner of encoding/json cannot do that, since it stops at a NaN.
+// outsideStrings yields the bytes of text that are outside strings, with their offsets.
+// The scanner of encoding/json cannot do that, since it stops at a NaN.
 func outsideStrings[T ~string | ~[]byte](text T) iter.Seq2[int, byte] {
 	return func(yield func(int, byte) bool) {
 		for i, inString := 0, false; i < len(text); i++ {

@@ -95,9 +95,9 @@ var (
 	falsehoods     = []string{"no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"}
 )
 
-// Scalar returns a *big.Int, a float64, a bool or a string. It returns nil for
-// null, and for what is no scalar. Dates, infinities and floats in base 60 are
-// left as text.
+// Scalar returns a *big.Int, a float64, a bool or a string. It returns nil for null, and
+// for a node that is not a scalar. Dates, infinities and floats in base 60 are left as
+// text.
 func (n Node) Scalar() any {
 	if n.node == nil || n.node.Kind != yaml.ScalarNode {
 		return nil
@@ -127,7 +127,8 @@ func (n Node) Scalar() any {
 	return text
 }
 
-// parseInteger knows Go's prefixes, which include YAML's, and base 60.
+// parseInteger parses an integer in base 60, such as 1:30, or with one of Go's base
+// prefixes, which include YAML's.
 func parseInteger(text string) (*big.Int, bool) {
 	places := strings.Split(text, ":")
 	number, ok := new(big.Int).SetString(places[0], 0)

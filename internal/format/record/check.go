@@ -19,8 +19,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// EachFile visits the lines of each file that the export at root must have. It
-// fails if the export has not finished. One without a record passes, and is reported.
+// EachFile visits the log lines of each file that the export at root must have. It fails
+// if the export has not finished. If root has no record, it returns false and no error.
 func EachFile(root source.Path, visit func(Line)) (hasRecord bool, err error) {
 	entries, err := root.Join(Folder).List()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -51,7 +51,7 @@ func EachFile(root source.Path, visit func(Line)) (hasRecord bool, err error) {
 	return true, survey.EachFile(visit)
 }
 
-// Check is [EachFile] with a look for each file whose path wanted accepts.
+// Check calls [EachFile], and checks that each file whose path wanted accepts still exists.
 func Check(root source.Path, wanted func(path string) bool) (hasRecord bool, err error) {
 	var group errgroup.Group
 	group.SetLimit(parallel.IO)
@@ -75,8 +75,9 @@ func Lacks(folder, path string) error {
 	return fmt.Errorf("%s %w: it lacks %s, which was exported. Run the export or its copy again. If that is on purpose, %s", folder, omission.ErrIncomplete, path, startAnew)
 }
 
-// Around yields each folder that would be an export if dir lay in one of the named
-// folders at its top, with the path from there to dir. It follows links.
+// Around yields the folders above dir that could be the root of an export, nearest
+// first: the parent of each folder on the way to dir whose name is in tops. With each it
+// yields the path from there to dir. It resolves links in dir first.
 func Around(dir source.Path, tops ...string) iter.Seq2[source.Path, string] {
 	return func(yield func(source.Path, string) bool) {
 		location := dir.String()
@@ -87,7 +88,7 @@ func Around(dir source.Path, tops ...string) iter.Seq2[source.Path, string] {
 			if !slices.Contains(tops, path.Base(at)) {
 				continue
 			}
-			root, outside := dir.Follow(path.Dir(at)) // that of a zip file cannot be reached
+			root, outside := dir.Follow(path.Dir(at)) // fails inside a zip file
 			if outside != nil || !yield(root, path.Base(at)+location[len(at):]) {
 				return
 			}
@@ -95,8 +96,9 @@ func Around(dir source.Path, tops ...string) iter.Seq2[source.Path, string] {
 	}
 }
 
-// CheckAround is [Check] for a folder that is an export, or that lies in the named
-// folder at the top of one. It looks for the files in that alone.
+// CheckAround calls [Check] for the export that dir belongs to. If dir is the export's
+// root, it checks the files below top. If dir lies in an export's folder top, it checks
+// the files below dir.
 func CheckAround(dir source.Path, top string) error {
 	isBelow := func(outer string) func(string) bool {
 		return func(path string) bool { return strings.HasPrefix(path+"/", outer+"/") }

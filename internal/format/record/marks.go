@@ -12,19 +12,20 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// TopFolders are all that the root of a tree can hold. They tell the folders of an
-// export from whatever else its user keeps beside them.
+// TopFolders are the only names that the root of a tree can have as entries. They
+// distinguish the folders of an export from whatever else its user keeps beside them.
 var TopFolders = []string{"p1", "p2", "tables", "acts", "arrays", "batches", "features", "cells"}
 
-// Marks are what export leaves at the top of its folder to say what it has written.
+// Marks are the signs that a folder is an export: its record and its lists of checksums.
 type Marks struct {
 	HasRecord bool
 	// Lists are the parts that have a list of checksums.
 	Lists []parallel.Part
 }
 
-// MarksOf returns the marks among the entries of root. A source may come with a list
-// of its own, which names other folders or the files of a shard, and is no mark.
+// MarksOf returns the marks among the entries of root. A source may come with its own
+// list of checksums, which is not a mark. It is recognised by its first path, which lies
+// outside [TopFolders] or inside a shard.
 func MarksOf(root source.Path, entries []source.Entry) (m Marks, err error) {
 	for _, e := range entries {
 		m.HasRecord = m.HasRecord || e.Name == Folder
@@ -40,7 +41,7 @@ func MarksOf(root source.Path, entries []source.Entry) (m Marks, err error) {
 	return m, err
 }
 
-// firstListed returns the first path on any of some lists, or "".
+// firstListed returns the first valid path in the checksum lists of the given parts, or "".
 func firstListed(root source.Path, lists []parallel.Part) (string, error) {
 	for _, part := range lists {
 		for entry, err := range Listed(root, part) {
@@ -52,7 +53,8 @@ func firstListed(root source.Path, lists []parallel.Part) (string, error) {
 	return "", nil
 }
 
-// Listed is [sumlist.Parse] for the list of a part of the export at root.
+// Listed yields the entries in the checksum list of one part of the export at root, as
+// [sumlist.Parse] does.
 func Listed(root source.Path, part parallel.Part) iter.Seq2[sumlist.Entry, error] {
 	return func(yield func(sumlist.Entry, error) bool) {
 		list, err := root.Join(sumlist.Name(part)).Open()

@@ -1,9 +1,9 @@
-// Package record reads and writes the record that an export keeps in its folder.
-// The record says which files export has written, and whether it has finished.
+// Package record reads and writes the record that an export keeps in its folder. The
+// record says which files export has written, and whether it has finished.
 //
-// It is a folder with one log for each part of each plan. A log only grows, by
-// whole lines, so a kill can cost no more than its last line, and parts need no
-// locks. docs/commands.md describes the format.
+// The record is a folder of logs, one for each part of each export. A log only grows, by
+// whole lines, so a kill can lose no more than its last line, and parts need no locks.
+// docs/commands.md describes the format.
 package record
 
 import (
@@ -32,9 +32,9 @@ const (
 // Header is the first line of a log.
 var Header = headerPrefix + strconv.Itoa(Format) + "\n"
 
-// A Name tells the logs of a record apart.
+// A Name identifies one log of a record.
 type Name struct {
-	// Plan is the digest of all that the parts of one export must agree on.
+	// Plan is a digest of the sources and flags, on which all parts of one export must agree.
 	Plan        source.Digest
 	Part, Parts int
 }
@@ -81,10 +81,10 @@ type File struct {
 	Size     int64
 	Modified int64 // in whole seconds
 	Inode    uint64
-	// Inputs is the exact digest of what it was made from.
+	// Inputs is the exact digest of the file's [source.Inputs].
 	Inputs source.Digest
-	// Version is that of the set that it belongs to, and Set a digest of that
-	// set's path. Both are 0 outside a set.
+	// Version is the version of the set that the file belongs to, such as its
+	// calculation, and Set is a hash of that set's path. Both are 0 outside a set.
 	Version source.Digest
 	Set     uint32
 	CRC     uint32 // CRC-32C
@@ -100,7 +100,7 @@ func (l Line) Append(text []byte) []byte {
 	case Synced:
 		text = fmt.Appendf(text, " %016x %016x", uint64(l.Time), l.Count)
 	case Wrote:
-		fields, _ := binary.Append(nil, binary.BigEndian, l.File) // it holds only integers
+		fields, _ := binary.Append(nil, binary.BigEndian, l.File) // cannot fail for a struct of integers
 		text = hex.AppendEncode(append(text, ' '), fields)
 		fallthrough
 	case Removed:
@@ -113,13 +113,15 @@ func (l Line) Append(text []byte) []byte {
 func parseLine(text string) (l Line, ok bool) {
 	kind, rest, _ := strings.Cut(text, " ")
 	var err error
-	switch l.Kind = Kind(kind); l.Kind {
+	l.Kind = Kind(kind)
+	switch l.Kind {
 	case Start, Synced, Done:
 		_, _ = fmt.Sscanf(rest, "%x %x", &l.Time, &l.Count) // checked by writing the line back
 		return l, string(l.Append(nil)) == text+"\n"
 	case Wrote:
 		digits, path, _ := strings.Cut(rest, " ")
-		if l.File, ok = parseFile(digits); !ok {
+		l.File, ok = parseFile(digits)
+		if !ok {
 			return l, false
 		}
 		l.Path, err = strconv.Unquote(path)
@@ -131,7 +133,8 @@ func parseLine(text string) (l Line, ok bool) {
 	return l, err == nil
 }
 
-// parseFile does without reflection, since a log may have millions of such lines.
+// parseFile decodes the hexadecimal fields of a Wrote line. It avoids reflection, since
+// a log may have millions of such lines.
 func parseFile(digits string) (File, bool) {
 	var data [48]byte
 	if len(digits) != 2*len(data) {
@@ -145,13 +148,13 @@ func parseFile(digits string) (File, bool) {
 // formatOf returns the format that a header names, or 0 for any other line.
 func formatOf(text string) (format int) {
 	if number, isHeader := strings.CutPrefix(text, headerPrefix); isHeader {
-		format, _ = strconv.Atoi(number) // it may be torn
+		format, _ = strconv.Atoi(number) // a torn header gives 0
 	}
 	return format
 }
 
-// Read yields the lines of a log. It passes over those that a kill or a power
-// failure has torn, which can only make a file unknown or a run unfinished.
+// Read yields the lines of a log. It skips lines that a kill or a power failure has cut
+// off. That is safe: at worst a file is unknown, or a run counts as unfinished.
 func Read(log io.Reader) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		r := bufio.NewReaderSize(log, 64<<10) // far above the length of a path

@@ -9,24 +9,27 @@ import (
 	"strings"
 )
 
-// A Survey says how far each export into one folder has come.
+// A Survey is the state of all exports into one folder, as their logs record it.
 type Survey struct {
 	open func(Name) (io.ReadCloser, error)
-	logs []*log // by the start of their last run
-	// latest says, by the hash of a path, which log of a finished export spoke of it last.
+	logs []*log // sorted by the start of their last run
+	// latest maps the [Key] of a path to its last mention in the log of a finished export.
 	latest map[uint64]mention
 }
 
+// A log is the state of one part of one export.
 type log struct {
 	Name
-	started  int64 // its last run
-	done     bool  // that run has finished
-	finished bool  // so have all parts of its plan
-	needed   bool  // no later export has taken the place of all its files
-	// overtaken is when another export first began that has changed its files, or 0.
-	overtaken int64
+	started  int64 // when its last run started
+	done     bool  // its last run has finished
+	finished bool  // all parts of its export are done
+	needed   bool  // later exports have not replaced or removed all its files
+	// overwrittenAt is the start time of the first other export that has changed this
+	// log's files, or 0.
+	overwrittenAt int64
 }
 
+// A mention is what one log, by its index in Survey.logs, says of a path.
 type mention struct {
 	log     int32
 	crc     uint32
@@ -56,7 +59,7 @@ func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, e
 	}
 	slices.SortStableFunc(s.logs, func(a, b *log) int { return cmp.Compare(a.started, b.started) })
 	err := s.findLatest()
-	if err == nil && s.reopenOvertaken() {
+	if err == nil && s.reopenOverwritten() {
 		err = s.findLatest()
 	}
 	if err != nil {
@@ -65,6 +68,7 @@ func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, e
 	return s, s.findNeeded()
 }
 
+// findLatest sets s.latest, and the fields finished and overwrittenAt of each log.
 func (s *Survey) findLatest() error {
 	doneParts := make(map[Name]int)
 	for _, l := range s.logs {
@@ -82,7 +86,7 @@ func (s *Survey) findLatest() error {
 			key, now := Key(line.Path), mention{int32(i), line.CRC, line.Kind == Removed}
 			if before, found := s.latest[key]; found && !isList(line.Path) && (before.crc != now.crc || before.removed != now.removed) {
 				if other := s.logs[before.log]; other.export() != l.export() {
-					other.overtaken = cmp.Or(other.overtaken, l.started)
+					other.overwrittenAt = cmp.Or(other.overwrittenAt, l.started)
 				}
 			}
 			s.latest[key] = now
@@ -94,26 +98,26 @@ func (s *Survey) findLatest() error {
 	return nil
 }
 
-// reopenOvertaken takes back that a part is done if another export has changed its
-// files, and another of its parts has run since. It reports whether there was any.
-func (s *Survey) reopenOvertaken() (found bool) {
+// reopenOverwritten marks a part as not done if another export has changed its files,
+// and a part of its own export has run since. It reports whether it marked any.
+func (s *Survey) reopenOverwritten() (found bool) {
 	lastStart := make(map[Name]int64)
 	for _, l := range s.logs {
 		lastStart[l.export()] = l.started
 	}
 	for _, l := range s.logs {
-		if l.overtaken != 0 && l.overtaken < lastStart[l.export()] {
+		if l.overwrittenAt != 0 && l.overwrittenAt < lastStart[l.export()] {
 			l.done, found = false, true
 		}
 	}
 	return found
 }
 
-// isList tells a list of checksums, which any export may change and which users may
-// remove, from the files of the tree. Those all lie in folders.
+// isList reports whether a logged path is a list of checksums, which any export may
+// change and users may remove. All other files lie in folders.
 func isList(path string) bool { return !strings.Contains(path, "/") }
 
-// export returns what the parts of one export have in common.
+// export returns n without its part, which identifies the whole export.
 func (n Name) export() Name { return Name{Plan: n.Plan, Parts: n.Parts} }
 
 func (s *Survey) read(l *log, visit func(Line)) error {
@@ -139,8 +143,8 @@ func (s *Survey) eachPath(l *log, visit func(Line)) error {
 	})
 }
 
-// findNeeded marks the logs that still matter. One does not if an export that began
-// later has finished, and has dealt with every file that it had.
+// findNeeded marks the logs that still matter. A log no longer matters once later,
+// finished exports have rewritten or removed every file that it wrote.
 func (s *Survey) findNeeded() error {
 	for i, l := range s.logs {
 		isLater := func(other *log) bool { return other.finished && other.started > l.started }
@@ -159,8 +163,8 @@ func (s *Survey) findNeeded() error {
 	return nil
 }
 
-// Superseded returns the logs that can be removed. The parts of an export go only
-// together, and none while it may be running.
+// Superseded returns the logs that can be removed. It returns either all logs of an
+// export or none, and none of an export that may still be running.
 func (s *Survey) Superseded() (names []Name) {
 	kept := make(map[Name]bool)
 	for _, l := range s.logs {
@@ -174,11 +178,12 @@ func (s *Survey) Superseded() (names []Name) {
 	return names
 }
 
-// startAnew is how users make a folder's files count as they are. An export that
-// finds the right content keeps the file, and writes a new record.
+// startAnew is the advice for users who want to keep a folder's files as they are. A new
+// export keeps each file that has the right content, and writes a new record.
 const startAnew = "remove " + Folder + ", any SHA256SUMS and what you do not want, and export the rest again"
 
-// Unfinished returns why some files are of an export that has not finished, or nil.
+// Unfinished returns an error, with advice, if the folder has files of an export that
+// has not finished.
 func (s *Survey) Unfinished() error {
 	open := slices.DeleteFunc(slices.Clone(s.logs), func(l *log) bool { return l.finished || !l.needed })
 	if len(open) == 0 {
@@ -203,8 +208,8 @@ func (s *Survey) Unfinished() error {
 	return fmt.Errorf("part %d/%d of an export into it has not finished. Run that part. %s", lacking, first.Parts, advice)
 }
 
-// EachFile visits the lines of each file that the finished exports have left, the
-// current one last.
+// EachFile visits the log lines of each file that the finished exports have left. If a
+// file has several lines, the current one comes last.
 func (s *Survey) EachFile(visit func(Line)) error {
 	for i, l := range s.logs {
 		if !l.finished {

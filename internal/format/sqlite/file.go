@@ -14,7 +14,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// This file has the checks that SQLite leaves out for a file that it takes for immutable.
+// This file has the checks that SQLite skips for a database that it treats as immutable.
 
 const (
 	magic      = "SQLite format 3\x00"
@@ -24,7 +24,7 @@ const (
 // ErrNotSQLite means that a file does not start as a database does.
 var ErrNotSQLite = errors.New("is no SQLite database")
 
-// Extensions are those that people give to databases.
+// Extensions are the usual file name extensions of SQLite databases.
 var Extensions = []string{".db", ".db3", ".sqlite", ".sqlite3"}
 
 // HasExtension reports whether a name ends in one of the [Extensions].
@@ -53,7 +53,7 @@ func checkHeader(file *source.File) error {
 			pageSize = 1 << 16
 		}
 		want = max(want, pageSize)
-		// The count of pages holds if it was written together with the counter of changes.
+		// The page count is valid only if the change counter equals the version-valid-for number.
 		if bytes.Equal(header[24:28], header[92:96]) {
 			want = max(want, pageSize*int64(binary.BigEndian.Uint32(header[28:])))
 		}
@@ -64,7 +64,8 @@ func checkHeader(file *source.File) error {
 	return nil
 }
 
-// checkJournals refuses a database that may lack some of its transactions, or have half of one.
+// checkJournals refuses a database that has a journal or a write-ahead log beside it.
+// Such a database may lack some transactions, or hold half of one.
 func checkJournals(at source.Path) error {
 	names := []string{path.Join("..", at.Base())}
 	if _, isLocal := at.Source().Backend().(source.Resolver); isLocal && !at.IsNested() {
@@ -88,8 +89,8 @@ func checkJournals(at source.Path) error {
 	return nil
 }
 
-// checkJournal passes one that is empty or starts with zeros, as SQLite leaves it
-// after a commit in some of its modes.
+// checkJournal refuses a journal that exists, unless it is empty or starts with zeros.
+// In some modes SQLite leaves it like that after a commit.
 func checkJournal(at, journal source.Path) error {
 	file, err := journal.Open()
 	if errors.Is(err, fs.ErrNotExist) {

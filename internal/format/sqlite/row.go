@@ -15,11 +15,12 @@ import (
 // maxArray bounds a blob, which is in memory as a whole while it is read.
 const maxArray = 256 << 20
 
-// A Row is one of a [Selection]. A column may hold any type, so each method checks
-// it, and returns a zero value after a mismatch.
+// A Row is one row of a [Selection]. A column may hold any type, so each method checks
+// the type. After a mismatch it sets Err and returns a zero value.
 type Row struct {
 	Key int64
-	// Err is the first mismatch. It reads as the end of a sentence about the row.
+	// Err is the first mismatch. Its text starts with "has", so the caller puts the
+	// row's name before it.
 	Err error
 
 	selection *Selection
@@ -44,7 +45,8 @@ func (r *Row) mismatch(column, want string) {
 // IsNull reports whether a column has no value.
 func (r *Row) IsNull(column string) bool { return r.cell(column) == nil }
 
-// Int returns an integer. It may be a blob, as which Python stores NumPy's integers and bools.
+// Int returns an integer. It also accepts a blob, since that is how Python's sqlite3
+// stores NumPy's integers and bools.
 func (r *Row) Int(column string) int64 {
 	switch value := r.cell(column).(type) {
 	case int64:
@@ -91,7 +93,7 @@ func (r *Row) Array(column string, dtype npy.DType, shape ...int64) npy.Array {
 	case size > maxArray:
 		r.Err = cmp.Or(r.Err, fmt.Errorf("has a blob of %d bytes in %s, %w of %d", size, column, source.ErrTooLarge, maxArray))
 	}
-	// The way to a blob leads through the pages of those before it.
+	// To reach a blob, SQLite follows the page chain through the blobs before it in the row.
 	index, chain := slices.Index(s.columns, column), int64(0)
 	for _, cell := range r.cells[s.values : index+1] {
 		length, _ := cell.(int64)

@@ -1,9 +1,9 @@
-// Package sqlite reads the tables of an SQLite database from any storage. The
-// reading is SQLite's own, translated to Go. This package gives it the pages of a
-// [source.File], and a connection for each goroutine that is at work.
+// Package sqlite reads the tables of an SQLite database from any storage. It uses
+// SQLite's own code, translated to Go. This package gives that the pages of a
+// [source.File], and keeps a pool of connections so that reads can run in parallel.
 //
-// A row is found by its key, which SQLite calls the rowid. Nothing needs closing,
-// and everything is safe for concurrent use.
+// A row is found by its key, which SQLite calls the rowid. Nothing needs closing, and
+// everything is safe for concurrent use.
 package sqlite
 
 import (
@@ -22,10 +22,11 @@ import (
 )
 
 const (
-	// maxConnections is how many requests a slow source has in flight for one database.
+	// maxConnections bounds the concurrent reads of one database, and so its requests to
+	// a slow source.
 	maxConnections = 32
-	// maxMemory bounds a connection, which takes under 1 MiB as a rule. Only the
-	// schema and the values that are read whole have to fit.
+	// maxMemory bounds the memory of a connection, which usually takes under 1 MiB. Only
+	// the schema and the values that are read whole have to fit.
 	maxMemory = 8 << 20
 	// maxValue is the most bytes of a value that is read whole, rather than as an array.
 	maxValue = 1 << 20
@@ -34,16 +35,18 @@ const (
 // A DB is one version of a database.
 type DB struct {
 	File *source.File
-	// Tables are by their names in lower case. Views and the like are not among them.
+	// Tables has the ordinary tables, by their names in lower case. It has no views or
+	// virtual tables.
 	Tables map[string]*Table
 
 	cache *cache.Cache
 	owner cache.Owner // of its pages
 	turns chan struct{}
-	idle  *parallel.Stack[*connection] // which gives nil when it is empty
+	idle  *parallel.Stack[*connection] // gives nil when it is empty
 }
 
-// Open returns an error that matches [ErrNotSQLite] for a file of another format.
+// Open opens a database and reads its schema. For a file of another format, the error
+// matches [ErrNotSQLite].
 func Open(at source.Path) (*DB, error) {
 	file, err := at.Open()
 	if errors.Is(err, source.ErrNotRegular) {
@@ -60,7 +63,7 @@ func Open(at source.Path) (*DB, error) {
 	}
 	db := &DB{File: file, cache: at.Cache(), owner: cache.NewOwner(), turns: make(chan struct{}, maxConnections)}
 	db.idle = &parallel.Stack[*connection]{New: func() *connection { return nil }, Limit: maxConnections}
-	// The memory of a connection lies outside the Go heap.
+	// The memory of a connection lies outside the Go heap, so it must be closed explicitly.
 	runtime.AddCleanup(db, func(idle *parallel.Stack[*connection]) {
 		for c := idle.Get(); c != nil; c = idle.Get() {
 			c.close()
@@ -73,7 +76,7 @@ func Open(at source.Path) (*DB, error) {
 type connection struct {
 	*sqlite3.Conn
 	pages      *pages
-	statements map[string]*sqlite3.Stmt // by their text
+	statements map[string]*sqlite3.Stmt // prepared, by their SQL
 }
 
 func (db *DB) connect() (*connection, error) {
@@ -101,7 +104,8 @@ func (c *connection) close() {
 	_ = c.Close() // nothing was written
 }
 
-// explain returns the error of the source if that lies behind SQLite's.
+// explain turns an error of SQLite into one for the user. If a read of the source caused
+// it, explain returns that read's error.
 func (db *DB) explain(p *pages, err error) error {
 	switch {
 	case p.failure != nil:
@@ -117,7 +121,8 @@ func (db *DB) explain(p *pages, err error) error {
 	return fmt.Errorf("%s: %w", db.File.Name(), err)
 }
 
-// use lends out a connection. One that has failed is closed, so it remembers nothing.
+// use calls work with a connection from the pool. After a failure it closes the
+// connection, so that no bad page stays in its cache.
 func (db *DB) use(work func(*connection) error) (err error) {
 	db.turns <- struct{}{}
 	c := db.idle.Get()

@@ -12,7 +12,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// A Table is an ordinary table, whose rows have keys. Like SQLite, it takes names in any letter case.
+// A Table is an ordinary table, whose rows have keys. As in SQLite, the names of columns
+// are case-insensitive.
 type Table struct {
 	db      *DB
 	name    string
@@ -20,8 +21,8 @@ type Table struct {
 	key     string // the column that holds the keys, if one does
 }
 
-// readSchema leaves out all that would have SQLite compute what the file's author has
-// written: views, virtual tables and generated columns.
+// readSchema fills db.Tables. It leaves out views, virtual tables and generated columns,
+// since reading those would run SQL that the file's author wrote.
 func (db *DB) readSchema() error {
 	rows, err := db.query(`
 		SELECT lower(s.name), lower(c.name),
@@ -43,7 +44,7 @@ func (db *DB) readSchema() error {
 	return err
 }
 
-// Has reports whether the table has some columns. The nil table has none.
+// Has reports whether the table has all the given columns. A nil table has none.
 func (t *Table) Has(columns ...string) bool {
 	return t != nil && !slices.ContainsFunc(columns, func(c string) bool { return !slices.Contains(t.columns, strings.ToLower(c)) })
 }
@@ -65,7 +66,7 @@ func (t *Table) oneKey(order string, first, last int64) (key int64, found bool, 
 	return key, found, nil
 }
 
-// selection returns the query for the keys and some expressions, between two keys.
+// selection returns a query for the key and the given expressions, of the rows in a range of keys.
 func (t *Table) selection(expressions string) string {
 	return fmt.Sprintf("SELECT _rowid_%s FROM %s NOT INDEXED WHERE _rowid_ BETWEEN ? AND ? ORDER BY _rowid_", expressions, sqlite3.QuoteIdentifier(t.name))
 }
@@ -74,15 +75,16 @@ func (t *Table) selection(expressions string) string {
 type Selection struct {
 	table *Table
 	sql   string
-	// The values come first among the columns, and then the arrays.
+	// columns has the names of the values, and then those of the arrays. values is the
+	// number of the former.
 	columns []string
 	values  int
 	owners  []cache.Owner // of each array's content
 }
 
-// Select returns the rows with some values, which are read with the row, and with some
-// blobs for [Row.Array], of which that takes only the lengths. It takes the blobs to be
-// in the order of the table.
+// Select selects columns. The values are read with each row. The arrays are blobs for
+// [Row.Array], of which only the lengths are read with the row. List the arrays in the
+// table's order.
 func (t *Table) Select(values, arrays []string) *Selection {
 	s := &Selection{table: t, columns: slices.Concat(values, arrays), values: len(values)}
 	var expressions strings.Builder
@@ -133,8 +135,8 @@ func (s *Selection) Get(key int64) (*Row, error) {
 	return row, err
 }
 
-// Each visits all rows in the order of their keys, until a visit fails. Large rows
-// take a read each, so it reads several ranges of keys at once.
+// Each visits all rows in the order of their keys, until a visit fails. Each large row
+// takes a read of its own, so it reads several ranges of keys in parallel.
 func (s *Selection) Each(visit func(*Row) error) error {
 	const keysAtOnce = 256
 	end, _, err := s.table.oneKey("DESC", math.MinInt64, math.MaxInt64)
@@ -142,7 +144,7 @@ func (s *Selection) Each(visit func(*Row) error) error {
 		return err
 	}
 	for next := int64(math.MinInt64); ; next++ {
-		first, found, err := s.table.FirstKey(next, end) // which skips any gap in the keys
+		first, found, err := s.table.FirstKey(next, end) // skips any gap in the keys
 		if !found {
 			return err
 		}

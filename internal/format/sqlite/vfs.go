@@ -11,8 +11,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// vfsName is that of the filesystem which SQLite is given in place of the real one.
-// It has no journals and no temporary files, so nothing can be written.
+// vfsName is the name of the virtual filesystem that SQLite uses in place of the real
+// one. It has no journals and no temporary files, so nothing can be written.
 const vfsName = "shardfs"
 
 func init() { vfs.Register(vfsName, filesystem{}) }
@@ -39,16 +39,16 @@ type pages struct {
 	file  *source.File
 	cache *cache.Cache
 	owner cache.Owner
-	// failure is the first error of the source, of which SQLite keeps only a code.
+	// failure is the first error of the source. SQLite itself keeps only an error code.
 	failure error
 	// run is set while a blob is being read.
 	run *run
-	// last is the page that was read last.
+	// last is the offset of the page that was read last.
 	last int64
 }
 
-// forget drops the copies of the page that SQLite has found damaged, since it may be
-// a bad answer of a server.
+// forget drops the last page from all caches. SQLite has found it damaged, and it may be
+// a corrupt response from a server.
 func (p *pages) forget() {
 	p.cache.Drop(cache.Key{Owner: p.owner, Part: p.last})
 	p.file.Forget(p.last, 1)
@@ -72,7 +72,8 @@ func (p *pages) ReadAt(dst []byte, off int64) (int, error) {
 	return len(dst), nil
 }
 
-// readPage reads a page of a table's tree. Its neighbours are pages of large blobs.
+// readPage reads a page of a table's B-tree. It fetches that page alone, since its
+// neighbours are usually pages of large blobs.
 func (p *pages) readPage(dst []byte, off int64) error {
 	read := func(dst []byte) error {
 		return p.file.ReadRanges([]source.Range{{Offset: off, Data: dst, IsAlone: true}})
@@ -92,11 +93,11 @@ func (p *pages) readPage(dst []byte, off int64) error {
 	return nil
 }
 
-// A run reads the pages of a blob many at a time. They are a chain, in which each
-// names the next, and as a rule they are adjacent.
+// A run reads the pages of a blob many at a time. They form a chain, in which each page
+// names the next, and they are usually adjacent.
 type run struct {
 	buffer []byte
-	start  int64 // of held, in the file
+	start  int64 // the offset of held in the file
 	held   []byte
 	// left is about how many bytes of the chain are still to come.
 	left int64
@@ -109,8 +110,8 @@ func (r *run) read(file *source.File, dst []byte, off int64) error {
 	if off < r.start || off+size > end {
 		length := r.left
 		if r.held != nil {
-			// After a jump the next stretch may be as short as the last. So a
-			// scattered chain costs a few times its length, and not the square.
+			// After a jump the next stretch may be as short as the last. This limit
+			// keeps the bytes read for a scattered chain linear in its length.
 			length = min(length, 2*r.used)
 		}
 		if off != end {

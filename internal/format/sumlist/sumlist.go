@@ -44,7 +44,7 @@ func (e Entry) Line() string {
 	return fmt.Sprintf("%x  %s\n", e.Sum, e.Path)
 }
 
-// ErrMalformed is wrapped by the error for a line that is no entry.
+// ErrMalformed is wrapped by the error for a line that is not a valid entry.
 var ErrMalformed = errors.New("is not a SHA-256 and a path inside the folder")
 
 func parseLine(line string) (e Entry, ok bool) {
@@ -54,7 +54,8 @@ func parseLine(line string) (e Entry, ok bool) {
 	if err != nil || len(sum) != len(e.Sum) || rest == "" || rest[0] != ' ' && rest[0] != '*' {
 		return e, false
 	}
-	if e.Sum, e.Path = Sum(sum), rest[1:]; escaped {
+	e.Sum, e.Path = Sum(sum), rest[1:]
+	if escaped {
 		e.Path = unescaper.Replace(e.Path)
 	}
 	return e, filepath.IsLocal(e.Path)
@@ -74,7 +75,7 @@ func Read(path string) iter.Seq2[Entry, error] {
 	}
 }
 
-// Parse is [Read] for a list that is open. Its errors start with path.
+// Parse is like [Read], for a list that is already open. Its errors start with path.
 func Parse(list io.Reader, path string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		lines := bufio.NewScanner(list) // its limit of 64 KiB is above that of a path
@@ -125,7 +126,7 @@ func Name(part parallel.Part) string {
 
 // PartOf is the inverse of [Name].
 func PartOf(name string) (part parallel.Part, ok bool) {
-	if !strings.HasPrefix(name, wholeName) { // which is quick enough for a folder of millions
+	if !strings.HasPrefix(name, wholeName) { // a quick test first, for folders of millions of names
 		return part, false
 	}
 	part.Count = 1
@@ -148,7 +149,8 @@ func Find(dir string) ([]parallel.Part, error) {
 	return parts, err
 }
 
-// MissingParts names the first missing part of each job array that has left a list.
+// MissingParts returns an error for each export in parts that has left some of its lists
+// in dir, but not all. The error names the first missing list.
 func MissingParts(dir string, lists []parallel.Part) (faults []error) {
 	present := make(map[int][]int) // the indexes, by the number of parts
 	for _, list := range lists {

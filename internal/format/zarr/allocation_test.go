@@ -7,7 +7,7 @@ import "testing"
 
 func TestPrefetchLeavesNothingToRead(t *testing.T) {
 	data := noise(1 << 20)
-	s := newStore("zarr.json", v3("[1048576]", "[1048576]", `"uint8"`, "0", `"bytes", "blosc"`), "c/0", frameOf(data, 64<<10))
+	s := newObjects("zarr.json", v3("[1048576]", "[1048576]", `"uint8"`, "0", `"bytes", "blosc"`), "c/0", frameOf(data, 64<<10))
 	a := mustOpen(t, s, "")
 	if err := a.Prefetch(100, 900_000, nil); err != nil {
 		t.Fatal(err)

@@ -23,11 +23,11 @@ type Array struct {
 	inputs  source.Inputs // of the metadata
 	locator *locator
 	grid    *grid.Grid
-	// bigEndian is set if the grid's elements are swapped only once they are
-	// read, which keeps it possible to read a part of a chunk.
+	// bigEndian is set if the grid's elements are big-endian. They are swapped after
+	// each read and not by a codec stage, so that a part of a chunk can be read alone.
 	bigEndian bool
-	// converted is set if the grid's elements are not the served ones. Its stored
-	// array is this one, without a conversion.
+	// converted is set if the grid's elements need a conversion before they are served.
+	// Its Stored is a copy of this array without the conversion.
 	converted *array.Converted
 }
 
@@ -36,8 +36,8 @@ type Array struct {
 //
 // Open reads only the metadata, except that it reads all stored chunks of an
 // array of variable-length text to find the longest value.
-func Open(store Objects, path string, c *cache.Cache) (*Array, error) {
-	doc, err := readDocument(store, path, v3Name, v2ArrayName)
+func Open(objects Objects, path string, c *cache.Cache) (*Array, error) {
+	doc, err := readDocument(objects, path, v3Name, v2ArrayName)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func Open(store Objects, path string, c *cache.Cache) (*Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &locator{store: store, path: path, keys: p.keys, layout: p.layout, pipeline: p.pipeline, objects: cache.NewOwner()}
+	l := &locator{objects: objects, path: path, keys: p.keys, layout: p.layout, pipeline: p.pipeline, owner: cache.NewOwner()}
 	a := &Array{dtype: p.dtype, inputs: doc.inputs, locator: l}
 	if isVariable(p.dtype) {
 		a.dtype, a.grid, err = openText(l, servedKind(p.dtype), p.fillText, doc.name)
@@ -57,7 +57,7 @@ func Open(store Objects, path string, c *cache.Cache) (*Array, error) {
 	}
 	a.grid, err = grid.New(p.layout, c, l.chunk)
 	if p.conversion.Apply == nil {
-		a.dtype = p.conversion.To // it differs only for a record of format 2, which is never swapped
+		a.dtype = p.conversion.To // differs only for a record of format 2, which is never swapped
 	} else {
 		stored := *a
 		a.converted = &array.Converted{Stored: &stored, Conversion: p.conversion, Cache: c}
@@ -135,10 +135,10 @@ func (a *Array) toLittleEndian(data []byte) {
 	}
 }
 
-// Visit hands over a flat range in order, in pieces of whole elements that are
-// valid during the call and must not be changed. For a compressed,
-// little-endian array of one dimension it neither copies nor, where the range
-// is cached, allocates.
+// Visit calls visit with consecutive pieces of a flat range. A piece has whole elements,
+// is valid only during the call, and must not be changed. For a compressed,
+// little-endian array of one dimension it does not copy, and does not allocate if the
+// range is cached.
 func (a *Array) Visit(first, count int64, visit func(first int64, data []byte)) error {
 	if err := a.checkRange(first, count); err != nil {
 		return err
@@ -179,8 +179,8 @@ func (a *Array) Prefetch(first, count int64, stop <-chan struct{}) error {
 	return a.grid.Prefetch(first, count, stop)
 }
 
-// Download asks a remote store for the compressed chunks of a flat range, and
-// decodes nothing.
+// Download starts to fetch the compressed chunks of a flat range from a remote source,
+// and decodes nothing.
 func (a *Array) Download(first, count int64) error {
 	if err := a.checkRange(first, count); err != nil {
 		return err
@@ -188,7 +188,7 @@ func (a *Array) Download(first, count int64) error {
 	return a.grid.Locate(first, count)
 }
 
-// Retire is [grid.Grid.Retire].
+// Retire calls [grid.Grid.Retire], unless the range lies outside the array.
 func (a *Array) Retire(first, count int64, keepShared bool) {
 	if a.checkRange(first, count) == nil {
 		a.grid.Retire(first, count, keepShared)
@@ -205,9 +205,9 @@ func (a *Array) Stream(closed <-chan struct{}) npy.Array {
 	return &streaming
 }
 
-// Inputs returns the metadata and the objects that a flat range falls in. It
-// decodes nothing, and a read that follows finds the objects open. If some fail
-// to open, it returns the others too.
+// Inputs returns the inputs of a flat range: the metadata, and the objects that the
+// range falls in. It decodes nothing, and leaves the objects open for a later read. If
+// an object fails to open, it returns the inputs of the others along with the error.
 func (a *Array) Inputs(first, count int64) (inputs source.Inputs, err error) {
 	if err := a.checkRange(first, count); err != nil {
 		return a.inputs, err

@@ -20,7 +20,7 @@ func TestReadsWhatZarrPythonReads(t *testing.T) {
 	s, paths := layouts(t)
 	for _, path := range paths {
 		t.Run(path, func(t *testing.T) {
-			a, want := mustOpen(t, s, path), s.objects[path+".npy"]
+			a, want := mustOpen(t, s, path), s.byKey[path+".npy"]
 			file := npy.NewFile(a)
 			if got, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size())); err != nil || !bytes.Equal(got, want) {
 				t.Fatalf("differs; error %v", err)
@@ -81,10 +81,10 @@ func TestReadsNoMoreThanItMust(t *testing.T) {
 		"block of frames": {"[2097152]", "[1048576]", `"bytes", "blosc"`, frameOf(data, 128<<10), "1 opens, 3 reads, 128 KiB", "0 opens, 0 reads, 0 KiB"},
 	} {
 		codecs := sharded(c.chunkLength, c.codecs, checked, "end")
-		s := newStore("zarr.json", v3(c.length, c.length, `"uint8"`, "0", codecs), "c/0", packOf(c.chunk, c.chunk))
+		s := newObjects("zarr.json", v3(c.length, c.length, `"uint8"`, "0", codecs), "c/0", packOf(c.chunk, c.chunk))
 		a, got := mustOpen(t, s, ""), make([]byte, 10)
 		s.cost()
-		if inputs, _ := a.Inputs(5, 10); inputs.ModTime().Unix() != int64(len(s.objects["c/0"])) || s.reads.Load() > 0 {
+		if inputs, _ := a.Inputs(5, 10); inputs.ModTime().Unix() != int64(len(s.byKey["c/0"])) || s.reads.Load() > 0 {
 			t.Errorf("%s: the time is %v after %d reads", name, inputs.ModTime(), s.reads.Load())
 		}
 		for _, want := range []string{c.first, c.again} {
@@ -129,19 +129,19 @@ func TestNamesDamage(t *testing.T) {
 		{text, words[uint32](1, 9) + "abc", "string 0 is cut off"},
 		{text, words[uint32](1, 1) + "\xff", "not UTF-8"},
 	} {
-		_, err := readAll(newStore("zarr.json", c.metadata, "c/0", c.chunk))
-		if err == nil || !strings.HasPrefix(err.Error(), "store/c/0: ") || !strings.Contains(err.Error(), c.want) {
+		_, err := readAll(newObjects("zarr.json", c.metadata, "c/0", c.chunk))
+		if err == nil || !strings.HasPrefix(err.Error(), "memory/c/0: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
 }
 
-type lossyStore struct{ *memoryStore }
+type lossyObjects struct{ *memoryObjects }
 
 var errLost = errors.New("lost")
 
-func (s lossyStore) Open(key string) (Object, error) {
-	object, err := s.memoryStore.Open(key)
+func (s lossyObjects) Open(key string) (Object, error) {
+	object, err := s.memoryObjects.Open(key)
 	if err != nil {
 		return nil, errLost
 	}
@@ -149,14 +149,14 @@ func (s lossyStore) Open(key string) (Object, error) {
 }
 
 func TestOnlyAMissingObjectIsAbsent(t *testing.T) {
-	s := newStore("zarr.json", v3("[2]", "[2]", `"uint8"`, "7", `"bytes"`))
+	s := newObjects("zarr.json", v3("[2]", "[2]", `"uint8"`, "7", `"bytes"`))
 	if got, err := readAll(s); err != nil || string(got) != "\a\a" {
 		t.Errorf("got %q, error %v", got, err)
 	}
-	if _, err := readAll(lossyStore{s}); !errors.Is(err, errLost) {
-		t.Errorf("got %v, want the store's error", err)
+	if _, err := readAll(lossyObjects{s}); !errors.Is(err, errLost) {
+		t.Errorf("got %v, want the error of Open", err)
 	}
-	if _, err := readAll(newStore()); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := readAll(newObjects()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("without metadata: %v", err)
 	}
 }
@@ -166,12 +166,12 @@ func TestRefusesAnObjectThatWasReplaced(t *testing.T) {
 		"rewritten": func(objects map[string][]byte) { objects["c/0"] = []byte(frameOf("cd", 1)) },
 		"removed":   func(objects map[string][]byte) { delete(objects, "c/0") },
 	} {
-		s := newStore("zarr.json", v3("[2]", "[2]", `"uint8"`, "0", `"bytes", "blosc"`), "c/0", frameOf("ab", 2))
+		s := newObjects("zarr.json", v3("[2]", "[2]", `"uint8"`, "0", `"bytes", "blosc"`), "c/0", frameOf("ab", 2))
 		a, err := Open(s, "", cache.New(0))
 		if err = errors.Join(err, a.Read(make([]byte, 1), 0)); err != nil {
 			t.Fatal(err)
 		}
-		replace(s.objects)
+		replace(s.byKey)
 		if err := a.Read(make([]byte, 1), 1); !errors.Is(err, source.ErrStale) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -179,7 +179,7 @@ func TestRefusesAnObjectThatWasReplaced(t *testing.T) {
 }
 
 func BenchmarkOpen(b *testing.B) {
-	s, c := newStore("zarr.json", v3("[4096]", "[4096]", `"int32"`, "0", sharded("[64]", `"bytes", "blosc"`, checked, "end"))), cache.New(0)
+	s, c := newObjects("zarr.json", v3("[4096]", "[4096]", `"int32"`, "0", sharded("[64]", `"bytes", "blosc"`, checked, "end"))), cache.New(0)
 	for b.Loop() {
 		if _, err := Open(s, "", c); err != nil {
 			b.Fatal(err)

@@ -51,11 +51,11 @@ func TestAChunkTooSmallForItsClaimIsRefused(t *testing.T) {
 		"count of text":    {v3(length, length, `"string"`, `""`, `"vlen-utf8"`), words[int32](size, 0), "does not hold"},
 	} {
 
-		a, err := Open(newStore("zarr.json", c.metadata, "c/0", c.chunk), "", cache.New(64<<20))
+		a, err := Open(newObjects("zarr.json", c.metadata, "c/0", c.chunk), "", cache.New(64<<20))
 		if err == nil {
 			err = a.Read(make([]byte, a.DType().Size), 0)
 		}
-		if err == nil || !strings.HasPrefix(err.Error(), "store/c/0: ") || !strings.Contains(err.Error(), c.want) {
+		if err == nil || !strings.HasPrefix(err.Error(), "memory/c/0: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
 	}
@@ -84,7 +84,7 @@ func TestTheMostCompressibleDataIsRead(t *testing.T) {
 		`"zstd", "zstd"`: string(zstdWriter.EncodeAll([]byte(frame), nil)),
 	} {
 		length := fmt.Sprintf("[%d]", len(zeros))
-		got, err := readAll(newStore("zarr.json", v3(length, length, `"uint8"`, "1", `"bytes", `+codecs), "c/0", chunk))
+		got, err := readAll(newObjects("zarr.json", v3(length, length, `"uint8"`, "1", `"bytes", `+codecs), "c/0", chunk))
 		if err != nil || !bytes.Equal(got, zeros) {
 			t.Errorf("%s in %d bytes: error %v", codecs, len(chunk), err)
 		}
@@ -99,11 +99,11 @@ func textChunk(values ...string) string {
 	return chunk
 }
 
-// openInDir writes a store's objects into a folder, and opens the array there.
-func openInDir(t *testing.T, s *memoryStore) *Array {
+// openInDir writes objects into a folder, and opens the array there.
+func openInDir(t *testing.T, s *memoryObjects) *Array {
 	t.Helper()
 	dir := t.TempDir()
-	for key, content := range s.objects {
+	for key, content := range s.byKey {
 		path := filepath.Join(dir, key)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)); err != nil {
 			t.Fatal(err)
@@ -117,14 +117,14 @@ func openInDir(t *testing.T, s *memoryStore) *Array {
 }
 
 func TestTheWidthOfSparseTextTakesOnlyItsStoredChunks(t *testing.T) {
-	s := newStore("zarr.json", v3("[1073741824]", "[1]", `"string"`, `"ab"`, `"vlen-utf8"`),
+	s := newObjects("zarr.json", v3("[1073741824]", "[1]", `"string"`, `"ab"`, `"vlen-utf8"`),
 		"c/1000000000", textChunk("größe"), "c/007", textChunk("not a chunk's key"), "c/1073741824", textChunk("beyond the shape"))
 	a, got := openInDir(t, s), make([]byte, 2*5*4)
 	if err := a.Read(got, 999_999_999); err != nil || string(got) != words([]rune("ab\x00\x00\x00größe")...) {
 		t.Errorf("got %q of type %v; error %v", got, a.DType(), err)
 	}
 	if _, err := Open(s, "", cache.New(64<<20)); err == nil || !strings.Contains(err.Error(), "are absent, over the limit") || s.opens.Load() > 2*maxAbsentObjects {
-		t.Errorf("a store that cannot be listed gives %v after %d opens", err, s.opens.Load())
+		t.Errorf("objects that cannot be listed give %v after %d opens", err, s.opens.Load())
 	}
 }
 
@@ -136,16 +136,16 @@ func TestTheWidthOfText(t *testing.T) {
 	first, edge, gap := textChunk("a", "éé"), textChunk("b", "padding"), words[uint64](absent, absent)
 	entries := words(0, uint64(len(first)), uint64(len(first)), uint64(len(edge)))
 	for name, c := range map[string]struct {
-		store *memoryStore
-		want  int
+		objects *memoryObjects
+		want    int
 	}{
-		"padding and an unused fill value": {newStore("zarr.json", plain, "c/0", first, "c/1", edge), 2},
-		"an absent chunk":                  {newStore("zarr.json", plain, "c/0", first), 4},
-		"a gap beyond the edge":            {newStore("zarr.json", packed, "c/0", first+edge+entries+gap), 2},
-		"a gap in a pack":                  {newStore("zarr.json", packed, "c/0", first+entries[:entrySize]+gap+gap), 4},
-		"absent packs in a pack":           {newStore("zarr.json", nested, "c/0", strings.Repeat(gap, 256)), 4},
+		"padding and an unused fill value": {newObjects("zarr.json", plain, "c/0", first, "c/1", edge), 2},
+		"an absent chunk":                  {newObjects("zarr.json", plain, "c/0", first), 4},
+		"a gap beyond the edge":            {newObjects("zarr.json", packed, "c/0", first+edge+entries+gap), 2},
+		"a gap in a pack":                  {newObjects("zarr.json", packed, "c/0", first+entries[:entrySize]+gap+gap), 4},
+		"absent packs in a pack":           {newObjects("zarr.json", nested, "c/0", strings.Repeat(gap, 256)), 4},
 	} {
-		for _, a := range []*Array{mustOpen(t, c.store, ""), openInDir(t, c.store)} {
+		for _, a := range []*Array{mustOpen(t, c.objects, ""), openInDir(t, c.objects)} {
 			if err := a.Read(make([]byte, 3*a.DType().Size), 0); err != nil || a.DType() != array.TextType(c.want) {
 				t.Errorf("%s: the type is %v, want a width of %d; error %v", name, a.DType(), c.want, err)
 			}
@@ -160,15 +160,15 @@ func TestTextThatHasOutgrownItsWidthIsStale(t *testing.T) {
 		"longer": func(objects map[string][]byte, key string) { objects[key] = []byte(textChunk("ab")) },
 		"gone":   func(objects map[string][]byte, key string) { delete(objects, key) },
 	} {
-		s := newStore("zarr.json", v3(fmt.Sprintf("[%d]", last+1), "[1]", `"string"`, `"fill"`, `"vlen-utf8"`))
+		s := newObjects("zarr.json", v3(fmt.Sprintf("[%d]", last+1), "[1]", `"string"`, `"fill"`, `"vlen-utf8"`))
 		for i := range last + 1 {
-			s.objects[fmt.Sprint("c/", i)] = []byte(textChunk("a"))
+			s.byKey[fmt.Sprint("c/", i)] = []byte(textChunk("a"))
 		}
 		a, err := Open(s, "", cache.New(0))
 		if err != nil {
 			t.Fatal(err)
 		}
-		change(s.objects, fmt.Sprint("c/", last))
+		change(s.byKey, fmt.Sprint("c/", last))
 		if err := a.Read(make([]byte, 4), last); !errors.Is(err, source.ErrStale) {
 			t.Errorf("%s: got %v", name, err)
 		}

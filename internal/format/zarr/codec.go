@@ -12,10 +12,11 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// registry has the codecs by name. That is without the "numcodecs." that format 3
-// may put before it, unless it makes a difference. Each lives in a file codec_NAME.go
-// and adds itself. Given its configuration, it adds the stage that undoes it to the
-// builder, and updates the builder's shape, type and size to those of its output.
+// registry has the codecs by name. A name omits the "numcodecs." prefix of format 3,
+// unless the prefix selects a different codec. Each codec registers itself in a file
+// codec_NAME.go. Its function takes the codec's configuration, adds the stage that
+// undoes the codec to the builder, and updates the builder's shape, type and size to
+// those of the codec's output.
 var registry = map[string]func(b *builder, config fields) error{}
 
 const (
@@ -25,7 +26,8 @@ const (
 	maxUnsized = 1 << 30
 )
 
-// A builder follows a chunk through a list of codecs in the order of encoding.
+// A builder makes a [pipeline] from a list of codecs. It goes through them in the order
+// of encoding, and tracks what each does to a chunk.
 type builder struct {
 	pipeline
 	depth int // how many chunk packs the chunk is nested in
@@ -35,14 +37,15 @@ type builder struct {
 	dtype      npy.DType
 	size       size
 	serialised bool
-	// order is a transposition that has no stage yet. Axis i of shape is axis
-	// order[i] of what came before it.
+	// order is a pending transposition, which has no stage yet. Axis i of shape was axis
+	// order[i] before it.
 	order []int
 }
 
 func newBuilder(shape []int64, dtype npy.DType, c *cache.Cache) *builder {
 	b := &builder{pipeline: pipeline{cache: c, chunkShape: shape}, shape: shape, dtype: dtype, order: inOrder(len(shape))}
-	if b.size = exactly(array.Count(shape) * int64(dtype.Size)); isVariable(dtype) {
+	b.size = exactly(array.Count(shape) * int64(dtype.Size))
+	if isVariable(dtype) {
 		b.size = atMost(maxUnsized)
 	}
 	return b
@@ -87,7 +90,7 @@ func (b *builder) add(s stage, encoded size) {
 	b.stages = append(b.stages, s)
 }
 
-// addBytes is add for a codec that takes bytes.
+// addBytes is like add, for a codec whose input must be bytes.
 func (b *builder) addBytes(s stage, encoded size) error {
 	if !b.serialised {
 		return errors.New("comes before the elements are turned into bytes")
@@ -96,12 +99,12 @@ func (b *builder) addBytes(s stage, encoded size) error {
 	return nil
 }
 
-// addCompressor is addBytes with room for data that does not compress.
+// addCompressor is like addBytes, and allows for output that is somewhat larger than the input.
 func (b *builder) addCompressor(s stage) error {
 	return b.addBytes(s, atMost(min(b.size.bytes+b.size.bytes/4+(64<<10), 2*array.MaxBytes)))
 }
 
-// serialise notes that the elements become bytes.
+// serialise records that the elements become bytes at this codec.
 func (b *builder) serialise() error {
 	if b.serialised {
 		return errors.New("comes after the elements are turned into bytes")
@@ -111,9 +114,9 @@ func (b *builder) serialise() error {
 	return nil
 }
 
-// addFilter adds a codec that maps each number of its "dtype" to one of its
-// "astype". Format 2 applies it to bytes, and format 3 to elements. The decoder
-// is nil if it would change nothing.
+// addFilter adds a codec that maps each number of its "dtype" to one of its "astype".
+// Format 2 applies it to bytes, and format 3 to elements. decoder returns the decoding
+// function, or nil if that would change nothing.
 func (b *builder) addFilter(config fields, decoder func(decoded, encoded number) func(dst, src []byte, count int)) error {
 	decoded := number{DType: b.dtype}
 	if err := decoded.parse(config, "dtype"); err != nil {
@@ -129,7 +132,7 @@ func (b *builder) addFilter(config fields, decoder func(decoded, encoded number)
 	if !b.size.exact || b.size.bytes%int64(decoded.Size) != 0 || !b.serialised && (decoded.Size != b.dtype.Size || b.dtype == bfloat16 || b.dtype.Record != nil) {
 		return fmt.Errorf("its input is not made of %q", decoded)
 	}
-	if !b.serialised { // only the codec that makes bytes gives them an order
+	if !b.serialised { // elements have no byte order until the bytes codec
 		decoded.bigEndian, encoded.bigEndian = false, false
 	}
 	count, decode := int(b.size.bytes)/decoded.Size, decoder(decoded, encoded)
@@ -153,8 +156,8 @@ func (b *builder) elements() (number, error) {
 	return n, n.check()
 }
 
-// addMap adds a codec that maps each element by itself. The decoder takes and
-// gives what [number.bits] does.
+// addMap adds a codec that maps each element by itself. decode takes and returns
+// elements in the form of [number.bits].
 func (b *builder) addMap(decoded, encoded number, decode func(stored uint64) (uint64, error)) {
 	count := int(array.Count(b.shape))
 	b.add(stage{decode: func(dst, src []byte) (int, error) {
@@ -170,7 +173,7 @@ func (b *builder) addMap(decoded, encoded number, decode func(stored uint64) (ui
 	b.dtype = encoded.DType
 }
 
-// sameSize makes a decoder of a function whose output is as long as its input.
+// sameSize wraps a function whose output is as long as its input as a [codec.Func].
 func sameSize(decode func(dst, src []byte)) codec.Func {
 	return func(dst, src []byte) (int, error) {
 		if len(src) > len(dst) {
@@ -181,5 +184,5 @@ func sameSize(decode func(dst, src []byte)) codec.Func {
 	}
 }
 
-// length is the measure of a stage that does not compress.
+// length is the declaredSize of a stage that does not compress.
 func length(src []byte) uint64 { return uint64(len(src)) }

@@ -6,7 +6,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Quantize rounds before it changes the type, so only that change can be undone.
+// The quantize codec rounds and then changes the type. Only the latter can be undone, so
+// it decodes like astype.
 func init() {
 	registry["astype"] = func(b *builder, config fields) error {
 		return addCast(b, fields{"dtype": config["decode_dtype"], "astype": config["encode_dtype"]})
@@ -32,7 +33,7 @@ func castElement(to, from number, dst, src []byte, i int) {
 	switch {
 	case from.Kind != npy.Float && to.Kind != npy.Float:
 		to.setBits(dst, i, from.bits(src, i))
-	// By way of a float64, a large integer would be rounded twice.
+	// Going through a float64 would round a large integer twice.
 	case from.Kind == npy.Int && to.Size == 4:
 		to.setBits(dst, i, uint64(math.Float32bits(float32(int64(from.bits(src, i))))))
 	case from.Kind == npy.Uint && to.Size == 4:

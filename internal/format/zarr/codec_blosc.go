@@ -6,10 +6,10 @@ import (
 	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
-// A frame describes itself, so the configuration matters only to writers.
+// A Blosc frame describes itself, so the codec's configuration matters only to writers.
 func init() {
 	registry["blosc"] = func(b *builder, _ fields) error {
-		return b.addCompressor(stage{role: roleBlosc, decode: blosc.Decoder(b.cache), measure: blosc.Size, ratio: blosc.Ratio})
+		return b.addCompressor(stage{role: roleBlosc, decode: blosc.Decoder(b.cache), declaredSize: blosc.Size, ratio: blosc.Ratio})
 	}
 }
 
@@ -19,7 +19,7 @@ const minBlockwise = 64 << 10
 
 // bloscChunk returns a chunk of size bytes that is read and decoded block by block.
 func bloscChunk(s section, size int64, c *cache.Cache) (grid.Chunk, error) {
-	s = s.held(c)
+	s = s.cached(c)
 	frame, err := blosc.ReadFrame(s, s.size, size)
 	if err != nil {
 		return grid.Chunk{}, s.damage(err)
@@ -35,7 +35,7 @@ func bloscChunk(s section, size int64, c *cache.Cache) (grid.Chunk, error) {
 			return err
 		}
 		defer stored.Release()
-		c.Retire(s.holder) // later reads will want the decoded block, not the stored bytes
+		c.Retire(s.cacheKey) // later reads will want the decoded block, not the stored bytes
 		return s.damage(frame.DecodeBlock(dst, stored.Bytes(), block, c))
 	}
 	return grid.Chunk{Decode: decode, BlockSize: int64(frame.BlockSize), Footprint: 8 * frame.Blocks()}, nil

@@ -20,7 +20,8 @@ func addBytesCodec(b *builder, config fields) error {
 	case endian != "little" && endian != "big":
 		return errors.New(`endian is neither "little" nor "big"`)
 	}
-	if dtype := b.dtype; endian == "big" && dtype.Size > 1 && dtype.Kind != npy.Bytes {
+	dtype := b.dtype
+	if endian == "big" && dtype.Size > 1 && dtype.Kind != npy.Bytes {
 		b.add(stage{role: roleByteSwap, decode: sameSize(func(dst, src []byte) {
 			copy(dst, src)
 			dtype.Swap(dst)

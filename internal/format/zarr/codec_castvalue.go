@@ -9,7 +9,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The codec usually follows scale_offset, and stores its floats as small integers.
+// The cast_value codec usually follows scale_offset, and stores its floats as small integers.
 func init() { registry["cast_value"] = addCastValue }
 
 func addCastValue(b *builder, config fields) error {
@@ -36,8 +36,8 @@ func addCastValue(b *builder, config fields) error {
 		if value, isMapped := mapped[encoded.key(stored)]; isMapped {
 			return value, nil
 		}
-		// A stored value was made from one of the array's type, so it can nearly
-		// always be had exactly. Only a value that was clamped or wrapped cannot.
+		// A stored value was cast from the array's type, so it nearly always casts back
+		// exactly. Only a value that was clamped or wrapped does not.
 		value, isExact := exactCast(stored, encoded, decoded)
 		if !isExact {
 			return 0, fmt.Errorf("a value of cast_value that %q does not have exactly is %w", decoded, errUnsupported)
@@ -53,7 +53,8 @@ func parseScalarMap(list any, encoded, decoded number) (map[uint64]uint64, error
 	mapped := make(map[uint64]uint64)
 	for _, item := range pairs {
 		pair, _ := item.([]any)
-		if isList = isList && len(pair) == 2; !isList {
+		if len(pair) != 2 {
+			isList = false
 			break
 		}
 		from, fromErr := encoded.scalar(pair[0])
@@ -66,12 +67,12 @@ func parseScalarMap(list any, encoded, decoded number) (map[uint64]uint64, error
 		}
 	}
 	if !isList && list != nil {
-		return nil, fmt.Errorf("its scalar_map cannot have %s", spell(list))
+		return nil, fmt.Errorf("its scalar_map cannot have %s", excerpt(list))
 	}
 	return mapped, nil
 }
 
-// key is the same for the bits of equal values, and for all NaNs.
+// key returns a map key for a value. It is the same for 0 and -0, and for all NaNs.
 func (n number) key(bits uint64) uint64 {
 	if n.Kind != npy.Float {
 		return bits
@@ -85,13 +86,13 @@ func (n number) key(bits uint64) uint64 {
 	return bits
 }
 
-// exactCast returns a value in another type, and reports whether that has it.
+// exactCast converts a value to another type, and reports whether the result is exact.
 func exactCast(bits uint64, from, to number) (uint64, bool) {
 	var stored, converted, back [8]byte
 	from.setBits(stored[:], 0, bits)
 	castElement(to, from, converted[:], stored[:], 0)
 	castElement(from, to, back[:], converted[:], 0)
-	// An integer that has wrapped comes back too, but has changed its sign on the way.
+	// An integer that has wrapped also survives the round trip, so compare the values too.
 	before, after := from.float(stored[:], 0), to.float(converted[:], 0)
 	return to.bits(converted[:], 0), math.IsNaN(after) || before == after && from.key(from.bits(back[:], 0)) == from.key(bits)
 }

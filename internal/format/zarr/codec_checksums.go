@@ -14,7 +14,7 @@ import (
 // A checksum is four little-endian bytes beside the data.
 type checksum struct {
 	name     string
-	location string // unless the configuration has another
+	location string // "start" or "end"; the configuration may override it
 	of       func(data []byte) uint32
 }
 
@@ -44,7 +44,7 @@ func (c checksum) add(b *builder, config fields) error {
 	if c.location != "start" && c.location != "end" {
 		return errors.New(`location is neither "start" nor "end"`)
 	}
-	return b.addBytes(stage{decode: c.verify, measure: length}, size{b.size.bytes + checksumSize, b.size.exact})
+	return b.addBytes(stage{decode: c.verify, declaredSize: length}, size{b.size.bytes + checksumSize, b.size.exact})
 }
 
 func (c checksum) verify(dst, src []byte) (int, error) {

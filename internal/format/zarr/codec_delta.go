@@ -24,7 +24,8 @@ func runningSum(decoded, encoded number) func(dst, src []byte, count int) {
 	return func(dst, src []byte, count int) {
 		var sum float64
 		for i := range count {
-			if step := encoded.float(src, i); i == 0 {
+			step := encoded.float(src, i)
+			if i == 0 {
 				sum = step // adding it to 0 would lose the sign of -0
 			} else {
 				sum = array.Round(sum+step, precision)

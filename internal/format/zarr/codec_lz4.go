@@ -11,7 +11,7 @@ import (
 // numcodecs stores the decoded size in four bytes, and then one LZ4 block.
 func init() {
 	registry["lz4"] = func(b *builder, _ fields) error {
-		return b.addCompressor(stage{decode: decodeLZ4, measure: lz4Size, ratio: codec.LZ4Ratio})
+		return b.addCompressor(stage{decode: decodeLZ4, declaredSize: lz4Size, ratio: codec.LZ4Ratio})
 	}
 }
 

@@ -17,8 +17,8 @@ func init() {
 	}
 }
 
-// numcodecs stores how many bits of padding there are at the end, and then eight
-// bools to a byte, the first in its highest bit.
+// addPackBits adds numcodecs' PackBits. Its first byte is the number of padding bits at
+// the end. Then come eight bools to a byte, the first in the highest bit.
 func addPackBits(b *builder, _ fields) error {
 	if !b.size.exact || !b.serialised && b.dtype != array.Bool {
 		return fmt.Errorf("its input is not made of %q", array.Bool)

@@ -13,7 +13,8 @@ import (
 
 func init() { registry["scale_offset"] = addScaleOffset }
 
-// The codec stores (x - offset) * scale, and computes in the array's own type.
+// addScaleOffset adds scale_offset, which stores (x - offset) * scale and computes in
+// the array's own type.
 func addScaleOffset(b *builder, config fields) error {
 	n, err := b.elements()
 	if err != nil {
@@ -37,10 +38,11 @@ func addScaleOffset(b *builder, config fields) error {
 	return nil
 }
 
-// unscale returns stored/scale + offset, all as [number.bits] gives them, and
-// reports whether the type has that value. A float is rounded, and so always is.
+// unscale returns stored/scale + offset, all in the form of [number.bits]. It reports
+// whether the type can hold the result exactly. A float is rounded, so it always can.
 func (n number) unscale(stored, scale, offset uint64) (uint64, bool) {
-	switch unused := 64 - 8*n.Size; n.Kind {
+	unused := 64 - 8*n.Size
+	switch n.Kind {
 	case npy.Int:
 		stored, scale, offset := int64(stored), int64(scale), int64(offset)
 		sum := stored/scale + offset

@@ -8,7 +8,7 @@ func init() {
 		"gzip": {decode: codec.Gzip, ratio: codec.DeflateRatio},
 		"zlib": {decode: codec.Zlib, ratio: codec.DeflateRatio},
 		"bz2":  {decode: codec.Bzip2, ratio: codec.Bzip2Ratio},
-		"zstd": {decode: codec.Zstd, measure: codec.ZstdSize, ratio: codec.ZstdRatio},
+		"zstd": {decode: codec.Zstd, declaredSize: codec.ZstdSize, ratio: codec.ZstdRatio},
 	} {
 		registry[name] = func(b *builder, _ fields) error { return b.addCompressor(s) }
 	}

@@ -41,8 +41,8 @@ func pick[T any](values []T, order []int) []T {
 	return picked
 }
 
-// alongArray reorders a value for each axis of b.shape to the axes from before
-// the pending transposition.
+// alongArray takes one value for each axis of b.shape, and returns them in the order
+// that the axes had before the pending transposition.
 func (b *builder) alongArray(values []int64) []int64 {
 	reordered := make([]int64, len(values))
 	for i, axis := range b.order {
@@ -66,7 +66,8 @@ func (b *builder) applyOrder() {
 			moves = moves || dst[i] != src[i]
 		}
 	}
-	if elements := array.Count(shape) * width; moves {
+	if moves {
+		elements := array.Count(shape) * width
 		b.add(stage{decode: sameSize(func(dst, src []byte) {
 			t.copy(dst, src, slices.Clone(t.axes))
 			copy(dst[elements:], src[elements:]) // for text, the bytes that the table points into

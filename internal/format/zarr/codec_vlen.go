@@ -25,7 +25,7 @@ func addVlen(b *builder, reference npy.DType, what string) error {
 	count := int(array.Count(b.shape))
 	tableSize := count * reference.Size
 	b.add(stage{
-		measure: func(src []byte) uint64 { return uint64(min(tableSize, 2*len(src)) + len(src)) },
+		declaredSize: func(src []byte) uint64 { return uint64(min(tableSize, 2*len(src)) + len(src)) },
 		decode: func(dst, src []byte) (int, error) {
 			if len(src) < lengthSize*(1+count) || int(binary.LittleEndian.Uint32(src)) != count {
 				return 0, fmt.Errorf("does not hold %d strings", count)
@@ -39,10 +39,11 @@ func addVlen(b *builder, reference npy.DType, what string) error {
 	return nil
 }
 
-// A chunk is the number of its strings, and then the length and bytes of each.
+// A chunk starts with the number of its strings, followed by the length and the bytes of
+// each. lengthSize is the size of those numbers.
 const lengthSize = 4
 
-// indexStrings notes where each string of a chunk starts and ends.
+// indexStrings fills bounds with the start and the end of each string of a chunk.
 func indexStrings(bounds []uint32, chunk []byte, isText bool) error {
 	end := lengthSize
 	for i := range len(bounds) / 2 {

@@ -17,9 +17,9 @@ type Node struct {
 	IsArray bool
 	Inputs  source.Inputs // of the metadata
 
-	// Only an array has the rest.
+	// The remaining fields are set only for an array.
 	Shape []int64
-	// ChunkShape is that of the innermost chunks.
+	// ChunkShape is the shape of the innermost chunks.
 	ChunkShape []int64
 	// DType is zero for variable-length text, whose width only [Open] finds. For
 	// variable-length bytes it has only its Kind.
@@ -28,15 +28,15 @@ type Node struct {
 	Encoded bool
 	// Format is 2 or 3.
 	Format int
-	// FillValue is the JSON value of that name, with numbers as [json.Number], and
-	// NaN and infinities as text.
+	// FillValue is the metadata's fill_value, with numbers as [json.Number], and NaN and
+	// infinities as text.
 	FillValue any
 }
 
 // Describe reads and checks the metadata at path, and nothing else. The error
 // wraps [io/fs.ErrNotExist] if there is none.
-func Describe(store Objects, path string) (Node, error) {
-	doc, err := readDocument(store, path, v3Name, v2ArrayName, v2GroupName)
+func Describe(objects Objects, path string) (Node, error) {
+	doc, err := readDocument(objects, path, v3Name, v2ArrayName, v2GroupName)
 	if err != nil {
 		return Node{}, err
 	}
@@ -52,7 +52,8 @@ func Describe(store Objects, path string) (Node, error) {
 	}
 	node := Node{IsArray: true, Inputs: doc.inputs, Shape: p.shape, ChunkShape: p.layout.ChunkShape}
 	node.Encoded = len(p.pipeline.innermost().stages) > 0
-	if node.Format, node.FillValue = 3, p.fill; doc.key != v3Name {
+	node.Format, node.FillValue = 3, p.fill
+	if doc.key != v3Name {
 		node.Format = 2
 	}
 	if p.dtype == bytesReference {
@@ -63,11 +64,11 @@ func Describe(store Objects, path string) (Node, error) {
 	return node, nil
 }
 
-// Attributes returns the attributes of the array or group at path as a strict
-// JSON object, or nil if it has none, and the file that holds them as their inputs.
+// Attributes returns the attributes of the array or group at path as a strict JSON
+// object, or nil if it has none. It also returns the inputs of the file that holds them.
 // Python's bare NaN and infinities become null.
-func Attributes(store Objects, path string) ([]byte, source.Inputs, error) {
-	doc, err := readDocument(store, path, v3Name, v2AttributesName)
+func Attributes(objects Objects, path string) ([]byte, source.Inputs, error) {
+	doc, err := readDocument(objects, path, v3Name, v2AttributesName)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, source.Inputs{}, nil
 	}
@@ -76,8 +77,10 @@ func Attributes(store Objects, path string) ([]byte, source.Inputs, error) {
 	}
 	var members map[string]json.RawMessage
 	text := pyjson.Strict(doc.text)
-	if err = json.Unmarshal(text, &members); err == nil && doc.key == v3Name {
-		if text, members = members["attributes"], nil; text != nil {
+	err = json.Unmarshal(text, &members)
+	if err == nil && doc.key == v3Name {
+		text, members = members["attributes"], nil
+		if text != nil {
 			err = json.Unmarshal(text, &members)
 		}
 	}

@@ -28,17 +28,17 @@ const (
 // A document is a metadata file.
 type document struct {
 	key    string // one of the names above
-	name   string // of its object
+	name   string // its location, for messages
 	inputs source.Inputs
 	text   []byte
 	stored section
 }
 
 // readDocument reads the first of the named documents that exists at path.
-func readDocument(store Objects, path string, keys ...string) (*document, error) {
+func readDocument(objects Objects, path string, keys ...string) (*document, error) {
 	var missing error
 	for _, key := range keys {
-		object, err := store.Open(join(path, key))
+		object, err := objects.Open(join(path, key))
 		if errors.Is(err, fs.ErrNotExist) {
 			if missing == nil {
 				missing = err
@@ -74,7 +74,8 @@ func (d *document) fields() (fields, error) {
 		return nil, errors.New("is not a JSON object")
 	}
 	for err == nil {
-		if token, err = decoder.Token(); token == json.Delim('}') {
+		token, err = decoder.Token()
+		if token == json.Delim('}') {
 			if decoder.More() {
 				return nil, errors.New("has more after its JSON object")
 			}
@@ -94,7 +95,7 @@ func (d *document) fields() (fields, error) {
 // optional stores a member in what target points to, unless it is missing or null.
 func (f fields) optional(name string, target any) error {
 	if f[name] != nil && !assign(target, f[name]) {
-		return fmt.Errorf("%q cannot be %s", name, spell(f[name]))
+		return fmt.Errorf("%q cannot be %s", name, excerpt(f[name]))
 	}
 	return nil
 }
@@ -106,7 +107,7 @@ func (f fields) required(name string, target any) error {
 	return f.optional(name, target)
 }
 
-// only refuses any other member than those named, which might change the meaning.
+// only refuses any member that is not among names, since it might change the meaning.
 func (f fields) only(names ...string) error {
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		if !slices.Contains(names, name) {
@@ -116,9 +117,9 @@ func (f fields) only(names ...string) error {
 	return nil
 }
 
-// spell returns the start of a value's JSON.
-func spell(value any) string {
-	text, _ := json.Marshal(value) // it was parsed from JSON
+// excerpt returns the start of a value's JSON, for messages.
+func excerpt(value any) string {
+	text, _ := json.Marshal(value) // cannot fail, since value was parsed from JSON
 	return fmt.Sprintf("%.80s", text)
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// bfloat16 is that type while it is stored. NumPy lacks it, so it is served as float32.
+// bfloat16 is the stored type of that name. NumPy lacks it, so it is served as float32.
 var bfloat16 = npy.DType{Kind: 'E', Size: 2}
 
 var errPickled = fmt.Errorf("pickled Python objects are %w (read them with zarr-python, and store them as numbers or text)", errUnsupported)
@@ -18,7 +18,8 @@ func unsupportedType(name string) error {
 	return fmt.Errorf("data type %q is %w", name, errUnsupported)
 }
 
-// parseDataType returns a type of format 3 as it is stored, within nesting structured types.
+// parseDataType returns the stored type for a data type of format 3. nesting is the
+// number of structured types around it.
 func parseDataType(e extension, nesting int) (npy.DType, error) {
 	var (
 		descr = array.NamedTypes[e.name]
@@ -35,7 +36,8 @@ func parseDataType(e extension, nesting int) (npy.DType, error) {
 	case "struct", "structured":
 		return parseStruct(e.config, nesting)
 	case "fixed_length_utf32":
-		if err = e.config.required("length_bytes", &size); size%4 == 0 {
+		err = e.config.required("length_bytes", &size)
+		if size%4 == 0 {
 			descr = fmt.Sprint("<U", size/4)
 		}
 	case "null_terminated_bytes":

@@ -53,15 +53,16 @@ func parseFill(value any, t npy.DType) ([]byte, error) {
 	return element, nil
 }
 
-// unquote returns the content of a JSON string, and any other value as it is spelled.
+// unquote returns the content of a JSON string, or any other value formatted as text.
 func unquote(value any) (text string, quoted bool) {
-	if text, quoted = value.(string); !quoted {
-		text = fmt.Sprint(value)
+	if text, ok := value.(string); ok {
+		return text, true
 	}
-	return text, quoted
+	return fmt.Sprint(value), false
 }
 
-// putIntegerFill also takes 5.0 and "5", and never goes through a float64.
+// putIntegerFill writes an integer or bool into element, and reports whether it fits. It
+// also accepts 5.0 and "5", and keeps all 64 bits exact.
 func putIntegerFill(element []byte, value any, kind npy.Kind) bool {
 	text, _ := unquote(value)
 	if truth := slices.Index([]string{"false", "true"}, text); truth >= 0 {
@@ -76,15 +77,16 @@ func putIntegerFill(element []byte, value any, kind npy.Kind) bool {
 		return false
 	}
 	var bits uint64
-	switch text, width := exact.Text('f', 0), 8*len(element); {
+	digits, width := exact.Text('f', 0), 8*len(element)
+	switch {
 	case exact.Sign() == 0:
 	case kind == npy.Bool:
-		bits, err = strconv.ParseUint(text, 10, 1)
+		bits, err = strconv.ParseUint(digits, 10, 1)
 	case kind == npy.Uint:
-		bits, err = strconv.ParseUint(text, 10, width)
+		bits, err = strconv.ParseUint(digits, 10, width)
 	default:
 		var signed int64
-		signed, err = strconv.ParseInt(text, 10, width)
+		signed, err = strconv.ParseInt(digits, 10, width)
 		bits = uint64(signed)
 	}
 	putBits(element, bits)
@@ -109,7 +111,7 @@ func putFloatFill(element []byte, value any) bool {
 	return err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-// putBFloat16Fill rounds to the nearest value, and a tie to the even one.
+// putBFloat16Fill writes a bfloat16 into element. It rounds to nearest, with ties to even.
 func putBFloat16Fill(element []byte, value any) bool {
 	if text, _ := unquote(value); strings.HasPrefix(text, "0x") {
 		bits, err := strconv.ParseUint(text[2:], 16, 16)
@@ -151,7 +153,7 @@ func putComplexFill(element []byte, value any) bool {
 	return len(parts) == 2 && putFloatFill(element[:half], parts[0]) && putFloatFill(element[half:], parts[1])
 }
 
-// putStringFill cuts a value that is too long, as NumPy does.
+// putStringFill writes a string into element. It cuts one that is too long, as NumPy does.
 func putStringFill(element []byte, value any, kind npy.Kind) bool {
 	text, quoted := unquote(value)
 	if kind == npy.Unicode {

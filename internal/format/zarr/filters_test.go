@@ -10,7 +10,7 @@ import (
 func TestShuffleAsNetCDFWritesIt(t *testing.T) {
 	for size, want := range map[string]string{"0": "aebfcgdh", `"0"`: "aebfcgdh", `"4"`: "acegbdfh", "1": "abcdefgh"} {
 		metadata := v2(`"<i2"`, "0", `{"id": "shuffle", "elementsize": `+size+`}`)
-		if got, err := readAll(newStore(v2ArrayName, metadata, "0", "abcdefgh")); err != nil || string(got) != want {
+		if got, err := readAll(newObjects(v2ArrayName, metadata, "0", "abcdefgh")); err != nil || string(got) != want {
 			t.Errorf("a size of %s gives %q, %v", size, got, err)
 		}
 	}
@@ -21,12 +21,12 @@ func TestShuffleOfSizeZeroAsNumcodecsWritesIt(t *testing.T) {
   "shape": [4], "chunks": [4], "dtype": "<i2", "fill_value": 0, "order": "C",
   "filters": [{"id": "shuffle", "elementsize": 0}], "compressor": null, "zarr_format": 2
 }`
-	if got, err := readAll(newStore(v2ArrayName, indented, "0", "abcdefgh")); err == nil || !strings.Contains(err.Error(), "two meanings") {
+	if got, err := readAll(newObjects(v2ArrayName, indented, "0", "abcdefgh")); err == nil || !strings.Contains(err.Error(), "two meanings") {
 		t.Errorf("format 2 gives %q, %v", got, err)
 	}
 	metadata := v3("[4]", "[4]", `"int16"`, "0",
 		`{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "numcodecs.shuffle", "configuration": {"elementsize": 0}}`)
-	if got, err := readAll(newStore(v3Name, metadata, "c/0", "abcdefgh")); err != nil || string(got) != "abcdefgh" {
+	if got, err := readAll(newObjects(v3Name, metadata, "c/0", "abcdefgh")); err != nil || string(got) != "abcdefgh" {
 		t.Errorf("format 3 gives %q, %v", got, err)
 	}
 }
@@ -62,7 +62,7 @@ func TestFiltersOfFormat3(t *testing.T) {
 		{"int8", castTo("uint8"), words[uint8](0, 200), "", "exactly"},
 		{"float64", castTo("int64"), words[int64](0, 1<<53+1), "", "exactly"},
 	} {
-		got, err := readAll(newStore(v3Name, v3("[2]", "[2]", `"`+c.dataType+`"`, "0", c.filters+`, "bytes"`), "c/0", c.chunk))
+		got, err := readAll(newObjects(v3Name, v3("[2]", "[2]", `"`+c.dataType+`"`, "0", c.filters+`, "bytes"`), "c/0", c.chunk))
 		if c.failure == "" && (err != nil || string(got) != c.want) || c.failure != "" && !strings.Contains(fmt.Sprint(err), c.failure) {
 			t.Errorf("%s with %s: got %x, %v", c.dataType, c.filters, got, err)
 		}

@@ -9,14 +9,14 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
-// A uniformStore has one document, and the same content under every other key.
-type uniformStore struct{ *memoryStore }
+// uniformObjects has one document, and the same content under every other key.
+type uniformObjects struct{ *memoryObjects }
 
-func (s uniformStore) Open(key string) (Object, error) {
+func (s uniformObjects) Open(key string) (Object, error) {
 	if key != v3Name && key != v2ArrayName {
 		key = "chunk"
 	}
-	return s.memoryStore.Open(key)
+	return s.memoryObjects.Open(key)
 }
 
 // firstChunks returns the document and the first chunk of each sample layout.
@@ -24,7 +24,7 @@ func firstChunks(t testing.TB) (documents, chunks [][]byte) {
 	s, paths := layouts(t)
 	for _, dir := range paths {
 		var document, chunk []byte
-		for key, content := range s.objects {
+		for key, content := range s.byKey {
 			switch name, inside := strings.CutPrefix(key, dir+"/"); {
 			case inside && (name == v3Name || name == v2ArrayName):
 				document = content
@@ -46,7 +46,7 @@ func exercise(t *testing.T, document, chunk []byte) {
 	if bytes.Contains(document, []byte(`"compressor"`)) {
 		key = v2ArrayName
 	}
-	s := uniformStore{newStore(key, string(document), "chunk", string(chunk))}
+	s := uniformObjects{newObjects(key, string(document), "chunk", string(chunk))}
 	_, _, _ = Attributes(s, "")
 	node, err := Describe(s, "")
 	size := int64(max(node.DType.Size, 64))
@@ -57,7 +57,7 @@ func exercise(t *testing.T, document, chunk []byte) {
 	if err == nil {
 		err = readTwice(t, a)
 	}
-	if err != nil && (strings.Contains(err.Error(), "internal error") || !strings.HasPrefix(err.Error(), "store/")) {
+	if err != nil && (strings.Contains(err.Error(), "internal error") || !strings.HasPrefix(err.Error(), "memory/")) {
 		t.Fatal(err)
 	}
 }

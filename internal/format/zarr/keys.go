@@ -9,9 +9,9 @@ import (
 // A keyEncoding turns the position of a stored object in the grid into its key.
 type keyEncoding struct {
 	prefix, separator string
-	// maybeNested is set if format 2 metadata names no separator. The default is
-	// ".", but before zarr-python 2.8 an array in a NestedDirectoryStore had "/"
-	// and did not say so. No one chunk can tell which it is, since any may be absent.
+	// maybeNested is set if format 2 metadata names no separator. The default is ".",
+	// but before zarr-python 2.8 an array in a NestedDirectoryStore had "/" and did not
+	// say so. Any chunk may be absent, so both are tried for each.
 	maybeNested bool
 }
 
@@ -38,8 +38,8 @@ func (e keyEncoding) key(position []int64, separator string) string {
 	return string(key)
 }
 
-// position returns the position of the object at key, and whether key is that of
-// an object in a grid that has the given number of them along each axis.
+// position returns the position of the object at key, and whether key is valid in a grid
+// with counts objects along each axis.
 func (e keyEncoding) position(key string, counts []int64) ([]int64, bool) {
 	parts := strings.FieldsFunc(strings.TrimPrefix(key, e.prefix), func(c rune) bool { return c == '.' || c == '/' })
 	position := make([]int64, len(counts))

@@ -11,15 +11,15 @@ import (
 
 // A locator finds the stored bytes of an array's innermost chunks.
 type locator struct {
-	store    Objects
+	objects  Objects
 	path     string
 	keys     keyEncoding
 	layout   grid.Layout
 	pipeline *pipeline
-	objects  cache.Owner
-	// opened has the versions of the objects. The cache may keep the index or the
-	// blocks of an object longer than the object itself, and they must never be
-	// joined with those of its replacement.
+	owner    cache.Owner // of the open objects, by their C-order number
+	// opened records the versions of the objects. The cache may keep an object's index
+	// or blocks longer than the object itself, and those must never be mixed with a
+	// newer version.
 	opened source.Snapshot
 }
 
@@ -29,7 +29,7 @@ type storedObject struct {
 	inputs source.Inputs
 }
 
-// objectFootprint is an object, its name and what a store keeps for it.
+// objectFootprint estimates the memory of an open object, including its name.
 const objectFootprint = 1024
 
 // corner returns the index of the first element of the innermost chunk at position.
@@ -53,7 +53,7 @@ func (l *locator) number(p *pipeline, element []int64) (number int64) {
 func (l *locator) object(element []int64) (*storedObject, error) {
 	p := l.pipeline
 	number := l.number(p, element)
-	return cache.Value(p.cache, cache.Key{Owner: l.objects, Part: number}, func() (*storedObject, int, error) {
+	return cache.Value(p.cache, cache.Key{Owner: l.owner, Part: number}, func() (*storedObject, int, error) {
 		position := make([]int64, len(element))
 		for i, length := range p.chunkShape {
 			position[i] = element[i] / length
@@ -64,7 +64,7 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 		}
 		s := sectionOf(object)
 		if p.packing != nil && len(p.stages) == 0 {
-			s = s.held(p.cache)
+			s = s.cached(p.cache)
 		}
 		return &storedObject{s, inputsOf(object)}, objectFootprint, nil
 	})
@@ -72,9 +72,9 @@ func (l *locator) object(element []int64) (*storedObject, error) {
 
 // open opens the object under the first of keys that exists, or returns nil.
 func (l *locator) open(keys []string) (Object, error) {
-	first := join(l.path, keys[0]) // under which the version is recorded
+	first := join(l.path, keys[0]) // the version is recorded under this key
 	for _, key := range keys {
-		object, err := l.store.Open(join(l.path, key))
+		object, err := l.objects.Open(join(l.path, key))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -89,7 +89,8 @@ func (l *locator) open(keys []string) (Object, error) {
 	return nil, l.checkVersion(first, source.Version{}, first)
 }
 
-// maxVersions keeps an Array small. It is far above the objects of most arrays.
+// maxVersions bounds the versions that an Array records, to keep it small. Most arrays
+// have far fewer objects.
 const maxVersions = 4096
 
 func (l *locator) checkVersion(key string, found source.Version, name string) error {
@@ -112,7 +113,8 @@ func (l *locator) find(position []int64) (s section, found bool, err error) {
 		if s, err = p.unwrap(s, number); err != nil {
 			return section{}, false, err
 		}
-		if s, found, err = p.packing.find(s, number, element); !found {
+		s, found, err = p.packing.find(s, number, element)
+		if !found {
 			return section{}, false, err
 		}
 	}
@@ -129,7 +131,8 @@ func (l *locator) chunk(position []int64) (grid.Chunk, error) {
 		return grid.Chunk{}, err
 	}
 	p := l.pipeline.innermost()
-	// From a server, all of a chunk arrives sooner than its head and then some blocks.
+	// On a server, fetching the whole chunk is quicker than fetching its header and then
+	// some blocks.
 	if len(p.stages) > 0 && s.size <= maxAnnounced {
 		source.Announce(s.source, s.offset, s.size)
 	}

@@ -16,8 +16,9 @@ import (
 type metadata struct {
 	shape      []int64
 	chunkShape []int64
-	// dtype is the type that the codecs work on, and conversion leads from it to
-	// the served one. Variable-length values have a reference type, and no conversion.
+	// dtype is the type that the codecs work on, and conversion converts it to the
+	// served type. Variable-length values have [textReference] or [bytesReference], and
+	// no conversion.
 	dtype      npy.DType
 	conversion array.Conversion
 	fill       any
@@ -82,7 +83,7 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 	}
 	p.layout = grid.Layout{Shape: p.shape, ChunkShape: slices.Clone(p.pipeline.innermost().chunkShape), ElementSize: p.dtype.Size}
 	for i, length := range p.shape {
-		if length == 0 && p.layout.ChunkShape[i] == 0 { // as zarr-python has written empty arrays
+		if length == 0 && p.layout.ChunkShape[i] == 0 { // zarr-python has written empty arrays like this
 			p.layout.ChunkShape[i] = 1
 		}
 	}
@@ -98,7 +99,7 @@ func (p *plan) prepare(c *cache.Cache) (err error) {
 		p.layout.Fill, err = parseFill(p.fill, p.dtype)
 	}
 	if err != nil {
-		return fmt.Errorf("fill_value %s %w", spell(p.fill), err)
+		return fmt.Errorf("fill_value %s %w", excerpt(p.fill), err)
 	}
 	return p.layout.Check()
 }

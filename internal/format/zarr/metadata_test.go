@@ -29,7 +29,7 @@ func TestFillValues(t *testing.T) {
 		if c.dtype == "|O" {
 			compressor = `{"id": "vlen-utf8"}`
 		}
-		data, err := readAll(newStore(".zarray", v2(`"`+c.dtype+`"`, c.fill, compressor)))
+		data, err := readAll(newObjects(".zarray", v2(`"`+c.dtype+`"`, c.fill, compressor)))
 		got := hex.EncodeToString(data[:len(data)/4])
 		if errors.Is(err, errFill) {
 			got = "refused"
@@ -104,8 +104,8 @@ func TestRefusesMetadata(t *testing.T) {
 			if strings.Contains(metadata, `"dtype"`) {
 				key = v2ArrayName
 			}
-			_, err := readAll(newStore(key, metadata))
-			if err == nil || !strings.HasPrefix(err.Error(), "store/"+key) || !strings.Contains(err.Error(), want) ||
+			_, err := readAll(newObjects(key, metadata))
+			if err == nil || !strings.HasPrefix(err.Error(), "memory/"+key) || !strings.Contains(err.Error(), want) ||
 				errors.Is(err, errors.ErrUnsupported) != unsupported {
 				t.Errorf("got %v, want %q", err, want)
 			}
@@ -120,7 +120,7 @@ func TestToleratesHarmlessMetadata(t *testing.T) {
 		`{"novel": {"must_understand": false}, "attributes": {"a": NaN}, "dimension_names": [null],` + sound[1:],
 		v3("[0]", "[0]", `"int8"`, "0", `"bytes"`),
 	} {
-		if _, err := readAll(newStore(v3Name, metadata)); err != nil {
+		if _, err := readAll(newObjects(v3Name, metadata)); err != nil {
 			t.Error(err)
 		}
 	}
@@ -136,7 +136,7 @@ func TestAttributes(t *testing.T) {
 		{v2AttributesName, "{\"a\": \"\xe9\"}", "refused"},
 		{v2GroupName, `{}`, ""},
 	} {
-		got, _, err := Attributes(newStore(c.key, c.text), "")
+		got, _, err := Attributes(newObjects(c.key, c.text), "")
 		if err != nil {
 			got = []byte("refused")
 		}

@@ -36,11 +36,11 @@ func (n number) check() error {
 	return nil
 }
 
-// scalar reads a value that is spelled as a fill value is, and returns what bits would.
+// scalar parses a value that is written like a fill value, into the form of [number.bits].
 func (n number) scalar(value any) (uint64, error) {
 	element, err := parseFill(value, n.DType)
 	if err != nil {
-		return 0, fmt.Errorf("%s is no value of %q", spell(value), n)
+		return 0, fmt.Errorf("%s is no value of %q", excerpt(value), n)
 	}
 	if element == nil {
 		return 0, nil
@@ -50,7 +50,8 @@ func (n number) scalar(value any) (uint64, error) {
 
 // bits returns element i of data, sign-extended if it is an integer.
 func (n number) bits(data []byte, i int) (value uint64) {
-	switch element := data[i*n.Size:]; n.Size {
+	element := data[i*n.Size:]
+	switch n.Size {
 	case 1:
 		value = uint64(element[0])
 	case 2:
@@ -93,7 +94,8 @@ func putBits(element []byte, value uint64) {
 
 // float returns element i of data.
 func (n number) float(data []byte, i int) float64 {
-	switch value := n.bits(data, i); n.Kind {
+	value := n.bits(data, i)
+	switch n.Kind {
 	case npy.Int:
 		return float64(int64(value))
 	case npy.Uint:

@@ -28,8 +28,8 @@ const (
 	absent = math.MaxUint64
 )
 
-// unwrap undoes the codecs that follow the sharding codec. The whole pack must
-// be decoded for that, so writers seldom use any.
+// unwrap returns a chunk pack with the codecs that follow the sharding codec undone.
+// Writers seldom use any, since the whole pack must then be decoded at once.
 func (p *pipeline) unwrap(stored section, number int64) (section, error) {
 	if len(p.stages) == 0 {
 		return stored, nil
@@ -87,7 +87,8 @@ func (s *packing) readIndex(dst []byte, pack section, start int64) error {
 	stored := pack.part(start, s.index.stored.bytes)
 	stored.name, stored.isPart = stored.name+": shard index", false
 	err := s.index.decodeInto(dst, stored)
-	// Without a checksum, ExZarr's index could pass for one that has other entries.
+	// ExZarr writes its own layout of index, which without a checksum could be misread
+	// as valid. So look for it after a failure, or if the sizes do not add up.
 	if source.IsTemporary(err) || err == nil && (len(s.index.stages) > 0 || totalSize(dst) == pack.size-stored.size) {
 		return err
 	}
@@ -108,8 +109,9 @@ func totalSize(index []byte) (total int64) {
 	return total
 }
 
-// isExZarr recognises the chunk packs of ExZarr. Its index has the number of chunks,
-// the position of each and then the entries, and its length is at the pack's edge.
+// isExZarr reports whether ExZarr wrote a chunk pack. Its index has the number of
+// chunks, the position of each and then the entries. The index's length is in the pack's
+// first or last 8 bytes.
 func (s *packing) isExZarr(pack section) (_ bool, err error) {
 	word := func(offset, size int64) int64 {
 		var value [8]byte

@@ -15,7 +15,7 @@ import (
 
 // A pipeline decodes a chunk, or unwraps a chunk pack.
 type pipeline struct {
-	cache      *cache.Cache // lends the scratch between stages
+	cache      *cache.Cache // provides scratch buffers between stages
 	chunkShape []int64      // along the array's own axes
 	stages     []stage      // in the order of encoding
 	stored     size
@@ -26,8 +26,8 @@ type pipeline struct {
 // output, decode is only called with input of that size.
 type stage struct {
 	decode codec.Func
-	// measure, if set, returns the decoded size that the input declares, or 0.
-	measure func(src []byte) uint64
+	// declaredSize, if set, returns the decoded size that the input declares, or 0.
+	declaredSize func(src []byte) uint64
 	// ratio is set for a compressor.
 	ratio   codec.Ratio
 	decoded size
@@ -77,7 +77,8 @@ func (p *pipeline) checkStored(s section) error {
 	}
 	ratio := codec.Ratio(1)
 	for _, stage := range slices.Backward(p.stages) {
-		if ratio *= max(stage.ratio, 1); stage.decoded.exact {
+		ratio *= max(stage.ratio, 1)
+		if stage.decoded.exact {
 			return s.damage(ratio.Check(s.size, stage.decoded.bytes))
 		}
 	}
@@ -113,7 +114,8 @@ func (p *pipeline) decodeCached(key cache.Key, s section) ([]byte, error) {
 	})
 }
 
-// run reads s, undoes the stages from last to first, and lends the result to use.
+// run reads s, undoes the stages from last to first, and calls use with the result,
+// which is valid only during the call.
 func (p *pipeline) run(s section, stages []stage, use func(data []byte) error) error {
 	scratch, err := s.load(p.cache)
 	if err != nil {
@@ -168,12 +170,13 @@ func (s stage) run(src []byte, c *cache.Cache) (*cache.Entry, int, error) {
 }
 
 func (s stage) declared(src []byte) uint64 {
-	if s.measure == nil {
+	if s.declaredSize == nil {
 		return 0
 	}
-	return s.measure(src)
+	return s.declaredSize(src)
 }
 
+// guess returns the first size of buffer to try for decoding src.
 func (s stage) guess(src []byte) int64 {
 	if s.decoded.exact {
 		return s.decoded.bytes

@@ -125,14 +125,14 @@ func TestAgreesWithModel(t *testing.T) {
 			return value
 		})
 		codecs, encode := drawCodecs(t, chunkShape, 4)
-		s := newStore(v3Name, v3(list(shape), list(chunkShape), `"uint16"`, fmt.Sprint(modelFill), codecs))
+		s := newObjects(v3Name, v3(list(shape), list(chunkShape), `"uint16"`, fmt.Sprint(modelFill), codecs))
 		counts := slices.Clone(shape)
 		for i, length := range chunkShape {
 			counts[i] = (shape[i] + length - 1) / length
 		}
 		for _, position := range indexes(counts) {
 			if chunk, empty := model.chunk(position, chunkShape); !empty {
-				s.objects[strings.TrimSuffix("c"+strings.NewReplacer("[", "/", ",", "/", "]", "").Replace(list(position)), "/")] = []byte(encode(chunk))
+				s.byKey[strings.TrimSuffix("c"+strings.NewReplacer("[", "/", ",", "/", "]", "").Replace(list(position)), "/")] = []byte(encode(chunk))
 			}
 		}
 		var want []byte

@@ -37,7 +37,7 @@ func parseStruct(config fields, nesting int) (npy.DType, error) {
 		if pair, _ := item.([]any); len(pair) == 2 {
 			f = fields{"name": pair[0], "data_type": pair[1]}
 		} else if !assign(&f, item) {
-			return npy.DType{}, fmt.Errorf("a field cannot be %s", spell(item))
+			return npy.DType{}, fmt.Errorf("a field cannot be %s", excerpt(item))
 		}
 		err := cmp.Or(f.required("name", &parsed[i].Name), f.required("data_type", &dataType))
 		if err == nil {
@@ -89,17 +89,19 @@ func parseV2Record(list []any, nesting int) (array.Conversion, error) {
 		f := array.StoredField{Offset: int(size)}
 		terms, _ := item.([]any)
 		if len(terms) < 2 || len(terms) > 3 || !assign(&f.Name, terms[0]) || len(terms) == 3 && !assign(&f.Shape, terms[2]) {
-			return array.Conversion{}, fmt.Errorf("the field %s is %w", spell(item), errUnsupported)
+			return array.Conversion{}, fmt.Errorf("the field %s is %w", excerpt(item), errUnsupported)
 		}
 		var err error
-		if f.StoredSize = paddingSize(f.Name, terms[1]); f.StoredSize == 0 {
+		f.StoredSize = paddingSize(f.Name, terms[1])
+		if f.StoredSize == 0 {
 			f.Conversion, err = parseV2Field(terms[1], nesting)
 			parts = append(parts, f)
 		}
 		if err = cmp.Or(err, array.CheckShape(f.Shape, f.StoredSize)); err != nil {
 			return array.Conversion{}, fmt.Errorf("field %q: %w", f.Name, err)
 		}
-		if size += array.Count(f.Shape) * int64(f.StoredSize); size > maxRecordSize {
+		size += array.Count(f.Shape) * int64(f.StoredSize)
+		if size > maxRecordSize {
 			return array.Conversion{}, errRecordSize
 		}
 	}

@@ -30,7 +30,7 @@ func TestTypesFromOtherWriters(t *testing.T) {
 			key = v2ArrayName
 		}
 		chunk, _ := hex.DecodeString(strings.Repeat(c.stored, 4))
-		s := uniformStore{newStore(key, c.metadata, "chunk", string(chunk))}
+		s := uniformObjects{newObjects(key, c.metadata, "chunk", string(chunk))}
 		a, err := Open(s, "", scratch)
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
@@ -45,7 +45,7 @@ func TestTypesFromOtherWriters(t *testing.T) {
 func TestEveryChecksumNoticesAFlippedBit(t *testing.T) {
 	s, _ := layouts(t)
 	flipped := 0
-	for key, chunk := range s.objects {
+	for key, chunk := range s.byKey {
 		path, name, _ := strings.Cut(key, "/")
 		if !strings.Contains(path, "_checksum_") || name != "0.0.0" && name != "c/0/0/0" {
 			continue

@@ -11,18 +11,18 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// maxHeld is the size up to which one read of everything is cheaper than two
-// reads of parts, on a network filesystem.
-const maxHeld = 256 << 10
+// maxReadWhole is the size up to which reading a whole section once is cheaper than
+// reading two parts of it, on a network filesystem.
+const maxReadWhole = 256 << 10
 
 // A section is a range of a stored object: all of it, a nested chunk pack or a chunk.
 type section struct {
 	source       io.ReaderAt
 	name         string // of the object
 	offset, size int64
-	inCache      bool // reading it costs no operation on the store
+	inCache      bool // reading it needs no operation on the storage
 	isPart       bool
-	holder       cache.Key // of the entry that [section.held] keeps it in
+	cacheKey     cache.Key // set by [section.cached]
 }
 
 func sectionOf(object Object) section {
@@ -48,7 +48,7 @@ func (s section) ReadAt(dst []byte, offset int64) (int, error) {
 	}
 }
 
-// load returns the content in scratch.
+// load reads the section into a scratch buffer, which the caller must release.
 func (s section) load(c *cache.Cache) (*cache.Entry, error) {
 	if s.size > grid.MaxBlockSize {
 		return nil, s.damage(fmt.Errorf("has %d compressed bytes, over the limit of 2 GiB", s.size))
@@ -64,8 +64,8 @@ func (s section) load(c *cache.Cache) (*cache.Entry, error) {
 	return scratch, nil
 }
 
-// damage adds the object's name and the offset of s to an error, and has the store
-// forget the bytes of s. It returns nil for nil.
+// damage adds the object's name and the offset of s to an error. Unless the error is
+// temporary, it also has the source forget the bytes of s. It returns nil for nil.
 func (s section) damage(err error) error {
 	if err != nil && !source.IsTemporary(err) {
 		source.Forget(s.source, s.offset, s.size)
@@ -80,25 +80,25 @@ func (s section) damage(err error) error {
 	}
 }
 
-// held returns a section whose first read loads all of s into the cache. It
-// returns a large s as it is.
-func (s section) held(c *cache.Cache) section {
-	if s.inCache || s.size > maxHeld {
+// cached returns a section whose first read loads all of s into the cache. It returns a
+// large s unchanged.
+func (s section) cached(c *cache.Cache) section {
+	if s.inCache || s.size > maxReadWhole {
 		return s
 	}
-	s.holder = cache.Key{Owner: cache.NewOwner()}
-	s.inCache, s.source = true, heldSection{s, c}
+	s.cacheKey = cache.Key{Owner: cache.NewOwner()}
+	s.inCache, s.source = true, cachedSection{s, c}
 	return s
 }
 
-// A heldSection reads a section through its holder in the cache.
-type heldSection struct {
+// A cachedSection reads a section through one entry of the cache.
+type cachedSection struct {
 	whole section
 	cache *cache.Cache
 }
 
-func (h heldSection) ReadAt(dst []byte, offset int64) (int, error) {
-	content, err := h.cache.Bytes(h.whole.holder, int(h.whole.size), func(dst []byte) error {
+func (h cachedSection) ReadAt(dst []byte, offset int64) (int, error) {
+	content, err := h.cache.Bytes(h.whole.cacheKey, int(h.whole.size), func(dst []byte) error {
 		_, err := h.whole.ReadAt(dst, 0)
 		return err
 	})
@@ -110,9 +110,9 @@ func (h heldSection) ReadAt(dst []byte, offset int64) (int, error) {
 }
 
 // Forget implements [source.Forgetter].
-func (h heldSection) Forget(int64, int64) {
+func (h cachedSection) Forget(int64, int64) {
 	source.Forget(h.whole.source, h.whole.offset, h.whole.size)
-	h.cache.Drop(h.whole.holder)
+	h.cache.Drop(h.whole.cacheKey)
 }
 
 type readerFunc func(dst []byte, offset int64) (int, error)

@@ -8,7 +8,7 @@ import (
 
 // OpenFolder opens the array in a folder, as its files are at this moment.
 func OpenFolder(dir source.Path) (*Array, error) {
-	// A group has no chunks of its own, and may be far too large to record.
+	// Refuse a group before taking a snapshot, since its folder may be huge.
 	if node, err := Describe(ObjectsOf(dir.OpenAt), ""); err != nil {
 		return nil, err
 	} else if !node.IsArray {
@@ -21,12 +21,12 @@ func OpenFolder(dir source.Path) (*Array, error) {
 	return Open(ObjectsOfSnapshot(snapshot), "", dir.Cache())
 }
 
-// ObjectsOf returns the Objects whose objects come from open.
-func ObjectsOf(open func(key string) (*source.File, error)) Objects { return sourceStore(open) }
+// ObjectsOf returns an [Objects] that opens each key as a file, with open.
+func ObjectsOf(open func(key string) (*source.File, error)) Objects { return fileObjects(open) }
 
-type sourceStore func(key string) (*source.File, error)
+type fileObjects func(key string) (*source.File, error)
 
-func (open sourceStore) Open(key string) (Object, error) {
+func (open fileObjects) Open(key string) (Object, error) {
 	file, err := open(key)
 	if err != nil {
 		return nil, err
@@ -34,26 +34,28 @@ func (open sourceStore) Open(key string) (Object, error) {
 	return file, nil
 }
 
-// ObjectsOfSnapshot is like [ObjectsOf] for the folder of one array. Its keys are
-// known, so finding the width of text need not try those of absent chunks.
+// ObjectsOfSnapshot is like [ObjectsOf], for a snapshot of one array's folder. The
+// snapshot lists the keys, so finding the width of text need not try to open absent
+// chunks.
 func ObjectsOfSnapshot(snapshot *source.FolderSnapshot) Objects {
-	return snapshotStore{snapshot.Open, snapshot}
+	return snapshotObjects{snapshot.Open, snapshot}
 }
 
-type snapshotStore struct {
-	sourceStore
+type snapshotObjects struct {
+	fileObjects
 	snapshot *source.FolderSnapshot
 }
 
-// listKeys returns the keys of a store, and whether those are all of them.
-func listKeys(store Objects) (keys []string, complete bool) {
-	if s, ok := store.(snapshotStore); ok {
+// listKeys returns the keys that objects is known to have, and whether those are all of them.
+func listKeys(objects Objects) (keys []string, complete bool) {
+	if s, ok := objects.(snapshotObjects); ok {
 		return s.snapshot.Keys, !s.snapshot.Partial
 	}
 	return nil, false
 }
 
-// versionOf goes by the size and the time of an object from another kind of Objects.
+// versionOf returns an object's version. Unless the object is a [source.File], that is
+// made from its size and time.
 func versionOf(object Object) source.Version {
 	if file, ok := object.(*source.File); ok {
 		return file.Info().Version
@@ -61,7 +63,7 @@ func versionOf(object Object) source.Version {
 	return source.TagVersion(fmt.Sprint(object.Size(), object.ModTime().UnixNano()))
 }
 
-// inputsOf returns those of what is read from an object.
+// inputsOf returns the inputs of something that is read from an object.
 func inputsOf(object Object) source.Inputs {
 	if file, ok := object.(interface{ Inputs() source.Inputs }); ok {
 		return file.Inputs()

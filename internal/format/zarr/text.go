@@ -64,7 +64,7 @@ func openText(l *locator, kind npy.Kind, fill, name string) (_ npy.DType, _ *gri
 	}
 	dtype, layout := array.StringType(kind, r.width), l.layout
 	layout.ElementSize, layout.Fill = dtype.Size, make([]byte, dtype.Size)
-	if r.fits([]byte(fill)) { // otherwise no chunk was absent
+	if r.fits([]byte(fill)) { // if the fill value does not fit, no chunk is absent
 		array.PutString(kind, layout.Fill, fill)
 	}
 	g, err := grid.New(layout, l.pipeline.cache, r.chunk)

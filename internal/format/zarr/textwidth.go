@@ -11,13 +11,14 @@ import (
 	"github.com/shardfs/shardfs/internal/format/grid"
 )
 
-// maxAbsentObjects is by how many the absent objects of an array of text may
-// outnumber the stored ones, if the store cannot list its keys. Each then takes
-// an attempt to open it, and metadata can claim a billion.
+// maxAbsentObjects is how many more absent objects than stored ones an array of text may
+// have, if its keys cannot be listed. Each absent one then costs an attempt to open it,
+// and metadata can claim a billion.
 const maxAbsentObjects = 1 << 18
 
-// A widthScan finds the longest value of an array of text. Its work follows what
-// is stored, and not the shape: an absent object or chunk counts as one fill value.
+// A widthScan finds the longest value of an array of text. Its work is proportional to
+// what is stored, and not to the shape: an absent object or chunk counts as one fill
+// value.
 type widthScan struct {
 	*textReader
 	mu    sync.Mutex
@@ -31,7 +32,7 @@ func (r *textReader) longest() (int, error) {
 	w := &widthScan{textReader: r}
 	counts := w.countsIn(r.layout.Shape, make([]int64, len(r.layout.Shape)), r.pipeline)
 	var err error
-	if keys, complete := listKeys(r.store); complete && r.path == "" {
+	if keys, complete := listKeys(r.objects); complete && r.path == "" {
 		err = w.scanListed(keys, counts)
 	} else {
 		err = w.scanUnlisted(counts)
@@ -67,6 +68,7 @@ func cornerOf(number int64, counts, boxCorner []int64, p *pipeline) []int64 {
 	return corner
 }
 
+// scanListed scans the objects among keys, which is a complete listing.
 func (w *widthScan) scanListed(keys []string, counts []int64) error {
 	var numbers []int64
 	for _, key := range keys {
@@ -79,13 +81,15 @@ func (w *widthScan) scanListed(keys []string, counts []int64) error {
 		}
 	}
 	slices.Sort(numbers)
-	if numbers = slices.Compact(numbers); int64(len(numbers)) < array.Count(counts) {
+	numbers = slices.Compact(numbers)
+	if int64(len(numbers)) < array.Count(counts) {
 		w.noteFill()
 	}
 	_, err := w.scanObjects(numbers, counts)
 	return err
 }
 
+// scanUnlisted tries every object of the grid, until too many are absent.
 func (w *widthScan) scanUnlisted(counts []int64) error {
 	const batch = 4096
 	var absent int64
@@ -98,7 +102,8 @@ func (w *widthScan) scanUnlisted(counts []int64) error {
 		if err != nil {
 			return err
 		}
-		if absent += n; absent > next-absent+maxAbsentObjects {
+		absent += n
+		if absent > next-absent+maxAbsentObjects {
 			return fmt.Errorf("%s: cannot find its longest string: %d of the first %d of its %d chunks are absent, over the limit of %d more than are stored",
 				w.name, absent, next, total, maxAbsentObjects)
 		}
@@ -109,7 +114,7 @@ func (w *widthScan) scanUnlisted(counts []int64) error {
 // scanObjects scans the objects that have the given C-order numbers, and returns
 // how many are absent.
 func (w *widthScan) scanObjects(numbers, counts []int64) (int64, error) {
-	// Small chunks spend their time waiting for the store, and large ones take memory.
+	// Small chunks mostly wait for the storage, so scan many at once. Large ones take memory.
 	const smallChunk = 16 << 10 // values
 	workers := 2 * parallel.Cores
 	if array.Count(w.layout.ChunkShape) <= smallChunk {

@@ -83,10 +83,10 @@ func parseV2Type(descr string) (stored npy.DType, bigEndian bool, err error) {
 	return stored, bigEndian, err
 }
 
-// objectType returns the type of Python objects, which their first filter tells.
+// objectType returns the type of an array of Python objects, which depends on its first filter.
 func objectType(filters []fields) (npy.DType, error) {
 	if len(filters) == 0 {
-		return textReference, nil // the compressor may be the codec of the text
+		return textReference, nil // the text codec may be given as the compressor
 	}
 	switch id := filters[0]["id"]; id {
 	case "vlen-bytes":

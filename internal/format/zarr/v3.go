@@ -14,7 +14,7 @@ type extension struct {
 	config fields
 }
 
-// assign takes a bare name, or an object with a name and a configuration.
+// assign sets e from a bare name, or from an object with a name and a configuration.
 func (e *extension) assign(value any) bool {
 	var f fields
 	return assign(&e.name, value) || assign(&f, value) && cmp.Or(f.required("name", &e.name), f.optional("configuration", &e.config)) == nil

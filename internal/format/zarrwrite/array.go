@@ -39,8 +39,9 @@ func NewArray(elements npy.Array, shuffle blosc.Shuffle, chunkSize int64) *Array
 	rows := max(shape[0], 1)
 	a.chunkRows = max(chunkSize/max(a.rowSize, 1)&^7, 8)
 	a.chunks = divideUp(rows, a.chunkRows)
-	// The last chunk is padded to the size of the others, which costs nothing
-	// only if the padding is compressed.
+	// The last chunk is padded to the size of the others. Where the padding is not
+	// compressed away, or there is one chunk, make the chunks as small as their number
+	// allows.
 	if shuffle == Uncompressed || a.chunks == 1 {
 		a.chunkRows = divideUp(rows, a.chunks)
 	}

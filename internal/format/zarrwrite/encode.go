@@ -21,7 +21,7 @@ type worker struct {
 	raw, frame []byte
 }
 
-// NewEncoder returns an encoder that works on so many chunks at a time.
+// NewEncoder returns an encoder that works on up to workers chunks at a time.
 func NewEncoder(workers int) *Encoder {
 	e := &Encoder{idle: make(chan *worker, workers)}
 	for range workers {
@@ -30,9 +30,9 @@ func NewEncoder(workers int) *Encoder {
 	return e
 }
 
-// An Output takes the next bytes of a pack, which are valid during the call.
-// cuts are the offsets within data at which a reader of part of a chunk starts
-// or stops. Without any, it may do so anywhere.
+// An Output receives the next bytes of a pack, which are valid only during the call.
+// cuts are the offsets within data at which a read of part of a chunk starts or ends. If
+// there are none, a read may start and end anywhere.
 type Output func(data []byte, cuts []int) error
 
 // Pack reads and encodes the chunks of a in parallel, and hands the pack to out

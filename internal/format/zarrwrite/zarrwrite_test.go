@@ -17,14 +17,14 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-type memoryStore map[string][]byte
+type memoryObjects map[string][]byte
 
 type memoryObject struct{ *bytes.Reader }
 
 func (memoryObject) Name() string       { return "memory" }
 func (memoryObject) ModTime() time.Time { return time.Time{} }
 
-func (s memoryStore) Open(key string) (zarr.Object, error) {
+func (s memoryObjects) Open(key string) (zarr.Object, error) {
 	if s[key] == nil {
 		return nil, fs.ErrNotExist
 	}
@@ -42,16 +42,16 @@ func TestWrittenArraysReadBack(t *testing.T) {
 			want[i] = byte(random.IntN(2))
 		}
 		a := NewArray(array.Of(dtype, shape, want), shuffle, rapid.Int64Range(1, 100_000).Draw(t, "chunk size"))
-		store := memoryStore{MetadataName: a.Metadata()}
+		objects := memoryObjects{MetadataName: a.Metadata()}
 		if key := a.PackKey(); key != "" {
-			if err := encoder.Pack(a, func(data []byte, _ []int) error { store[key] = append(store[key], data...); return nil }); err != nil {
+			if err := encoder.Pack(a, func(data []byte, _ []int) error { objects[key] = append(objects[key], data...); return nil }); err != nil {
 				t.Fatal(err)
 			}
-			if padding := int64(len(store[key])-len(want)-4) - 16*a.chunks; shuffle == Uncompressed && padding >= a.chunks*a.rowSize {
+			if padding := int64(len(objects[key])-len(want)-4) - 16*a.chunks; shuffle == Uncompressed && padding >= a.chunks*a.rowSize {
 				t.Fatalf("%d chunks have %d bytes of padding", a.chunks, padding)
 			}
 		}
-		written, err := zarr.Open(store, "", cache.New(64<<20))
+		written, err := zarr.Open(objects, "", cache.New(64<<20))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,23 +17,23 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
-// A memoryStore counts its operations. An object's time is its size in seconds.
-type memoryStore struct {
-	objects             map[string][]byte
+// memoryObjects keeps objects in memory, and counts operations. An object's time is its size in seconds.
+type memoryObjects struct {
+	byKey               map[string][]byte
 	opens, reads, bytes atomic.Int64
 }
 
-func newStore(keysAndValues ...string) *memoryStore {
-	s := &memoryStore{objects: map[string][]byte{}}
+func newObjects(keysAndValues ...string) *memoryObjects {
+	s := &memoryObjects{byKey: map[string][]byte{}}
 	for i := 0; i < len(keysAndValues); i += 2 {
-		s.objects[keysAndValues[i]] = []byte(keysAndValues[i+1])
+		s.byKey[keysAndValues[i]] = []byte(keysAndValues[i+1])
 	}
 	return s
 }
 
-func (s *memoryStore) Open(key string) (Object, error) {
+func (s *memoryObjects) Open(key string) (Object, error) {
 	s.opens.Add(1)
-	data, found := s.objects[key]
+	data, found := s.byKey[key]
 	if !found {
 		return nil, fs.ErrNotExist
 	}
@@ -41,22 +41,22 @@ func (s *memoryStore) Open(key string) (Object, error) {
 }
 
 // cost returns and resets the counts.
-func (s *memoryStore) cost() string {
+func (s *memoryObjects) cost() string {
 	return fmt.Sprintf("%d opens, %d reads, %d KiB", s.opens.Swap(0), s.reads.Swap(0), s.bytes.Swap(0)>>10)
 }
 
 type memoryObject struct {
 	*bytes.Reader
-	store *memoryStore
-	key   string
+	objects *memoryObjects
+	key     string
 }
 
-func (o memoryObject) Name() string       { return "store/" + o.key }
+func (o memoryObject) Name() string       { return "memory/" + o.key }
 func (o memoryObject) ModTime() time.Time { return time.Unix(o.Size(), 0) }
 
 func (o memoryObject) ReadAt(dst []byte, offset int64) (int, error) {
-	o.store.reads.Add(1)
-	o.store.bytes.Add(int64(len(dst)))
+	o.objects.reads.Add(1)
+	o.objects.bytes.Add(int64(len(dst)))
 	return o.Reader.ReadAt(dst, offset)
 }
 
@@ -64,14 +64,14 @@ func (o memoryObject) ReadAt(dst []byte, offset int64) (int, error) {
 var layoutsZip []byte
 
 // layouts returns the arrays that zarr-python wrote, and their paths.
-func layouts(t testing.TB) (s *memoryStore, paths []string) {
+func layouts(t testing.TB) (s *memoryObjects, paths []string) {
 	archive, err := zip.NewReader(bytes.NewReader(layoutsZip), int64(len(layoutsZip)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	s = newStore()
+	s = newObjects()
 	for _, file := range archive.File {
-		if s.objects[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
+		if s.byKey[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
 			t.Fatal(err)
 		}
 		if path, isExpectation := strings.CutSuffix(file.Name, ".npy"); isExpectation {
@@ -90,7 +90,7 @@ func mustOpen(t rapid.TB, s Objects, path string) *Array {
 	return a
 }
 
-// readAll opens the array at the top of a store, and reads it.
+// readAll opens the array at the empty path, and reads it.
 func readAll(s Objects) ([]byte, error) {
 	a, err := Open(s, "", cache.New(64<<20))
 	if err != nil {

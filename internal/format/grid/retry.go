@@ -2,10 +2,11 @@ package grid
 
 import "github.com/shardfs/shardfs/internal/source"
 
-// locateAgain returns a Locator for a source on a server, which tries again after
-// damage. The format has by then had the source forget the bytes, which may be
-// from a bad answer that was fetched ahead, or by an earlier run.
-func locateAgain(locate Locator) Locator {
+// withRetries wraps the Locator of a source on a server, so that locating and decoding
+// are tried again after damage. The bytes may be from a corrupt response that was
+// fetched ahead or by an earlier run. The format has dropped them from the caches by
+// then, so the retry fetches them again.
+func withRetries(locate Locator) Locator {
 	return func(position []int64) (c Chunk, err error) {
 		err = untilDamageRepeats(func() (err error) {
 			c, err = locate(position)
@@ -20,8 +21,9 @@ func locateAgain(locate Locator) Locator {
 	}
 }
 
-// untilDamageRepeats calls try until it finds no damage, or the same twice. Each try
-// may get one step further, as from the index of a chunk pack to a chunk's header.
+// untilDamageRepeats calls try until it succeeds, fails temporarily, or gives the same
+// error twice in a row. Each try may get one step further, such as from the index of a
+// chunk pack to a chunk's header.
 func untilDamageRepeats(try func() error) error {
 	const maxTries = 8
 	var last string
