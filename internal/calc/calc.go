@@ -1,14 +1,14 @@
-// Package calc is the one model of an electronic-structure calculation, whatever
-// it is stored in. Views, selections and jobs know only this.
+// Package calc is the model of an electronic-structure calculation, independent of
+// the format that it is stored in. Views, selections and jobs use only this model.
 //
-// A calculation has an id, scalars and named arrays. Its scalars "basis" and
-// "order" say what the rows of its matrices stand for. A [Store] has up to two
-// tiers, a tier is a hierarchy of datasets, and a dataset is a list of shards. A
-// shard is the calculations that one [Reader] serves.
+// A calculation has an id, scalars and named arrays. Its scalars "basis" and "order"
+// say what the rows of its matrices stand for. A [Store] has up to two tiers, a tier
+// is a hierarchy of datasets, and a dataset is a list of shards. A shard is a group
+// of calculations that one [Reader] serves.
 //
-// A way of storing calculations is a package that gives a [Folder] to [Store.Add],
-// and passes calctest.Conformance. Package rowwise makes its Readers from a
-// function that describes one calculation.
+// Each storage format is a package that gives a [Folder] to [Store.Add], and passes
+// calctest.Conformance. Package rowwise builds the Readers for a format that can
+// describe one calculation at a time.
 package calc
 
 import (
@@ -25,8 +25,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// These limits keep damaged metadata from making anyone allocate without bound.
-// Each is over a hundred times what any real calculation has.
+// These limits keep damaged metadata from causing huge allocations. Each is over a
+// hundred times what any real calculation has.
 const (
 	MaxAtoms = 1 << 20
 	MaxBasis = 1 << 20
@@ -43,70 +43,78 @@ var (
 // IsAbsent reports whether an error is [ErrAbsent] or [ErrNotDownloaded].
 func IsAbsent(err error) bool { return errors.Is(err, ErrAbsent) || errors.Is(err, ErrNotDownloaded) }
 
-// A Reader serves one version of some calculations, by their rows. It fails with
-// [source.ErrStale] rather than give anything of another version, and is safe for
-// concurrent use.
+// A Reader serves one version of a shard's calculations, which it numbers by row. If
+// the source has changed, it fails with [source.ErrStale] and never returns data of
+// the other version. It is safe for concurrent use.
 type Reader interface {
-	// Location names a calculation in a message.
+	// Location names a calculation for use in a message.
 	Location(row int) string
-	// Version returns files of which some change whenever any of the calculations
-	// is written again. It reads no data.
+	// Version returns inputs that change whenever any calculation in the range of rows
+	// is rewritten. It reads no data.
 	Version(first, count int) (source.Inputs, error)
-	// Footprint returns all files of the shard, and their bytes. It takes a stat of each.
+	// Footprint returns all source files of the shard and their total size. It costs a
+	// stat of each file.
 	Footprint() (inputs source.Inputs, size int64, err error)
-	// Origin is equal in two trees only for one version of one calculation.
+	// Origin identifies one version of one calculation, so that two trees can tell
+	// whether they show the same one.
 	Origin(row int) string
 
-	// Layout says what a calculation may have, and Layouts lists those of all rows.
+	// Layout returns the columns and quantities that a calculation may have, and
+	// Layouts returns the layouts of all rows.
 	Layout(row int) (*Layout, error)
 	Layouts() ([]*Layout, error)
 
 	// Scalars returns the content of scalars.json.
 	Scalars(row int) (pyjson.Object, source.Inputs, error)
-	// Values reads a column. They are of the kind [None] if no row has it.
+	// Values reads a column for a range of rows. The result has the kind [None] if
+	// none of the rows has the column.
 	Values(column string, first, count int) (Values, error)
-	// ColumnInputs returns the source files behind those values.
+	// ColumnInputs returns the source files that Values reads for that range.
 	ColumnInputs(column string, first, count int) (source.Inputs, error)
 
 	// Has reports whether a calculation has the [Quantity] at a path.
 	Has(row int, path string) (bool, error)
-	// Array opens that quantity, or returns [ErrAbsent]. It reads no bulk data.
+	// Array opens the quantity at a path, or returns [ErrAbsent]. It reads no bulk
+	// data.
 	Array(row int, path string) (Array, error)
 }
 
-// A Shard is calculations that are stored together.
+// A Shard is a group of calculations that are stored together.
 type Shard struct {
-	// Reader may have the further methods in optional.go.
+	// Reader may also implement the interfaces in optional.go.
 	Reader
-	// Name tells the shard from the others of its dataset.
+	// Name is unique among the shards of a dataset.
 	Name string
-	// Dir is where it lies.
+	// Dir is the shard's location in its source.
 	Dir source.Path
-	// Names are those of its calculations, before duplicates are told apart.
+	// Names are the directory names of its calculations, before duplicates are
+	// renamed.
 	Names Names
-	// Owner is for what others compute from the shard, and keep in its cache.
+	// Owner is the cache owner for values that other packages compute from the shard.
 	Owner cache.Owner
-	// Lacking is nil unless some arrays were not downloaded. It then has the
-	// columns that are missing for that reason.
+	// Lacking is nil unless some arrays were not downloaded. It then maps the columns
+	// that are missing for that reason to true.
 	Lacking map[string]bool
-	// Fault is why nothing of the shard may be read. Such a shard is only in the
-	// listings of [Dataset.Available].
+	// Fault, if set, is the reason why the shard must not be read. Such a shard
+	// appears only in the listings of [Dataset.Available].
 	Fault error
 
 	uses atomic.Uint32
 }
 
-// A Use is something that takes several round trips the first time in a shard.
+// A Use is an operation that needs several round trips to the storage the first time
+// that it is done on a shard.
 type Use uint32
 
-// The uses.
+// The operations that [Shard.IsFirstUse] tracks.
 const (
-	OfAtoms Use = 1 << iota
-	OfListing
+	OfAtoms   Use = 1 << iota // reading a calculation's molecule
+	OfListing                 // listing a calculation's files
 )
 
-// IsFirstUse reports true once for each use. The caller then asks for all that it
-// needs at once, which would only cost time later.
+// IsFirstUse reports true only on the first call for each use. The caller then
+// fetches all that it needs in parallel. Later that data is cached, and the parallel
+// fetch would only add overhead.
 func (s *Shard) IsFirstUse(use Use) bool {
 	return s.uses.Load()&uint32(use) == 0 && s.uses.Or(uint32(use))&uint32(use) == 0
 }
@@ -130,22 +138,24 @@ type Calc struct {
 type Array struct {
 	npy.Array
 	Inputs source.Inputs
-	// WorkingSet is how many bytes of the cache a sequential read keeps going
-	// back to, or 0.
+	// WorkingSet is the number of cached bytes that a sequential read needs
+	// repeatedly, such as the stored triangle of a symmetric matrix. It may be 0.
 	WorkingSet int64
-	// Download, if set, asks a remote source for the working set, and decodes nothing.
+	// Download, if set, fetches the working set from a remote source without decoding
+	// it.
 	Download func() error
 	// Prefetch, if set, decodes the working set until stop is closed.
 	Prefetch func(stop <-chan struct{}) error
-	// Retire, if set, says that the working set is no longer needed. With keepShared,
-	// that leaves out the part that neighbouring calculations need too.
+	// Retire, if set, tells the cache that the working set is no longer needed. With
+	// keepShared, the blocks that also hold neighbouring calculations are kept.
 	Retire func(keepShared bool)
 	// Check, if set, must pass before any of the array is served. Each read calls
 	// it too, but a file should call it when it is opened, to fail early.
 	Check func() error
 }
 
-// WithCheck adds to a's check another, which must remember that it has passed.
+// WithCheck returns the array with one more check. Every read calls check, so it
+// should remember that it has passed.
 func (a Array) WithCheck(check func() error) Array {
 	unchecked, first := a.Array, a.Check
 	checked := func(a npy.Array) npy.Array {
@@ -166,7 +176,8 @@ func (a Array) WithCheck(check func() error) Array {
 	return a
 }
 
-// Prepare does beforehand what a read of the whole array would wait for.
+// Prepare decodes the working set and runs the check, so that a later read of the
+// whole array need not wait for them.
 func (a Array) Prepare() error {
 	if a.Prefetch != nil {
 		if err := a.Prefetch(nil); err != nil {
@@ -179,7 +190,8 @@ func (a Array) Prepare() error {
 	return nil
 }
 
-// Bytes is a quantity that is no .npy file, as an [io.ReaderAt].
+// Bytes adapts an array of bytes to [io.ReaderAt]. It is for quantities that are not
+// .npy files.
 type Bytes struct{ npy.Array }
 
 // Size returns the number of bytes.
@@ -200,10 +212,11 @@ func (b Bytes) ReadAt(dst []byte, off int64) (int, error) {
 	return len(dst), nil
 }
 
-// Layout says what the calculation may have.
+// Layout returns the columns and quantities that the calculation may have.
 func (c Calc) Layout() (*Layout, error) { return c.Shard.Layout(c.Row) }
 
-// Has is [Reader.Has]. What was not downloaded is not there.
+// Has is [Reader.Has], except that a quantity that was not downloaded counts as
+// absent.
 func (c Calc) Has(path string) (bool, error) {
 	has, err := c.Shard.Has(c.Row, path)
 	if IsAbsent(err) {
@@ -215,8 +228,8 @@ func (c Calc) Has(path string) (bool, error) {
 // Array is [Reader.Array].
 func (c Calc) Array(path string) (Array, error) { return c.Shard.Array(c.Row, path) }
 
-// Version returns what changes when the calculation is written again, or another
-// takes its place.
+// Version returns inputs that change when the calculation is rewritten, or when
+// another calculation takes its row.
 func (c Calc) Version() (source.Inputs, error) {
 	inputs, err := c.Shard.Version(c.Row, 1)
 	return inputs.And(source.Shape(c.Shard.Names.At(c.Row))), err
@@ -227,12 +240,13 @@ func (c Calc) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s %w", c.Shard.Location(c.Row), fmt.Errorf(format, args...))
 }
 
-// Value returns the calculation's value of a column, as the one of some [Values],
-// and its inputs. The value is missing if the calculation has no such column.
+// Value returns the calculation's value of a column, as [Values] of length 1, and
+// the inputs of that value. The value is missing if the calculation has no such
+// column.
 func (c Calc) Value(like *Column) (Values, source.Inputs, error) {
 	v, err := c.Shard.Values(like.Name, c.Row, 1)
 	if err == nil {
-		v, err = c.Shard.finish(v, like, c.Row, 1)
+		v, err = c.Shard.convert(v, like, c.Row, 1)
 	}
 	if err == nil && v.Kind != like.Kind {
 		err = c.Errorf("has %s = %v, which is no integer", like.Name, v.At(0))

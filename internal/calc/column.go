@@ -35,7 +35,8 @@ const (
 // MissingInt is what OMol25 stores for an integer that it does not know.
 const MissingInt = -1
 
-// A Column is a value that each calculation has one of, or lacks.
+// A Column describes a value that calculations have at most one of, such as the
+// total energy.
 type Column struct {
 	// Name is the key in scalars.json, with dots for nesting: "mo.flags.mo_ok".
 	Name  string
@@ -46,7 +47,7 @@ type Column struct {
 	HasSentinel bool
 }
 
-// The columns that mean the same in every calculation.
+// These columns have the same meaning in every format.
 var (
 	CalcID       = &Column{Name: "calc_id", Kind: Text}
 	RelPath      = &Column{Name: "rel_path", Kind: Text}
@@ -62,15 +63,17 @@ var (
 	Repulsion    = &Column{Name: "e_nuc_rep", Kind: Float}
 )
 
-// OMol25Column returns a column under the conventions of OMol25, in which only a
-// charge can be -1.
+// OMol25Column returns c with OMol25's conventions for missing values: a missing
+// flag is false, and a missing integer is -1. The charge is the exception, since -1
+// is a valid charge.
 func OMol25Column(c Column) Column {
 	c.HasSentinel = c.Kind == Flag || c.Kind == Int && c.Name != Charge.Name
 	return c
 }
 
-// Wider returns the one of two columns of a name that can hold the values of both.
-// If neither can it returns the first, and reading the other's values then fails.
+// Wider takes two columns of the same name, and returns the one whose type can hold
+// the values of both. If neither can, it returns the first, and reading the second
+// one's values as that column fails.
 func Wider(first, second *Column) *Column {
 	if first.Kind == Int && second.Kind == Float {
 		return second
@@ -87,8 +90,8 @@ type Values struct {
 	Lists  [][]string // Words
 	// Absent marks the calculations that lack an Int or a Flag. It may be nil.
 	Absent []bool
-	// Faults say why single calculations have no value. It may be nil, and is in
-	// all that [Run.Values] returns.
+	// Faults has an error for each calculation whose value could not be read. It may
+	// be nil, and is always nil in the result of [Run.Values].
 	Faults []error
 }
 
@@ -147,7 +150,7 @@ func (v *Values) At(i int) any {
 	}
 }
 
-// Pick returns the values of some calculations, given by their positions less offset.
+// Pick returns the values at the indexes positions[i]-offset.
 func (v *Values) Pick(positions []int32, offset int32) Values {
 	return Values{
 		Column: v.Column, Floats: pick(v.Floats, positions, offset, max(v.Width, 1)), Ints: pick(v.Ints, positions, offset, 1),
@@ -167,9 +170,10 @@ func pick[T any](values []T, positions []int32, offset int32, width int) []T {
 	return picked
 }
 
-// finish gives the values of count calculations the type of a column that may come
-// from another shard. Floats that are no integers stay floats.
-func (s *Shard) finish(v Values, like *Column, firstRow, count int) (Values, error) {
+// convert converts the values of count calculations to the type of the column like,
+// which may come from another shard's layout. If like is an integer column and some
+// floats are not whole, all stay floats. It fails if any value has a fault.
+func (s *Shard) convert(v Values, like *Column, firstRow, count int) (Values, error) {
 	if fault := cmp.Or(v.Faults...); fault != nil {
 		return Values{}, fault
 	}

@@ -9,19 +9,19 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/basis"
 )
 
-// The columns that follow from the atomic numbers. They can be selected by, but
-// are not in scalars.json.
+// The derived columns are computed from the atomic numbers. A selection can use
+// them, but they are not in scalars.json.
 var (
 	Elements       = &Column{Name: "elements", Kind: Words}
 	Formula        = &Column{Name: "formula", Kind: Text}
 	DerivedColumns = []*Column{Elements, Formula}
 )
 
-// IsDerived reports whether a name is that of one of the [DerivedColumns].
+// IsDerived reports whether one of the [DerivedColumns] has that name.
 func IsDerived(name string) bool { return name == Elements.Name || name == Formula.Name }
 
-// Derive returns the values of a derived column. It asks for the atomic numbers of
-// count calculations in turn.
+// Derive computes a derived column for count calculations. It calls atomicNumbers
+// once for each, in order.
 func Derive(name string, count int, atomicNumbers func(i int) ([]int16, error)) (Values, error) {
 	v := Formula.Missing(count)
 	if name == Elements.Name {
@@ -43,7 +43,7 @@ func Derive(name string, count int, atomicNumbers func(i int) ([]int16, error)) 
 	return v, nil
 }
 
-// A component is an element of a molecule.
+// A component is a chemical element with the number of its atoms in a molecule.
 type component struct {
 	symbol string
 	atoms  int
@@ -62,7 +62,8 @@ func compose(parts []component, numbers []int16) []component {
 	return hillOrder(parts)
 }
 
-// hillOrder sorts alphabetically, except that carbon leads and then takes hydrogen along.
+// hillOrder sorts elements alphabetically. If there is carbon, it comes first and
+// hydrogen second.
 func hillOrder(parts []component) []component {
 	hasCarbon := slices.ContainsFunc(parts, func(c component) bool { return c.symbol == "C" && c.atoms > 0 })
 	rank := func(symbol string) int {

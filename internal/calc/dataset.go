@@ -22,34 +22,38 @@ const MaxDepth = 32
 type Folder struct {
 	Dir     source.Path
 	ModTime time.Time
-	// List looks at the folder anew each time that it is called.
+	// List reads the folder again on every call.
 	List func() (Contents, error)
 }
 
 // Contents are what is in a [Folder].
 type Contents struct {
-	// Folders are by the names of the nested datasets.
+	// Folders holds the nested datasets, by name.
 	Folders map[string]Folder
-	// Shards counts the folder's own shards, sound or not. Unless that is 0, Index
-	// opens them in order. It may take the sound ones from an earlier call's result,
-	// and fails only if the storage does.
+	// Shards is the number of shards directly in the folder, damaged ones included.
+	// Index opens them, in order, and is called only if there are any. It may reuse
+	// the sound shards of earlier, the result of a previous call. It fails only if the
+	// storage fails: damage goes into the findings.
 	Shards int
 	Index  func(earlier []Finding) ([]Finding, error)
-	// Find, if set, is much quicker than Index for one calculation. It returns a shard
-	// of the one that has a name, or [ErrAbsent]. No two may have the same id.
+	// Find, if set, looks up one calculation by name much faster than Index would. It
+	// returns a shard with only that calculation, or [ErrAbsent]. A format may set it
+	// only if its ids are unique.
 	Find func(name string) (*Shard, error)
 }
 
-// A Finding is the outcome of looking at one shard of a dataset.
+// A Finding is the result of opening one shard of a dataset.
 type Finding struct {
-	// Shard is nil if there are no calculations to name. If it has a fault, it
-	// only keeps their names from going to later calculations with the same ids.
+	// Shard is nil if the shard's calculations are unknown or were left out. A shard
+	// with a [Shard.Fault] cannot be read. It is kept to reserve its calculations'
+	// names, which would otherwise go to later calculations with the same ids.
 	Shard *Shard
-	// Fault is why the dataset cannot be listed.
+	// Fault, if set, is a problem with this shard that keeps the dataset from being
+	// listed.
 	Fault error
 }
 
-// Below returns a folder that has f at some names below it.
+// Below returns a folder that contains f at the path that names spell out.
 func (f Folder) Below(names ...string) Folder {
 	for _, name := range slices.Backward(names) {
 		inner := Contents{Folders: map[string]Folder{filename.Of(name): f}}
@@ -71,11 +75,12 @@ type Dataset struct {
 	store    *Store
 	folders  []Folder
 	contents func() (*contents, error)
-	// available is the result of the first look at the shards, and whole that of
-	// the first which found no fault.
+	// available caches the first attempt to index the shards, and whole caches the
+	// first attempt that found no fault.
 	available, whole func() (*Listing, error)
 }
 
+// contents are the merged [Contents] of a dataset's folders.
 type contents struct {
 	own      Contents // of the one folder that has shards
 	dir      source.Path
@@ -125,18 +130,22 @@ func (d *Dataset) ShardCount() int {
 // damaged and may not be left out. The first call indexes the dataset.
 func (d *Dataset) Listing() (*Listing, error) { return d.whole() }
 
-// Available is Listing for those who look for a name or a column. Where that
-// fails because of some shards, this returns the others with a [Listing.Fault].
+// Available is like Listing, but tolerates incomplete or damaged shards: it returns
+// a listing whose [Listing.Fault] is set. It is for callers that look up one name or
+// column.
 func (d *Dataset) Available() (*Listing, error) { return d.available() }
 
-// Find returns the listing of the one calculation that has a name, or [ErrAbsent],
-// without indexing the dataset. It returns [errors.ErrUnsupported] if it cannot.
+// Find looks up one calculation by name without indexing the dataset. It returns a
+// listing of only that calculation, or [ErrAbsent]. It returns
+// [errors.ErrUnsupported] if the lookup needs the index.
 func (d *Dataset) Find(name string) (*Listing, error) {
 	c, err := d.contents()
 	if err != nil {
 		return nil, err
 	}
-	if c.own.Find == nil || len(c.children) > 0 { // which would have the first claim to a name
+	// A nested dataset takes precedence over a calculation of the same name, and only
+	// the index resolves such clashes.
+	if c.own.Find == nil || len(c.children) > 0 {
 		return nil, errors.ErrUnsupported
 	}
 	shard, err := c.own.Find(name)
@@ -160,8 +169,8 @@ func (d *Dataset) HasFolderIn(src *source.Source) bool {
 	return slices.ContainsFunc(d.folders, func(f Folder) bool { return f.Dir.Source() == src })
 }
 
-// IsFrom reports whether the dataset's shards come from a source, or may do so
-// if the dataset cannot be listed.
+// IsFrom reports whether the dataset's shards come from a source. If the dataset
+// cannot be listed, it reports whether they might.
 func (d *Dataset) IsFrom(src *source.Source) bool {
 	c, err := d.contents()
 	if err != nil {
@@ -170,6 +179,8 @@ func (d *Dataset) IsFrom(src *source.Source) bool {
 	return c.own.Shards > 0 && c.dir.Source() == src
 }
 
+// walk yields d and the datasets below it that have shards or cannot be listed. It
+// returns false if yield has stopped it.
 func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 	c, err := d.contents()
 	if err != nil {
@@ -179,7 +190,7 @@ func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 		return false
 	}
 	if atOnce := d.store.AtOnce(); atOnce > 1 {
-		_ = parallel.For(len(c.children), atOnce, func(i int) error { // the walk below meets the error
+		_ = parallel.For(len(c.children), atOnce, func(i int) error { // the loop below reports the error
 			_, err := c.children[i].contents()
 			return err
 		})
@@ -187,7 +198,8 @@ func (d *Dataset) walk(yield func(*Dataset, error) bool) bool {
 	return !slices.ContainsFunc(c.children, func(child *Dataset) bool { return !child.walk(yield) })
 }
 
-// refuseOverlap lists the folders that several sources share, and only those.
+// refuseOverlap fails if two sources have shards in the same dataset. It lists only
+// the folders that several sources add to.
 func (d *Dataset) refuseOverlap() error {
 	if len(d.folders) < 2 {
 		return nil
@@ -225,8 +237,9 @@ func (d *Dataset) list() (*contents, error) {
 	return &c, nil
 }
 
-// index gives a listing with a fault if some shards are incomplete or damaged. It
-// fails if any cannot be read, because its result is kept until the next refresh.
+// index opens the dataset's shards. Incomplete or damaged ones give a listing with a
+// fault. A failure of the storage is returned as an error instead, because a listing
+// is cached until the next refresh.
 func (d *Dataset) index() (*Listing, error) {
 	c, err := d.contents()
 	if err != nil {
@@ -246,8 +259,9 @@ func (c *contents) index(earlier []Finding) ([]Finding, error) {
 	return c.own.Index(earlier)
 }
 
-// indexWhole is index for a dataset that must have no fault. After one, it looks
-// at the folder again, since the writer or the copy may have finished meanwhile.
+// indexWhole is like index, but fails if any shard has a fault. If the first attempt
+// found one, it lists the folder again, since the writer or the copy may have
+// finished meanwhile.
 func (d *Dataset) indexWhole() (*Listing, error) {
 	first, err := d.Available()
 	if err != nil || first.fault == nil {

@@ -16,14 +16,15 @@ import (
 // maxCalculations is the most that one dataset may hold.
 const maxCalculations = 1 << 27
 
-// Names are file names, packed so that the garbage collector has nothing to scan.
+// Names is a list of strings stored in one buffer, so that the garbage collector has
+// no pointer to scan for each.
 type Names struct {
 	Text string
 	Ends []uint32 // of each name in Text
 }
 
-// Pack packs texts, of under 4 GiB together.
-func Pack(texts []string) Names {
+// JoinNames stores texts as [Names]. Their total length must be under 4 GiB.
+func JoinNames(texts []string) Names {
 	ends, size := make([]uint32, len(texts)), 0
 	for i, text := range texts {
 		size += len(text)
@@ -38,7 +39,7 @@ func NamesOf(ids []string) Names {
 	for i, id := range ids {
 		names[i] = filename.Of(id)
 	}
-	return Pack(names)
+	return JoinNames(names)
 }
 
 // Len returns the number of names.
@@ -58,17 +59,20 @@ type index struct {
 	starts  []int    // the position of each shard's first row
 	count   int
 	layouts func() ([]*Layout, error)
-	renamed map[int]string // the few whose own name was taken
-	// contested has the positions of all calculations whose id is not theirs alone.
+	renamed map[int]string // the new names of duplicates, by position
+	// contested has the positions of all calculations whose name clashes with another
+	// name, including the calculation that keeps it.
 	contested map[int]bool
 
-	// slots is an open-addressed hash table. A slot holds the top half of a
-	// name's hash above its position plus one, or 0.
+	// slots is an open-addressed hash table of the names. The high 32 bits of a slot
+	// are those of the name's hash, and the low 32 bits are its position plus one. An
+	// empty slot is 0.
 	slots []uint64
 	seed  maphash.Seed
 }
 
-// newIndex names the calculations. Names in reserved are taken already.
+// newIndex gives each calculation a unique name. No calculation gets a name that is
+// in reserved.
 func newIndex(found []Finding, reserved map[string]bool, log *slog.Logger) (*index, error) {
 	x := &index{renamed: make(map[int]string), contested: make(map[int]bool), seed: maphash.MakeSeed()}
 	x.layouts = parallel.Once(x.readLayouts)
@@ -84,7 +88,9 @@ func newIndex(found []Finding, reserved map[string]bool, log *slog.Logger) (*ind
 		}
 	}
 	x.slots = make([]uint64, 1<<bits.Len(uint(x.count+x.count/3)))
-	clear(x.slots) // or each fresh page would fault twice: for a read, then for a write
+	// Touch the table with a write first. Otherwise each fresh page would fault twice:
+	// for a read, and then for a write.
+	clear(x.slots)
 	for i, s := range x.shards {
 		x.nameShard(s, x.starts[i], reserved, log)
 	}
@@ -95,7 +101,8 @@ func (x *index) nameShard(s *Shard, start int, reserved map[string]bool, log *sl
 	renamed, example := 0, ""
 	isTaken := func(name string) bool { _, found := x.find(name); return found || reserved[name] }
 	for row := range s.Len() {
-		// Each slot misses the processor's cache. Asking ahead overlaps the misses.
+		// Nearly every probe misses the processor's cache. Prefetching the slot of a
+		// later name overlaps those misses.
 		if ahead := row + 16; ahead < s.Len() {
 			slot := maphash.String(x.seed, s.Names.At(ahead)) & uint64(len(x.slots)-1)
 			simd.Prefetch(&x.slots[slot])

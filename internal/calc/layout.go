@@ -8,13 +8,13 @@ import (
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
-// The paths of the quantities that mean the same in every calculation.
+// These quantities have the same path and meaning in every format.
 const (
 	AtomicNumbers = "atomic_numbers.npy" // i2, one for each atom
 	Coords        = "coords.npy"         // f8 (atoms, 3)
 	Forces        = "forces.npy"         // f8 (atoms, 3), in Hartree/bohr
 	Overlap       = "overlap.npy"
-	// ScalarsName is the file of [Reader.Scalars], which is no quantity.
+	// ScalarsName is the file that holds [Reader.Scalars]. It is not a quantity.
 	ScalarsName = "scalars.json"
 )
 
@@ -25,7 +25,7 @@ func BasisFile(name string) string { return filename.Of(name) + ".json" }
 type Spin struct {
 	Name          string
 	Fock, Density string
-	// Energies are those of the orbitals, as the program printed them.
+	// Energies is the orbital energies, as the program printed them.
 	Energies string
 	// The coefficients of all orbitals, and of the occupied ones.
 	AllOrbitals, OccupiedOrbitals string
@@ -52,7 +52,7 @@ type Form int
 const (
 	// Plain is any array that does not depend on the order of basis functions.
 	Plain Form = iota
-	// Square is of f8, and has a row and a column for each basis function.
+	// Square is a float64 matrix with a row and a column for each basis function.
 	Square
 	// Coefficients have a row for each basis function and a column for each orbital.
 	Coefficients
@@ -78,17 +78,18 @@ type Layout struct {
 	Quantities []Quantity
 	// HasBasis is false in the tier without matrices.
 	HasBasis bool
-	// IsOMol25 is set for calculations that follow the conventions of OMol25. They
-	// are in its basis and in ORCA's order unless their scalars name others, and the
-	// unit of their coordinates is the one that e_nuc_rep shows, rather than Å.
+	// IsOMol25 is set for calculations that follow the conventions of OMol25. They use
+	// its basis and ORCA's order unless their scalars say otherwise. Their coordinates
+	// need not be in Å: the unit is inferred from e_nuc_rep.
 	IsOMol25 bool
-	// LacksUnit says that nothing shows the unit of the coordinates.
+	// LacksUnit is set if the unit of the coordinates is unknown.
 	LacksUnit bool
 }
 
-// AreOfOMol25 tells a copy of that store's scalars by the two texts that it alone has.
-// It is for the formats that hold copies of any source: exports and packs.
-func AreOfOMol25(scalars []pyjson.RawMember) bool {
+// HasOMol25Keys reports whether scalars were copied from an OMol25 store, which is
+// the only source that has the strings rel_path and hftyp. Exports and packs need
+// this test, because they can hold calculations from any source.
+func HasOMol25Keys(scalars []pyjson.RawMember) bool {
 	hasText := func(column *Column) bool {
 		return slices.ContainsFunc(scalars, func(m pyjson.RawMember) bool { return m.Key == column.Name && m.Value[0] == '"' })
 	}
@@ -113,8 +114,8 @@ func (l *Layout) Quantity(path string) *Quantity {
 	return nil
 }
 
-// Union returns a layout with all that any of the layouts has. A column that is of
-// integers in some and of floats in others is of floats.
+// Union returns a layout with every column and quantity of the given layouts. A
+// column that holds integers in some of them and floats in others holds floats.
 func Union(layouts []*Layout) *Layout {
 	if len(layouts) == 1 {
 		return layouts[0]

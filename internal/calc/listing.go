@@ -13,7 +13,7 @@ import (
 // their shards and rows.
 type Listing struct {
 	*index
-	picked []int32 // positions in the index, unless all are
+	picked []int32 // the chosen positions in the index; unused if all is set
 	all    bool
 
 	fault    error
@@ -54,11 +54,13 @@ func (l *Listing) Calc(i int) Calc { return l.calc(l.position(i)) }
 // Name returns the directory name of calculation i.
 func (l *Listing) Name(i int) string { return l.name(l.position(i)) }
 
-// IsContested reports whether another calculation has the id of calculation i.
-// Which of them a name stands for then depends on which shards there are.
+// IsContested reports whether calculation i shares its name with another
+// calculation or a nested dataset. Which calculation keeps the name then depends on
+// which shards are present.
 func (l *Listing) IsContested(i int) bool { return l.contested[l.position(i)] }
 
-// Inputs returns what decides which calculations the listing has, in which order.
+// Inputs returns the inputs that determine the listing's calculations and their
+// order.
 func (l *Listing) Inputs() (source.Inputs, error) {
 	runs := l.Runs(0, l.Len())
 	parts := make([]source.Inputs, len(runs))
@@ -69,7 +71,7 @@ func (l *Listing) Inputs() (source.Inputs, error) {
 	return source.Shape(l.Len()).And(parts...).And(source.Shape(slices.Sorted(maps.Values(l.renamed)))), err
 }
 
-// Find returns the calculation that has a directory name.
+// Find returns the number of the calculation with that directory name.
 func (l *Listing) Find(name string) (int, bool) {
 	position, ok := l.find(name)
 	if !ok || l.all {
@@ -96,8 +98,8 @@ func (l *Listing) Layouts() ([]*Layout, error) {
 	return l.layouts()
 }
 
-// Lacks reports whether a column cannot be read for some of the dataset, because that
-// was downloaded or exported in part.
+// Lacks reports whether a column cannot be read for some of the dataset's
+// calculations, because only some of their arrays were downloaded or exported.
 func (l *Listing) Lacks(column *Column) bool {
 	if slices.ContainsFunc(l.shards, func(s *Shard) bool { return s.Lacking[column.Name] }) {
 		return true
@@ -109,8 +111,9 @@ func (l *Listing) Lacks(column *Column) bool {
 	return slices.ContainsFunc(layouts, func(layout *Layout) bool { return layout.Quantity(AtomicNumbers) == nil })
 }
 
-// A Selection holds the chosen calculations of each dataset that has any, or may
-// have. The nil Selection chooses everything.
+// A Selection maps each dataset to its chosen calculations. A dataset without any is
+// left out, unless a fault makes that uncertain. The nil Selection chooses
+// everything.
 type Selection map[*Dataset]*Listing
 
 // Listing returns all chosen calculations of d, or fails.
@@ -125,7 +128,8 @@ func (s Selection) Listing(d *Dataset) (*Listing, error) {
 	return listing, nil
 }
 
-// Available is to Listing as [Dataset.Available] is to [Dataset.Listing].
+// Available is like [Selection.Listing], but returns a listing with a fault instead
+// of failing on it, as [Dataset.Available] does.
 func (s Selection) Available(d *Dataset) (*Listing, error) {
 	if s == nil {
 		return d.Available()

@@ -2,55 +2,61 @@ package calc
 
 import "github.com/shardfs/shardfs/internal/source"
 
-// This file has the methods that a [Reader] may add, to be faster or to tell more.
+// This file has the optional interfaces of a [Reader], which give fast paths or
+// extra information.
 
 // Absent is the size of a file that a calculation does not have.
 const Absent = -1
 
-// A Measurer has the sizes of many calculations' files at hand.
+// A Measurer can tell the file sizes of many calculations without opening each
+// array.
 type Measurer interface {
-	// Sizes returns the bytes of a quantity's file in each row, or [Absent]. It may
-	// fail for any reason, and must if [Reader.Array] would for some row.
+	// Sizes returns the size of a quantity's file for each row, or [Absent]. It must
+	// fail if [Reader.Array] would fail for some row, and may fail for other reasons
+	// too.
 	Sizes(path string, first, count int) ([]int64, error)
 }
 
 // A Scanner reads a quantity of many calculations in one pass.
 type Scanner interface {
-	// Scan hands over the elements of all rows in order, in pieces.
+	// Scan calls take with the elements of all the rows, in order and in pieces.
 	Scan(path string, first, count int, take func(elements []byte)) error
 }
 
-// A Verifier has checksums of stored bytes that no quantity may need.
+// A Verifier can check all stored bytes against checksums, including bytes that no
+// quantity is read from.
 type Verifier interface {
 	// VerifyFiles returns an error for each file that is not as it was written.
 	VerifyFiles() []error
 }
 
-// An OrbitalReader stores one orbital after another, and from the same run of the
-// same program as the Fock matrix.
+// An OrbitalReader stores each orbital contiguously. Its orbitals come from the same
+// run of the same program as its Fock matrices.
 type OrbitalReader interface {
-	// Orbitals returns those of a spin, or [ErrAbsent].
+	// Orbitals returns the orbitals of spin "a" or "b", or [ErrAbsent].
 	Orbitals(row int, spin string) (Orbitals, error)
 }
 
-// Orbitals are all that are stored of one spin, with one in each row.
+// Orbitals is a matrix of all stored orbitals of one spin, with one in each row.
 type Orbitals struct {
 	Array
-	// Occupied returns how many of the first are occupied, and what says so.
+	// Occupied returns the number of occupied orbitals, which come first, and the
+	// inputs of that number.
 	Occupied func() (int64, source.Inputs, error)
 }
 
-// A Stamper tells pack more of its calculations.
+// A Stamper gives `shardfs pack` a [Stamp] for each calculation.
 type Stamper interface {
 	Stamp(row int) (Stamp, error)
 }
 
-// A Stamp stands for one version of a calculation.
+// A Stamp identifies one version of a calculation.
 type Stamp struct {
-	// Text changes when the calculation is written again, and not when it is moved or
-	// is copied with its times. It goes into the ids of packed shards, so it must stay
-	// as it is in every release.
+	// Text changes when the calculation is rewritten, but not when it is moved or is
+	// copied with its time stamps. It goes into the ids of packed shards, so its form
+	// must never change.
 	Text string
-	// MayHaveLostFiles is set unless something shows that all of it is there.
+	// MayHaveLostFiles is set if the source has no way to show that all of the
+	// calculation's files are present.
 	MayHaveLostFiles bool
 }

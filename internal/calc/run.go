@@ -8,12 +8,12 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A Run is the calculations From to To of a listing, which are in one shard.
+// A Run is the range [From, To) of a listing. All its calculations are in one shard.
 type Run struct {
 	Shard    *Shard
 	From, To int
 	listing  *Listing
-	start    int // of the shard in the index
+	start    int // the position of the shard's first row in the index
 }
 
 // Runs splits the calculations in [from, to) by shard.
@@ -38,19 +38,20 @@ func (r Run) Calc(i int) Calc { return Calc{r.Shard, r.listing.position(r.From+i
 // Name returns the directory name of the run's calculation i.
 func (r Run) Name(i int) string { return r.listing.Name(r.From + i) }
 
-// Part returns the run's calculations from one number up to another.
+// Part returns the range [from, to) of the run, counted from its start.
 func (r Run) Part(from, to int) Run {
 	r.From, r.To = r.From+from, r.From+to
 	return r
 }
 
-// Span returns the rows of the shard from the run's first to its last.
+// Span returns the smallest range of the shard's rows that covers the run.
 func (r Run) Span() (first, count int) {
 	first = r.Calc(0).Row
 	return first, r.Calc(r.Len()-1).Row + 1 - first
 }
 
-// picked returns the positions of the calculations, or nil if they are all of the span.
+// picked returns the calculations' positions in the index, or nil if the run has
+// every row of its Span.
 func (r Run) picked() []int32 {
 	if _, count := r.Span(); count == r.Len() {
 		return nil
@@ -58,7 +59,8 @@ func (r Run) picked() []int32 {
 	return r.listing.picked[r.From:r.To]
 }
 
-// Inputs returns what decides which calculations the run has, and their versions.
+// Inputs returns the inputs that determine the run's calculations and their
+// versions.
 func (r Run) Inputs() (source.Inputs, error) {
 	s := r.Shard
 	var rows []int32 // nil for all
@@ -71,9 +73,9 @@ func (r Run) Inputs() (source.Inputs, error) {
 	return inputs.And(source.Shape(s.Name, s.Names.Text, array.Bytes(rows))), err
 }
 
-// Values returns the values of a column, which may come from another shard's layout.
-// They are missing where the calculations lack it. They are floats, even for a
-// column of integers, if some are not whole.
+// Values reads the column like, which may come from another shard's layout. A
+// calculation that lacks the column has a missing value. Even for an integer column,
+// the result holds floats if some values are not whole.
 func (r Run) Values(like *Column) (Values, error) {
 	first, count := r.Span()
 	v, err := r.Shard.Values(like.Name, first, count)
@@ -83,7 +85,7 @@ func (r Run) Values(like *Column) (Values, error) {
 	if picked := r.picked(); picked != nil {
 		v = v.Pick(picked, picked[0])
 	}
-	return r.Shard.finish(v, like, first, r.Len())
+	return r.Shard.convert(v, like, first, r.Len())
 }
 
 // ColumnInputs returns the source files behind a column's values.
@@ -92,7 +94,8 @@ func (r Run) ColumnInputs(column *Column) (source.Inputs, error) {
 	return r.Shard.ColumnInputs(column.Name, first, count)
 }
 
-// Sizes is [Measurer.Sizes], and fails if the shard is no such.
+// Sizes is [Measurer.Sizes] for the run. It returns [errors.ErrUnsupported] if the
+// shard's reader is not a Measurer.
 func (r Run) Sizes(path string) ([]int64, error) {
 	measurer, ok := r.Shard.Reader.(Measurer)
 	if !ok {

@@ -14,16 +14,16 @@ import (
 	"github.com/shardfs/shardfs/internal/format/checksum"
 )
 
-// An IndexFile keeps what a format has learnt of some calculations between runs. It
-// is a cache: whatever does not fit is read from the source again.
+// An IndexFile saves a format's index of some calculations between runs. It is only
+// a cache: if it is missing, damaged or out of date, the source is read again.
 type IndexFile struct {
 	store *Store
 	path  string // empty if nothing is saved
 }
 
-// indexTurns bounds the index files in use, since each takes descriptors and
+// indexFileSlots is a semaphore that limits how many index files are open, since
 // hundreds of datasets may be indexed at once.
-var indexTurns = make(chan struct{}, 4)
+var indexFileSlots = make(chan struct{}, 4)
 
 // IndexFile returns the file for the calculations at a location.
 func (s *Store) IndexFile(location string) IndexFile {
@@ -34,13 +34,14 @@ func (s *Store) IndexFile(location string) IndexFile {
 	return IndexFile{s, filepath.Join(s.IndexDir, fmt.Sprintf("%x.index", digest[:16]))}
 }
 
-// Load calls read with the file's content, if there is any.
+// Load calls read with the file's content. It does nothing if the file cannot be
+// opened.
 func (f IndexFile) Load(read func(io.Reader)) {
 	if f.path == "" {
 		return
 	}
-	indexTurns <- struct{}{}
-	defer func() { <-indexTurns }()
+	indexFileSlots <- struct{}{}
+	defer func() { <-indexFileSlots }()
 	if file, err := os.Open(f.path); err == nil {
 		defer file.Close()
 		read(file)
@@ -52,8 +53,8 @@ func (f IndexFile) Save(write func(io.Writer) error) {
 	if f.path == "" {
 		return
 	}
-	indexTurns <- struct{}{}
-	defer func() { <-indexTurns }()
+	indexFileSlots <- struct{}{}
+	defer func() { <-indexFileSlots }()
 	err := os.MkdirAll(filepath.Dir(f.path), 0o700)
 	if err == nil {
 		err = atomicfile.Write(f.path, atomicfile.Options{Mode: 0o600}, write)
@@ -63,8 +64,8 @@ func (f IndexFile) Save(write func(io.Writer) error) {
 	}
 }
 
-// A file with a value is a magic text, the value as a gob, and the CRC-32C of that. The
-// magic changes with the value's type, and with the rules for what it means.
+// SaveValue writes a magic string, the value as a gob, and the CRC-32C of the gob. A
+// caller must change its magic string whenever the value's type or meaning changes.
 
 // LoadValue fills value from a file that [IndexFile.SaveValue] has written, and reports
 // whether all of the file was sound.
@@ -79,7 +80,7 @@ func (f IndexFile) LoadValue(magic string, value any) (isSound bool) {
 	return isSound
 }
 
-// SaveValue is Save for a value that a gob can hold.
+// SaveValue is like Save, but writes a value in gob encoding.
 func (f IndexFile) SaveValue(magic string, value any) {
 	f.Save(func(w io.Writer) error {
 		var body bytes.Buffer

@@ -12,7 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/basis"
 )
 
-// elementNames are in the order of symbols.
+// elementNames is indexed by atomic number, like [basis.Symbols].
 var elementNames = strings.Fields(`X
 	hydrogen helium lithium beryllium boron carbon nitrogen oxygen fluorine neon sodium magnesium aluminium silicon
 	phosphorus sulfur chlorine argon potassium calcium scandium titanium vanadium chromium manganese iron cobalt nickel
@@ -48,14 +48,15 @@ var commonName = regexp.MustCompile(`^[A-Za-z][a-z]{4,}$`)
 // maxAtomCount keeps the counts of nested groups from overflowing.
 const maxAtomCount = 1 << 30
 
-// SpellFormula returns a formula such as CH3OH, Ca(OH)2 or h₂o in Hill order, as
-// the column has it. It ignores a charge sign, and returns "" for any other text.
+// SpellFormula rewrites a formula such as CH3OH, Ca(OH)2 or h₂o in Hill order, as in
+// the column [Formula]. It ignores a charge sign, and returns "" if text is not a
+// formula.
 func SpellFormula(text string) string {
 	text = strings.Trim(norm.NFKC.String(text), " +-−")
 	if commonName.MatchString(text) {
 		return ""
 	}
-	groups := []map[string]int{{}} // the whole, and then each bracket that is open
+	groups := []map[string]int{{}} // atom counts: of the whole formula, then of each open bracket
 	for text != "" {
 		part := formulaPart.FindStringSubmatch(text)
 		if part == nil {
@@ -99,8 +100,8 @@ func SpellFormula(text string) string {
 	return formula(hillOrder(parts))
 }
 
-// splitSymbols reads letters as element symbols, or returns nil. It disregards
-// their case only if it must, and then prefers short symbols: co is C and O.
+// splitSymbols splits letters into element symbols, or returns nil. It ignores case
+// only if there is no exact match, and then prefers short symbols: co is C and O.
 func splitSymbols(letters string) []string {
 	exact := func(a, b string) bool { return a == b }
 	for _, same := range []func(a, b string) bool{exact, strings.EqualFold} {
@@ -126,7 +127,7 @@ func splitSymbols(letters string) []string {
 	return nil
 }
 
-// InHillOrder returns distinct symbols as the column elements lists them.
+// InHillOrder sorts symbols and removes duplicates, as in the column [Elements].
 func InHillOrder(symbols []string) []string {
 	var parts []component
 	for _, symbol := range slices.Compact(slices.Sorted(slices.Values(symbols))) {
@@ -135,8 +136,9 @@ func InHillOrder(symbols []string) []string {
 	return elementsOf(hillOrder(parts))
 }
 
-// A piece of a formula may begin and end in the middle of a symbol.
+// formulaPiece matches a substring of a formula, which may begin or end in the
+// middle of a symbol.
 var formulaPiece = regexp.MustCompile(`^[a-z]?\d*((` + strings.Join(basis.Symbols, "|") + `)\d*)*[A-Z]?$`)
 
-// MayBeInFormula reports whether text is spelt as a piece of a formula.
+// MayBeInFormula reports whether text could be a substring of a formula.
 func MayBeInFormula(text string) bool { return formulaPiece.MatchString(text) }

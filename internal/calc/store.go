@@ -14,14 +14,14 @@ var Tiers = []string{"p1", "p2"}
 
 // Options adjust a [Store].
 type Options struct {
-	// IndexDir is where indexes are saved, or empty for nowhere.
+	// IndexDir is where indexes are saved. If it is empty, none are.
 	IndexDir string `shapes:"no"`
 	// Partial serves shards of which only some arrays were downloaded.
 	Partial bool
 }
 
-// A Store is the union of any number of calculation sources. It reads nothing
-// until it is asked.
+// A Store is the union of any number of sources of calculations. It reads them
+// lazily.
 type Store struct {
 	Options
 	Log *omission.Log
@@ -53,8 +53,8 @@ func (s *Store) Add(folders map[string]Folder) error {
 	return nil
 }
 
-// AtOnce returns how many datasets to work on at a time. Each has a few round
-// trips that must follow each other, and on a server those add up.
+// AtOnce returns how many datasets to process in parallel. Each dataset needs a few
+// sequential round trips, which add up on a remote source.
 func (s *Store) AtOnce() int {
 	for _, tier := range s.tiers {
 		if slices.ContainsFunc(tier.folders, func(f Folder) bool { return f.Dir.IsRemote() }) {
@@ -64,7 +64,7 @@ func (s *Store) AtOnce() int {
 	return 1
 }
 
-// SaveError returns why an index could not be saved, if one could not.
+// SaveError returns the first error in saving an index, or nil.
 func (s *Store) SaveError() error {
 	if err := s.saveErr.Load(); err != nil {
 		return *err
@@ -93,12 +93,12 @@ func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
 }
 
 // Listings yields each dataset of the given tiers that has chosen calculations,
-// with those or with the reason why they cannot be listed.
+// together with its listing or with the error in listing it.
 func (s *Store) Listings(selection Selection, tiers []string) iter.Seq2[Chosen, error] {
 	return func(yield func(Chosen, error) bool) {
 		for dataset, err := range s.Datasets(tiers...) {
 			if selection != nil && selection[dataset] == nil {
-				continue // the query has dealt with it, even if it cannot be listed
+				continue // the query chose nothing here, and has handled any error
 			}
 			chosen := Chosen{Dataset: dataset}
 			if err == nil {
@@ -111,15 +111,15 @@ func (s *Store) Listings(selection Selection, tiers []string) iter.Seq2[Chosen, 
 	}
 }
 
-// Chosen is a dataset with the calculations that a selection has of it.
+// Chosen is a dataset with its selected calculations.
 type Chosen struct {
 	Dataset *Dataset
 	Listing *Listing
 }
 
-// EachListing visits each dataset of the given tiers with its chosen
-// calculations, until a visit fails. If any dataset cannot be listed it visits
-// none, so that a command prints no list that could pass for the whole.
+// EachListing visits each dataset of the given tiers with its chosen calculations,
+// until a visit fails. If any dataset cannot be listed it visits none, so that a
+// command never prints a partial list that looks complete.
 func (s *Store) EachListing(selection Selection, tiers []string, visit func(*Dataset, *Listing) error) error {
 	var all []Chosen
 	for chosen, err := range s.Listings(selection, tiers) {
@@ -155,10 +155,10 @@ func (s *Store) Twin(d *Dataset, tier string) (*Dataset, error) {
 	return twin, nil
 }
 
-// Indexed yields the listings of the given tiers, indexing one dataset after
-// another for as long as the caller goes on. If some dataset cannot be read whole,
-// it yields that error last. So a caller who finds what it wants is not troubled,
-// and one who does not cannot take the error for absence.
+// Indexed yields the listings of the given tiers, and indexes each dataset only when
+// the caller reaches it. If some dataset cannot be read completely, it yields that
+// error last. So a search that succeeds earlier does not see the error, and one that
+// finds nothing cannot mistake the failure for absence.
 func (s *Store) Indexed(tiers ...string) iter.Seq2[*Listing, error] {
 	return func(yield func(*Listing, error) bool) {
 		var unread error

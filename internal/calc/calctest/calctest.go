@@ -1,5 +1,5 @@
-// Package calctest has the test that every way of storing calculations must pass, and
-// writes loose calculations for other tests.
+// Package calctest has the conformance test that every storage format of
+// calculations must pass. It also writes loose calculations for other tests.
 package calctest
 
 import (
@@ -46,7 +46,8 @@ func Store(t sourcetest.T, open Opener, root source.Path, log *omission.Log, opt
 	return store
 }
 
-// ValuesOf returns what [Conformance] checks of a calculation, as a loose one.
+// ValuesOf returns the values of c that [Conformance] checks, in the form of a loose
+// calculation.
 func ValuesOf(c storetest.Calc) Values {
 	atoms := int64(len(c.Atoms))
 	values := Values{
@@ -73,9 +74,9 @@ type Sample struct {
 	Values      Values
 }
 
-// Conformance tests a format that can hold any calculations. write must make dir a source
-// with one dataset in p2, in place of any that is there. The dataset has at least the
-// [ValuesOf] the calculations.
+// Conformance tests a format that can hold arbitrary calculations. write must make
+// dir a source with one dataset in p2, replacing whatever is there. It must store at
+// least the [ValuesOf] each calculation.
 func Conformance(t *testing.T, open Opener, write func(t *testing.T, dir string, calcs []storetest.Calc)) {
 	ConformanceOf(t, open, func(t *testing.T, dir string, seed uint64) []Sample {
 		calcs := []storetest.Calc{
@@ -88,8 +89,9 @@ func Conformance(t *testing.T, open Opener, write func(t *testing.T, dir string,
 	})
 }
 
-// ConformanceOf is Conformance for a format that chooses its own calculations. They are
-// the three of its first dataset, and the first of them depends on the seed.
+// ConformanceOf is like Conformance, for a format whose test chooses the
+// calculations. write returns the three calculations of the first dataset. The first
+// of them must depend on the seed.
 func ConformanceOf(t *testing.T, open Opener, write func(t *testing.T, dir string, seed uint64) []Sample) {
 	s := suite{open, write}
 	t.Run("it serves what was stored", s.testContent)
@@ -164,7 +166,8 @@ func isWrong(err error) bool {
 	return ok
 }
 
-// check reads all of a store in every way.
+// check reads the whole store through each method of the model, and compares it with
+// want.
 func check(store *calc.Store, want []Sample) error {
 	listing, err := listingOf(store)
 	if err != nil {
@@ -291,7 +294,8 @@ func checkSizes(run calc.Run) error {
 func (s suite) testContent(t *testing.T) {
 	dir, indexDir := filepath.Join(t.TempDir(), "d"), t.TempDir()
 	samples := s.writeAt(t, dir, 1, 1e9)
-	// The second time has the saved index, and the third a cache that keeps nothing.
+	// The second pass uses the saved index, and the third a cache too small to keep
+	// anything.
 	for _, cacheSize := range []int64{16 << 20, 16 << 20, 1} {
 		must(t, check(s.store(t, sourcetest.Open(t, dir, cacheSize), indexDir), samples))
 	}

@@ -23,7 +23,7 @@ import (
 // [npy.Array], a string, a bool, an int64 or a float64. A []byte is stored as it is.
 type Values map[string]any
 
-// With returns the values after some changes, in which nil removes one.
+// With returns a copy of v with changes applied. A nil value removes its key.
 func (v Values) With(changes Values) Values {
 	changed := maps.Clone(v)
 	maps.Copy(changed, changes)
@@ -37,8 +37,8 @@ func Matrix(elements []float64) npy.Array {
 	return array.Of(array.Float64, []int64{n, n}, elements)
 }
 
-// Molecule returns a bent molecule of three elements, whose Fock matrix is a multiple
-// of its overlap, and so shows its order.
+// Molecule returns a bent molecule of three elements. Its Fock matrix is a multiple
+// of its overlap matrix, so the order of its basis functions can be detected.
 func Molecule(t testing.TB, b *basis.Basis, order basis.Order) Values {
 	t.Helper()
 	numbers, coords := []int16{8, 1, 16}, []float64{0, 0, 0, 0.96, 0, 0, -0.4, 1.5, -0.3}
@@ -94,7 +94,8 @@ func (v Values) NPZ(t testing.TB, method uint16) []byte {
 	return out.Bytes()
 }
 
-// Save writes the values as a .npz file, or as a folder if the path does not end so.
+// Save writes the values as a .npz file if path has that extension, and otherwise as
+// a folder.
 func (v Values) Save(t testing.TB, path string) {
 	t.Helper()
 	if filepath.Ext(path) == ".npz" {
@@ -129,7 +130,8 @@ func Random(rng *rand.Rand, count int) []float64 {
 	return values
 }
 
-// InAngstrom returns coordinates that are in bohr as the model serves them.
+// InAngstrom converts coordinates from bohr to Å, with the same arithmetic as the
+// readers.
 func InAngstrom(bohr []float64) []float64 {
 	angstrom := make([]float64, len(bohr))
 	for i, value := range bohr {

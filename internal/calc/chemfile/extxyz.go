@@ -15,7 +15,7 @@ import (
 // electronvoltsPerHartree is the value of CODATA 2018.
 const electronvoltsPerHartree = 27.211386245988
 
-// A Structure is what an extended XYZ file says of a calculation.
+// A Structure is the data of a calculation that goes into an extended XYZ file.
 type Structure struct {
 	*basis.Geometry
 	ID string
@@ -29,8 +29,8 @@ type Structure struct {
 	Multiplicity int64
 }
 
-// ExtXYZ returns the structure in ASE's units, eV and Å. What is missing is left
-// out, so that ASE raises an error for it instead of handing out NaN.
+// ExtXYZ returns the structure in ASE's units, eV and Å. Missing values are left
+// out, so that ASE raises an error for them instead of returning NaN.
 func (s Structure) ExtXYZ() []byte {
 	hasForces := slices.ContainsFunc(s.Forces, func(f float64) bool { return !math.IsNaN(f) })
 	text := fmt.Appendf(nil, "%d\nProperties=species:S:1:pos:R:3", len(s.Numbers))
@@ -68,8 +68,8 @@ var (
 	escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 )
 
-// extxyzText spells a text so that ASE reads it back as that text. Quotes are not
-// enough, since ASE turns "12" into a number. It leaves a JSON string alone.
+// extxyzText quotes a string so that ASE reads it back unchanged. Plain quotes are
+// not enough, since ASE turns "12" into a number, but it leaves a JSON string alone.
 func extxyzText(text string) string {
 	if word.MatchString(text) && !notText.MatchString(text) {
 		return text

@@ -24,11 +24,11 @@ type Molden struct {
 	permutation func() (from []int32, negated []bool)
 }
 
-// SpinOrbitals are all stored orbitals of one spin, one at a time.
+// SpinOrbitals gives access to the stored orbitals of one spin, one at a time.
 type SpinOrbitals struct {
 	Beta  bool
 	Count int
-	// DType is that of the stored coefficients.
+	// DType is the type of the stored coefficients.
 	DType npy.DType
 	// Read fills dst with an orbital's coefficients.
 	Read func(dst []float64, orbital int) error
@@ -39,7 +39,8 @@ type SpinOrbitals struct {
 type moldenSpin struct {
 	SpinOrbitals
 	start int64 // in the file
-	// digits follow the point of a coefficient, and are enough to get its bits back.
+	// digits is the number of decimals of a coefficient, enough to recover it exactly.
+	// width is the length of its text.
 	digits, width int
 }
 
@@ -49,7 +50,8 @@ const orbitalHeader = " Sym= A\n Ene= %24.16e\n Spin= %-5s\n Occup= %24.16e\n"
 
 var orbitalHeaderSize = int64(len(fmt.Sprintf(orbitalHeader, 0.0, "", 0.0)))
 
-// NewMolden returns the file with a molecule and its orbitals, which are in a stored order.
+// NewMolden returns the Molden file of a molecule and its orbitals. stored is the
+// order of the basis functions in those orbitals.
 func NewMolden(m basis.Molecule, stored basis.Order, spins []SpinOrbitals) *Molden {
 	f := &Molden{
 		header: moldenHeader(m), functions: m.Len(), indexWidth: len(strconv.Itoa(m.Len())) + 1,
@@ -70,8 +72,8 @@ func NewMolden(m basis.Molecule, stored basis.Order, spins []SpinOrbitals) *Mold
 func moldenHeader(m basis.Molecule) []byte {
 	text := []byte("[Molden Format]\n[Atoms] AU\n")
 	for i, number := range m.Numbers {
-		// Readers take the element from the symbol, and the third column for the charge
-		// of the nucleus together with the electrons that an ECP replaces.
+		// Readers take the element from the symbol. They take the third column for the
+		// nuclear charge minus the electrons that an ECP replaces.
 		r, charge := m.Bohr[i], m.Elements[i].Charge()
 		text = fmt.Appendf(text, "%-2s %5d %3d %20.12f %20.12f %20.12f\n", basis.Symbol(number), i+1, charge, r[0], r[1], r[2])
 	}

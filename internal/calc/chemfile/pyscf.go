@@ -9,9 +9,9 @@ import (
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
-// PySCF returns the keyword arguments of pyscf.gto.M as JSON. They spell out the
-// basis, since PySCF's own of that name differs, and positions are in bohr,
-// since PySCF's Å differs from ORCA's.
+// PySCF returns the keyword arguments of pyscf.gto.M as JSON. The basis is written
+// out, since PySCF's basis of the same name differs. Positions are in bohr, since
+// PySCF and ORCA convert from Å with different constants.
 func PySCF(m basis.Molecule, charge, multiplicity int64) []byte {
 	atoms, shells, ecps := []any{}, pyjson.Object{}, pyjson.Object{}
 	for i, e := range m.Elements {

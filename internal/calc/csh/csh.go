@@ -27,10 +27,11 @@ const coordsName, elementsName, fockName = "coords", "elements", "fock"
 
 const method = "wb97m-v"
 
-// nameEnding has the charge and the multiplicity, for a group that lacks their attributes.
+// nameEnding matches the charge and the multiplicity at the end of a group's name.
+// They are used if the group lacks those attributes.
 var nameEnding = regexp.MustCompile(`_(-?\d{1,3})_(\d{1,3})$`)
 
-// Open returns the folder of a file's datasets, of which each top group is one.
+// Open returns the folder of a file's datasets. Each top-level group is a dataset.
 func Open(file *onefile.File, root *hdf5.Object, name string) calc.Folder {
 	return file.Folder(func() (calc.Contents, error) {
 		names, err := root.Names()
@@ -43,7 +44,7 @@ func Open(file *onefile.File, root *hdf5.Object, name string) calc.Folder {
 		}
 		var (
 			contents calc.Contents
-			own      []*group // the calculations that are in no top group
+			own      []*group // the calculations directly in the root
 			folders  = make(map[string]calc.Folder)
 		)
 		for _, top := range tops {
@@ -52,7 +53,7 @@ func Open(file *onefile.File, root *hdf5.Object, name string) calc.Folder {
 				continue
 			}
 			below := filename.Of(top.path)
-			if source.IsLitter(below) { // or its copies would be passed over
+			if source.IsLitter(below) { // tools would skip an exported folder of that name
 				below = filename.Free("_"+below, func(name string) bool { return slices.Contains(names, name) })
 			}
 			folders[below] = file.Folder(file.Dataset(path.Join(name, below), &format{file, root, []*group{top}}).Contents)
@@ -65,7 +66,7 @@ func Open(file *onefile.File, root *hdf5.Object, name string) calc.Folder {
 	})
 }
 
-// A format is the calculations in and below some groups.
+// A format is the [onefile.Format] of the calculations in and below some groups.
 type format struct {
 	file *onefile.File
 	root *hdf5.Object

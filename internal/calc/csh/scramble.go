@@ -14,9 +14,10 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The writer of OMol_CSH meant to move each shell's m from ORCA's sequence to −l … l,
-// and to change the signs where |m| ≥ 3. But it cut each atom's functions into shells
-// as if those were sorted by l, which in this basis they are not.
+// The program that wrote OMol_CSH meant to reorder each shell's functions from
+// ORCA's sequence of m to −l … l, and to flip the signs where |m| ≥ 3. But it split
+// each atom's functions into shells as if the shells were sorted by l, which in this
+// basis they are not. This file undoes the result.
 
 // An arrangement says where ORCA's functions are in a stored matrix: function i is at
 // from[i], times −1 where negated[i] is set.
@@ -25,8 +26,8 @@ type arrangement struct {
 	negated []bool
 }
 
-// moved returns the arrangement that the writer makes if it takes the shells of each
-// atom to be those of an order.
+// moved returns the arrangement that results if that program assumes each atom's
+// shells to be in the order shellsOf.
 func moved(set *basis.Set, shellsOf basis.Order) arrangement {
 	a := arrangement{make([]int32, 0, set.Len()), make([]bool, 0, set.Len())}
 	for _, element := range set.Elements {
@@ -44,8 +45,8 @@ func moved(set *basis.Set, shellsOf basis.Order) arrangement {
 // scrambled returns the arrangement of the published files.
 func scrambled(set *basis.Set) arrangement { return moved(set, basis.E3NN) }
 
-// unscrambled returns the Fock matrix in ORCA's order. None of it is served before
-// [checkScrambled] has passed.
+// unscrambled returns the Fock matrix in ORCA's order. Every read of it first
+// requires [checkScrambled] to pass.
 func unscrambled(location string, c *cache.Cache, set *basis.Set, coords, triangle npy.Array) rowwise.File {
 	stored := matrix.Symmetric(c, triangle, set.Len())
 	fock := matrix.Permuted(c, stored, func() *matrix.Permutation {
@@ -59,10 +60,10 @@ func unscrambled(location string, c *cache.Cache, set *basis.Set, coords, triang
 	}}
 }
 
-// checkScrambled refuses a matrix that is not arranged as the published ones are, since
-// putting it back would scramble it. It looks at the row of each atom's tightest s
-// function, which is about that row of the overlap times an energy. These functions
-// come first in their atoms, and have the same place in every arrangement.
+// checkScrambled refuses a matrix that is not arranged like the published ones,
+// since unscrambling would then corrupt it. It tests the row of each atom's tightest
+// s function, which is roughly the same row of the overlap times an energy. That
+// function comes first in its atom, so its row is the same in every arrangement.
 func checkScrambled(location string, set *basis.Set, coords, stored npy.Array) error {
 	angstrom, err := array.Values[float64](coords)
 	if err != nil {
@@ -94,7 +95,8 @@ func checkScrambled(location string, set *basis.Set, coords, stored npy.Array) e
 	const refusal = "%s: its Fock matrix is not in the scrambled order of OMol_CSH as published, so it cannot be put back: %s. The stored triangle is under /arrays"
 	own := misfit(restored, expected)
 	for _, other := range alternatives(set) {
-		// Where two arrangements give the same rows, rounding must not decide.
+		// The margin keeps rounding from deciding between arrangements that give the
+		// same rows.
 		if misfit(other.undo(found), expected) < 0.99*own-1e-6 {
 			return fmt.Errorf(refusal, location, "it fits "+other.name+" better")
 		}
@@ -110,7 +112,7 @@ type namedArrangement struct {
 	arrangement
 }
 
-// alternatives returns the arrangements that a mended file may have.
+// alternatives returns the arrangements that a corrected file might have.
 func alternatives(set *basis.Set) []namedArrangement {
 	all := []namedArrangement{{"ORCA's shells with m from −l to l", moved(set, basis.ORCA)}}
 	for _, order := range basis.Orders {

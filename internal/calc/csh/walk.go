@@ -16,13 +16,14 @@ import (
 
 var datasetNames = []string{coordsName, elementsName, fockName}
 
-// glanced is how many members of a group tell whether it is a calculation.
-const glanced = 16
+// peekedMembers is how many members of a group are read to tell whether it is a
+// calculation.
+const peekedMembers = 16
 
-// glance returns a group with only its first members, and their names. A top group may have
-// thousands, each on a page of its own.
-func glance(o *hdf5.Object) (*hdf5.Object, []string, error) {
-	part, err := o.Glance(glanced)
+// peek returns a group with only its first members, and their names. Reading all
+// would be slow: a top-level group may have thousands, each on a different page.
+func peek(o *hdf5.Object) (*hdf5.Object, []string, error) {
+	part, err := o.Glance(peekedMembers)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -31,16 +32,16 @@ func glance(o *hdf5.Object) (*hdf5.Object, []string, error) {
 }
 
 // Is reports whether one of the first groups of a file is a calculation. It looks at
-// few, since it is asked of every HDF5 file.
+// only a few, since it is called for every HDF5 file.
 func Is(root *hdf5.Object) (bool, error) {
 	budget := 64
 	var search func(whole *hdf5.Object) (bool, error)
 	search = func(whole *hdf5.Object) (bool, error) {
-		o, names, err := glance(whole)
+		o, names, err := peek(whole)
 		if whole != root && countDatasets(names) == len(datasetNames) {
 			return true, nil
 		}
-		for i := 0; i < min(len(names), glanced) && budget > 0 && !source.IsTemporary(err); i++ {
+		for i := 0; i < min(len(names), peekedMembers) && budget > 0 && !source.IsTemporary(err); i++ {
 			budget--
 			var child *hdf5.Object
 			child, err = o.Get(names[i])
@@ -51,7 +52,7 @@ func Is(root *hdf5.Object) (bool, error) {
 				return is, err
 			}
 		}
-		if source.IsTemporary(err) { // any other is reported with the file's arrays
+		if source.IsTemporary(err) { // other errors are reported by the view of the file's arrays
 			return false, err
 		}
 		return false, nil
@@ -68,18 +69,20 @@ func countDatasets(names []string) (count int) {
 	return count
 }
 
-// maxLinks bounds a walk, which links to one group from several others make longer.
+// maxLinks bounds a walk. A group that several others link to is visited once for
+// each link, so even a small file can make a very long walk.
 const maxLinks = 1 << 22
 
-// A group is one of the file, with the names in it.
+// A group is an HDF5 group, with the names of its members.
 type group struct {
 	*hdf5.Object
 	parent *group
 	path   string
-	names  []string // only the first in a top group, until it is walked
+	names  []string // in a top-level group, only the first few until it is walked
 }
 
-// isCalculation also holds for one that is half written, which then fails for what it lacks.
+// isCalculation reports whether g is a calculation. A half-written one counts, so
+// that reading it reports what is missing.
 func (g *group) isCalculation() bool {
 	count := countDatasets(g.names)
 	return g.parent != nil && (count > 1 || count == len(g.names) && (count == 1 || nameEnding.MatchString(g.path)))
@@ -129,7 +132,8 @@ func (w *walker) walk(tops []*group) (members []onefile.Member, err error) {
 	return members, nil
 }
 
-// children returns the groups directly in some others. A link to a group above holds no data.
+// children returns the groups directly inside those of level. It skips links to an
+// ancestor, which add no data.
 func (w *walker) children(level []*group) ([]*group, error) {
 	var children []*group
 	for _, parent := range level {
@@ -148,7 +152,7 @@ func (w *walker) children(level []*group) ([]*group, error) {
 		object, err := child.parent.Get(path.Base(child.path))
 		if err == nil && object.Kind == hdf5.Group && !child.parent.isWithin(object) {
 			if child.parent.parent == nil {
-				_, child.names, err = glance(object)
+				_, child.names, err = peek(object)
 			} else {
 				child.names, err = object.Names()
 			}

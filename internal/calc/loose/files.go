@@ -23,33 +23,35 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The limits for one calculation. One of OMol25 has 80 files, and 5 KB of scalars.
+// These are the limits for one calculation. An OMol25 calculation has 80 files, and
+// 5 KB of scalars.
 const (
 	maxFiles       = 4096
 	maxFileDepth   = 8
 	maxScalarsSize = 16 << 20
 )
 
-// meaningfulScalars shape computed files, so they count even as arrays of one element,
-// which is how PyTorch's data objects hold them.
+// meaningfulScalars are the scalars that computed files depend on. They are accepted
+// even as arrays of one element, which is how PyTorch's data objects hold them.
 var meaningfulScalars = []string{calc.Charge.Name, calc.Multiplicity.Name, calc.TotalEnergy.Name, calc.BasisName.Name, calc.OrderName.Name, rowwise.LengthUnit}
 
 // A calculation is a .npz file or a folder.
 type calculation struct {
-	*tree
-	at     source.Path
-	isNPZ  bool
-	ledger place
+	*looseSource
+	at    source.Path
+	isNPZ bool
+	place exportPlace
 }
 
-// A file is one in a calculation.
+// A file is a file in a calculation, with its path there.
 type file struct {
 	path string
 	source.Info
 }
 
-// unlessGone keeps the loss of what has been listed from passing for absence.
-func (c *calculation) unlessGone(err error) error {
+// staleIfGone turns fs.ErrNotExist into a stale error. The file was listed earlier,
+// so its loss must not look like an absent quantity.
+func (c *calculation) staleIfGone(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w (%s)", source.Stale(c.at.String()), err.Error())
 	}
@@ -59,53 +61,56 @@ func (c *calculation) unlessGone(err error) error {
 // isAppleDouble recognises the files that macOS puts beside those that it copies.
 func isAppleDouble(name string) bool { return strings.HasPrefix(name, "._") }
 
-// isLitter reports whether a name in a calculation is one that no user has given.
+// isLitter reports whether a file in a calculation was left there by the system or
+// by a tool, and is not the user's data.
 func isLitter(name string) bool {
 	return isAppleDouble(name) || atomicfile.IsTemp(name) || strings.HasPrefix(name, ".nfs") ||
 		slices.Contains([]string{".DS_Store", "Thumbs.db", "@eaDir", "__MACOSX", ".ipynb_checkpoints"}, name)
 }
 
-// listFiles returns all files below top, which is the calculation's folder or that of its archive.
+// listFiles returns all files below top, which is the calculation's folder or the
+// root of its .npz archive.
 func (c *calculation) listFiles(top source.Path) (files []file, err error) {
-	var visit func(below string, ledger place) error
-	visit = func(below string, ledger place) error {
+	var visit func(below string, place exportPlace) error
+	visit = func(below string, place exportPlace) error {
 		dir := top.Join(below)
 		entries, more, err := dir.ListSome(maxFiles)
 		switch {
 		case err != nil:
-			return c.unlessGone(err)
+			return c.staleIfGone(err)
 		case len(files)+len(entries) > maxFiles || more && len(entries) == maxFiles, strings.Count(below, "/") >= maxFileDepth:
 			return fmt.Errorf("%s: is over the limit of %d files or %d levels for a calculation", c.at, maxFiles, maxFileDepth)
 		}
-		err = c.checkListing(dir, ledger, entries)
+		err = c.checkListing(dir, place, entries)
 		for i := 0; i < len(entries) && err == nil; i++ {
 			e := entries[i]
 			switch name := path.Join(below, e.Name); {
 			case isLitter(e.Name):
 			case e.Err != nil:
-				err = fmt.Errorf("%s cannot be read: %s", dir.Join(e.Name), e.Err.Error()) // a link to nothing is no absence
+				err = fmt.Errorf("%s cannot be read: %s", dir.Join(e.Name), e.Err.Error()) // not wrapped, or a dangling link would look absent
 				if source.IsTemporary(e.Err) {
 					err = e.Err
 				}
 			case e.IsDir:
-				err = visit(name, ledger.inside(e.Name))
+				err = visit(name, place.inside(e.Name))
 			default:
 				var info source.Info
 				info, err = dir.StatEntry(e)
-				files, err = append(files, file{name, info}), c.unlessGone(err)
+				files, err = append(files, file{name, info}), c.staleIfGone(err)
 			}
 		}
 		return err
 	}
-	ledger := c.ledger
+	place := c.place
 	if c.isNPZ {
-		ledger = place{}
+		place = exportPlace{}
 	}
-	return files, visit("", ledger)
+	err = visit("", place)
+	return files, err
 }
 
-// read returns the calculation as it is stored. Together with an error, it returns
-// what it has found so far, or nil.
+// read returns the calculation as it is stored. With an error it may also return
+// what it has found so far.
 func (c *calculation) read() (*rowwise.Record, error) {
 	r, top := &rowwise.Record{}, c.at
 	var archive *zip.Archive
@@ -113,7 +118,7 @@ func (c *calculation) read() (*rowwise.Record, error) {
 	if c.isNPZ {
 		var err error
 		if whole, err = c.at.Open(); err != nil {
-			return nil, c.unlessGone(err)
+			return nil, c.staleIfGone(err)
 		}
 		defer whole.CloseIdle()
 		if archive, err = zip.Open(whole, c.at.Cache()); err != nil {
@@ -130,7 +135,7 @@ func (c *calculation) read() (*rowwise.Record, error) {
 	}
 	var checkWhole func() error
 	if c.isNPZ {
-		checkWhole = c.checkOf(c.ledger, whole)
+		checkWhole = c.checkOf(c.place, whole)
 	}
 	for _, f := range files {
 		if failure := c.add(r, top, f, checkWhole); failure != nil {
@@ -142,18 +147,20 @@ func (c *calculation) read() (*rowwise.Record, error) {
 	}
 	r.Stamp = func() (calc.Stamp, error) {
 		text, err := stampOf(whole, files)
-		return calc.Stamp{Text: text, MayHaveLostFiles: !c.isNPZ && !c.ledger.isVouchedFor()}, err
+		return calc.Stamp{Text: text, MayHaveLostFiles: !c.isNPZ && !c.place.isInLedger()}, err
 	}
 	return r, err
 }
 
-// add puts a file among the scalars or the files of a record. In an archive, check is that of the whole.
+// add adds a file to a record, as scalars or as a quantity. In a .npz file, check
+// verifies the whole archive, and may be nil.
 func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func() error) error {
 	name, stem := f.path, strings.TrimSuffix(f.path, ".npy")
-	// An array that cannot be served fails alone, unless other files depend on it.
+	// An array of an unsupported type fails only when it is read, unless other files
+	// depend on it.
 	fail := func(err error) error {
 		if _, isOfType := errors.AsType[npyfile.TypeError](err); !isOfType && !errors.Is(err, errNoText) || slices.Contains(meaningfulScalars, stem) || name == calc.ScalarsName {
-			return c.unlessGone(err)
+			return c.staleIfGone(err)
 		}
 		r.Files = append(r.Files, rowwise.File{Path: name, Err: err})
 		return nil
@@ -165,14 +172,15 @@ func (c *calculation) add(r *rowwise.Record, top source.Path, f file, check func
 	inputs := r.Inputs
 	if !c.isNPZ {
 		defer opened.CloseIdle()
-		inputs, check = opened.Inputs().Separate(), c.checkOf(c.ledger.inside(f.path), opened)
+		inputs, check = opened.Inputs().Separate(), c.checkOf(c.place.inside(f.path), opened)
 		if f.Version.Check(opened.Info().Version) != nil {
 			return source.Stale(opened.Name())
 		}
 	}
 	isOneValue := len(a.Shape()) == 0 || array.Count(a.Shape()) == 1 && calc.IsArray(name) && slices.Contains(meaningfulScalars, stem)
 	isScalar := isOneValue && !strings.Contains(name, "/") && (array.IsReal(a.DType()) || isText(a.DType()))
-	// np.load gives a member that is no array as bytes, which np.savez then saves so.
+	// np.load returns a member that is not an array as bytes, and np.savez saves those
+	// as a byte string. Serve it as the original file again.
 	if isScalar && a.DType().Kind == npy.Bytes && slices.Contains([]string{".json", ".xyz", ".extxyz", ".molden"}, path.Ext(stem)) {
 		name, isScalar, a = stem, false, rowwise.AsBytes(a)
 	}
@@ -204,7 +212,7 @@ func openFile(at source.Path) (*source.File, npy.Array, error) {
 	return file.File, file.Array(), nil
 }
 
-// checked returns an array that is read only once check, which may be nil, has passed.
+// checked wraps an array so that each read first calls check, which may be nil.
 func checked(a npy.Array, check func() error) npy.Array {
 	if check == nil {
 		return a
@@ -217,11 +225,12 @@ func checked(a npy.Array, check func() error) npy.Array {
 	})
 }
 
-func isText(t npy.DType) bool { return t.Kind == npy.Unicode || t.Kind == npy.Bytes }
+func isText(dtype npy.DType) bool { return dtype.Kind == npy.Unicode || dtype.Kind == npy.Bytes }
 
 var errNoText = errors.New("is no valid UTF-8 or Unicode; save text as a str, and other bytes as an array of uint8")
 
-// addScalars adds an array without axes under a key, or else the content of scalars.json.
+// addScalars adds scalars to a record. If isOne is set, a is a single value, which
+// is added under key. Otherwise a is the content of scalars.json.
 func addScalars(r *rowwise.Record, a npy.Array, key string, isOne bool) error {
 	size := array.Count(a.Shape()) * int64(a.DType().Size)
 	if size > maxScalarsSize {
@@ -237,7 +246,7 @@ func addScalars(r *rowwise.Record, a npy.Array, key string, isOne bool) error {
 	}
 	members := []pyjson.RawMember{{Key: key}}
 	if isOne {
-		members[0].Value = spell(data, a.DType())
+		members[0].Value = elementJSON(data, a.DType())
 	} else {
 		document, err := pyjson.Parse(data)
 		if err == nil {
@@ -248,7 +257,8 @@ func addScalars(r *rowwise.Record, a npy.Array, key string, isOne bool) error {
 		}
 	}
 	for _, m := range members {
-		// A value under a name of its own replaces that in scalars.json, as in np.savez(**calculation, order="e3nn").
+		// A value in its own file overrides the one in scalars.json, as in
+		// np.savez(**calculation, order="e3nn").
 		if isOne || r.Scalar(m.Key) == "" {
 			r.Set(m.Key, m.Value)
 		}
@@ -256,10 +266,10 @@ func addScalars(r *rowwise.Record, a npy.Array, key string, isOne bool) error {
 	return nil
 }
 
-// spell returns an element as Python's JSON.
-func spell(element []byte, t npy.DType) pyjson.Raw {
+// elementJSON returns an array's element as Python's json module would write it.
+func elementJSON(element []byte, dtype npy.DType) pyjson.Raw {
 	var value any
-	switch t.Kind {
+	switch dtype.Kind {
 	case npy.Bytes:
 		value = strings.TrimRight(string(element), "\x00")
 	case npy.Unicode:
@@ -267,11 +277,11 @@ func spell(element []byte, t npy.DType) pyjson.Raw {
 	case npy.Bool:
 		value = element[0] != 0
 	case npy.Int:
-		value = array.Convert[int64](element, t)[0]
+		value = array.Convert[int64](element, dtype)[0]
 	case npy.Uint:
-		value = array.Convert[uint64](element, t)[0]
+		value = array.Convert[uint64](element, dtype)[0]
 	default:
-		number := array.Convert[float64](element, t)[0]
+		number := array.Convert[float64](element, dtype)[0]
 		if math.IsInf(number, 0) {
 			return map[bool]pyjson.Raw{true: "Infinity", false: "-Infinity"}[number > 0]
 		}
@@ -280,9 +290,10 @@ func spell(element []byte, t npy.DType) pyjson.Raw {
 	return pyjson.Raw(pyjson.Append(nil, value))
 }
 
-// stampOf returns the [calc.Stamp.Text] of an archive or, if that is nil, of a folder's
-// files. Which files count can never change, or a pack that an earlier release began
-// could not be finished. pack sees a change of the others by their inputs.
+// stampOf returns the [calc.Stamp.Text] of a .npz archive or, if archive is nil, of
+// a folder's files. The set of files that count must never change, or a pack that
+// another release began could not be finished. pack notices changes to the other
+// files through their inputs.
 func stampOf(archive *source.File, files []file) (string, error) {
 	counts := func(name string) bool {
 		return slices.Contains([]string{".", "atoms", "pairs"}, path.Dir(name)) && (calc.IsArray(name) || name == calc.ScalarsName) && !isLitter(path.Base(name))

@@ -28,56 +28,60 @@ import (
 type folder struct {
 	dir   source.Path
 	tier  string
-	names []string // that lead to it from its tier
-	// isCalculation says that dir is itself the one calculation, because the user named that.
+	names []string // the path from its tier
+	// isCalculation is set if the user named a single calculation, which dir then is.
 	isCalculation bool
 	// listed has the entries if recognition has read them already.
 	listed []source.Entry
-	// lineage describes dir and the folders above it, and above has the paths of those.
+	// lineage has the stats of the folders above dir and then of dir, to detect cycles
+	// of links. above has the paths of the folders above dir.
 	lineage []source.Info
 	above   []source.Path
-	ledger  place
+	place   exportPlace
 }
 
-func (t *tree) served(f folder) calc.Folder {
+// toModel returns f as a [calc.Folder].
+func (src *looseSource) toModel(f folder) calc.Folder {
 	listEntries := survey.Relist(f.dir, f.listed)
-	f.listed = nil // which the shards must not keep alive
+	f.listed = nil // so that the shards do not keep the entries in memory
 	return calc.Folder{Dir: f.dir, ModTime: f.lineage[len(f.lineage)-1].ModTime, List: func() (calc.Contents, error) {
 		if f.isCalculation {
-			return t.contents(f, []member{newMember(f.dir.Base(), !f.lineage[0].IsDir)}, nil)
+			return src.contents(f, []member{newMember(f.dir.Base(), !f.lineage[0].IsDir)}, nil)
 		}
 		entries, err := listEntries()
 		if err != nil {
 			return calc.Contents{}, err
 		}
-		return t.list(f, entries)
+		return src.list(f, entries)
 	}}
 }
 
 // A member is a calculation in a folder.
 type member struct {
-	// Its name is the stem and the suffix, which is .npz in any letter case, or empty for a folder.
+	// Its name is stem+suffix. The suffix is .npz in any letter case, or empty for a
+	// folder.
 	stem, suffix string
 	// linked is its place in an export, if it is a link into one.
-	linked place
+	linked exportPlace
 }
 
 func newMember(name string, isNPZ bool) member {
 	if isNPZ {
-		return member{stem: strings.TrimSuffix(name, path.Ext(name)), suffix: unique.Make(path.Ext(name)).Value()} // which does not keep the name alive
+		// Intern the suffix, so that it does not keep the whole name in memory.
+		return member{stem: strings.TrimSuffix(name, path.Ext(name)), suffix: unique.Make(path.Ext(name)).Value()}
 	}
 	return member{stem: name}
 }
 
-func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err error) {
-	if f.ledger.ledger == nil && !t.isExport {
-		if isExport, err := t.leaveOutExport(f.dir, entries); err != nil {
+func (src *looseSource) list(f folder, entries []source.Entry) (_ calc.Contents, err error) {
+	if f.place.ledger == nil && !src.isExport {
+		if isExport, err := src.leaveOutExport(f.dir, entries); err != nil {
 			return calc.Contents{}, err
 		} else if isExport {
-			return t.contents(f, nil, nil)
+			return src.contents(f, nil, nil)
 		}
 	}
-	if err := cmp.Or(t.checkListing(f.dir, f.ledger, entries), t.checkFolder(f, entries)); err != nil {
+	if err := cmp.Or(src.checkListing(f.dir, f.place, entries), src.checkFolder(f, entries)); err != nil {
 		return calc.Contents{}, err
 	}
 	members, others := make([]member, 0, len(entries)), []source.Entry(nil)
@@ -89,11 +93,11 @@ func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err erro
 			others = append(others, e)
 		}
 	}
-	isCalculation, linked := make([]bool, len(others)), make([]place, len(others))
+	isCalculation, linked := make([]bool, len(others)), make([]exportPlace, len(others))
 	err = parallel.For(len(others), parallel.IO, func(i int) (err error) {
-		isCalculation[i], err = t.isOne(f.dir, others[i])
-		if isCalculation[i] && others[i].IsLink && f.ledger.ledger == nil && err == nil {
-			linked[i], err = t.ledgerAround(f.dir.Join(others[i].Name))
+		isCalculation[i], err = src.isCalculationEntry(f.dir, others[i])
+		if isCalculation[i] && others[i].IsLink && f.place.ledger == nil && err == nil {
+			linked[i], err = src.ledgerAround(f.dir.Join(others[i].Name))
 		}
 		return err
 	})
@@ -106,62 +110,65 @@ func (t *tree) list(f folder, entries []source.Entry) (_ calc.Contents, err erro
 			m := newMember(e.Name, !e.IsDir)
 			m.linked = linked[i]
 			members = append(members, m)
-		} else if !source.IsLitter(e.Name) { // an id may start with a dot, but no dataset does
+		} else if !source.IsLitter(e.Name) { // a calculation's name may start with a dot, but a dataset's may not
 			folders = append(folders, e)
 		}
 	}
-	return t.contents(f, members, folders)
+	return src.contents(f, members, folders)
 }
 
-// leaveOutExport reports whether a folder among the user's own is an export. It refuses one
-// with tiers, which as datasets would show each calculation twice.
-func (t *tree) leaveOutExport(dir source.Path, entries []source.Entry) (bool, error) {
+// leaveOutExport reports whether a folder among the user's own calculations is an
+// export, and so must be skipped. One that has tiers is an error unless the log
+// allows it: served as datasets, its tiers would show each calculation twice.
+func (src *looseSource) leaveOutExport(dir source.Path, entries []source.Entry) (bool, error) {
 	if !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir && slices.Contains(calc.Tiers, e.Name) }) {
-		marked, err := t.ledgerOf(dir, entries)
+		marked, err := src.ledgerOf(dir, entries)
 		return marked.ledger != nil, err
 	}
 	if holds, err := holdsTiers(survey.Start(dir)); !holds || err != nil {
 		return false, err
 	}
-	return true, t.Log.LeaveOut("this folder", omission.Unmet(fmt.Errorf(
+	return true, src.Log.LeaveOut("this folder", omission.Unmet(fmt.Errorf(
 		"%s has tiers, but lies among other calculations. Move it out and name it as a source, or rename p1 and p2 if they are datasets", dir)))
 }
 
-// checkFolder refuses one that is meant to hold something that would not be served.
-func (t *tree) checkFolder(f folder, entries []source.Entry) error {
+// checkFolder refuses a folder whose content would otherwise be silently ignored,
+// such as Zarr or a calculation without its scalars.json.
+func (src *looseSource) checkFolder(f folder, entries []source.Entry) error {
 	var cause error
 	switch {
 	case len(f.lineage) > calc.MaxDepth+1:
 		return fmt.Errorf("%s: is nested too deeply: the limit is %d folders", f.dir, calc.MaxDepth)
 	case hasFile(entries, func(name string) bool { return name == "zarr.json" || name == ".zgroup" || name == ".zarray" }):
 		return fmt.Errorf("%s: Zarr in a folder of loose calculations is an %w; move it out, and name it as a source", f.dir, errors.ErrUnsupported)
-	case hasFile(entries, isTelltale), t.isExport && hasOnlyArrays(entries):
+	case hasFile(entries, isCalculationFile), src.isExport && hasOnlyArrays(entries):
 		cause = fmt.Errorf("%s %w: it has arrays of a calculation, but no %s", f.dir, omission.ErrIncomplete, calc.ScalarsName)
-	case t.isExport && source.OnlyLitter(entries) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || !isLitter(e.Name) }):
+	case src.isExport && source.OnlyLitter(entries) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || !isLitter(e.Name) }):
 		cause = fmt.Errorf("%s %w: it is empty. Run the export or its copy again", f.dir, omission.ErrIncomplete)
 	default:
 		return nil
 	}
-	return t.Log.LeaveOut("this folder", cause)
+	return src.Log.LeaveOut("this folder", cause)
 }
 
-// hasOnlyArrays recognises a folder from inside a calculation, such as atoms.
+// hasOnlyArrays reports whether entries look like a subfolder of a calculation, such
+// as atoms.
 func hasOnlyArrays(entries []source.Entry) bool {
 	return hasFile(entries, calc.IsArray) && !slices.ContainsFunc(entries, func(e source.Entry) bool { return e.IsDir || hasNPZSuffix(e.Name) })
 }
 
-// isOne reports whether a folder or a .npz file is a calculation. A file is one unless
-// macOS has put it beside another that it has copied.
-func (t *tree) isOne(dir source.Path, e source.Entry) (bool, error) {
+// isCalculationEntry reports whether a folder or a .npz file is a calculation. Every
+// .npz file is one, except for the AppleDouble files of macOS.
+func (src *looseSource) isCalculationEntry(dir source.Path, e source.Entry) (bool, error) {
 	if e.IsDir {
 		scalars, err := dir.Join(e.Name).Join(calc.ScalarsName).Stat()
-		if isOutage(err) || scalars.IsDir { // which is a calculation with that id
+		if isOutage(err) || scalars.IsDir { // a folder named scalars.json is a calculation with that id
 			return false, err
 		}
-		if err != nil || t.isExport {
-			return err == nil, nil // any other error comes up when it is listed as a dataset
+		if err != nil || src.isExport {
+			return err == nil, nil // any other error is reported when it is listed as a dataset
 		}
-		if _, err := dir.Join(e.Name).Join(calc.AtomicNumbers).Stat(); err == nil { // which spares a listing
+		if _, err := dir.Join(e.Name).Join(calc.AtomicNumbers).Stat(); err == nil { // saves listing the folder
 			return true, nil
 		}
 		inside := survey.Start(dir.Join(e.Name))
@@ -182,11 +189,12 @@ func (t *tree) isOne(dir source.Path, e source.Entry) (bool, error) {
 	return string(start) != magic, err
 }
 
-// subfolder returns a folder in another. One that cannot be reached fails when it is listed.
-func (t *tree) subfolder(parent folder, e source.Entry) (_ folder, err error) {
+// subfolder returns the folder for an entry of parent. If the entry cannot be
+// reached, the error is reported when that folder is listed.
+func (src *looseSource) subfolder(parent folder, e source.Entry) (_ folder, err error) {
 	f := folder{
 		dir: parent.dir.Join(e.Name), tier: parent.tier, names: append(slices.Clip(parent.names), e.Name),
-		above: append(slices.Clip(parent.above), parent.dir), ledger: parent.ledger.inside(e.Name),
+		above: append(slices.Clip(parent.above), parent.dir), place: parent.place.inside(e.Name),
 	}
 	info := source.Info{ModTime: parent.lineage[len(parent.lineage)-1].ModTime}
 	if e.Err == nil {
@@ -195,24 +203,24 @@ func (t *tree) subfolder(parent folder, e source.Entry) (_ folder, err error) {
 		}
 	}
 	f.lineage = append(slices.Clip(parent.lineage), info)
-	if e.IsLink && e.Err == nil && f.ledger.ledger == nil { // it may lead into an export
-		f.ledger, err = t.ledgerAround(f.dir)
+	if e.IsLink && e.Err == nil && f.place.ledger == nil { // it may lead into an export
+		f.place, err = src.ledgerAround(f.dir)
 	}
 	return f, err
 }
 
-func (t *tree) contents(f folder, members []member, folders []source.Entry) (calc.Contents, error) {
+func (src *looseSource) contents(f folder, members []member, folders []source.Entry) (calc.Contents, error) {
 	c := calc.Contents{Folders: make(map[string]calc.Folder)}
 	for _, e := range folders {
-		if e.Err != nil && t.Log.LeaveOut("what may be calculations", e.Err) == nil {
+		if e.Err != nil && src.Log.LeaveOut("what may be calculations", e.Err) == nil {
 			continue
 		}
-		inner, err := t.subfolder(f, e)
+		inner, err := src.subfolder(f, e)
 		if err != nil {
 			return c, err
 		}
-		if !slices.ContainsFunc(f.lineage, inner.lineage[len(f.lineage)].SameFolder) { // or all that is in it is served above
-			c.Folders[filename.Of(e.Name)] = t.served(inner)
+		if !slices.ContainsFunc(f.lineage, inner.lineage[len(f.lineage)].SameFolder) { // skip a link to an ancestor, which is served already
+			c.Folders[filename.Of(e.Name)] = src.toModel(inner)
 		}
 	}
 	slices.SortFunc(members, func(a, b member) int {
@@ -221,19 +229,20 @@ func (t *tree) contents(f folder, members []member, folders []source.Entry) (cal
 	var found []calc.Finding
 	for len(members) > 0 {
 		n := shardLength(members)
-		found, members = append(found, t.shard(f, members[:n])), members[n:]
+		found, members = append(found, src.shard(f, members[:n])), members[n:]
 	}
 	c.Shards, c.Index = len(found), func([]calc.Finding) ([]calc.Finding, error) {
 		for range found {
-			t.OnShard()
+			src.OnShard()
 		}
 		return found, nil
 	}
 	return c, nil
 }
 
-// shardLength returns how many of the first members are worked on together, and share
-// an index file. Their names decide that, so a new file changes only one shard.
+// shardLength returns how many of the first members form a shard, which is processed
+// together and shares an index file. The boundaries depend on a hash of the names,
+// so a new file changes only one shard.
 func shardLength(members []member) int {
 	const usual, most = 1024, 8192
 	for n := 1; n < len(members); n++ {
@@ -244,9 +253,9 @@ func shardLength(members []member) int {
 	return len(members)
 }
 
-func (t *tree) shard(f folder, members []member) (found calc.Finding) {
+func (src *looseSource) shard(f folder, members []member) (found calc.Finding) {
 	stems, suffixes := make([]string, len(members)), make([]string, len(members))
-	linked := make(map[int]place)
+	linked := make(map[int]exportPlace)
 	for i, m := range members {
 		stems[i], suffixes[i] = m.stem, m.suffix
 		if m.linked.ledger != nil {
@@ -254,26 +263,27 @@ func (t *tree) shard(f folder, members []member) (found calc.Finding) {
 		}
 		if i > 0 && m.stem == stems[i-1] && found.Fault == nil {
 			cause := fmt.Errorf("%s and %s are the same calculation; keep one of them", f.dir.Join(m.stem+suffixes[i-1]), f.dir.Join(m.stem+m.suffix))
-			found.Fault = t.Log.LeaveOut("this check", omission.Unmet(cause))
+			found.Fault = src.Log.LeaveOut("this check", omission.Unmet(cause))
 		}
 	}
-	s := &shard{tree: t, folder: f, stems: calc.Pack(stems), suffixes: suffixes, linked: linked, owner: cache.NewOwner()}
+	s := &shard{looseSource: src, folder: f, stems: calc.JoinNames(stems), suffixes: suffixes, linked: linked, owner: cache.NewOwner()}
 	names := s.stems
 	if slices.ContainsFunc(stems, func(stem string) bool { return nameOf(stem) != stem }) {
 		for i := range stems {
 			stems[i] = nameOf(stems[i])
 		}
-		names = calc.Pack(stems)
+		names = calc.JoinNames(stems)
 	}
-	// What a record says depends on where its calculation is served, too.
-	index := t.IndexFile(strings.Join([]string{f.dir.String(), stems[0], path.Join(f.names...), fmt.Sprint(t.isExport)}, "\x00"))
-	reader := rowwise.New(s, rowwise.Options{Names: names, Cache: f.dir.Cache(), HasBasis: f.tier != calc.Tiers[0], Layouts: &t.layouts, Index: index, BasisFile: s.basisFile, Log: t.Log})
+	// A record depends on where its calculation is served, so that is part of the
+	// index's key.
+	index := src.IndexFile(strings.Join([]string{f.dir.String(), stems[0], path.Join(f.names...), fmt.Sprint(src.isExport)}, "\x00"))
+	reader := rowwise.New(s, rowwise.Options{Names: names, Cache: f.dir.Cache(), HasBasis: f.tier != calc.Tiers[0], Layouts: &src.layouts, Index: index, BasisFile: s.basisFile, Log: src.Log})
 	found.Shard = &calc.Shard{Reader: reader, Name: "file", Dir: f.dir, Names: names, Owner: cache.NewOwner()}
 	return found
 }
 
-// nameOf leaves the names that export has given as they are, which may be a little
-// longer than those of ids.
+// nameOf returns the directory name for a stem. It keeps long names unchanged, since
+// export may have added a suffix to an id that was already of the maximum length.
 func nameOf(stem string) string {
 	if len(stem) > 200 && !strings.ContainsFunc(stem, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 		return stem
@@ -283,21 +293,21 @@ func nameOf(stem string) string {
 
 // A shard is the [rowwise.Format] of some calculations in a folder.
 type shard struct {
-	*tree
+	*looseSource
 	folder   folder
 	stems    calc.Names
 	suffixes []string
-	linked   map[int]place // by row
+	linked   map[int]exportPlace // by row
 	owner    cache.Owner
-	// basisInputs has the source.Inputs of each basis that has been named.
+	// basisInputs caches the result of basisFile, by the name of the basis.
 	basisInputs sync.Map
 }
 
 func (s *shard) calculation(row int) *calculation {
-	c := &calculation{tree: s.tree, at: s.folder.dir, isNPZ: s.suffixes[row] != "", ledger: s.folder.ledger}
+	c := &calculation{looseSource: s.looseSource, at: s.folder.dir, isNPZ: s.suffixes[row] != "", place: s.folder.place}
 	if !s.folder.isCalculation {
 		name := s.stems.At(row) + s.suffixes[row]
-		c.at, c.ledger = c.at.Join(name), cmp.Or(s.linked[row], c.ledger.inside(name))
+		c.at, c.place = c.at.Join(name), cmp.Or(s.linked[row], c.place.inside(name))
 	}
 	return c
 }
@@ -308,7 +318,7 @@ func (s *shard) Version(row int) (inputs source.Inputs, size int64, err error) {
 	c := s.calculation(row)
 	if c.isNPZ {
 		info, err := c.at.Stat()
-		return info.Inputs().Separate(), info.Size, c.unlessGone(err)
+		return info.Inputs().Separate(), info.Size, c.staleIfGone(err)
 	}
 	files, err := c.listFiles(c.at)
 	for _, f := range files {
@@ -323,8 +333,9 @@ func (s *shard) Record(row int) (*rowwise.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only its scalars show that a store is in bohr, and --only may have left them out.
-	if r.Scalars == nil && (s.isExport || c.ledger.ledger != nil) {
+	// Only the scalars show whether coordinates are in bohr, and `export --only` may
+	// have left them out.
+	if r.Scalars == nil && (s.isExport || c.place.ledger != nil) {
 		r.Set(rowwise.LengthUnit, rowwise.UnknownUnit)
 	}
 	// An export names a calculation after its id, with a suffix if another has that too.
@@ -335,7 +346,7 @@ func (s *shard) Record(row int) (*rowwise.Record, error) {
 		setKeeping(r, calc.DatasetName.Name, path.Join(s.folder.names...))
 	}
 	r.MayLackAtoms = s.isExport
-	r.IsOMol25 = calc.AreOfOMol25(r.Scalars)
+	r.IsOMol25 = calc.HasOMol25Keys(r.Scalars)
 	return r, s.addBasis(r)
 }
 
@@ -356,8 +367,9 @@ func (s *shard) basisFile(name string) (inputs source.Inputs, err error) {
 	return inputs, nil
 }
 
-// setKeeping sets a scalar that follows from a calculation's place, and moves the user's
-// own value to another key. One with a rel_path has that to show where it came from.
+// setKeeping sets a scalar that is derived from a calculation's location. A
+// different value that the user saved is kept as saved_KEY, unless the calculation
+// has a rel_path, which already shows where it came from.
 func setKeeping(r *rowwise.Record, key, value string) {
 	saved, savedKey := r.Scalar(key), "saved_"+key
 	if saved != "" && r.Text(key) != value && r.Scalar(savedKey) == "" && r.Scalar(calc.RelPath.Name) == "" {
@@ -366,7 +378,8 @@ func setKeeping(r *rowwise.Record, key, value string) {
 	r.Set(key, value)
 }
 
-// addBasis gives a record the file of its basis from the nearest folder that has it.
+// addBasis adds the file of a basis that is not built in to a record that lacks it.
+// It takes the file from the nearest enclosing folder that has it.
 func (s *shard) addBasis(r *rowwise.Record) error {
 	name := r.Text(calc.BasisName.Name)
 	file := calc.BasisFile(name)

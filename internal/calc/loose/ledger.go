@@ -22,85 +22,92 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A ledger has what the record and the checksum lists of an export say of its
-// calculations. An export has millions of files, so it knows paths by their hashes.
+// A ledger holds what an export's record and checksum lists say about the files of
+// its calculations. An export has millions of files, so paths are stored as hashes
+// (see [record.Key]).
 type ledger struct {
 	root      source.Path
 	hasRecord bool
-	// entries has the positions in names of what each folder must have.
+	// entries maps a folder to the names that it must contain, as indexes into names.
+	// positions is the inverse of names, and is needed only while the ledger is built.
 	entries   map[uint64][]int32
 	names     []string
 	positions map[string]int32
 	// These are filled only under [Options.CheckWhole].
-	sums    map[uint64]uint64 // the start of the SHA-256
+	sums    map[uint64]uint64 // the first 8 bytes of each file's SHA-256
 	written map[uint64]written
 }
 
+// A written is what the export's record says about a file.
 type written struct {
 	size, modified int64
 	crc            uint32
 }
 
-// A place is a path in an export. The zero value is one outside any.
-type place struct {
-	ledger *ledger // nil if the export has no marks
+// An exportPlace is a path within an export. The zero value means outside any
+// export.
+type exportPlace struct {
+	ledger *ledger // nil if the export has neither a record nor checksum lists
 	path   string
 }
 
-func (p place) inside(name string) place {
+func (p exportPlace) inside(name string) exportPlace {
 	if p.ledger == nil {
-		return place{}
+		return exportPlace{}
 	}
-	return place{p.ledger, path.Join(p.path, name)}
+	return exportPlace{p.ledger, path.Join(p.path, name)}
 }
 
-// isVouchedFor reports whether a loss of files at the place would be noticed.
-func (p place) isVouchedFor() bool {
+// isInLedger reports whether the ledger lists the folder at p, so that a lost file
+// there would be noticed.
+func (p exportPlace) isInLedger() bool {
 	return p.ledger != nil && p.ledger.entries[record.Key(p.path)] != nil
 }
 
-// ledgerAround returns the place of a folder that lies in a tier of an export.
-func (t *tree) ledgerAround(dir source.Path) (place, error) {
+// ledgerAround looks above dir for an export that has it in a tier, and returns the
+// place of dir in that export.
+func (src *looseSource) ledgerAround(dir source.Path) (exportPlace, error) {
 	for root, below := range record.Around(dir, calc.Tiers...) {
-		top, err := t.ledgerAt(root)
+		top, err := src.ledgerAt(root)
 		if top.ledger != nil || err != nil {
 			return top.inside(below), err
 		}
 	}
-	return place{}, nil
+	return exportPlace{}, nil
 }
 
-// ledgerAt is ledgerOf for a folder that has not been listed.
-func (t *tree) ledgerAt(root source.Path) (place, error) {
-	t.ledgersLock.Lock()
-	defer t.ledgersLock.Unlock()
-	if known, ok := t.ledgers[root.String()]; ok {
+// ledgerAt is like ledgerOf, but lists the folder itself and caches the result.
+func (src *looseSource) ledgerAt(root source.Path) (exportPlace, error) {
+	src.ledgersLock.Lock()
+	defer src.ledgersLock.Unlock()
+	if known, ok := src.ledgers[root.String()]; ok {
 		return known, nil
 	}
 	entries, err := root.List()
 	if errors.Is(err, fs.ErrPermission) { // a folder may be shared without those above it
-		return place{}, nil
+		return exportPlace{}, nil
 	}
 	if err != nil {
-		return place{}, err
+		return exportPlace{}, err
 	}
-	top, err := t.ledgerOf(root, entries)
+	top, err := src.ledgerOf(root, entries)
 	if err == nil {
-		t.ledgers[root.String()] = top
+		src.ledgers[root.String()] = top
 	}
 	return top, err
 }
 
-// ledgerOf returns the place of a folder with these entries if it is the top of an
-// export with a record or with lists. It refuses one that has not been finished.
-func (t *tree) ledgerOf(root source.Path, entries []source.Entry) (place, error) {
+// ledgerOf reads the ledger of root, given its entries, and returns the place of the
+// export's top. It returns the zero place if root has neither a record nor checksum
+// lists, and refuses an export that is unfinished.
+func (src *looseSource) ledgerOf(root source.Path, entries []source.Entry) (exportPlace, error) {
 	marks, err := record.MarksOf(root, entries)
 	hasTier := slices.ContainsFunc(entries, func(e source.Entry) bool { return slices.Contains(calc.Tiers, e.Name) })
 	if err != nil || !marks.HasRecord && (marks.Lists == nil || !hasTier) {
-		return place{}, err
+		return exportPlace{}, err
 	}
 	l := &ledger{root: root, hasRecord: marks.HasRecord, entries: make(map[uint64][]int32), positions: make(map[string]int32)}
-	if t.CheckWhole {
+	if src.CheckWhole {
 		l.sums, l.written = make(map[uint64]uint64), make(map[uint64]written)
 	}
 	cause := errors.Join(sumlist.MissingParts(root.String(), marks.Lists)...)
@@ -116,9 +123,9 @@ func (t *tree) ledgerOf(root source.Path, entries []source.Entry) (place, error)
 	}
 	l.positions = nil
 	if cause != nil {
-		cause = t.Log.LeaveOut("this check", cause)
+		cause = src.Log.LeaveOut("this check", cause)
 	}
-	return place{l, "."}, cause
+	return exportPlace{l, "."}, cause
 }
 
 func (l *ledger) readList(part parallel.Part) error {
@@ -150,12 +157,12 @@ func (l *ledger) add(at string) bool {
 	return true
 }
 
-// checkListing refuses the entries of a folder if they lack any that were exported.
-// Without a record, only a file that is half written shows that.
-func (t *tree) checkListing(dir source.Path, folder place, sorted []source.Entry) error {
-	if t.isExport && (folder.ledger == nil || !folder.ledger.hasRecord) && hasFile(sorted, atomicfile.IsTemp) {
+// checkListing fails if a folder lacks an entry that was exported into it. Without a
+// record, the only sign of an unfinished export is a temporary file.
+func (src *looseSource) checkListing(dir source.Path, folder exportPlace, sorted []source.Entry) error {
+	if src.isExport && (folder.ledger == nil || !folder.ledger.hasRecord) && hasFile(sorted, atomicfile.IsTemp) {
 		cause := fmt.Errorf("%s %w: an export into it was stopped, or is still running. Run that export again", dir, omission.ErrIncomplete)
-		if err := t.Log.LeaveOut("this check", cause); err != nil {
+		if err := src.Log.LeaveOut("this check", cause); err != nil {
 			return err
 		}
 	}
@@ -166,32 +173,32 @@ func (t *tree) checkListing(dir source.Path, folder place, sorted []source.Entry
 	for _, position := range l.entries[record.Key(folder.path)] {
 		name := l.names[position]
 		if _, found := slices.BinarySearchFunc(sorted, name, func(e source.Entry, name string) int { return strings.Compare(e.Name, name) }); !found {
-			return t.Log.LeaveOut("this check", record.Lacks(l.root.String(), path.Join(folder.path, name)))
+			return src.Log.LeaveOut("this check", record.Lacks(l.root.String(), path.Join(folder.path, name)))
 		}
 	}
 	return nil
 }
 
 // checkAll is checkListing for a folder of an export and all below it.
-func (t *tree) checkAll(folder place) error {
-	for level := []place{folder}; len(level) > 0; {
+func (src *looseSource) checkAll(folder exportPlace) error {
+	for level := []exportPlace{folder}; len(level) > 0; {
 		err := parallel.For(len(level), parallel.IO, func(i int) error {
 			dir := folder.ledger.root.Join(level[i].path)
 			entries, err := dir.List()
-			if errors.Is(err, fs.ErrNotExist) { // which the folder above has reported
+			if errors.Is(err, fs.ErrNotExist) { // the check of its parent has reported that
 				return nil
 			} else if err != nil {
 				return err
 			}
-			return t.checkListing(dir, level[i], entries)
+			return src.checkListing(dir, level[i], entries)
 		})
 		if err != nil {
 			return err
 		}
-		var next []place
+		var next []exportPlace
 		for _, p := range level {
 			for _, position := range slices.Compact(slices.Sorted(slices.Values(p.ledger.entries[record.Key(p.path)]))) {
-				if inner := p.inside(p.ledger.names[position]); inner.isVouchedFor() {
+				if inner := p.inside(p.ledger.names[position]); inner.isInLedger() {
 					next = append(next, inner)
 				}
 			}
@@ -203,15 +210,16 @@ func (t *tree) checkAll(folder place) error {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// checkOf returns the check of a file against what the export says of it, or nil if
-// that is nothing. It keeps damage from getting the checksums of a store.
-func (t *tree) checkOf(at place, file *source.File) func() error {
+// checkOf returns a function that verifies a file against the export's checksum, or
+// nil if there is none. This keeps pack from giving fresh checksums to damaged data.
+func (src *looseSource) checkOf(at exportPlace, file *source.File) func() error {
 	if at.ledger == nil {
 		return nil
 	}
 	sum, isListed := at.ledger.sums[record.Key(at.path)]
 	logged, isLogged := at.ledger.written[record.Key(at.path)]
-	// An edit moves the time, and is the user's right.
+	// Users may edit a file. That changes its time, and the recorded CRC no longer
+	// applies.
 	isLogged = isLogged && logged.size == file.Size() && logged.modified == file.ModTime().Unix()
 	if !isListed && !isLogged {
 		return nil

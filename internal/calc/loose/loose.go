@@ -1,5 +1,5 @@
-// Package loose reads calculations that lie in files of their own: each is a .npz
-// file, or a folder of .npy files with a scalars.json. An export is such a source.
+// Package loose reads calculations that are stored one by one: each is a .npz file,
+// or a folder of .npy files with a scalars.json. An export is such a source.
 package loose
 
 import (
@@ -17,24 +17,26 @@ import (
 
 // Options say how a source is read.
 type Options struct {
-	// Name is that of the source, and so of its top dataset.
+	// Name is the name of the source, which its top dataset gets too.
 	Name string
-	// IsNamed says that the user has chosen it, which then also holds for a part of an export.
+	// IsNamed is set if the user has chosen Name. A part of an export is then served
+	// under that name, instead of at its place in the export.
 	IsNamed bool
-	// CheckWhole has a file pass every checksum that covers it before any of it is used,
-	// and refuses at once an export that lacks any file of its calculations.
+	// CheckWhole verifies every checksum that covers a file before any of the file is
+	// used. It also makes Open fail if an export lacks any file of its calculations.
 	CheckWhole bool
 }
 
-// A tree is one source.
-type tree struct {
+// A looseSource is one opened source of loose calculations.
+type looseSource struct {
 	Options
 	*calc.Store
-	// isExport says that the calculations keep the datasets that their scalars name, and may lack any file.
+	// isExport is set if the source is served as an export. Its calculations then keep
+	// the datasets that their scalars name, and may lack any file.
 	isExport bool
-	// ledgers has the place of each folder that was looked at as the top of an export
-	// around something, since a folder of links may lead there a million times.
-	ledgers     map[string]place
+	// ledgers caches ledgerAt by path, since a folder of links may lead into the same
+	// export a million times.
+	ledgers     map[string]exportPlace
 	ledgersLock sync.Mutex
 	layouts     rowwise.Layouts
 }
@@ -43,8 +45,8 @@ type tree struct {
 type Source struct {
 	// Tiers are the folders that it adds to each tier.
 	Tiers map[string]calc.Folder
-	// IsBareExport says that it is a whole export with neither a record nor lists, so
-	// that nothing shows whether its files are as they were written.
+	// IsBareExport is set for a whole export that has neither a record nor checksum
+	// lists, so that its files cannot be verified.
 	IsBareExport bool
 }
 
@@ -54,24 +56,24 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (s Source, err err
 	if err != nil {
 		return s, err
 	}
-	t := &tree{Options: opts, Store: into, ledgers: make(map[string]place)}
+	src := &looseSource{Options: opts, Store: into, ledgers: make(map[string]exportPlace)}
 	root := folder{
-		dir: top.Path, tier: calc.Tiers[1], names: []string{t.Name}, lineage: []source.Info{info},
+		dir: top.Path, tier: calc.Tiers[1], names: []string{src.Name}, lineage: []source.Info{info},
 		isCalculation: !info.IsDir || !hasTiers(top) && isCalculationFolder(top),
 	}
-	if root.ledger, err = t.placeInExport(top, root.isCalculation); err != nil {
+	if root.place, err = src.placeInExport(top, root.isCalculation); err != nil {
 		return s, err
 	}
-	if t.CheckWhole && root.ledger.isVouchedFor() {
-		if err := t.checkAll(root.ledger); err != nil {
+	if src.CheckWhole && root.place.isInLedger() {
+		if err := src.checkAll(root.place); err != nil {
 			return s, err
 		}
 	}
-	at := root.ledger.path
-	t.isExport = at == "." || at != "" && !t.IsNamed
+	at := root.place.path
+	src.isExport = at == "." || at != "" && !src.IsNamed
 	if at == "." {
-		s.IsBareExport = root.ledger.ledger == nil
-		s.Tiers, err = t.openTiers(top, root)
+		s.IsBareExport = root.place.ledger == nil
+		s.Tiers, err = src.openTiers(top, root)
 		return s, err
 	}
 	if !root.isCalculation {
@@ -79,71 +81,74 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (s Source, err err
 	} else if strings.Contains(at, "/") {
 		at = path.Dir(at)
 	}
-	if names := calc.SplitPath(at); t.isExport {
+	if src.isExport {
+		names := calc.SplitPath(at)
 		root.tier, root.names = names[0], names[1:]
 	}
-	return Source{Tiers: map[string]calc.Folder{root.tier: t.served(root).Below(root.names...)}}, nil
+	return Source{Tiers: map[string]calc.Folder{root.tier: src.toModel(root).Below(root.names...)}}, nil
 }
 
-// placeInExport is the one test of whether a source is an export, or a part of one. It is
-// if it has tiers or is one, or if export's marks are above its tier.
-func (t *tree) placeInExport(top *survey.Folder, isCalculation bool) (found place, err error) {
+// placeInExport decides whether a source is an export or a part of one, and returns
+// its place there. It is one if it has tiers, if it is a tier, or if an export's
+// record or checksum lists lie above its tier. Otherwise placeByDataset decides.
+func (src *looseSource) placeInExport(top *survey.Folder, isCalculation bool) (found exportPlace, err error) {
 	isWhole := !isCalculation && hasTiers(top) && !hasCalculationNamedAsTier(top)
 	if isWhole {
-		found, err = t.ledgerOf(top.Path, top.Entries())
+		found, err = src.ledgerOf(top.Path, top.Entries())
 	}
 	if found.ledger == nil && err == nil {
-		found, err = t.ledgerAround(top.Path)
+		found, err = src.ledgerAround(top.Path)
 	}
 	switch {
 	case found.ledger != nil || err != nil:
 		return found, err
 	case isWhole:
-		return place{path: "."}, t.checkAllInTiers(top)
-	case t.IsNamed: // a part does not keep its place then
-		return place{}, nil
+		return exportPlace{path: "."}, src.checkAllInTiers(top)
+	case src.IsNamed: // a named part is served under its name
+		return exportPlace{}, nil
 	case !isCalculation && slices.Contains(calc.Tiers, top.Name):
-		return place{path: top.Name}, nil
+		return exportPlace{path: top.Name}, nil
 	}
 	return placeByDataset(top, isCalculation)
 }
 
-// placeByDataset places a part of an export that has no marks. Its first calculation lies in
-// folders that are named after its dataset. So may a user's own, so those folders must be
-// in a tier, unless the calculation is of OMol25.
-func placeByDataset(top *survey.Folder, isCalculation bool) (place, error) {
+// placeByDataset finds the place of a part of an export that has neither a record
+// nor lists. The sign is that its first calculation lies in folders named after its
+// dataset. A user's own calculations may do so too, so those folders must also be in
+// a tier, unless the calculation is from OMol25.
+func placeByDataset(top *survey.Folder, isCalculation bool) (exportPlace, error) {
 	at, first, err := firstCalculation(top, isCalculation)
 	if isOutage(err) {
-		return place{}, err
+		return exportPlace{}, err
 	}
 	if first == nil || first.Text(calc.DatasetName.Name) == "" {
-		return place{}, nil
+		return exportPlace{}, nil
 	}
 	tier, isInDataset := strings.CutSuffix(path.Dir(at.String()), path.Clean("/"+first.Text(calc.DatasetName.Name)))
 	below, isInTier := strings.CutPrefix(top.String()+"/", tier+"/")
 	switch {
 	case !isInDataset || !isInTier:
 	case slices.Contains(calc.Tiers, path.Base(tier)):
-		return place{path: path.Join(path.Base(tier), below)}, nil
-	case calc.AreOfOMol25(first.Scalars):
-		return place{path: path.Join(calc.Tiers[1], below)}, nil
+		return exportPlace{path: path.Join(path.Base(tier), below)}, nil
+	case calc.HasOMol25Keys(first.Scalars):
+		return exportPlace{path: path.Join(calc.Tiers[1], below)}, nil
 	}
-	return place{}, nil
+	return exportPlace{}, nil
 }
 
 func hasNPZSuffix(name string) bool { return strings.EqualFold(path.Ext(name), ".npz") }
 
 func isNPZName(name string) bool { return hasNPZSuffix(name) && !isLitter(name) }
 
-// isCalculationFolder does not take a dataset of .npz files for one calculation because
-// a scalars.json has strayed into it.
+// isCalculationFolder reports whether f is one calculation. A folder of .npz files
+// with a stray scalars.json is not.
 func isCalculationFolder(f *survey.Folder) bool {
 	return f.Has(calc.ScalarsName) && (f.Has(calc.AtomicNumbers) || !hasFile(f.Entries(), isNPZName))
 }
 
 // openTiers returns the p1 and p2 of top as tiers.
-func (t *tree) openTiers(top *survey.Folder, root folder) (map[string]calc.Folder, error) {
-	if err := t.checkListing(top.Path, root.ledger, top.Entries()); err != nil {
+func (src *looseSource) openTiers(top *survey.Folder, root folder) (map[string]calc.Folder, error) {
+	if err := src.checkListing(top.Path, root.place, top.Entries()); err != nil {
 		return nil, err
 	}
 	tiers := make(map[string]calc.Folder)
@@ -151,17 +156,18 @@ func (t *tree) openTiers(top *survey.Folder, root folder) (map[string]calc.Folde
 		if !slices.Contains(calc.Tiers, entry.Name) {
 			continue
 		}
-		tier, err := t.subfolder(root, entry)
+		tier, err := src.subfolder(root, entry)
 		if err != nil {
 			return nil, err
 		}
 		tier.tier, tier.names = entry.Name, nil
-		tiers[entry.Name] = t.served(tier)
+		tiers[entry.Name] = src.toModel(tier)
 	}
 	return tiers, nil
 }
 
-// Find returns the exports below top if all calculations are in those, and otherwise top if it has any.
+// Find returns the exports below top if they hold all its calculations. Otherwise it
+// returns top, or nothing if there are no calculations.
 func Find(top *survey.Folder) (exports []*survey.Folder, err error) {
 	if _, first, err := firstCalculation(top, isCalculationFolder(top)); first == nil {
 		return nil, err
@@ -185,7 +191,7 @@ func Find(top *survey.Folder) (exports []*survey.Folder, err error) {
 			return exports, nil
 		}
 	}
-	return []*survey.Folder{top}, nil // whose listing refuses an export in it
+	return []*survey.Folder{top}, nil // listing it will refuse any export inside
 }
 
 // IsFile reports whether a file is a calculation.
@@ -197,9 +203,10 @@ func IsFile(file source.Path) (bool, error) {
 	return first != nil, err
 }
 
-// firstCalculation returns one in or below top, or nil. It takes anything for one that
-// has atoms or an id, so that what else it lacks is reported when it is read. If it finds
-// none, it returns the damage that may have hidden one.
+// firstCalculation returns the first calculation in or below top, or nil. With isOne
+// it tries only top itself. Anything with atoms or an id counts, so that its other
+// problems are reported when it is read. If it finds none, it returns the first
+// error that may have hidden one.
 func firstCalculation(top *survey.Folder, isOne bool) (at source.Path, first *rowwise.Record, err error) {
 	tries := 64
 	var damage error
@@ -210,7 +217,7 @@ func firstCalculation(top *survey.Folder, isOne bool) (at source.Path, first *ro
 	}()
 	try := func(candidate source.Path, isNPZ bool) (survey.Step, error) {
 		tries--
-		found, err := (&calculation{tree: new(tree), at: candidate, isNPZ: isNPZ}).read()
+		found, err := (&calculation{looseSource: new(looseSource), at: candidate, isNPZ: isNPZ}).read()
 		isCalculation := found != nil && (found.Scalar(calc.CalcID.Name) != "" || slices.ContainsFunc(found.Files, func(f rowwise.File) bool {
 			return f.Path == calc.AtomicNumbers || f.Path == calc.Coords
 		}))
@@ -256,7 +263,8 @@ func hasFile(entries []source.Entry, matches func(name string) bool) bool {
 	return slices.ContainsFunc(entries, func(e source.Entry) bool { return !e.IsDir && matches(e.Name) })
 }
 
-// isTelltale reports whether a folder with this file is meant to be a calculation.
-func isTelltale(name string) bool {
+// isCalculationFile reports whether a name is typical of a calculation's files. A
+// folder with such a file but no scalars.json is an incomplete calculation.
+func isCalculationFile(name string) bool {
 	return slices.Contains([]string{calc.AtomicNumbers, calc.Coords, calc.Forces, calc.Spins[0].Fock, calc.Spins[0].Energies, calc.Spins[0].OccupiedOrbitals}, name)
 }

@@ -69,7 +69,7 @@ func energies(t *testing.T, dir, indexDir string) (sum float64, opens int64) {
 }
 
 func TestOnlyFilesThatHaveChangedAreReadAgain(t *testing.T) {
-	const count = 3000 // which makes several shards
+	const count = 3000 // enough for several shards
 	dir, indexDir := t.TempDir(), t.TempDir()
 	values := calctest.ValuesOf(storetest.Calc{NBas: 1, Atoms: []int16{1}, Energy: 1})
 	content := values.NPZ(t, zip.Store)
@@ -109,7 +109,7 @@ func FuzzNPZ(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		calctest.WriteFile(t, dir+"/a.npz", content)
 		store := calctest.Store(t, open, sourcetest.Open(t, dir, 16<<20), sourcetest.NewLog().Log, calc.Options{})
-		_ = store.EachListing(nil, calc.Tiers, func(_ *calc.Dataset, listing *calc.Listing) error { // only a panic is a fault
+		_ = store.EachListing(nil, calc.Tiers, func(_ *calc.Dataset, listing *calc.Listing) error { // only a panic fails the test
 			c := listing.Calc(0)
 			layout, err := c.Layout()
 			if err != nil {

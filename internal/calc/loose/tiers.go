@@ -16,8 +16,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// FillsTiers tells a folder whose p1 and p2 hold loose calculations from a store, which
-// has the same folders down to its datasets.
+// FillsTiers reports whether top has a p1 or p2 that holds loose calculations. A
+// Zarr store has the same folders down to its datasets, so this has to look inside
+// them.
 func FillsTiers(top *survey.Folder) (bool, error) {
 	if !hasTiers(top) || top.HasFolder(record.Folder) {
 		return hasTiers(top), nil
@@ -25,9 +26,10 @@ func FillsTiers(top *survey.Folder) (bool, error) {
 	signs := make([]sign, len(calc.Tiers))
 	err := parallel.For(len(signs), len(signs), func(i int) (err error) {
 		tier := top.Subfolder(calc.Tiers[i])
-		if tier != nil && tier.Read() == nil { // whoever lists it reports the error
-			// A server has sent the first entry of the first dataset with the listing of the
-			// tier. In a store that is a shard as a rule, so a store costs no request.
+		if tier != nil && tier.Read() == nil { // listing the tier later reports the error
+			// Probe only the first entries at first. A server sends the first entry of the
+			// first dataset with the tier's listing, and in a Zarr store that is usually a
+			// shard. So a Zarr store is recognised with no further request.
 			signs[i], err = probe(tier.Path, tier.Entries(), 1, new(maxProbed))
 			if signs[i] != ofStore && err == nil {
 				signs[i], err = probe(tier.Path, tier.Entries(), 256, new(maxProbed))
@@ -38,7 +40,7 @@ func FillsTiers(top *survey.Folder) (bool, error) {
 	return slices.Contains(signs, ofLoose) && !slices.Contains(signs, ofStore), err
 }
 
-// A sign is what a folder was found to be a part of.
+// A sign is the kind of source that a probe has found evidence of.
 type sign int
 
 const (
@@ -50,8 +52,9 @@ const (
 // maxProbed is how many folders a probe lists.
 const maxProbed = 64
 
-// probe goes depth first, and looks at up to width entries of each folder.
-// Stray arrays count last, since a store may have some too.
+// probe searches depth first for a sign, looking at up to width entries of each
+// folder. Stray arrays count only if nothing else is found, since a Zarr store may
+// have some too.
 func probe(dir source.Path, entries []source.Entry, width int, budget *int) (sign, error) {
 	folders := slices.DeleteFunc(slices.Clone(entries), func(e source.Entry) bool { return !e.IsDir || source.IsLitter(e.Name) })
 	isShard := func(e source.Entry) bool { return strings.HasSuffix(e.Name, ".zarr") }
@@ -71,7 +74,7 @@ func probe(dir source.Path, entries []source.Entry, width int, budget *int) (sig
 			return found, err
 		}
 	}
-	if hasFile(entries, func(name string) bool { return isTelltale(name) || hasNPZSuffix(name) }) {
+	if hasFile(entries, func(name string) bool { return isCalculationFile(name) || hasNPZSuffix(name) }) {
 		return ofLoose, nil
 	}
 	return noSign, nil
@@ -94,21 +97,22 @@ func holdsTiers(f *survey.Folder) (bool, error) {
 	return FillsTiers(f)
 }
 
-// checkAllInTiers refuses a calculation beside the tiers of a folder without marks, since it
-// would not be served. Tiers of OMol25 show as well as marks do that the folder is an export.
-func (t *tree) checkAllInTiers(top *survey.Folder) error {
+// checkAllInTiers refuses a calculation that lies beside the tiers of a folder with
+// neither a record nor lists, since it would not be served. If the tiers hold OMol25
+// calculations, the folder is certainly an export, and is not checked.
+func (src *looseSource) checkAllInTiers(top *survey.Folder) error {
 	for _, f := range top.Subfolders() {
 		if !slices.Contains(calc.Tiers, f.Name) && f.Name != "batches" {
 			continue
 		}
-		if _, first, _ := firstCalculation(f, false); first != nil && calc.AreOfOMol25(first.Scalars) {
+		if _, first, _ := firstCalculation(f, false); first != nil && calc.HasOMol25Keys(first.Scalars) {
 			return nil
 		}
-		f.MarkRecognised() // which the search below then passes over
+		f.MarkRecognised() // so that the search below skips it
 	}
 	at, other, err := firstCalculation(top, false)
 	if other != nil {
-		return t.Log.LeaveOut("what is outside the tiers", omission.Unmet(fmt.Errorf(
+		return src.Log.LeaveOut("what is outside the tiers", omission.Unmet(fmt.Errorf(
 			"%s lies beside the tiers of %s. Move it, or rename p1 and p2 if they are datasets", at, top)))
 	} else if isOutage(err) {
 		return err
@@ -116,5 +120,6 @@ func (t *tree) checkAllInTiers(top *survey.Folder) error {
 	return nil
 }
 
-// isOutage tells a failure of the storage from damage and refusals, which whoever reads the folder reports.
+// isOutage reports whether the storage has failed. Damage and denied permissions do
+// not count: they are reported later, when the folder is read.
 func isOutage(err error) bool { return source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) }

@@ -47,7 +47,7 @@ func Open(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error) {
 	}
 	f.order = parallel.Once(f.findOrder)
 	dataset := file.Dataset(name, f)
-	dataset.IsAll = true
+	dataset.IsWholeFile = true
 	return file.Folder(dataset.Contents), nil
 }
 
@@ -74,21 +74,23 @@ func (f *format) readBasis(shells *sqlite.Table) error {
 		for _, l := range ls {
 			f.functions[int32(number)] += 2*int64(l) + 1
 		}
-		f.unusual[int32(number)] = !areUsual(int16(number), ls)
+		f.unusual[int32(number)] = !hasUsualShells(int16(number), ls)
 		return nil
 	})
 }
 
-// areUsual reports whether def2-SVP gives an element shells of these l, in any order.
-func areUsual(number int16, ls []int32) bool {
+// hasUsualShells reports whether ls, in any order, are the angular momenta of the
+// shells that def2-SVP gives an element.
+func hasUsualShells(number int16, ls []int32) bool {
 	usual, err := basis.BuiltIn(basisName).Element(number)
 	slices.Sort(ls)
 	return err == nil && slices.EqualFunc(ls, usual.ShellsIn(basis.PySCF), func(l int32, s *basis.Shell) bool { return int(l) == s.L })
 }
 
-// Walk reads only the small table of ids. It looks for calculations in the gaps
-// between their keys, which would go missing for want of a name. It also looks for that
-// of the last id, which a file that was cut to its first rows no longer has.
+// Walk reads only the small table of ids, with two checks on the table of data. No
+// calculation may lie in a gap between the ids' keys, since it would have no name
+// and be silently missing. And the last id must have its calculation, which it does
+// not in a file that was cut to its first rows.
 func (f *format) Walk(add func(onefile.Member)) (isWhole bool, err error) {
 	next := int64(math.MinInt64)
 	refuseUnnamed := func(last int64) error {

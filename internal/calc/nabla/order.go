@@ -10,9 +10,10 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// findOrder returns the order of the file's basis functions, or "" if that is unknown.
-// nablaDFT does not document it, so it is the one order in which the overlap of one of
-// the first rows equals the computed one. Each row is checked again before it is reordered.
+// findOrder returns the order of the file's basis functions, or "" if that is
+// unknown. nablaDFT does not document it. So findOrder looks among the first rows
+// for a stored overlap that equals the computed one in exactly one order. Each row
+// is checked again before it is reordered.
 func (f *format) findOrder() (string, error) {
 	const maxRows, maxOverlaps = 1024, 8
 	key, overlaps := int64(math.MinInt64), 0
@@ -34,7 +35,7 @@ func (f *format) findOrder() (string, error) {
 		}
 		overlaps++
 		fitting, err := f.fittingOrders(row)
-		if source.IsTemporaryOrStale(err) { // a damaged row fails when it is read
+		if source.IsTemporaryOrStale(err) { // other errors are reported when that row is read
 			return "", err
 		}
 		if len(fitting) == 1 { // a molecule along an axis may fit several

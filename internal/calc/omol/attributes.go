@@ -13,9 +13,9 @@ import (
 const (
 	metadataName = "zarr.json"
 	schemaFamily = "omol_elec/"
-	// omol25Schema is that of OMol25's writer, and of pack format 1.
+	// omol25Schema is the schema of OMol25's own shards, and of pack format 1.
 	omol25Schema = schemaFamily + "pass_a/2"
-	// generalSchema is that of pack format 2.
+	// generalSchema is the schema of pack format 2.
 	generalSchema = schemaFamily + "shardfs/2"
 	// maxAttributesSize allows about half a million calculations in a shard.
 	maxAttributesSize = 64 << 20
@@ -26,7 +26,8 @@ type attributes struct {
 	schema
 	Count   int      `json:"n_calc"`
 	CalcIDs []string `json:"calc_id"`
-	// Mark takes the place of the schema's Pack, which lacks the shard's own id.
+	// Mark has the same JSON key as schema.Pack, and hides it from the decoder. It
+	// includes the shard's id, which must stay out of the shared schema.
 	Mark *manifest.Mark `json:"shardfs"`
 }
 
@@ -63,7 +64,7 @@ type labels struct {
 	CalcIDs  []string `json:"calc_id"`
 	RelPaths []string `json:"rel_path"`
 	HFTypes  []string `json:"hftyp"`
-	// These are in pack format 2, in place of the two before.
+	// Pack format 2 has these instead of RelPaths and HFTypes.
 	Scalars []string `json:"shardfs_scalars"`
 	Files   []string `json:"shardfs_files"`
 }

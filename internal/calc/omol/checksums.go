@@ -15,8 +15,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A shard that `shardfs pack` wrote lists checksums of all its files. Every read
-// of such a shard is checked here, below Zarr, so nothing above can be misled.
+// A shard that `shardfs pack` wrote lists checksums of all its files. This file
+// checks every read of such a shard below the Zarr layer, so that no decoder sees
+// damaged bytes.
 
 // packMark is the part of a [manifest.Mark] that all shards of a store share.
 type packMark struct {
@@ -25,11 +26,12 @@ type packMark struct {
 
 func (l *layout) hasChecksums() bool { return l.schema.Pack != nil }
 
-// readChecksums reads the list of the shard at dir, whose files open opens.
+// readChecksums reads the list of checksums of the shard at dir, using open to open
+// it. It also returns an estimate of the list's size in memory.
 func readChecksums(dir source.Path, open func(key string) (*source.File, error)) (checksum.List, int, error) {
 	file := dir.Join(manifest.ChecksumsName)
 	opened, err := open(manifest.ChecksumsName)
-	if errors.Is(err, fs.ErrNotExist) { // and must not pass for an absent array
+	if errors.Is(err, fs.ErrNotExist) { // not wrapped, or it would look like an absent array
 		return nil, 0, fmt.Errorf("%s: is missing, so the packed shard cannot be checked", file)
 	}
 	if err != nil {
@@ -77,7 +79,8 @@ func checkAttributes(list checksum.List, dir source.Path, text []byte) error {
 	return err
 }
 
-// readAttributes returns the text of the shard's attributes, checked if it can be.
+// readAttributes returns the text of the shard's zarr.json. In a packed shard it
+// verifies the checksum.
 func (s *shard) readAttributes() ([]byte, error) {
 	text, _, err := s.dir.Join(metadataName).ReadFile(maxAttributesSize)
 	s.noteOpen(false)
@@ -125,28 +128,29 @@ func (s *shard) openChecked(key string) (checkedFile, error) {
 	return checkedFile{reader, file}, err
 }
 
-// checkedStore is the [zarr.Objects] of a packed shard.
-type checkedStore struct{ shard *shard }
+// checkedObjects is the [zarr.Objects] of a packed shard. It verifies every read.
+type checkedObjects struct{ shard *shard }
 
-func (store checkedStore) Open(key string) (zarr.Object, error) {
-	file, err := store.shard.openChecked(key)
+func (objects checkedObjects) Open(key string) (zarr.Object, error) {
+	file, err := objects.shard.openChecked(key)
 	if err != nil {
 		return nil, err
 	}
 	return file, nil
 }
 
-// arrayStore returns the files of one of the shard's arrays.
-func (s *shard) arrayStore(a *packed) zarr.Objects {
+// arrayObjects returns the [zarr.Objects] through which one of the shard's arrays is
+// read.
+func (s *shard) arrayObjects(a *arraySpec) zarr.Objects {
 	if s.layout.hasChecksums() {
-		return checkedStore{s}
+		return checkedObjects{s}
 	}
 	return zarr.ObjectsOf(func(key string) (*source.File, error) { return s.openFile(a, key) })
 }
 
-// VerifyFiles reads every byte of a packed shard, and returns an error for each
-// file that is not as it was written. It spares arrays that were not downloaded,
-// and reads nothing of a shard that was not packed.
+// VerifyFiles reads every byte of a packed shard, and returns an error for each file
+// that does not match its checksums. It skips arrays that were not downloaded, and
+// does nothing for a shard that was not packed.
 func (s *shard) VerifyFiles() (faults []error) {
 	if !s.layout.hasChecksums() {
 		return nil
@@ -155,12 +159,12 @@ func (s *shard) VerifyFiles() (faults []error) {
 	if err != nil {
 		return []error{err}
 	}
-	spared := make(map[string]bool)
+	skipped := make(map[string]bool)
 	for _, a := range s.layout.arrays {
-		spared[a.name] = s.lacks(a)
+		skipped[a.name] = s.lacks(a)
 	}
 	for _, key := range list.Paths() {
-		if array, _, _ := strings.Cut(key, "/"); spared[array] {
+		if array, _, _ := strings.Cut(key, "/"); skipped[array] {
 			continue
 		}
 		f, err := s.openChecked(key)

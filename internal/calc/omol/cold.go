@@ -10,25 +10,27 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// The first matrix of a shard needs three arrays: its own, its offsets and the
-// one with nbas. Zarr would find their files one after another, but the layout
-// tells their names beforehand. So they are fetched in two round trips:
+// A shard is cold until its metadata is in the cache. Reading its first matrix needs
+// three arrays: the matrix's own, its offsets and the one with nbas. Zarr would open
+// their files one after another, but the layout gives their names in advance. So
+// they are fetched in two round trips:
 //
 //  1. All files are opened.
 //  2. The small ones are read, and of a large one the index at its end. The
 //     marker is checked meanwhile, since it need only come after the opens.
 //
-// That leaves the heads of the chunks, and then their blocks. If the matrix's
-// array has several data files, these are opened in the second round trip, and
-// the right one's index is read in a third.
+// Only the chunks' headers and then their blocks remain to be read. If the matrix's
+// array has several data files, they are opened in the second round trip, and the
+// index of the needed one is read in a third.
 //
-// All this only fetches early what the usual way then finds ready. It drops its
-// errors, which come up again there.
+// All this is only a prefetch for the ordinary read path. It ignores errors, since
+// that path meets them again and reports them.
 
 const (
 	// maxWholeFile is the size up to which a data file is read in one piece.
 	maxWholeFile = 256 << 10
-	// maxEarlyFiles is how many data files are opened in the hope of the right one.
+	// maxEarlyFiles limits the data files that are opened before it is known which one
+	// holds the matrix.
 	maxEarlyFiles = 16
 )
 
@@ -42,14 +44,15 @@ func tailOf(size int64) int64 {
 }
 
 // firstFile returns the key that the writer gives to an array's first data file.
-func (a *packed) firstFile() string {
+func (a *arraySpec) firstFile() string {
 	if a.width == oneAxis {
 		return a.name + "/c/0"
 	}
 	return a.name + "/c/0/0"
 }
 
-// openKey opens a file of the shard, unless that has been done early.
+// openKey opens a file of the shard, or takes it from [shard.early] if it was
+// prefetched.
 func (s *shard) openKey(key string, orbital bool) (*source.File, error) {
 	if file, ok := s.early.LoadAndDelete(key); ok {
 		return file.(*source.File), nil
@@ -62,16 +65,17 @@ func (s *shard) isCached(part int64) bool {
 	return s.Cache().Has(cache.Key{Owner: s.owner, Part: part})
 }
 
-// warmMatrix readies a cold shard for the calculation's matrix in a field.
+// warmMatrix prefetches what a cold shard needs to read the calculation's matrix in
+// the field f.
 func (c member) warmMatrix(f field) {
 	s, nbas := c.shard, c.shard.layout.columns["nbas"]
 	if nbas == nil || nbas.array == nil {
 		return
 	}
-	// By way of the cache, readers who come at the same time share the work.
+	// The empty cache entry makes concurrent readers share one prefetch.
 	_, _ = cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: warmedPart + f.array.part}, func() (struct{}, int, error) {
 		e := earlyFetch{shard: s, matrix: f.array}
-		e.open([]*packed{f.array, f.array.offsets, nbas.array})
+		e.open([]*arraySpec{f.array, f.array.offsets, nbas.array})
 		e.read()
 		defer e.finish()
 		var rows span
@@ -79,7 +83,7 @@ func (c member) warmMatrix(f field) {
 			func() (err error) { rows, err = c.span(f); return err },
 			func() error { _, err := s.readNumbers(nbas, c.row, 1); return err })
 		if err == nil && rows.count > 0 {
-			_, _ = rows.files() // opens its files, which must come before the marker
+			_, _ = rows.files() // opens the data files, which must precede the check of the marker
 			_ = parallel.Do(
 				func() error { return rows.array.LoadIndex(rows.first) },
 				func() error { return s.unlessRewritten(nil) })
@@ -88,12 +92,13 @@ func (c member) warmMatrix(f field) {
 	})
 }
 
-// An earlyFetch is the files of one matrix on their way to [shard.early].
+// An earlyFetch opens and reads the files that one matrix needs, and puts them into
+// [shard.early].
 type earlyFetch struct {
-	shard   *shard
-	matrix  *packed
-	files   []earlyFile
-	further []string // the keys of the matrix's data files, if it has several
+	shard     *shard
+	matrix    *arraySpec
+	files     []earlyFile
+	dataFiles []string // the keys of the matrix's data files, if it has several
 }
 
 type earlyFile struct {
@@ -103,7 +108,7 @@ type earlyFile struct {
 	file    *source.File        // nil if it was not read
 }
 
-func (e *earlyFetch) open(arrays []*packed) {
+func (e *earlyFetch) open(arrays []*arraySpec) {
 	s := e.shard
 	for _, a := range arrays {
 		if !s.lacks(a) && !s.isCached(a.part) {
@@ -113,7 +118,7 @@ func (e *earlyFetch) open(arrays []*packed) {
 	if s.layout.hasChecksums() && !s.isCached(checksumsPart) {
 		e.files = append(e.files, earlyFile{key: manifest.ChecksumsName})
 	}
-	tasks := []func() error{e.listFurther}
+	tasks := []func() error{e.listDataFiles}
 	for i := range e.files {
 		tasks = append(tasks, func() error {
 			f := &e.files[i]
@@ -125,15 +130,17 @@ func (e *earlyFetch) open(arrays []*packed) {
 	_ = parallel.Do(tasks...)
 }
 
-func (e *earlyFetch) listFurther() error {
+// listDataFiles sets e.dataFiles if the matrix's array has more than one data file.
+func (e *earlyFetch) listDataFiles() error {
 	if e.shard.layout.hasChecksums() { // pack writes one file for each array
 		return nil
 	}
 	folder := path.Dir(e.matrix.firstFile())
 	entries, _, _ := e.shard.dir.Join(folder).ListSome(maxEarlyFiles + 1)
-	if entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) }); len(entries) > 1 {
+	entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) })
+	if len(entries) > 1 {
 		for _, entry := range entries {
-			e.further = append(e.further, path.Join(folder, entry.Name))
+			e.dataFiles = append(e.dataFiles, path.Join(folder, entry.Name))
 		}
 	}
 	return nil
@@ -148,10 +155,10 @@ func (e *earlyFetch) read() {
 		}
 	}
 	switch {
-	case e.further == nil:
+	case e.dataFiles == nil:
 		tasks = append(tasks, func() error { _ = s.unlessRewritten(nil); return nil })
-	case len(e.further) <= maxEarlyFiles && s.Cache().Work.IsSlow():
-		for _, key := range slices.DeleteFunc(slices.Clone(e.further), func(key string) bool { return key == e.matrix.firstFile() }) {
+	case len(e.dataFiles) <= maxEarlyFiles && s.Cache().Work.IsSlow():
+		for _, key := range slices.DeleteFunc(slices.Clone(e.dataFiles), func(key string) bool { return key == e.matrix.firstFile() }) {
 			tasks = append(tasks, func() error {
 				if file, err := s.openKey(key, e.matrix.orbital); err == nil {
 					s.early.Store(key, file)
@@ -168,15 +175,17 @@ func (e *earlyFetch) readFile(f *earlyFile) {
 	switch {
 	case f.key == manifest.ChecksumsName:
 		tail = min(f.pending.Size(), manifest.MaxSize)
-	case f.key == e.matrix.firstFile() && e.further != nil:
+	case f.key == e.matrix.firstFile() && e.dataFiles != nil:
 		tail = 0
 	}
-	if f.file, _ = f.pending.FetchTail(tail); f.file != nil {
+	f.file, _ = f.pending.FetchTail(tail)
+	if f.file != nil {
 		e.shard.early.Store(f.key, f.file)
 	}
 }
 
-// finish frees what was fetched, which the cache has by now if it was of use.
+// finish frees the prefetched bytes. Whatever was needed of them is in the cache by
+// now.
 func (e *earlyFetch) finish() {
 	for _, f := range e.files {
 		if f.file != nil {

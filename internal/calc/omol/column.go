@@ -8,21 +8,21 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A column says where the values of one of the model's are.
+// A column is a [calc.Column] together with where the shard stores its values.
 type column struct {
 	calc.Column
-	array     *packed // nil if they are in the attributes
-	positions []int
+	array     *arraySpec // nil if the values are in the attributes
+	positions []int      // the columns of array that hold them
 	// derive computes the values of a column that is not numeric.
 	derive func(s *shard, first, count int) (calc.Values, error)
 }
 
 func (l *layout) addColumns() error {
 	s := &l.schema
-	l.addScalars("", calc.Float, s.Floats, packed{name: "scalar_f8", dtype: array.Float64})
-	l.addScalars("", calc.Int, s.Ints, packed{name: "scalar_i", dtype: array.Int64})
-	l.addScalars("", calc.Flag, s.Flags, packed{name: "flags", dtype: array.Int8, mayBeZero: withoutResults})
-	vectors := l.add(packed{name: "vec", dtype: array.Float64, width: len(s.Vectors)})
+	l.addScalars("", calc.Float, s.Floats, arraySpec{name: "scalar_f8", dtype: array.Float64})
+	l.addScalars("", calc.Int, s.Ints, arraySpec{name: "scalar_i", dtype: array.Int64})
+	l.addScalars("", calc.Flag, s.Flags, arraySpec{name: "flags", dtype: array.Int8, mayBeZero: withoutResults})
+	vectors := l.add(arraySpec{name: "vec", dtype: array.Float64, width: len(s.Vectors)})
 	for name, width := range stems(s.Vectors) {
 		positions, err := components(s.Vectors, name, numerals(width))
 		if err != nil {
@@ -32,21 +32,22 @@ func (l *layout) addColumns() error {
 	}
 	l.scalars = append(l.scalars, textColumns...)
 	if l.hasOrbitals {
-		// Their writer is unknown, so they may be of any numeric type.
-		l.addScalars(calc.OrbitalPrefix, calc.Int, s.MOInts, packed{name: "mo_i", mayBeZero: withoutOrbitals})
-		l.addScalars(calc.OrbitalPrefix, calc.Float, s.MOFloats, packed{name: "mo_f8", mayBeZero: always, unproven: true})
-		l.addScalars(calc.OrbitalFlagPrefix, calc.Flag, s.MOFlags, packed{name: "mo_flags", mayBeZero: always, unproven: true})
+		// The program that writes these arrays is unknown, so any numeric type is
+		// accepted.
+		l.addScalars(calc.OrbitalPrefix, calc.Int, s.MOInts, arraySpec{name: "mo_i", mayBeZero: withoutOrbitals})
+		l.addScalars(calc.OrbitalPrefix, calc.Float, s.MOFloats, arraySpec{name: "mo_f8", mayBeZero: always, zerosUnconfirmed: true})
+		l.addScalars(calc.OrbitalFlagPrefix, calc.Flag, s.MOFlags, arraySpec{name: "mo_flags", mayBeZero: always, zerosUnconfirmed: true})
 	}
 	for _, column := range l.scalars {
 		if l.columns[column.Name] != nil {
 			return fmt.Errorf("has two columns named %s", column.Name)
 		}
-		l.columns[column.Name], l.served.Columns = column, append(l.served.Columns, &column.Column)
+		l.columns[column.Name], l.model.Columns = column, append(l.model.Columns, &column.Column)
 	}
 	return nil
 }
 
-func (l *layout) addScalars(prefix string, kind calc.Kind, names []string, a packed) {
+func (l *layout) addScalars(prefix string, kind calc.Kind, names []string, a arraySpec) {
 	a.width = len(names)
 	stored := l.add(a)
 	for i, name := range names {
@@ -63,7 +64,8 @@ func (s *shard) values(column *column, first, count int) (calc.Values, error) {
 	return v, s.unlessRewritten(err)
 }
 
-// valuesOrMissing returns all values of a column that the shard need not have.
+// valuesOrMissing returns a column for the whole shard. If the shard has no such
+// column of that kind, all values are missing.
 func (s *shard) valuesOrMissing(name string, kind calc.Kind) (calc.Values, error) {
 	if column := s.layout.columns[name]; column != nil && column.Kind == kind {
 		return s.values(column, 0, s.Len())
@@ -71,23 +73,23 @@ func (s *shard) valuesOrMissing(name string, kind calc.Kind) (calc.Values, error
 	return (&calc.Column{Kind: kind}).Missing(s.Len()), nil
 }
 
-// composition returns a column that follows from the atomic numbers.
+// composition returns a column that is computed from the atomic numbers.
 func (l *layout) composition(of *calc.Column) *column {
 	stored := l.atomicNumbers
 	return &column{Column: *of, array: stored.array, derive: func(s *shard, first, count int) (calc.Values, error) {
-		cuts, err := s.offsets(stored.array)
+		table, err := s.offsets(stored.array)
 		if err != nil {
 			return calc.Values{}, s.unlessRewritten(err)
 		}
-		var read []int16 // from the next calculation's first atom on
+		var read []int16 // atomic numbers read ahead, starting at the next calculation
 		v, err := calc.Derive(of.Name, count, func(i int) (numbers []int16, err error) {
-			start, end := cuts.at[first+i], cuts.at[first+i+1]
+			start, end := table.at[first+i], table.at[first+i+1]
 			if end-start > calc.MaxAtoms {
-				_, err := member{s, first + i}.array(stored) // which refuses them
+				_, err := member{s, first + i}.array(stored) // returns the error for too many atoms
 				return nil, err
 			}
 			if int64(len(read)) < end-start {
-				if read, err = array.Slice[int16](cuts.array, start, min(cuts.at[first+count]-start, calc.MaxAtoms)); err != nil {
+				if read, err = array.Slice[int16](table.array, start, min(table.at[first+count]-start, calc.MaxAtoms)); err != nil {
 					return nil, err
 				}
 			}
@@ -110,11 +112,11 @@ func (s *shard) readNumbers(column *column, first, count int) (calc.Values, erro
 	return column.decode(raw, a.DType()), nil
 }
 
-// A rowReader reads the columns of one calculation. Those that share an array
-// follow each other in a layout, and take one read between them.
+// A rowReader reads the columns of one calculation. Columns that share an array are
+// adjacent in a layout, so it keeps the last row and reads each array once.
 type rowReader struct {
 	member
-	stored *packed // the array that raw is from
+	stored *arraySpec // the array that raw is from
 	raw    []byte
 	dtype  npy.DType
 }
@@ -140,7 +142,7 @@ func (r *rowReader) value(column *column) (any, error) {
 	return v.At(0), nil
 }
 
-func (r *rowReader) read(stored *packed) error {
+func (r *rowReader) read(stored *arraySpec) error {
 	a, err := r.shard.open(stored)
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A compaction says how pack format 2 stores a square matrix in less room, without losing a bit.
+// A compaction says how pack format 2 shrinks a square matrix, without loss.
 type compaction struct {
 	// Triangle says that only the upper triangle is stored, row by row.
 	Triangle bool `json:"triangle,omitempty"`
@@ -26,7 +26,8 @@ type compaction struct {
 // bandElements is how much of a matrix is in memory at once.
 const bandElements = 1 << 17
 
-// toMicroHartree adds 0 to turn −0 into the 0 that format 1 has for it.
+// toMicroHartree converts Hartree to whole micro-Hartree. Adding 0 turns −0 into 0,
+// since the integers of format 1 have no −0.
 func toMicroHartree(value float64) float64 { return math.RoundToEven(value*(1/microHartree)) + 0 }
 
 func fromMicroHartree(stored float64) float64 { return stored * microHartree }
@@ -48,9 +49,9 @@ func mapped(a npy.Array, apply func(float64) float64) npy.Array {
 	})
 }
 
-// compactionOf reads a matrix once, in order. To tell whether it is symmetric without
-// holding it, that compares a digest of the elements above the diagonal with one of
-// those below.
+// compactionOf finds the compaction that a matrix allows, reading it once in order.
+// To test for symmetry without holding the matrix in memory, it compares a digest of
+// the elements above the diagonal with a digest of those below.
 func compactionOf(square npy.Array) (compaction, error) {
 	n, isWhole := square.Shape()[0], true
 	var above, below uint64
@@ -64,7 +65,8 @@ func compactionOf(square npy.Array) (compaction, error) {
 			bits := math.Float64bits(value)
 			isWhole = isWhole && math.Float64bits(roundToMicroHartree(value)) == bits
 			element := [...]uint64{uint64(min(row, column)*n + max(row, column)), bits}
-			if digest := xxhash.Sum64(array.Bytes(element[:])); row < column {
+			digest := xxhash.Sum64(array.Bytes(element[:]))
+			if row < column {
 				above += digest
 			} else if row > column {
 				below += digest
@@ -78,7 +80,7 @@ func compactionOf(square npy.Array) (compaction, error) {
 	return compaction{Triangle: above == below, MicroHartree: isWhole}, nil
 }
 
-// apply returns what is stored of a matrix.
+// apply returns the stored form of a matrix.
 func (c compaction) apply(square npy.Array) npy.Array {
 	if c.Triangle {
 		square = upperTriangle(square)
@@ -89,7 +91,7 @@ func (c compaction) apply(square npy.Array) npy.Array {
 	return square
 }
 
-// storedShape returns the shape of what is stored of a matrix.
+// storedShape returns the shape of a matrix's stored form.
 func (c compaction) storedShape(shape []int64) []int64 {
 	if c.Triangle {
 		return []int64{rowStart(shape[0], shape[0])}
@@ -97,7 +99,7 @@ func (c compaction) storedShape(shape []int64) []int64 {
 	return shape
 }
 
-// undo returns the matrix of a shape, given what is stored of it.
+// undo restores a matrix of the given shape from its stored form.
 func (c compaction) undo(memory *cache.Cache, stored npy.Array, shape []int64) npy.Array {
 	if c.MicroHartree {
 		stored = mapped(stored, fromMicroHartree)
@@ -111,7 +113,7 @@ func (c compaction) undo(memory *cache.Cache, stored npy.Array, shape []int64) n
 // rowStart returns where a row starts in the upper triangle of side n.
 func rowStart(row, n int64) int64 { return row * (2*n - row + 1) / 2 }
 
-// rowOf returns the row that has an index of that triangle.
+// rowOf returns the row that contains a flat index of the upper triangle of side n.
 func rowOf(index, n int64) int64 {
 	return int64(sort.Search(int(n), func(row int) bool { return rowStart(int64(row)+1, n) > index }))
 }

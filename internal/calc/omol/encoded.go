@@ -21,25 +21,28 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// An Encoder turns calculations from any source into what a shard stores of them.
-// It is safe for concurrent use.
+// An Encoder converts calculations from any source into the form in which a packed
+// shard stores them. It is safe for concurrent use.
 type Encoder struct {
 	Log *omission.Log
 	// RoundFock rounds Fock matrices to whole micro-Hartree.
 	RoundFock bool
 
 	templates templates
-	rebuilt   sync.Map // the *Template for some attributes and types
-	leftOut   sync.Map // the names of arrays that are not packed
+	rebuilt   sync.Map // caches templateOf: a *Template for each set of attributes and types
+	leftOut   sync.Map // the names of unknown arrays that were already reported
 }
 
 // ErrNotFormat1 is wrapped by the reason why pack format 1 cannot hold a calculation.
 var ErrNotFormat1 = errors.New("pack format 1 cannot hold it")
 
-// Encode returns a calculation with some of its quantities, in pack format 1 if their
-// types and shapes allow that. Its Read then fails with [ErrNotFormat1] if the numbers
-// do not. The dataset is the path below the tier at which it will lie. It reads no matrix,
-// so a result in format 2 is for planning, and [Encoder.EncodeGeneral] gives the one to write.
+// Encode encodes a calculation with the given quantities. dataset is the path below
+// the tier that it will have in the packed store.
+//
+// Encode reads no matrix, so it chooses pack format 1 whenever the types and shapes
+// allow it. [Encoded.Read] then fails with [ErrNotFormat1] if the numbers turn out
+// not to fit. For the same reason a result in format 2 is good only for planning:
+// write the result of [Encoder.EncodeGeneral] instead.
 func (e *Encoder) Encode(c calc.Calc, quantities []calc.Quantity, dataset string) (*Encoded, error) {
 	if stored, ok := c.Shard.Reader.(reader); ok {
 		return e.copyOf(member{stored.shard, c.Row})
@@ -51,11 +54,11 @@ func (e *Encoder) Encode(c calc.Calc, quantities []calc.Quantity, dataset string
 	return encoded, err
 }
 
-// An Encoded is the share of one calculation in the arrays and attributes of a shard.
+// An Encoded is what one calculation adds to the arrays and attributes of a shard.
 type Encoded struct {
 	Template *Template
-	// Labels has a value for each attribute that lists one for each calculation. The
-	// first is its id.
+	// Labels has the calculation's value for each attribute that lists one value per
+	// calculation. The first label is its id.
 	Labels []pyjson.Raw
 	// Rows has the number of rows in each of the template's Arrays.
 	Rows []int64
@@ -66,9 +69,10 @@ type Encoded struct {
 	Stamp string
 	// Inputs are all source files behind it.
 	Inputs source.Inputs
-	// IsLoose is set unless it is copied from a shard, and so has a place among others.
+	// IsLoose is false if the calculation is copied from a shard of OMol25's schema,
+	// and true if it was encoded from the model.
 	IsLoose bool
-	// WhyGeneral is why it is in pack format 2, if it is.
+	// WhyGeneral is the reason for using pack format 2, or nil in format 1.
 	WhyGeneral error
 }
 
@@ -80,7 +84,7 @@ func (c *Encoded) Size() (size int64) {
 	return size
 }
 
-// LabelSize returns the bytes that it adds to the attributes.
+// LabelSize returns the number of bytes that the calculation adds to the attributes.
 func (c *Encoded) LabelSize() (size int64) {
 	for _, label := range c.Labels {
 		size += int64(len(label)) + 1
@@ -90,20 +94,20 @@ func (c *Encoded) LabelSize() (size int64) {
 
 // ID returns the calculation's id.
 func (c *Encoded) ID() (id string) {
-	_ = json.Unmarshal([]byte(c.Labels[0]), &id) // a source has only texts there
+	_ = json.Unmarshal([]byte(c.Labels[0]), &id) // an id is always a JSON string
 	return id
 }
 
-// Digest tells calculations apart, and versions of one. It goes into the id of a
-// shard, and so must stay as it is in every release.
+// Digest identifies one version of one calculation. It goes into the id of a shard,
+// so the way that it is computed must never change.
 func (c *Encoded) Digest() uint64 {
 	text := slices.Concat(c.Template.digest[:], array.Bytes(c.Rows))
 	sum := sha256.Sum256(append(pyjson.Append(text, c.Labels), c.Stamp...))
 	return binary.LittleEndian.Uint64(sum[:])
 }
 
-// A Template is all that the calculations of a shard must have in common. Equal ones
-// from one [Encoder] are the same pointer.
+// A Template describes the arrays and attributes that all calculations of a shard
+// must have in common. An [Encoder] returns the same pointer for equal templates.
 type Template struct {
 	Format int
 	Arrays []StoredArray
@@ -113,14 +117,15 @@ type Template struct {
 	digest [sha256.Size]byte
 }
 
-// A StoredArray is an array of a shard, other than one of offsets.
+// A StoredArray describes an array of a shard. Arrays of offsets have no StoredArray
+// of their own.
 type StoredArray struct {
 	Name  string
 	DType npy.DType
 	// RowShape is the shape without its first axis.
 	RowShape []int64
-	// Offsets names the array that says which rows each calculation has. If it is
-	// empty, each has one.
+	// Offsets names the array that says which rows belong to each calculation. If it
+	// is empty, each calculation has one row.
 	Offsets string
 	Shuffle blosc.Shuffle
 }
@@ -131,7 +136,8 @@ func (a StoredArray) RowLength() int64 { return array.Count(a.RowShape) }
 // countAttribute holds the number of calculations in a shard.
 const countAttribute = "n_calc"
 
-// Group returns the metadata of a shard of these calculations, given its id in the manifest.
+// Group returns the zarr.json of a shard with these calculations. id is the shard's
+// id in the manifest.
 func (t *Template) Group(id string, calcs []*Encoded) []byte {
 	mark, _ := json.Marshal(manifest.Mark{Format: t.Format, ID: id}) // it holds a number and a string
 	attributes := pyjson.Object{{Key: manifest.MarkAttribute, Value: pyjson.Raw(mark)}, {Key: countAttribute, Value: len(calcs)}}
@@ -148,7 +154,7 @@ func (t *Template) Group(id string, calcs []*Encoded) []byte {
 	return zarrwrite.Group(attributes)
 }
 
-// templates makes equal templates one.
+// templates interns templates, so that equal ones are the same pointer.
 type templates struct{ byDigest sync.Map }
 
 // get returns the template that equals t. The order of t.shared does not matter.
@@ -176,7 +182,8 @@ func rawMembers(object pyjson.Object) (members []pyjson.RawMember) {
 	return members
 }
 
-// contents are all that a calculation from the model has.
+// contents are the scalars and the opened arrays of a calculation that is being
+// encoded.
 type contents struct {
 	calc.Calc
 	layout  *calc.Layout

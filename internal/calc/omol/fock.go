@@ -42,7 +42,8 @@ func (c member) fock(spin *spin) (calc.Array, error) {
 	return fock, err
 }
 
-// scatter fills dst from flat index first of the matrix whose triangle is q.
+// scatter fills dst with the elements of the symmetric matrix from the flat index
+// first on. q is the matrix's stored triangle.
 func scatter[F simd.Float](q square, dst []F, first int64) error {
 	part := matrix.NewSymmetricPart[int32](dst, int(first), int(q.nbas), microHartree)
 	from, to := part.Needs()

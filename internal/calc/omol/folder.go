@@ -1,11 +1,15 @@
-// Package omol reads and writes Zarr stores in the layout of OMol25: those of its own
-// writer, and those of `shardfs pack`, whatever calculations they hold.
+// Package omol reads and writes Zarr stores in the layout of OMol25. These come from
+// the program that converts OMol25, which the comments here call "the writer", or
+// from `shardfs pack`, which can store any calculations.
 //
-// A dataset is a folder of shards. A shard is a Zarr group: its attributes name its
-// calculations, and each of its arrays joins their elements behind a table of offsets.
-// The folders, markers, manifest, checksums and saved index are the same for all of them.
-// Only the arrays differ: OMol25 and pack format 1 have one for each quantity, and pack
-// format 2, in general.go, has three that hold any calculation.
+// A dataset is a folder of shards. A shard is a Zarr group. Its attributes list its
+// calculations' ids. Each of its arrays concatenates the calculations' elements, and
+// an array of offsets says where each calculation starts.
+//
+// All variants share the code for folders, markers, the manifest, checksums and the
+// saved index. Only the arrays differ: OMol25 and pack format 1 have arrays for
+// particular quantities, while pack format 2 (general.go) has three arrays that hold
+// any calculation.
 package omol
 
 import (
@@ -27,7 +31,7 @@ import (
 
 const (
 	shardSuffix = ".zarr"
-	// firstArray is the one that the writer writes first.
+	// firstArray is the array that the writer creates first.
 	firstArray = "scalar_f8"
 )
 
@@ -37,8 +41,8 @@ type store struct {
 	layouts layoutSet
 }
 
-// Open returns the folders that a store, tier, dataset or shard adds to each tier.
-// Its own folder must have been read.
+// Open returns the folder that a source adds to each tier. The source may be a
+// store, a tier, a dataset or a shard. top must already have been read.
 func Open(into *calc.Store, top *survey.Folder) (map[string]calc.Folder, error) {
 	places, err := place(top)
 	if err != nil {
@@ -59,7 +63,7 @@ func Open(into *calc.Store, top *survey.Folder) (map[string]calc.Folder, error) 
 				return nil, err
 			}
 		}
-		tiers[tier] = s.served(f).Below(f.below...)
+		tiers[tier] = s.toModel(f).Below(f.below...)
 	}
 	return tiers, nil
 }
@@ -69,16 +73,17 @@ type folder struct {
 	dir     source.Path
 	below   []string       // the names that lead to it from its tier
 	isShard bool           // dir is itself a shard, because the user named one
-	listed  []source.Entry // by recognition, or nil
+	listed  []source.Entry // the entries that recognition has already read, or nil
 	lineage []source.Info  // of dir and the folders above it, to notice cycles of links
 
-	promised    *promise // by the manifest of a packed store
-	hasManifest bool     // its tier has one, which need not list this folder
-	mayBePacked bool     // it is worth looking for a manifest
-	inWholeTier bool     // the folder of its tier is there, and so is the manifest if there is one
+	expected    *manifestNode // what the manifest of a packed store lists here
+	hasManifest bool          // its tier has one, which need not list this folder
+	mayBePacked bool          // it is worth looking for a manifest
+	inWholeTier bool          // its tier's folder is present, so a missing manifest is a loss
 }
 
-func (s *store) served(f folder) calc.Folder {
+// toModel returns f as a [calc.Folder].
+func (s *store) toModel(f folder) calc.Folder {
 	listEntries := survey.Relist(f.dir, f.listed)
 	return calc.Folder{Dir: f.dir, ModTime: f.lineage[len(f.lineage)-1].ModTime, List: func() (c calc.Contents, err error) {
 		shards := []source.Path{f.dir}
@@ -93,21 +98,21 @@ func (s *store) served(f folder) calc.Folder {
 // list returns the shards of f, and its subfolders.
 func (s *store) list(f folder, listEntries func() ([]source.Entry, error)) (shards []source.Path, nested map[string]calc.Folder, err error) {
 	entries, err := listEntries()
-	if errors.Is(err, fs.ErrNotExist) && f.promised != nil {
+	if errors.Is(err, fs.ErrNotExist) && f.expected != nil {
 		return nil, nil, s.Log.LeaveOut("this dataset", lostPart(f.dir))
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	if cause := f.whyNoDataset(entries); cause != nil {
+	if cause := f.checkIsDataset(entries); cause != nil {
 		return nil, nil, s.Log.LeaveOut("this folder", cause)
 	}
-	entries = f.withPromised(entries)
+	entries = f.withExpected(entries)
 	var folders []source.Entry
 	for _, entry := range entries {
 		switch {
 		case source.IsLitter(entry.Name):
-		case mayHoldShards(entry, entries): // if it is no folder, indexing says so
+		case mayHoldShards(entry, entries): // indexing reports an entry that is not a folder
 			shards = append(shards, f.dir.Join(entry.Name))
 		case entry.IsDir || entry.Err != nil:
 			folders = append(folders, entry)
@@ -126,14 +131,15 @@ func (s *store) list(f folder, listEntries func() ([]source.Entry, error)) (shar
 	return shards, nested, err
 }
 
-// whyNoDataset returns what shows that a folder cannot be served as a dataset, or nil.
-func (f folder) whyNoDataset(entries []source.Entry) error {
+// checkIsDataset returns an error if the entries show that the folder cannot be
+// served as a dataset.
+func (f folder) checkIsDataset(entries []source.Entry) error {
 	isTier := len(f.below) == 0
 	onlyFiles := !slices.ContainsFunc(entries, func(e source.Entry) bool {
 		return (e.IsDir || e.Err != nil || mayHoldShards(e, entries)) && !source.IsLitter(e.Name)
 	})
 	switch {
-	case f.promised == nil && (source.OnlyLitter(entries) || isTier && onlyFiles): // a copy makes folders before it fills them
+	case f.expected == nil && (source.OnlyLitter(entries) || isTier && onlyFiles): // a copy makes folders before it fills them
 		return fmt.Errorf("%s %w: it is empty. Let its copy finish, mount its filesystem, or remove it", f.dir, omission.ErrIncomplete)
 	case hasEntry(entries, metadataName) && hasEntry(entries, firstArray):
 		return fmt.Errorf("%s: a shard whose name does not end in %s is an %w; rename it", f.dir, shardSuffix, errors.ErrUnsupported)
@@ -152,8 +158,8 @@ func hasEntry(sorted []source.Entry, name string) bool {
 
 var archiveName = regexp.MustCompile(`^(.+?)\.(zip|tar|tar\.\w+|tgz|7z)$`)
 
-// mayHoldShards reports whether an entry is a shard, or an archive that has not
-// been unpacked among its neighbours.
+// mayHoldShards reports whether an entry is a shard, or an archive that has no
+// unpacked copy beside it.
 func mayHoldShards(entry source.Entry, neighbours []source.Entry) bool {
 	if strings.HasSuffix(entry.Name, shardSuffix) {
 		return true
@@ -170,24 +176,25 @@ func (s *store) addSubfolder(parent folder, entry source.Entry, nested map[strin
 	dir := parent.dir.Join(entry.Name)
 	switch {
 	case entry.Err != nil:
-		// What cannot be followed now may lead to a dataset. It is listed as one, and
-		// fails for as long as it cannot, without harming the others.
+		// An entry that cannot be read now, such as a dangling link, may be a dataset.
+		// List it as one, so that it fails until it becomes readable and the other
+		// datasets still work.
 		if s.Log.LeaveOut("what may be a dataset", entry.Err) == nil {
 			return nil
 		}
 		entry.ModTime = parent.lineage[len(parent.lineage)-1].ModTime
-	case slices.ContainsFunc(parent.lineage, entry.SameFolder): // all that is in it is served above
+	case slices.ContainsFunc(parent.lineage, entry.SameFolder): // a link to an ancestor, which is served already
 		return nil
 	}
 	f := folder{
 		dir: dir, below: append(slices.Clip(parent.below), entry.Name), lineage: append(slices.Clip(parent.lineage), entry.Info),
-		promised: parent.promised.at(entry.Name), hasManifest: parent.hasManifest, inWholeTier: parent.inWholeTier,
+		expected: parent.expected.at(entry.Name), hasManifest: parent.hasManifest, inWholeTier: parent.inWholeTier,
 	}
 	if entry.IsLink && entry.Err == nil && !f.hasManifest { // it may lead into a packed store
 		if err := s.readManifest(&f); err != nil {
 			return err
 		}
 	}
-	nested[filename.Of(entry.Name)] = s.served(f)
+	nested[filename.Of(entry.Name)] = s.toModel(f)
 	return nil
 }

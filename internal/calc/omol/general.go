@@ -19,11 +19,12 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Pack format 2 holds any calculation. Its scalars and the list of its files are
-// texts in the attributes, and the files' elements follow each other in three arrays.
-// docs/packing.md describes it.
+// Pack format 2 can hold any calculation. The scalars and the list of files are JSON
+// strings in the attributes, and the files' elements are concatenated in three
+// arrays. docs/packing.md describes it.
 
-// generalArrays keep apart what is read together, and what compresses alike.
+// generalArrays are the arrays of pack format 2. Each groups data that is read
+// together and compresses in the same way.
 var generalArrays = []StoredArray{
 	{Name: "shardfs_atoms", DType: array.Int16, Offsets: "shardfs_atoms_offsets", Shuffle: blosc.ByteShuffle},
 	{Name: "shardfs_matrices", DType: array.Float64, Offsets: "shardfs_matrices_offsets", Shuffle: blosc.ByteShuffle},
@@ -52,8 +53,8 @@ type generalFile struct {
 // That is for structured types, which have no short name.
 const wholeFile = "npy"
 
-// EncodeGeneral is [Encoder.Encode] for pack format 2, given the reason for that. It reads
-// the matrices, to find out how each can be stored.
+// EncodeGeneral is like [Encoder.Encode], but always uses pack format 2. why becomes
+// [Encoded.WhyGeneral]. It reads the matrices to choose a compaction for each.
 func (e *Encoder) EncodeGeneral(c calc.Calc, quantities []calc.Quantity, dataset string, why error) (*Encoded, error) {
 	return e.encodeGeneral(c, quantities, dataset, why, compactionOf)
 }
@@ -96,7 +97,7 @@ func (e *Encoder) encodeGeneral(c calc.Calc, quantities []calc.Quantity, dataset
 	}
 	var list strings.Builder
 	encoder := json.NewEncoder(&list)
-	encoder.SetEscapeHTML(false) // a type starts with <
+	encoder.SetEscapeHTML(false) // a dtype such as <f8 must not be escaped
 	_ = encoder.Encode(files)    // it holds only texts and integers
 	shared := pyjson.Object{{Key: "schema", Value: generalSchema}, {Key: "dataset", Value: dataset}, {Key: "has_matrices", Value: all.layout.HasBasis}}
 	return &Encoded{
@@ -146,7 +147,7 @@ func newGeneralReader(s *shard) generalReader {
 func (r generalReader) Footprint() (source.Inputs, int64, error) { return r.shard.Footprint() }
 func (r generalReader) VerifyFiles() []error                     { return r.shard.VerifyFiles() }
 
-// generalFormat is the [rowwise.Format] of such a shard.
+// generalFormat is the [rowwise.Format] of a shard in pack format 2.
 type generalFormat struct{ *shard }
 
 func (f generalFormat) Version(row int) (source.Inputs, int64, error) {
@@ -167,7 +168,7 @@ func (f generalFormat) Record(row int) (*rowwise.Record, error) {
 	if err := cmp.Or(err, json.Unmarshal([]byte(labels.Files[row]), &files)); err != nil {
 		return nil, f.damaged(metadataName, "row %d: %v", row, err)
 	}
-	r.IsOMol25 = calc.AreOfOMol25(r.Scalars)
+	r.IsOMol25 = calc.HasOMol25Keys(r.Scalars)
 	rest := make([]span, len(generalArrays))
 	err = parallel.For(len(rest), len(rest), func(k int) (err error) {
 		rest[k], err = member{f.shard, row}.span(f.layout.general[k])
@@ -181,8 +182,8 @@ func (f generalFormat) Record(row int) (*rowwise.Record, error) {
 	return r, f.unlessRewritten(err)
 }
 
-// takeFile returns a file whose elements are the first of one of the spans, and
-// takes them out of that.
+// takeFile returns the next file of a calculation. rest has the calculation's unused
+// rows of each array, and takeFile removes the file's rows from its front.
 func (f generalFormat) takeFile(listed generalFile, rest []span, row int) (rowwise.File, error) {
 	k := slices.IndexFunc(generalArrays, func(a StoredArray) bool { return a.Name == listed.Array })
 	dtype, _, err := npy.ParseDType(listed.DType)
@@ -193,8 +194,8 @@ func (f generalFormat) takeFile(listed generalFile, rest []span, row int) (rowwi
 		listed.compaction != (compaction{}) && (k != matricesArray || len(listed.Shape) != 2 || listed.Shape[0] != listed.Shape[1]) {
 		return rowwise.File{}, f.damaged(metadataName, "row %d has the file %+v, which this version cannot read", row, listed)
 	}
-	units := int64(dtype.Size / generalArrays[k].DType.Size) // of the array, in an element
-	s := span{rest[k].cuts, rest[k].first, array.Count(listed.storedShape(listed.Shape)) * units}
+	units := int64(dtype.Size / generalArrays[k].DType.Size) // stored elements per element of the file
+	s := span{rest[k].offsetTable, rest[k].first, array.Count(listed.storedShape(listed.Shape)) * units}
 	if s.count > rest[k].count {
 		return rowwise.File{}, f.damaged(listed.Array, "row %d is too short for %s", row, listed.Path)
 	}

@@ -131,7 +131,7 @@ func TestTheSavedIndexNoticesAnotherFileWithTheSameSizeAndTimes(t *testing.T) {
 	must(t, err)
 	stat := info.Sys().(*syscall.Stat_t)
 	listing, _, _ := f.open()
-	other := &shard{record: listing.Calc(0).Shard.Reader.(reader).record}
+	other := &shard{shardRecord: listing.Calc(0).Shard.Reader.(reader).shardRecord}
 	other.names = calc.NamesOf([]string{"b"})
 	for inode, want := range map[uint64]string{stat.Ino: "b", stat.Ino + 1: "a"} {
 		version := source.FileVersion(info.Size(), info.ModTime(), time.Unix(stat.Ctim.Unix()), inode)

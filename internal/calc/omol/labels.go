@@ -9,7 +9,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// textColumns come from the attributes.
+// textColumns are the columns whose values are in the attributes.
 var textColumns = []*column{
 	labelColumn(calc.CalcID, func(l *labels) []string { return l.CalcIDs }),
 	labelColumn(calc.RelPath, func(l *labels) []string { return l.RelPaths }),
@@ -34,8 +34,9 @@ func (s *shard) labels() (*labels, error) {
 	return l, s.unlessRewritten(err)
 }
 
-// readLabels reads the attributes again, since the index keeps only names. The
-// pass that adds orbitals rewrites them, which is harmless if the names are the same.
+// readLabels reads the attributes again, since the index keeps only the names. The
+// pass that adds orbitals rewrites the attributes, so they are accepted in any
+// version that has the same names.
 func (s *shard) readLabels() (*labels, int, error) {
 	text, err := s.readAttributes()
 	if err != nil {

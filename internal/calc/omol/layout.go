@@ -22,7 +22,7 @@ const maxColumns = 4096
 type layout struct {
 	// scalars are the values of scalars.json, in its order.
 	scalars []*column
-	// atomicNumbers, coords and forces have a row for each atom, as do atoms.
+	// These fields have a row for each atom. atoms has the files of atoms/.
 	atomicNumbers, coords, forces field
 	atoms                         []field
 	pairs                         []field
@@ -30,20 +30,20 @@ type layout struct {
 	spins       []*spin
 	hasOrbitals bool
 
-	served         calc.Layout
+	model          calc.Layout          // the layout as package calc sees it
 	quantities     map[string]*quantity // by path
-	general        []field              // the arrays of pack format 2, in place of all above
+	general        []field              // the arrays of pack format 2, which uses none of the fields above
 	generalLayouts rowwise.Layouts
 
 	schema  schema
 	text    string // schema as JSON, which identifies the layout
 	columns map[string]*column
-	arrays  []*packed
-	last    *packed // the array that the writer writes last
+	arrays  []*arraySpec
+	last    *arraySpec // the array that the writer writes last
 }
 
-// A spin holds the quantities of one spin channel. Those from coefficients on
-// are set only if the layout has orbitals.
+// A spin holds the quantities of one spin channel. coefficients, gbwEnergies and
+// gbwOccupations are set only if the layout has orbitals.
 type spin struct {
 	name                        string // "a" or "b"
 	energies, occupations, fock field
@@ -54,34 +54,35 @@ type spin struct {
 // occupiedColumn names the column that counts the occupied orbitals.
 func (s *spin) occupiedColumn() string { return calc.OrbitalPrefix + "nocc_" + s.name }
 
-// A field is a quantity of which each calculation has any number of rows.
+// A field is a quantity that is stored as a range of an array's rows. The number of
+// rows differs between calculations.
 type field struct {
 	name     string
-	array    *packed
+	array    *arraySpec
 	columns  []int // of array; nil for all of it
-	flat     bool  // its one column is a vector rather than a matrix
+	flat     bool  // it has one column, and is served as a vector
 	triangle bool  // it is the upper triangle of a matrix
 }
 
-// packed describes one array of a shard.
-type packed struct {
+// An arraySpec describes what one Zarr array of a shard must look like.
+type arraySpec struct {
 	name    string
-	part    int64     // tells it from the layout's other arrays in the cache
-	dtype   npy.DType // zero for any floating-point type
-	width   int       // of its second axis, or oneAxis
-	offsets *packed   // cuts it into calculations; nil if each has one row
-	// mayBeZero is nil for an array that is never all zeros, and so always has
-	// its data files.
-	mayBeZero zeroTest
-	unproven  bool // nothing else in the shard can confirm that it is all zeros
-	orbital   bool // from the pass that adds orbitals
+	part    int64      // its [cache.Key.Part], unique within the layout
+	dtype   npy.DType  // zero for any floating-point type
+	width   int        // of its second axis, or oneAxis
+	offsets *arraySpec // the array of its offsets; nil if each calculation has one row
+	// mayBeZero decides whether a missing data file can mean that the array is all
+	// zeros. It is nil for an array that is never all zeros.
+	mayBeZero        zeroTest
+	zerosUnconfirmed bool // nothing else in the shard can confirm that it is all zeros
+	orbital          bool // written by the pass that adds orbitals
 }
 
 const oneAxis = -1
 
 var anyFloat npy.DType
 
-// A layoutSet makes shards that have one schema share one Layout.
+// A layoutSet interns layouts, so that shards with the same schema share one.
 type layoutSet struct{ byText sync.Map }
 
 func (set *layoutSet) get(s *schema) (*layout, error) {
@@ -127,7 +128,7 @@ func newLayout(s *schema, text string) (*layout, error) {
 			l.columns[derived.Name] = l.composition(derived)
 		}
 	}
-	l.served.HasBasis, l.served.IsOMol25 = s.HasMatrices, true
+	l.model.HasBasis, l.model.IsOMol25 = s.HasMatrices, true
 	l.addQuantities()
 	return l, nil
 }
@@ -147,20 +148,20 @@ func (s *schema) checkNames() error {
 	return nil
 }
 
-func (l *layout) add(a packed) *packed {
+func (l *layout) add(a arraySpec) *arraySpec {
 	a.part = int64(len(l.arrays))
 	a.orbital = slices.ContainsFunc([]string{"cmo_", "gbw_", "mo_"}, func(prefix string) bool { return strings.HasPrefix(a.name, prefix) })
 	l.arrays = append(l.arrays, &a)
 	return &a
 }
 
-func (l *layout) addOffsets(of string) *packed {
-	return l.add(packed{name: of + "_offsets", dtype: array.Int64, width: oneAxis, mayBeZero: withoutRows})
+func (l *layout) addOffsets(of string) *arraySpec {
+	return l.add(arraySpec{name: of + "_offsets", dtype: array.Int64, width: oneAxis, mayBeZero: withoutRows})
 }
 
 // addVector adds a one-dimensional array as a field of the same name.
-func (l *layout) addVector(name string, dtype npy.DType, offsets *packed, mayBeZero zeroTest) field {
-	return field{name: name, array: l.add(packed{name: name, dtype: dtype, width: oneAxis, offsets: offsets, mayBeZero: mayBeZero})}
+func (l *layout) addVector(name string, dtype npy.DType, offsets *arraySpec, mayBeZero zeroTest) field {
+	return field{name: name, array: l.add(arraySpec{name: name, dtype: dtype, width: oneAxis, offsets: offsets, mayBeZero: mayBeZero})}
 }
 
 func (l *layout) addAtoms() (err error) {
@@ -168,7 +169,7 @@ func (l *layout) addAtoms() (err error) {
 	l.atomicNumbers = l.addVector("atom_z", array.Int16, offsets, withoutGeometry)
 	l.atomicNumbers.name = "atomic_numbers"
 
-	floats := l.add(packed{name: "atom_f8", dtype: array.Float64, width: len(s.AtomFloats), offsets: offsets})
+	floats := l.add(arraySpec{name: "atom_f8", dtype: array.Float64, width: len(s.AtomFloats), offsets: offsets})
 	l.coords, l.forces = field{name: "coords", array: floats}, field{name: "forces", array: floats}
 	for _, f := range []*field{&l.coords, &l.forces} {
 		if f.columns, err = components(s.AtomFloats, f.name, []string{"x", "y", "z"}); err != nil {
@@ -181,7 +182,7 @@ func (l *layout) addAtoms() (err error) {
 		}
 	}
 
-	shells := l.add(packed{name: "atom_shell", dtype: array.Float32, width: len(s.AtomShells), offsets: offsets})
+	shells := l.add(arraySpec{name: "atom_shell", dtype: array.Float32, width: len(s.AtomShells), offsets: offsets})
 	for name := range stems(s.AtomShells) {
 		columns, err := components(s.AtomShells, name, s.Shells)
 		if err != nil {
@@ -196,8 +197,8 @@ func (l *layout) addPairs() {
 	for _, name := range l.schema.Pairs {
 		stored := "pair_" + name
 		offsets := l.addOffsets(stored)
-		index := l.add(packed{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets})
-		l.last = l.add(packed{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets, mayBeZero: always, unproven: true})
+		index := l.add(arraySpec{name: stored + "_index", dtype: array.Int32, width: 2, offsets: offsets})
+		l.last = l.add(arraySpec{name: stored + "_value", dtype: array.Float32, width: oneAxis, offsets: offsets, mayBeZero: always, zerosUnconfirmed: true})
 		l.pairs = append(l.pairs, field{name: name + "_index", array: index}, field{name: name + "_value", array: l.last})
 	}
 }
@@ -221,14 +222,15 @@ func (l *layout) newSpin(name string) *spin {
 	return s
 }
 
-// stems yields what the names have before their last underscore, each stem
-// once and with the number of names that have it.
+// stems yields each distinct stem of the names, with the number of names that have
+// it. A stem is the part before the last underscore: "dipole" in "dipole_0".
 func stems(names []string) iter.Seq2[string, int] {
 	var order []string
 	counts := make(map[string]int)
 	for _, name := range names {
 		stem := name[:max(strings.LastIndexByte(name, '_'), 0)]
-		if counts[stem]++; counts[stem] == 1 {
+		counts[stem]++
+		if counts[stem] == 1 {
 			order = append(order, stem)
 		}
 	}
@@ -248,7 +250,8 @@ func components(names []string, stem string, suffixes []string) ([]int, error) {
 	}
 	positions := make([]int, len(suffixes))
 	for i, suffix := range suffixes {
-		if positions[i] = slices.Index(names, stem+"_"+suffix); positions[i] < 0 {
+		positions[i] = slices.Index(names, stem+"_"+suffix)
+		if positions[i] < 0 {
 			return nil, fmt.Errorf("has no column %s_%s", stem, suffix)
 		}
 	}

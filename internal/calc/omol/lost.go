@@ -21,11 +21,11 @@ import (
 var errLost = errors.New("is missing from a complete shard; if only some arrays were downloaded, --partial serves those")
 
 // A zeroTest reports whether an array of a shard may hold only zeros.
-type zeroTest func(s *shard, a *packed) (bool, error)
+type zeroTest func(s *shard, a *arraySpec) (bool, error)
 
 // openFile opens a file of one of the shard's arrays. It reports a file as
 // absent only if the array may be all zeros there.
-func (s *shard) openFile(a *packed, key string) (*source.File, error) {
+func (s *shard) openFile(a *arraySpec, key string) (*source.File, error) {
 	file, absent := s.openKey(key, a.orbital)
 	name := path.Base(key)
 	if !errors.Is(absent, fs.ErrNotExist) || name == metadataName || strings.HasPrefix(name, ".") {
@@ -40,11 +40,12 @@ func (s *shard) openFile(a *packed, key string) (*source.File, error) {
 
 func (s *shard) lost(key string) error { return fmt.Errorf("%s: %w", s.dir.Join(key), errLost) }
 
-func (s *shard) isLost(a *packed, key string) (bool, error) {
+// isLost reports whether an absent data file of an array should have been there.
+func (s *shard) isLost(a *arraySpec, key string) (bool, error) {
 	if a.mayBeZero == nil {
 		return true, nil
 	}
-	// Zarr makes a folder only to put a file in it.
+	// Zarr creates a folder only to put a file in it, so an empty one shows a loss.
 	entries, err := s.dir.Join(path.Dir(key)).List()
 	switch {
 	case err == nil && source.OnlyLitter(entries):
@@ -56,11 +57,11 @@ func (s *shard) isLost(a *packed, key string) (bool, error) {
 	return err == nil && !possible, err
 }
 
-func always(*shard, *packed) (bool, error) { return true, nil }
+func always(*shard, *arraySpec) (bool, error) { return true, nil }
 
 // withoutGeometry is the test for atom_z. The writer stores zeros for a
 // calculation that has no atomic numbers, and that has no coordinates either.
-func withoutGeometry(s *shard, _ *packed) (bool, error) {
+func withoutGeometry(s *shard, _ *arraySpec) (bool, error) {
 	coords, err := s.open(s.layout.coords.array)
 	if err != nil {
 		return false, err
@@ -81,7 +82,7 @@ func allNaN(values []float64) bool {
 
 // withoutResults is the test for flags. A calculation that has an energy or a
 // Fock matrix, or is unrestricted, has some flag set.
-func withoutResults(s *shard, _ *packed) (bool, error) {
+func withoutResults(s *shard, _ *arraySpec) (bool, error) {
 	energies, err := s.valuesOrMissing("e_total", calc.Float)
 	if err != nil || !allNaN(energies.Floats) {
 		return false, err
@@ -98,8 +99,8 @@ func withoutResults(s *shard, _ *packed) (bool, error) {
 
 // withoutBetaElectrons is the test for beta occupations. They are zero only for
 // a calculation whose electrons are all unpaired, such as the hydrogen atom.
-func withoutBetaElectrons(s *shard, a *packed) (bool, error) {
-	var rows cuts
+func withoutBetaElectrons(s *shard, a *arraySpec) (bool, error) {
+	var rows offsetTable
 	if err := s.readOffsets(&rows, a.offsets); err != nil {
 		return false, err
 	}
@@ -120,17 +121,17 @@ func withoutBetaElectrons(s *shard, a *packed) (bool, error) {
 }
 
 // withoutOrbitals is the test for mo_i, which counts the occupied orbitals.
-func withoutOrbitals(s *shard, _ *packed) (bool, error) {
+func withoutOrbitals(s *shard, _ *arraySpec) (bool, error) {
 	return s.isEmpty(s.layout.spins[0].coefficients.array)
 }
 
-// withoutRows is the test for offsets, whose last is the length of the arrays
-// that they cut.
-func withoutRows(s *shard, offsets *packed) (bool, error) {
-	return s.isEmpty(s.layout.arrays[slices.IndexFunc(s.layout.arrays, func(a *packed) bool { return a.offsets == offsets })])
+// withoutRows is the test for an array of offsets. The last offset is the length of
+// the data array, so all are zero only if that array is empty.
+func withoutRows(s *shard, offsets *arraySpec) (bool, error) {
+	return s.isEmpty(s.layout.arrays[slices.IndexFunc(s.layout.arrays, func(a *arraySpec) bool { return a.offsets == offsets })])
 }
 
-func (s *shard) isEmpty(a *packed) (bool, error) {
+func (s *shard) isEmpty(a *arraySpec) (bool, error) {
 	opened, err := s.open(a)
 	return err == nil && opened.Shape()[0] == 0, err
 }

@@ -26,7 +26,8 @@ type marker struct {
 
 func (m *marker) set(file source.Path) (info source.Info, err error) {
 	m.file = file
-	if info, err = file.Stat(); errors.Is(err, fs.ErrNotExist) {
+	info, err = file.Stat()
+	if errors.Is(err, fs.ErrNotExist) {
 		return source.Info{}, nil
 	}
 	m.version = info.Version

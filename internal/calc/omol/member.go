@@ -20,20 +20,21 @@ type member struct {
 
 // A span is a calculation's rows of an array.
 type span struct {
-	*cuts
+	*offsetTable
 	first, count int64
 }
 
 func (c member) span(f field) (span, error) {
-	cuts, err := c.shard.offsets(f.array)
+	table, err := c.shard.offsets(f.array)
 	if err != nil {
 		return span{}, err
 	}
-	return span{cuts, cuts.at[c.row], cuts.at[c.row+1] - cuts.at[c.row]}, nil
+	return span{table, table.at[c.row], table.at[c.row+1] - table.at[c.row]}, nil
 }
 
 func (s span) rowWidth() int64 { return array.Count(s.array.Shape()[1:]) }
 
+// files returns the source files behind the span's offsets and rows.
 func (s span) files() (source.Inputs, error) {
 	written, err := s.array.inputsOf(s.first*s.rowWidth(), s.count*s.rowWidth())
 	return s.inputs.And(written), err
@@ -45,8 +46,8 @@ func (c member) rows(f field) (int64, error) {
 	return s.count, c.shard.unlessRewritten(err)
 }
 
-// hasRows reports whether the calculation has rows of any of the fields. One that
-// was not downloaded is passed over, unless it is the last.
+// hasRows reports whether the calculation has rows of any of the fields. It skips a
+// field that was not downloaded, except that the last field's error is returned.
 func (c member) hasRows(fields ...field) (has bool, err error) {
 	for _, f := range fields {
 		var rows int64
@@ -83,7 +84,8 @@ func (c member) array(f field) (calc.Array, error) {
 	return c.checkedArray(s.array.DType(), shape, inputs, read)
 }
 
-// readColumns reads from the array that some columns of a span make.
+// readColumns reads from the matrix that consists of the given columns of a span's
+// rows.
 func (c member) readColumns(dst []byte, first int64, s span, columns []int) error {
 	size := s.array.DType().Size
 	rowSize := len(columns) * size
@@ -125,8 +127,8 @@ func (c member) integer(name string) (int64, source.Inputs, error) {
 	return v.Ints[0], inputs, err
 }
 
-// scalars returns the value of each of the layout's Columns, and their
-// inputs. The value of a column that was not downloaded is nil.
+// scalars returns the value of each of the layout's columns, and their inputs. The
+// value of a column that was not downloaded is nil.
 func (c member) scalars() ([]any, source.Inputs, error) {
 	s := c.shard
 	c.warmColumns()
@@ -152,8 +154,8 @@ func (c member) scalars() ([]any, source.Inputs, error) {
 	return values, inputs, nil
 }
 
-// warmColumns reads from all arrays of a cold shard's columns at once. Their
-// errors come up again when they are read in turn.
+// warmColumns prefetches all arrays of a cold shard's columns in parallel. It
+// ignores errors, since the reads that follow meet them again.
 func (c member) warmColumns() {
 	s := c.shard
 	if s.isCached(labelsPart) {
@@ -170,8 +172,8 @@ func (c member) warmColumns() {
 	})
 }
 
-// columnInputs returns the source files behind a column. It passes
-// over those that are damaged, which a read of the column will report.
+// columnInputs returns the source files behind a column. It skips damaged files,
+// which a read of the column will report.
 func (s *shard) columnInputs(column *column) (source.Inputs, error) {
 	if column == nil || column.array == nil {
 		return s.inputs, nil
@@ -194,8 +196,8 @@ type square struct {
 	inputs source.Inputs
 }
 
-// square reads a field's offsets and the size of the basis, together if the
-// shard is cold.
+// square reads a field's offsets and the size of the basis, in parallel if the shard
+// is cold.
 func (c member) square(f field) (square, error) {
 	var q square
 	tasks := []func() error{
@@ -208,7 +210,7 @@ func (c member) square(f field) (square, error) {
 		limit = len(tasks)
 	}
 	if nbas := c.shard.layout.columns["nbas"]; f.triangle && nbas != nil && c.shard.lacks(nbas.array) {
-		tasks = tasks[:1] // the length of a triangle tells too
+		tasks = tasks[:1] // nbas also follows from the length of the triangle
 	}
 	if err := parallel.For(len(tasks), limit, func(i int) error { return tasks[i]() }); err != nil {
 		return q, err

@@ -30,7 +30,8 @@ func (c member) occupiedOccupations(spin *spin) (calc.Array, error) {
 	return calc.Array{Array: occupied, Inputs: inputs.And(all.Inputs)}, nil
 }
 
-// occupiedAmong returns the length of the Python slice [:nocc] of so many orbitals.
+// occupiedAmong returns len(x[:nocc]) in Python, where x has one element for each
+// orbital.
 func occupiedAmong(orbitals, nocc int64) int64 {
 	if nocc < 0 {
 		return max(orbitals+nocc, 0)
@@ -38,7 +39,8 @@ func occupiedAmong(orbitals, nocc int64) int64 {
 	return min(nocc, orbitals)
 }
 
-// coefficients are the first orbitals of a span, which stores one after another.
+// coefficients are the first orbitals of a span, in which each orbital is
+// contiguous.
 type coefficients struct {
 	square
 	orbitals int64
@@ -70,13 +72,14 @@ func (c member) occupiedOrbitals(spin *spin) (coefficients, error) {
 
 func (o coefficients) read(dst []byte, first int64) error { return o.array.Read(dst, o.first+first) }
 
-// transposed returns the coefficients with an orbital in each column. Every row of
-// that draws on every orbital, so they are cached.
+// transposed returns the coefficients with an orbital in each column. Each row of
+// the result needs every stored orbital, so the orbitals are cached in groups.
 func (c member) transposed(o coefficients, err error) (calc.Array, error) {
 	if err != nil {
 		return calc.Array{}, c.shard.unlessRewritten(err)
 	}
-	// The last group of some orbitals may be shorter than that of all.
+	// A matrix with only some of the orbitals may end in a shorter group than the full
+	// matrix, so the two need different cache keys.
 	dtype, ofSome := o.array.DType(), int64(1)
 	if o.orbitals*o.nbas == o.count {
 		ofSome = 0

@@ -9,36 +9,38 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-func (s *shard) lacks(a *packed) bool { return s.absent != nil && a != nil && s.absent[a.part] }
+// lacks reports whether an array was not downloaded.
+func (s *shard) lacks(a *arraySpec) bool { return s.absent != nil && a != nil && s.absent[a.part] }
 
 // lacksColumn reports whether an array behind a column was not downloaded.
 func (s *shard) lacksColumn(c *column) bool {
 	return c.array != nil && (s.lacks(c.array) || s.lacks(c.array.offsets))
 }
 
-// A download is how much of an array is there.
-type download int
+// A downloadState says how much of an array is present.
+type downloadState int
 
 const (
-	whole        download = iota // or damaged, which its readers will report
-	nothing                      // not even its metadata
-	metadataOnly                 // its data is lost, or is a placeholder
-	zerosOrNot                   // it has no data file, and may need none
+	whole        downloadState = iota // all of it, or it is damaged, which its readers will report
+	nothing                           // not even its metadata
+	metadataOnly                      // its data is lost, or is a placeholder
+	maybeZeros                        // it has no data file, which is right if it is all zeros
 )
 
 // findAbsent notes which of the shard's arrays were not downloaded.
 func (s *shard) findAbsent() error {
-	found := make([]download, len(s.layout.arrays))
+	found := make([]downloadState, len(s.layout.arrays))
 	err := parallel.For(len(found), parallel.IO, func(i int) (err error) {
 		found[i], err = s.probe(s.layout.arrays[i])
 		return err
 	})
-	// Someone who fetched all metadata but only some data has left arrays that
-	// look like zeros. They cannot be told from those that are.
+	// If any array has metadata but no data, the user fetched all metadata and only
+	// some data. Then an array that looks like zeros may just not have been
+	// downloaded, so it counts as absent unless the shard confirms the zeros.
 	trustZeros := !slices.Contains(found, metadataOnly)
 	absent := make([]bool, len(found))
 	for i, a := range s.layout.arrays {
-		absent[i] = found[i] != whole && (found[i] != zerosOrNot || !trustZeros && a.unproven)
+		absent[i] = found[i] != whole && (found[i] != maybeZeros || !trustZeros && a.zerosUnconfirmed)
 	}
 	if slices.Contains(absent, true) {
 		s.absent = absent
@@ -46,7 +48,7 @@ func (s *shard) findAbsent() error {
 	return err
 }
 
-func (s *shard) probe(a *packed) (download, error) {
+func (s *shard) probe(a *arraySpec) (downloadState, error) {
 	isAbsent := func(err error) bool { return errors.Is(err, errLost) || errors.Is(err, source.ErrNotFetched) }
 	opened, err := s.open(a)
 	if isAbsent(err) {
@@ -62,7 +64,7 @@ func (s *shard) probe(a *packed) (download, error) {
 	case source.IsTemporary(err):
 		return whole, err
 	case err == nil && !stored:
-		return zerosOrNot, nil
+		return maybeZeros, nil
 	}
 	return whole, nil
 }

@@ -5,9 +5,9 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// A quantity says how one of the model's is made from a shard's arrays.
+// A quantity says how a [calc.Quantity] is built from a shard's arrays.
 type quantity struct {
-	present func(member) (bool, error) // nil if it always is
+	present func(member) (bool, error) // nil if every calculation has it
 	open    func(member) (calc.Array, error)
 	// sizes returns the bytes of its data in each calculation, or [calc.Absent].
 	sizes func(members) ([]int64, error)
@@ -40,7 +40,7 @@ const (
 func (l *layout) addQuantity(path string, form calc.Form, q *quantity) {
 	if l.quantities[path] == nil {
 		l.quantities[path] = q
-		l.served.Quantities = append(l.served.Quantities, calc.Quantity{Path: path, Form: form, Optional: q.present != nil})
+		l.model.Quantities = append(l.model.Quantities, calc.Quantity{Path: path, Form: form, Optional: q.present != nil})
 	}
 }
 

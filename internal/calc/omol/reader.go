@@ -17,8 +17,8 @@ import (
 // A reader is a shard of OMol25's schema, as a [calc.Reader] with all optional methods.
 type reader struct{ *shard }
 
-// served returns the shard as the model has it.
-func (s *shard) served() *calc.Shard {
+// toModel returns the shard as a [calc.Shard].
+func (s *shard) toModel() *calc.Shard {
 	served := &calc.Shard{Reader: reader{s}, Name: strings.TrimSuffix(s.name, shardSuffix), Dir: s.dir, Names: s.names, Owner: cache.NewOwner()}
 	if s.layout.isGeneral() {
 		served.Reader = newGeneralReader(s)
@@ -43,18 +43,19 @@ func (s *shard) Footprint() (source.Inputs, int64, error) {
 	return snapshot.Inputs, snapshot.Size, nil
 }
 
-// Version returns the attributes, which each run of the writer replaces.
+// Version rests on the shard's zarr.json, which each run of the writer replaces.
 func (r reader) Version(first, _ int) (source.Inputs, error) {
 	return r.inputs.And(source.Shape(r.name, first)), nil
 }
 
-// Origin stays as it is when the pass that adds orbitals rewrites the attributes.
+// Origin uses the time of the marker rather than of the attributes, so that it does
+// not change when the pass that adds orbitals rewrites them.
 func (r reader) Origin(row int) string {
 	return fmt.Sprintf("%s\x00%d\x00%s\x00%d", r.dir, row, r.names.At(row), r.writtenAs.SourceTime().UnixNano())
 }
 
-func (r reader) Layout(int) (*calc.Layout, error) { return &r.layout.served, nil }
-func (r reader) Layouts() ([]*calc.Layout, error) { return []*calc.Layout{&r.layout.served}, nil }
+func (r reader) Layout(int) (*calc.Layout, error) { return &r.layout.model, nil }
+func (r reader) Layouts() ([]*calc.Layout, error) { return []*calc.Layout{&r.layout.model}, nil }
 
 func (r reader) Scalars(row int) (top pyjson.Object, inputs source.Inputs, err error) {
 	values, inputs, err := member{r.shard, row}.scalars()
@@ -152,7 +153,8 @@ func (r reader) Orbitals(row int, name string) (calc.Orbitals, error) {
 	}}, err
 }
 
-// npyHeaderSize holds for every array of numbers with up to two axes.
+// npyHeaderSize is the size of the .npy header of any numeric array with up to two
+// axes.
 const npyHeaderSize = 128
 
 // Sizes implements [calc.Measurer].

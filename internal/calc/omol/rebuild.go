@@ -17,12 +17,12 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// This file and those named after it turn a calculation of the model back into
-// OMol25's arrays, as for one that was exported. They refuse whatever a shard would
-// not serve again as the same files.
+// The files rebuild*.go turn a calculation of the model, such as an exported one,
+// back into OMol25's arrays. They refuse any calculation that a shard would not
+// serve again as the same files.
 
-// The reference reader needs these quantities, and finds those by shell by
-// their position. Any others follow them.
+// OMol25's reference reader needs these quantities, and finds the per-shell ones by
+// position. So they come first and in this order, before any others.
 var (
 	usualAtomColumns = strings.Fields(`mulliken_q mulliken_s loewdin_q loewdin_s mayer_NA mayer_ZA mayer_QA mayer_VA
 		mayer_BVA mayer_FA npa_q npa_atom_core npa_atom_val npa_atom_ryd npa_spin`)
@@ -32,25 +32,27 @@ var (
 	shellNames = strings.Split("spdfghiklm", "")
 )
 
-// A rebuilding is a calculation on its way into OMol25's arrays.
-type rebuilding struct {
+// A rebuilder converts one calculation into OMol25's arrays.
+type rebuilder struct {
 	*contents
-	sorted *sortedScalars
+	grouped *groupedScalars
 	// atomFloats and atomShells are the files of atom_f8 and atom_shell.
 	atomFloats, atomShells []string
-	used                   map[string]bool // the paths that some array holds
+	used                   map[string]bool // the paths of the files that have been put into an array
 }
 
-// A lackError is for a file that OMol25's schema needs.
-type lackError struct{ error }
+// A missingFileError says that a calculation lacks a file that OMol25's schema
+// needs.
+type missingFileError struct{ error }
 
-func (e lackError) Unwrap() error { return e.error }
+func (e missingFileError) Unwrap() error { return e.error }
 
+// unfit returns an [ErrNotFormat1] that names the calculation and the reason.
 func (c *contents) unfit(format string, args ...any) error {
 	return fmt.Errorf("%w, so %w", c.Errorf(format, args...), ErrNotFormat1)
 }
 
-func (c *contents) lacks(name string) error { return lackError{c.unfit("has no %s", name)} }
+func (c *contents) lacks(name string) error { return missingFileError{c.unfit("has no %s", name)} }
 
 func (e *Encoder) rebuild(c calc.Calc, quantities []calc.Quantity) (*Encoded, error) {
 	all, err := e.openContents(c, quantities)
@@ -60,16 +62,16 @@ func (e *Encoder) rebuild(c calc.Calc, quantities []calc.Quantity) (*Encoded, er
 	if !all.layout.IsOMol25 {
 		return nil, all.unfit("is not from OMol25")
 	}
-	encoded, err := e.rebuildArrays(&rebuilding{contents: all, used: make(map[string]bool)})
-	if lack, isLack := errors.AsType[lackError](err); isLack && all.stamp.MayHaveLostFiles {
+	encoded, err := e.rebuildArrays(&rebuilder{contents: all, used: make(map[string]bool)})
+	if lack, isLack := errors.AsType[missingFileError](err); isLack && all.stamp.MayHaveLostFiles {
 		cause := fmt.Errorf("the export %w, or was made with --only, and has no record to tell which: %w. Export it again", omission.ErrIncomplete, errors.New(lack.Error()))
 		return nil, cmp.Or(e.Log.LeaveOut("this check", cause), err)
 	}
 	return encoded, err
 }
 
-func (e *Encoder) rebuildArrays(r *rebuilding) (encoded *Encoded, err error) {
-	if r.sorted, err = sortScalars(rawMembers(r.scalars)); err != nil {
+func (e *Encoder) rebuildArrays(r *rebuilder) (encoded *Encoded, err error) {
+	if r.grouped, err = groupScalars(rawMembers(r.scalars)); err != nil {
 		return nil, r.unfit("has scalars of which %w", err)
 	}
 	template, err := e.templateOf(r)
@@ -88,12 +90,12 @@ func (e *Encoder) rebuildArrays(r *rebuilding) (encoded *Encoded, err error) {
 		}
 	}
 	return &Encoded{
-		Template: template, Labels: r.sorted.labels, Rows: rows, Stamp: r.stamp.Text, Inputs: r.inputs, IsLoose: true,
+		Template: template, Labels: r.grouped.labels, Rows: rows, Stamp: r.stamp.Text, Inputs: r.inputs, IsLoose: true,
 		Read: func(array int, dst []byte, first int64) error { return readers[array](dst, first) },
 	}, nil
 }
 
-func (e *Encoder) templateOf(r *rebuilding) (*Template, error) {
+func (e *Encoder) templateOf(r *rebuilder) (*Template, error) {
 	attributes, err := r.attributes()
 	if err != nil {
 		return nil, err
@@ -104,7 +106,7 @@ func (e *Encoder) templateOf(r *rebuilding) (*Template, error) {
 		return known.(*Template), nil
 	}
 	var s schema
-	_ = json.Unmarshal(text, &s) // the attributes have its types
+	_ = json.Unmarshal(text, &s) // the attributes were built with the schema's types
 	stored, err := newLayout(&s, "")
 	if err != nil {
 		return nil, r.unfit("%w", err)
@@ -118,9 +120,9 @@ func (e *Encoder) templateOf(r *rebuilding) (*Template, error) {
 	return template, nil
 }
 
-// attributes returns those of a shard that holds the calculation, and notes which
-// files make up the arrays that several share.
-func (r *rebuilding) attributes() (pyjson.Object, error) {
+// attributes returns the attributes of a shard that holds the calculation. It also
+// sets r.atomFloats and r.atomShells.
+func (r *rebuilder) attributes() (pyjson.Object, error) {
 	byAtom, byShell, shells, err := r.atomQuantities()
 	if err != nil {
 		return nil, err
@@ -145,7 +147,7 @@ func (r *rebuilding) attributes() (pyjson.Object, error) {
 	}
 	attributes := pyjson.Object{
 		{Key: "schema", Value: omol25Schema},
-		{Key: "dataset", Value: r.sorted.dataset},
+		{Key: "dataset", Value: r.grouped.dataset},
 		{Key: "has_matrices", Value: r.layout.HasBasis},
 		{Key: "atom_f8_cols", Value: append(strings.Fields("coords_x coords_y coords_z forces_x forces_y forces_z"), byAtom...)},
 		{Key: "atom_shell_cols", Value: shellColumns},
@@ -153,16 +155,16 @@ func (r *rebuilding) attributes() (pyjson.Object, error) {
 		{Key: "pair_names", Value: pairs},
 	}
 	for _, name := range slices.Sorted(maps.Keys(tableArrays)) {
-		if r.sorted.hasOrbitals || !strings.HasPrefix(name, "mo_") {
-			attributes = append(attributes, pyjson.Member{Key: tableArrays[name], Value: r.sorted.tables[name].columns})
+		if r.grouped.hasOrbitals || !strings.HasPrefix(name, "mo_") {
+			attributes = append(attributes, pyjson.Member{Key: tableArrays[name], Value: r.grouped.tables[name].columns})
 		}
 	}
 	switch {
-	case r.sorted.hasOrbitals && !r.layout.HasBasis:
+	case r.grouped.hasOrbitals && !r.layout.HasBasis:
 		return nil, r.unfit("has orbitals in p1")
-	case r.sorted.hasOrbitals && r.has(calc.Spins[0].AllOrbitals):
+	case r.grouped.hasOrbitals && r.has(calc.Spins[0].AllOrbitals):
 		attributes = append(attributes, pyjson.Member{Key: "mo_content", Value: "full"})
-	case r.sorted.hasOrbitals:
+	case r.grouped.hasOrbitals:
 		attributes = append(attributes, pyjson.Member{Key: "mo_content", Value: "occupied"})
 	}
 	return attributes, nil
@@ -180,8 +182,8 @@ func (c *contents) stems(folder string) (stems []string) {
 	return stems
 }
 
-// usualFirst orders distinct names. If any is a usual one, the result has all the
-// usual ones, so that a file which was lost is missed.
+// usualFirst sorts names and removes duplicates. If any of them is in usual, the
+// result starts with all of usual, so that a lost file is noticed later.
 func usualFirst(names, usual []string) []string {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(usual, name) })
@@ -191,8 +193,8 @@ func usualFirst(names, usual []string) []string {
 	return slices.Concat(usual, others)
 }
 
-// atomQuantities sorts the files of atoms/ by whether they have a column for
-// each shell, and names the shells.
+// atomQuantities splits the files of atoms/ into those with one value for each atom
+// and those with a column for each shell. It also returns the shells' names.
 func (c *contents) atomQuantities() (byAtom, byShell, shells []string, err error) {
 	stems := usualFirst(c.stems(atomsFolder), slices.Concat(usualAtomColumns, usualShellColumns))
 	if len(stems) == 0 {
@@ -215,8 +217,8 @@ func (c *contents) atomQuantities() (byAtom, byShell, shells []string, err error
 	return byAtom, byShell, shells, nil
 }
 
-// orbitalTypes returns the types of the arrays for which the schema allows
-// several. A spin without orbitals takes those of the other.
+// orbitalTypes returns the types of the orbitals' arrays, for which the schema
+// allows several. If there are no beta orbitals, their arrays get the alpha types.
 func (c *contents) orbitalTypes() map[string]npy.DType {
 	dtypes := map[string]npy.DType{"mo_i": array.Int64, "mo_f8": array.Float64, "mo_flags": array.Int8}
 	for _, q := range []struct {

@@ -17,11 +17,12 @@ import (
 // A rowsReader fills dst from a calculation's rows of a stored array.
 type rowsReader func(dst []byte, first int64) error
 
-// anyLength stands for a length that nothing else dictates.
+// anyLength in an expected shape matches any length.
 const anyLength = -1
 
-// take returns a file that must have a type and a shape.
-func (r *rebuilding) take(name string, dtype npy.DType, shape ...int64) (npy.Array, error) {
+// take returns one of the calculation's files after checking its type and shape, and
+// marks it as used.
+func (r *rebuilder) take(name string, dtype npy.DType, shape ...int64) (npy.Array, error) {
 	if !r.has(name) {
 		return nil, r.lacks(name)
 	}
@@ -33,16 +34,16 @@ func (r *rebuilding) take(name string, dtype npy.DType, shape ...int64) (npy.Arr
 	return a.Array, nil
 }
 
-// length returns that of a vector that has been taken.
-func (r *rebuilding) length(name string) int64 { return r.arrays[name].Shape()[0] }
+// length returns the number of rows of a file that take has checked.
+func (r *rebuilder) length(name string) int64 { return r.arrays[name].Shape()[0] }
 
-// stored returns the calculation's rows of an array. It relies on being called
-// in the order of the template, where an array follows the one that dictates its length.
-func (r *rebuilding) stored(a StoredArray) (rows int64, read rowsReader, err error) {
+// stored returns the calculation's rows of an array. It must be called in the order
+// of the template, in which an array follows the one that sets its length.
+func (r *rebuilder) stored(a StoredArray) (rows int64, read rowsReader, err error) {
 	spin := a.Name[len(a.Name)-1:]
 	switch pair, isPair := strings.CutPrefix(a.Name, "pair_"); {
 	case a.Offsets == "":
-		row := r.sorted.tables[a.Name].row
+		row := r.grouped.tables[a.Name].row
 		return 1, func(dst []byte, first int64) error { copy(dst, row[first*int64(a.DType.Size):]); return nil }, nil
 	case a.Name == "atom_z":
 		return r.asItIs(a, calc.AtomicNumbers, anyLength)
@@ -71,7 +72,7 @@ func (r *rebuilding) stored(a StoredArray) (rows int64, read rowsReader, err err
 
 // shouldHave reports whether a calculation has a quantity that only some have. If
 // one file of a group or its flag is present, all are required.
-func (r *rebuilding) shouldHave(quantity, spin string) bool {
+func (r *rebuilder) shouldHave(quantity, spin string) bool {
 	hasAny := func(stems ...string) bool {
 		return slices.ContainsFunc(stems, func(stem string) bool { return r.has(stem + "_" + spin + ".npy") })
 	}
@@ -79,13 +80,13 @@ func (r *rebuilding) shouldHave(quantity, spin string) bool {
 	case "eps", "occ":
 		return hasAny("eps", "occ")
 	case "fock":
-		return hasAny("fock") || spin == "a" && r.sorted.flag("flags", "has_fock")
+		return hasAny("fock") || spin == "a" && r.grouped.flag("flags", "has_fock")
 	default:
-		return hasAny("C_occ", "C", "gbw_eps", "gbw_occ", "cocc_occ") || spin == "a" && r.sorted.flag("mo_flags", "mo_ok")
+		return hasAny("C_occ", "C", "gbw_eps", "gbw_occ", "cocc_occ") || spin == "a" && r.grouped.flag("mo_flags", "mo_ok")
 	}
 }
 
-func (r *rebuilding) asItIs(a StoredArray, name string, rows int64) (int64, rowsReader, error) {
+func (r *rebuilder) asItIs(a StoredArray, name string, rows int64) (int64, rowsReader, error) {
 	file, err := r.take(name, a.DType, slices.Concat([]int64{rows}, a.RowShape)...)
 	if err != nil {
 		return 0, nil, err
@@ -94,7 +95,7 @@ func (r *rebuilding) asItIs(a StoredArray, name string, rows int64) (int64, rows
 }
 
 // sideBySide joins the columns of files that have a row for each atom.
-func (r *rebuilding) sideBySide(a StoredArray, names []string) (_ int64, _ rowsReader, err error) {
+func (r *rebuilder) sideBySide(a StoredArray, names []string) (_ int64, _ rowsReader, err error) {
 	atoms, files := r.length(calc.AtomicNumbers), make([]npy.Array, len(names))
 	for i, name := range names {
 		shape := []int64{atoms}
@@ -123,18 +124,20 @@ func (r *rebuilding) sideBySide(a StoredArray, names []string) (_ int64, _ rowsR
 	}, nil
 }
 
-// occupations reads gbw_occ, from whose start a shard serves cocc_occ.
-func (r *rebuilding) occupations(a StoredArray, spin string) (int64, rowsReader, error) {
+// occupations reads gbw_occ. A shard serves cocc_occ as a prefix of gbw_occ, so the
+// calculation's cocc_occ must equal that prefix.
+func (r *rebuilder) occupations(a StoredArray, spin string) (int64, rowsReader, error) {
 	name, startName := a.Name+".npy", "cocc_occ_"+spin+".npy"
 	rows, read, err := r.asItIs(a, name, anyLength)
 	if err != nil {
 		return 0, nil, err
 	}
-	start, err := r.take(startName, a.DType, occupiedAmong(rows, r.sorted.integer("mo_i", "nocc_"+spin)))
+	start, err := r.take(startName, a.DType, occupiedAmong(rows, r.grouped.integer("mo_i", "nocc_"+spin)))
 	return rows, startingWith(read, start, r.unfit("has a %s that differs from the start of %s", startName, name)), err
 }
 
-// startingWith returns a reader that fails with mismatch unless what it reads starts with some array.
+// startingWith wraps read so that it fails with mismatch unless its data begins with
+// the elements of start.
 func startingWith(read rowsReader, start npy.Array, mismatch error) rowsReader {
 	return func(dst []byte, first int64) error {
 		count := array.Count(start.Shape())
@@ -152,14 +155,14 @@ func startingWith(read rowsReader, start npy.Array, mismatch error) rowsReader {
 
 // coefficients reads the orbitals of a spin one after another: all of them if
 // the calculation has them, and otherwise the occupied ones.
-func (r *rebuilding) coefficients(a StoredArray, spin string) (int64, rowsReader, error) {
-	occupiedName, allName, n := "C_occ_"+spin+".npy", "C_"+spin+".npy", r.sorted.integer("scalar_i", "nbas")
+func (r *rebuilder) coefficients(a StoredArray, spin string) (int64, rowsReader, error) {
+	occupiedName, allName, n := "C_occ_"+spin+".npy", "C_"+spin+".npy", r.grouped.integer("scalar_i", "nbas")
 	occupied, err := r.take(occupiedName, a.DType, max(n, 1), anyLength)
 	if err != nil {
 		return 0, nil, err
 	}
 	nocc := occupied.Shape()[1]
-	if said := r.sorted.integer("mo_i", "nocc_"+spin); nocc > n || nocc != said && (nocc > 0 || r.has(allName)) {
+	if said := r.grouped.integer("mo_i", "nocc_"+spin); nocc > n || nocc != said && (nocc > 0 || r.has(allName)) {
 		return 0, nil, r.unfit("has %d orbitals in %s, but nbas %d and nocc_%s %d", nocc, occupiedName, n, spin, said)
 	}
 	if !r.has(allName) {
@@ -173,8 +176,8 @@ func (r *rebuilding) coefficients(a StoredArray, spin string) (int64, rowsReader
 }
 
 // triangle reads a Fock matrix as its upper triangle in whole micro-Hartree.
-func (r *rebuilding) triangle(name string) (int64, rowsReader, error) {
-	n, c := r.sorted.integer("scalar_i", "nbas"), contents{Calc: r.Calc}
+func (r *rebuilder) triangle(name string) (int64, rowsReader, error) {
+	n, c := r.grouped.integer("scalar_i", "nbas"), contents{Calc: r.Calc}
 	if !isBasisSize(n) {
 		return 0, nil, r.unfit("has no nbas")
 	}
@@ -195,15 +198,17 @@ func (r *rebuilding) triangle(name string) (int64, rowsReader, error) {
 	}, err
 }
 
-// A triangleRead fills dst from the index first of a matrix's upper triangle.
+// A triangleRead fills dst with a matrix's upper triangle, from the flat index first
+// on.
 type triangleRead struct {
 	matrix npy.Array
 	dst    []int32
 	first  int64
 }
 
-// readTile stores what dst wants of a tile. It reports whether a shard would serve
-// the same bits for that and for its mirror image.
+// readTile converts the part of a tile that falls in dst to micro-Hartree. It
+// reports whether a shard would serve the same bits again, both for those elements
+// and for their mirror images below the diagonal.
 func (t triangleRead) readTile(top, height, left, width int64) (fits bool, err error) {
 	upperBytes, upperStride, err := matrix.Block(t.matrix, top, height, left, width)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
-// A table is a calculation's row of an array that has one row for each.
+// A table is one calculation's row of an array that has a row for each calculation.
 type table struct {
 	columns []string
 	row     []byte
@@ -24,24 +24,26 @@ func (t *table) add(column string, value any) {
 	t.row, _ = binary.Append(t.row, binary.LittleEndian, value) // it is a number or a bool
 }
 
-// tableArrays has the attribute that names the columns of each such array.
+// tableArrays maps each array of scalars to the attribute that names its columns.
 var tableArrays = map[string]string{
 	"scalar_f8": "scalar_f8_cols", "scalar_i": "scalar_i_cols", "flags": "flag_cols", "vec": "vec_cols",
 	"mo_f8": "mo_f8_cols", "mo_i": "mo_i_cols", "mo_flags": "mo_flag_cols",
 }
 
-// sortedScalars are those of a calculation, by the array that holds them. A value's spelling gives its type,
-// since export writes every float with a point or an exponent, or as null.
-type sortedScalars struct {
+// groupedScalars are a calculation's scalars, grouped by the array that holds them.
+// A value's JSON text gives its type, since export writes every float with a point
+// or an exponent, or as null.
+type groupedScalars struct {
 	tables      map[string]*table // by array
 	labels      []pyjson.Raw      // in the order of labelAttributes
 	dataset     string
 	hasOrbitals bool
 }
 
-// sortScalars returns errors that follow "scalars of which".
-func sortScalars(members []pyjson.RawMember) (_ *sortedScalars, err error) {
-	s := &sortedScalars{tables: make(map[string]*table), labels: make([]pyjson.Raw, len(labelAttributes))}
+// groupScalars assigns each scalar to an array. Its errors are worded to follow "has
+// scalars of which".
+func groupScalars(members []pyjson.RawMember) (_ *groupedScalars, err error) {
+	s := &groupedScalars{tables: make(map[string]*table), labels: make([]pyjson.Raw, len(labelAttributes))}
 	for name := range tableArrays {
 		s.tables[name] = &table{}
 	}
@@ -54,7 +56,7 @@ func sortScalars(members []pyjson.RawMember) (_ *sortedScalars, err error) {
 			hasDataset, err = true, json.Unmarshal([]byte(m.Value), &s.dataset)
 		case m.Key == "mo":
 			s.hasOrbitals, err = true, s.addOrbitals(m.Value)
-		case strings.HasPrefix(m.Key, calc.OrbitalPrefix): // it would come back nested
+		case strings.HasPrefix(m.Key, calc.OrbitalPrefix): // a shard would serve it inside "mo"
 			err = noColumnFor(m)
 		case m.Value[0] == '[':
 			err = s.addVector(m)
@@ -79,7 +81,7 @@ func noColumnFor(m pyjson.RawMember) error {
 	return fmt.Errorf("%q is %.60s", m.Key, m.Value)
 }
 
-func (s *sortedScalars) addNumber(m pyjson.RawMember, ints, floats string) error {
+func (s *groupedScalars) addNumber(m pyjson.RawMember, ints, floats string) error {
 	if integer, err := strconv.ParseInt(string(m.Value), 10, 64); err == nil {
 		s.tables[ints].add(m.Key, integer)
 		return nil
@@ -100,7 +102,7 @@ func parseFloat(text pyjson.Raw) (float64, bool) {
 	return value, err == nil
 }
 
-func (s *sortedScalars) addVector(m pyjson.RawMember) error {
+func (s *groupedScalars) addVector(m pyjson.RawMember) error {
 	elements, _ := m.Value.Elements()
 	if len(elements) == 0 {
 		return noColumnFor(m)
@@ -115,7 +117,7 @@ func (s *sortedScalars) addVector(m pyjson.RawMember) error {
 	return nil
 }
 
-func (s *sortedScalars) addOrbitals(mo pyjson.Raw) error {
+func (s *groupedScalars) addOrbitals(mo pyjson.Raw) error {
 	members, err := mo.Members()
 	if err != nil {
 		return fmt.Errorf(`"mo" %w`, err)
@@ -142,7 +144,7 @@ func (s *sortedScalars) addOrbitals(mo pyjson.Raw) error {
 }
 
 // integer returns a value of an array of int64, or [calc.MissingInt].
-func (s *sortedScalars) integer(array, column string) int64 {
+func (s *groupedScalars) integer(array, column string) int64 {
 	t := s.tables[array]
 	if i := slices.Index(t.columns, column); i >= 0 {
 		return int64(binary.LittleEndian.Uint64(t.row[8*i:]))
@@ -150,7 +152,7 @@ func (s *sortedScalars) integer(array, column string) int64 {
 	return calc.MissingInt
 }
 
-func (s *sortedScalars) flag(array, column string) bool {
+func (s *groupedScalars) flag(array, column string) bool {
 	t := s.tables[array]
 	i := slices.Index(t.columns, column)
 	return i >= 0 && t.row[i] != 0

@@ -16,8 +16,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// Limits on the Zarr groups whose attributes a search reads, in the hope that
-// they are shards: in one folder, and in all.
+// These limit how many Zarr groups a search reads to see whether they are shards: in
+// one folder, and in all.
 const (
 	maxGroupsInFolder = 16
 	maxGroups         = 256
@@ -32,14 +32,14 @@ func Is(f *survey.Folder) (bool, error) {
 	return attrs != nil, err
 }
 
-// Find returns the stores below top, and claims them. It also returns top
-// itself if that has shards outside any store, as a tier or a dataset does.
-// If those are in a Hugging Face cache, it returns the checkout instead, so that
-// other revisions are not served beside it.
+// Find returns the stores below top, and marks them as recognised. It also returns
+// top itself if it has shards outside any store, as a tier or a dataset does. If
+// those shards are in a Hugging Face cache, it returns their checkout instead, so
+// that other revisions are not served beside it.
 func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 	var (
 		search shardSearch
-		loose  []*survey.Folder // top and the checkouts, if they have such shards
+		loose  []*survey.Folder // top or checkouts, if they have shards outside any store
 	)
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {
 		if isStore, err := search.isStore(f); isStore || err != nil {
@@ -54,19 +54,20 @@ func Find(top *survey.Folder) (found []*survey.Folder, err error) {
 			holder.MarkRecognised()
 			loose = append(loose, holder)
 		}
-		for _, shard := range shardFolders(f) { // a dataset has thousands, and none need be listed
+		for _, shard := range shardFolders(f) { // keeps the search from listing thousands of shards
 			shard.MarkRecognised()
 		}
 		return survey.Descend, nil
 	})
-	if found = append(found, loose...); len(found) == 0 && search.damaged != nil {
+	found = append(found, loose...)
+	if len(found) == 0 && search.damaged != nil {
 		return nil, search.damaged
 	}
 	return found, search.outcome(err)
 }
 
-// tiersOf returns the folders p1 and p2 of f. One that is locked or is a
-// dangling link counts, so that the other tier cannot silently stand in for it.
+// tiersOf returns the folders p1 and p2 of f. A tier that is unreadable or is a
+// dangling link is included, so that the other tier is not silently used instead.
 func tiersOf(f *survey.Folder) (tiers []*survey.Folder, err error) {
 	var (
 		found  []*survey.Folder
@@ -78,7 +79,7 @@ func tiersOf(f *survey.Folder) (tiers []*survey.Folder, err error) {
 			found = append(found, tier)
 			tasks = append(tasks,
 				func() error { unread[i] = tier.Read(); return nil },
-				func() error { _, _ = tier.Info(); return nil }) // it is kept for [place], which meets its error
+				func() error { _, _ = tier.Info(); return nil }) // a prefetch for [place], which reports the error
 		}
 	}
 	if err := parallel.Do(tasks...); err != nil {
@@ -102,7 +103,7 @@ func shardFolders(f *survey.Folder) []*survey.Folder {
 	return slices.DeleteFunc(slices.Clone(f.Subfolders()), func(f *survey.Folder) bool { return !strings.HasSuffix(f.Name, shardSuffix) })
 }
 
-// shardAttributes returns the attributes of a shard, or nil if f is none.
+// shardAttributes returns the attributes of a shard, or nil if f is not a shard.
 func shardAttributes(f *survey.Folder) (*attributes, error) {
 	attrs, _, cause := readAttributesOf(f.Path)
 	switch {
@@ -123,12 +124,13 @@ func shardAttributes(f *survey.Folder) (*attributes, error) {
 
 // A shardSearch looks for shards in folders that may hold anything.
 type shardSearch struct {
-	groups  int
+	groups  int   // how many have been read
 	denied  error // why some group could not be read
-	damaged error // why something with the arrays of a shard is not one
+	damaged error // why a folder that has a shard's arrays could not be read as one
 }
 
-// A foundShard shows where the folders above it belong in the tree.
+// A foundShard is a shard that a search has found. Its attributes tell where the
+// folders above it belong in the tree.
 type foundShard struct {
 	folder *survey.Folder
 	*attributes
@@ -138,7 +140,7 @@ type foundShard struct {
 func (s *shardSearch) among(f *survey.Folder) (shard *foundShard, err error) {
 	folders := shardFolders(f)
 	folders = folders[:min(len(folders), maxGroupsInFolder, maxGroups-s.groups)]
-	// In a dataset the first is a shard as a rule, so that is tried alone.
+	// In a dataset the first folder is almost always a shard, so try it alone first.
 	for _, batch := range [][]*survey.Folder{folders[:min(len(folders), 1)], folders[min(len(folders), 1):]} {
 		s.groups += len(batch)
 		found, failures := make([]*attributes, len(batch)), make([]error, len(batch))
@@ -168,7 +170,8 @@ func (s *shardSearch) among(f *survey.Folder) (shard *foundShard, err error) {
 // below returns the nearest shard below top, or nil.
 func (s *shardSearch) below(top *survey.Folder) (shard *foundShard, err error) {
 	err = top.Search(func(f *survey.Folder) (_ survey.Step, err error) {
-		if shard, err = s.among(f); shard != nil {
+		shard, err = s.among(f)
+		if shard != nil {
 			return survey.Stop, nil
 		}
 		return survey.Descend, err
@@ -176,13 +179,14 @@ func (s *shardSearch) below(top *survey.Folder) (shard *foundShard, err error) {
 	return shard, err
 }
 
-// isStore wants a shard as well as a tier, because a folder of arrays may have
-// a p1 too, for its first participant.
+// isStore reports whether f has a tier with a shard in it. A folder named p1 is not
+// enough: a folder of arrays may have one too, for its first participant.
 func (s *shardSearch) isStore(f *survey.Folder) (bool, error) {
 	tiers, err := tiersOf(f)
 	for i := 0; i < len(tiers) && err == nil; i++ {
 		var shard *foundShard
-		if shard, err = s.below(tiers[i]); shard != nil {
+		shard, err = s.below(tiers[i])
+		if shard != nil {
 			return true, nil
 		}
 		if _, unread := errors.AsType[*survey.UnreadError](err); unread {
@@ -192,7 +196,8 @@ func (s *shardSearch) isStore(f *survey.Folder) (bool, error) {
 	return false, err
 }
 
-// outcome returns the error of a search, or else what it could not read.
+// outcome returns err if the search failed outright, and otherwise an error for what
+// it could not read, or nil.
 func (s *shardSearch) outcome(err error) error {
 	if _, unread := errors.AsType[*survey.UnreadError](err); err != nil && !unread {
 		return err
@@ -200,7 +205,8 @@ func (s *shardSearch) outcome(err error) error {
 	return survey.Worse(err, s.denied)
 }
 
-// place returns where a store, tier, dataset or shard belongs, by tier.
+// place returns the folder that top adds to each tier. top may be a store, a tier, a
+// dataset or a shard.
 func place(top *survey.Folder) (map[string]folder, error) {
 	tiers, err := tiersOf(top)
 	if err != nil {

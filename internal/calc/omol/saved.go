@@ -13,24 +13,25 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// The saved index of a dataset has its records. After indexMagic come frames: a
-// 32-bit length, a CRC-32C and that many bytes. Each record has five: the digest of
-// its attributes with the shard's name, its id in a manifest, its schema (empty if
-// it is that of the record before), its names, and their ends.
+// The saved index of a dataset holds a shardRecord for each shard. After indexMagic
+// come frames, each a 32-bit length, a CRC-32C and that many bytes. A record is five
+// frames: the digest of the attributes followed by the shard's name, its id in the
+// manifest, its schema (empty if it equals the previous record's), and the Text and
+// the Ends of its calculations' names.
 
-// indexMagic changes with the format, and with the rules for names.
+// indexMagic must change whenever the format or the rules for names do.
 const indexMagic = "shardfs index 5\n"
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// readRecords returns nil unless all of r is sound.
-func readRecords(r *bufio.Reader, layouts *layoutSet) map[string]*record {
+// readRecords returns the records by shard name, or nil if any part of r is damaged.
+func readRecords(r *bufio.Reader, layouts *layoutSet) map[string]*shardRecord {
 	if magic, _ := r.Peek(len(indexMagic)); string(magic) != indexMagic {
 		return nil
 	}
 	_, _ = r.Discard(len(indexMagic)) // they are in the buffer
 	frames := frameReader{r: r, layouts: layouts}
-	records := make(map[string]*record)
+	records := make(map[string]*shardRecord)
 	for {
 		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
 			return records
@@ -69,8 +70,8 @@ func (f *frameReader) next() []byte {
 	return f.buf
 }
 
-func (f *frameReader) record() *record {
-	var r record
+func (f *frameReader) record() *shardRecord {
+	var r shardRecord
 	header := f.next()
 	const digestSize = 8
 	if len(header) < digestSize {

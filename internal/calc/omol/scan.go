@@ -16,19 +16,19 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A record is what one version of a shard's attributes says.
-type record struct {
+// A shardRecord is what the index keeps of one version of a shard's attributes.
+type shardRecord struct {
 	layout  *layout
 	name    string        // of the shard
 	version source.Digest // of the attributes
-	names   calc.Names    // of its calculations, before duplicates are told apart
+	names   calc.Names    // of its calculations, before duplicates are renamed
 	packID  string        // its id in the manifest, if it was packed
 }
 
-// index reads the attributes of the shards that neither the earlier findings nor the
-// saved index cover.
+// index opens the shards at dirs, and saves the index if it has changed. It reads a
+// shard's attributes only if neither earlier nor the saved index has them.
 func (s *store) index(in folder, dirs []source.Path, earlier []calc.Finding) ([]calc.Finding, error) {
-	var saved map[string]*record
+	var saved map[string]*shardRecord
 	file, sound := s.IndexFile(in.dir.String()), make(map[source.Path]calc.Finding)
 	file.Load(func(r io.Reader) { saved = readRecords(bufio.NewReaderSize(r, 1<<20), &s.layouts) })
 	for _, f := range earlier {
@@ -53,10 +53,10 @@ func (s *store) index(in folder, dirs []source.Path, earlier []calc.Finding) ([]
 	return found, err
 }
 
-// examine opens one shard, and also returns it if it is among the findings. Its
-// error is that of the storage.
-func (s *store) examine(in folder, dir source.Path, saved *record) (calc.Finding, *shard, error) {
-	opened, cause := s.openShard(dir, saved, in.promised != nil)
+// examine opens one shard. It returns the shard too if the finding has one. Its
+// error is a failure of the storage; any other problem goes into the finding.
+func (s *store) examine(in folder, dir source.Path, saved *shardRecord) (calc.Finding, *shard, error) {
+	opened, cause := s.openShard(dir, saved, in.expected != nil)
 	if cause != nil {
 		cause = in.explainAbsence(dir, cause)
 		if source.IsTemporary(cause) {
@@ -66,14 +66,14 @@ func (s *store) examine(in folder, dir source.Path, saved *record) (calc.Finding
 		if fault == nil || opened == nil {
 			return calc.Finding{Fault: fault}, nil, nil
 		}
-		served := opened.served()
+		served := opened.toModel()
 		served.Fault = fault
 		return calc.Finding{Shard: served, Fault: fault}, opened, nil
 	}
-	found := calc.Finding{Shard: opened.served()}
-	if isStranger, cause := in.checkAgainstManifest(opened); cause != nil {
+	found := calc.Finding{Shard: opened.toModel()}
+	if isForeign, cause := in.checkAgainstManifest(opened); cause != nil {
 		found.Fault = s.Log.LeaveOut("this check", cause)
-		if isStranger {
+		if isForeign {
 			found.Shard.Fault = found.Fault
 		}
 	}
@@ -82,9 +82,9 @@ func (s *store) examine(in folder, dir source.Path, saved *record) (calc.Finding
 
 var errOutdated = errors.New("its attributes are changing")
 
-// openShard returns the shard at dir, or why it cannot be served. Of one that is
-// incomplete it returns both, if the names of its calculations are known.
-func (s *store) openShard(dir source.Path, saved *record, likelyPacked bool) (*shard, error) {
+// openShard returns the shard at dir, or the reason why it cannot be served. For an
+// incomplete shard whose calculations' names are known, it returns both.
+func (s *store) openShard(dir source.Path, saved *shardRecord, likelyPacked bool) (*shard, error) {
 	if archiveName.MatchString(dir.Base()) {
 		return nil, errArchive(dir)
 	}
@@ -98,14 +98,16 @@ func (s *store) openShard(dir source.Path, saved *record, likelyPacked bool) (*s
 	if err != nil {
 		return nil, err
 	}
-	// Some filesystems renumber a file at any time, which must not fail a shard.
+	// Some filesystems change a file's inode number at any time, so the comparison is
+	// looser here than for a saved record.
 	return s.newShard(dir, fresh, func(found source.Info) bool { return read.Check(found.Version) == nil })
 }
 
-// newShard trusts a record only for the very file that it was made from. It
-// looks at that file after the markers, so that all come from one run of the writer.
-func (s *store) newShard(dir source.Path, r *record, isSame func(attributes source.Info) bool) (*shard, error) {
-	opened := &shard{record: *r, dir: dir, owner: cache.NewOwner()}
+// newShard makes a shard from a record, if isSame confirms that the attributes are
+// still the file that the record was made from. It stats that file after the
+// markers, so that all of them come from one run of the writer.
+func (s *store) newShard(dir source.Path, r *shardRecord, isSame func(attributes source.Info) bool) (*shard, error) {
+	opened := &shard{shardRecord: *r, dir: dir, owner: cache.NewOwner()}
 	markerErr := opened.setMarkers()
 	if source.IsTemporary(markerErr) {
 		return nil, markerErr
@@ -119,12 +121,12 @@ func (s *store) newShard(dir source.Path, r *record, isSame func(attributes sour
 	}
 	opened.inputs = attributes.Inputs()
 	switch complete := markerErr == nil && !opened.written.version.IsZero(); {
-	case s.Partial && !complete: // a rerun of the writer replaces the attributes too
+	case s.Partial && !complete: // use the attributes as the marker: a rerun replaces them too
 		opened.written.file, opened.written.version, opened.writtenAs = dir.Join(metadataName), attributes.Version, opened.inputs
 		opened.orbitals.file = source.Path{}
 	case markerErr != nil:
 		return opened, markerErr
-	case !complete && r.layout.hasChecksums(): // pack shows a shard only once it is whole
+	case !complete && r.layout.hasChecksums(): // pack renames a shard into place only when it is whole
 		return opened, opened.lost(r.layout.last.name + "/" + metadataName)
 	case !complete:
 		return opened, fmt.Errorf("%s %w: its last array, %s, is not there. Let its writer or its copy finish, or give --partial if only some arrays were downloaded",
@@ -153,8 +155,9 @@ func (s *shard) setMarkers() error {
 	return parallel.Do(tasks...)
 }
 
-// readRecord reads the checksums beside the attributes if there are likely to be any.
-func (s *store) readRecord(dir source.Path, likelyPacked bool) (r *record, read source.Version, err error) {
+// readRecord reads a shard's attributes, and verifies them if the shard is packed.
+// With likelyPacked it reads the checksums in parallel, to save a round trip.
+func (s *store) readRecord(dir source.Path, likelyPacked bool) (r *shardRecord, read source.Version, err error) {
 	var (
 		attrs *attributes
 		file  groupFile
@@ -171,8 +174,9 @@ func (s *store) readRecord(dir source.Path, likelyPacked bool) (r *record, read 
 	if err != nil {
 		return nil, read, err
 	}
-	r = &record{name: dir.Base(), version: file.Inputs().Exact(), names: calc.NamesOf(attrs.CalcIDs)}
-	if r.layout, err = s.layouts.get(&attrs.schema); err == nil && attrs.Count != len(attrs.CalcIDs) {
+	r = &shardRecord{name: dir.Base(), version: file.Inputs().Exact(), names: calc.NamesOf(attrs.CalcIDs)}
+	r.layout, err = s.layouts.get(&attrs.schema)
+	if err == nil && attrs.Count != len(attrs.CalcIDs) {
 		err = fmt.Errorf("has n_calc %d but %d ids", attrs.Count, len(attrs.CalcIDs))
 	}
 	if err != nil {

@@ -21,25 +21,28 @@ import (
 // A shard is one version of a complete shard. It holds what the index knows;
 // its arrays are opened on demand and live in the cache.
 type shard struct {
-	record
+	shardRecord
 	dir   source.Path
 	owner cache.Owner
-	// inputs are the attributes, and writtenAs is the file of the first marker.
+	// inputs is the version of the shard's zarr.json, and writtenAs is the version of
+	// the marker file of written.
 	inputs, writtenAs source.Inputs
 	// written changes when the writer runs again, and orbitals when the pass
 	// that adds orbitals does.
 	written, orbitals marker
-	absent            []bool // by array; nil unless some were not downloaded
-	// early has files by their keys that were opened before any array asked for them.
+	absent            []bool // indexed by arraySpec.part; nil if all arrays were downloaded
+	// early maps a key to a *source.File that was prefetched before its array was
+	// opened. See cold.go.
 	early sync.Map
 }
 
-// Parts of a shard's cache keys, beside those of its arrays.
+// These are the [cache.Key.Part] values of a shard's entries. Its opened arrays use
+// arraySpec.part.
 const (
 	labelsPart    = -1
 	checksumsPart = -2
 	copiedPart    = -3
-	offsetsPart   = 1 << 32 // plus the part of the array that they cut
+	offsetsPart   = 1 << 32 // plus the part of the data array
 	warmedPart    = 2 << 32 // plus the part of a matrix's array
 	intsPart      = 3 << 32 // plus the number of a column
 )
@@ -55,10 +58,10 @@ func (s *shard) damaged(name, format string, args ...any) error {
 	return fmt.Errorf("%s: %s", s.dir.Join(name), fmt.Sprintf(format, args...))
 }
 
-// An opened array has passed the checks against its layout.
-type opened struct {
+// An openedArray is a Zarr array that has been checked against its arraySpec.
+type openedArray struct {
 	*zarr.Array
-	// derived names the cache entries that are computed from the array.
+	// derived owns the cache entries that are computed from the array.
 	derived cache.Owner
 	dir     source.Path
 }
@@ -68,7 +71,7 @@ type opened struct {
 const maxChunks = 1 << 18
 
 // chunksIn returns about how many chunks a flat range of whole rows falls in.
-func (a opened) chunksIn(count int64) int64 {
+func (a openedArray) chunksIn(count int64) int64 {
 	if count == 0 {
 		return 0
 	}
@@ -80,9 +83,9 @@ func (a opened) chunksIn(count int64) int64 {
 	return chunks
 }
 
-// inputsOf returns the files behind a flat range. It passes over
-// those that are damaged, so that a file is listed and fails only when it is read.
-func (a opened) inputsOf(first, count int64) (source.Inputs, error) {
+// inputsOf returns the files behind a flat range. It skips damaged files, so that
+// the served file is still listed and fails only when it is read.
+func (a openedArray) inputsOf(first, count int64) (source.Inputs, error) {
 	if chunks := a.chunksIn(count); chunks > maxChunks {
 		return source.Inputs{}, fmt.Errorf("%s: one file would take %d chunks, over the limit of %d", a.dir, chunks, maxChunks)
 	}
@@ -96,23 +99,23 @@ func (a opened) inputsOf(first, count int64) (source.Inputs, error) {
 // openedSize estimates the memory of an opened array.
 const openedSize = 1024
 
-func (s *shard) open(want *packed) (opened, error) {
+func (s *shard) open(want *arraySpec) (openedArray, error) {
 	if s.lacks(want) {
-		return opened{}, fmt.Errorf("%s: %w", s.dir.Join(want.name), calc.ErrNotDownloaded)
+		return openedArray{}, fmt.Errorf("%s: %w", s.dir.Join(want.name), calc.ErrNotDownloaded)
 	}
-	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: want.part}, func() (opened, int, error) {
-		a, err := zarr.Open(s.arrayStore(want), want.name, s.Cache())
+	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: want.part}, func() (openedArray, int, error) {
+		a, err := zarr.Open(s.arrayObjects(want), want.name, s.Cache())
 		if errors.Is(err, fs.ErrNotExist) {
 			err = s.lost(path.Join(want.name, metadataName))
 		}
 		if err == nil {
 			err = s.checkArray(a, want)
 		}
-		return opened{a, cache.NewOwner(), s.dir.Join(want.name)}, openedSize, err
+		return openedArray{a, cache.NewOwner(), s.dir.Join(want.name)}, openedSize, err
 	})
 }
 
-func (s *shard) checkArray(a npy.Array, want *packed) error {
+func (s *shard) checkArray(a npy.Array, want *arraySpec) error {
 	dtype, shape := a.DType(), a.Shape()
 	perCalc := want.offsets == nil && want.width != oneAxis
 	switch {
@@ -133,9 +136,9 @@ func (s *shard) checkArray(a npy.Array, want *packed) error {
 // oneFileSize is the size up to which the writer puts an array into one file.
 const oneFileSize = 64 << 20
 
-// openEarly opens an array, and also its data file if there is only one, so
-// that this need not wait for the offsets.
-func (s *shard) openEarly(want *packed) (opened, error) {
+// openEarly opens an array. If the array is small enough to have one data file, it
+// opens that too, without waiting for the offsets.
+func (s *shard) openEarly(want *arraySpec) (openedArray, error) {
 	a, err := s.open(want)
 	if err != nil {
 		return a, err
@@ -147,15 +150,15 @@ func (s *shard) openEarly(want *packed) (opened, error) {
 }
 
 // offsets returns where each calculation starts in an array, and where the last ends.
-func (s *shard) offsets(of *packed) (*cuts, error) {
-	for _, needed := range []*packed{of, of.offsets} {
+func (s *shard) offsets(of *arraySpec) (*offsetTable, error) {
+	for _, needed := range []*arraySpec{of, of.offsets} {
 		if s.lacks(needed) {
 			_, err := s.open(needed)
 			return nil, err
 		}
 	}
-	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: offsetsPart + of.part}, func() (*cuts, int, error) {
-		var c cuts
+	return cache.Value(s.Cache(), cache.Key{Owner: s.owner, Part: offsetsPart + of.part}, func() (*offsetTable, int, error) {
+		var c offsetTable
 		err := parallel.Do(
 			func() error { return s.readOffsets(&c, of.offsets) },
 			func() (err error) { c.array, err = s.openEarly(of); return err })
@@ -169,14 +172,15 @@ func (s *shard) offsets(of *packed) (*cuts, error) {
 	})
 }
 
-// cuts are the offsets into one opened array, which they keep together with it.
-type cuts struct {
-	array  opened
+// An offsetTable is an opened array with the offsets that divide it among the
+// calculations. Calculation i has the rows [at[i], at[i+1]).
+type offsetTable struct {
+	array  openedArray
 	at     []int64
 	inputs source.Inputs
 }
 
-func (s *shard) readOffsets(c *cuts, offsets *packed) error {
+func (s *shard) readOffsets(c *offsetTable, offsets *arraySpec) error {
 	a, err := s.open(offsets)
 	if err != nil {
 		return err

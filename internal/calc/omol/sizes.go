@@ -9,9 +9,10 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// members are consecutive calculations of a shard. Their methods give the sizes of
-// arrays from the offsets and the columns, without making any array. They succeed
-// only where those of each [member] would, which tell what fails and why.
+// members are consecutive calculations of a shard. Their methods compute the sizes
+// of files from the offsets and the columns, without opening each calculation's
+// array. They fail wherever a method of [member] would, but with no details: the
+// caller then asks each member.
 type members struct {
 	shard        *shard
 	first, count int
@@ -19,17 +20,17 @@ type members struct {
 
 var errIrregular = errors.New("some of the calculations are damaged")
 
-// span returns the rows that they have of a field together.
+// span returns the rows of a field that belong to all the members together.
 func (r members) span(f field) (span, error) {
-	cuts, err := r.shard.offsets(f.array)
+	table, err := r.shard.offsets(f.array)
 	if err := r.shard.unlessRewritten(err); err != nil {
 		return span{}, err
 	}
-	return span{cuts, cuts.at[r.first], cuts.at[r.first+r.count] - cuts.at[r.first]}, nil
+	return span{table, table.at[r.first], table.at[r.first+r.count] - table.at[r.first]}, nil
 }
 
 // ints is [member.integer] for each calculation. The sizes of several files need the
-// same column, so it is cached, and must not be changed.
+// same column, so the result is cached, and the caller must not change it.
 func (r members) ints(name string) ([]int64, error) {
 	s, column := r.shard, r.shard.layout.columns[name]
 	if column == nil || column.Kind != calc.Int || column.derive != nil {
@@ -120,7 +121,8 @@ func (r members) fockSizes(spin *spin) ([]int64, error) {
 	return sizes, nil
 }
 
-// orbitalSizes are the bytes of each calculation's arrays of a spin's orbitals.
+// orbitalSizes has, for each calculation, the bytes of data in the files C, C_occ
+// and cocc_occ of one spin.
 type orbitalSizes struct{ all, occupied, occupations []int64 }
 
 func (r members) orbitalSizes(spin *spin) (orbitalSizes, error) {

@@ -21,12 +21,13 @@ import (
 // labelAttributes list a text for each calculation, in every shard of OMol25's schema.
 var labelAttributes = []string{calc.CalcID.Name, calc.RelPath.Name, calc.HFType.Name}
 
-// storedArrays are in the order in which the layout has added them.
-func (l *layout) storedArrays() []*packed {
-	return slices.DeleteFunc(slices.Clone(l.arrays), func(a *packed) bool { return a.offsets == nil && a.width == oneAxis })
+// storedArrays returns the layout's arrays other than offsets, in the order in which
+// they were added.
+func (l *layout) storedArrays() []*arraySpec {
+	return slices.DeleteFunc(slices.Clone(l.arrays), func(a *arraySpec) bool { return a.offsets == nil && a.width == oneAxis })
 }
 
-func (a *packed) describe() StoredArray {
+func (a *arraySpec) describe() StoredArray {
 	// These are the choices of the reference writer. The small integers of a Fock
 	// matrix have many equal bits, and orbital coefficients hardly compress.
 	stored := StoredArray{Name: a.name, DType: a.dtype, Shuffle: blosc.ByteShuffle}
@@ -53,17 +54,17 @@ func (l *layout) describeArrays() (arrays []StoredArray) {
 	return arrays
 }
 
-// A storedShard is one that calculations are copied from.
+// A storedShard is a source shard that an [Encoder] copies calculations from.
 type storedShard struct {
 	shard     *shard
-	arrays    []*packed
+	arrays    []*arraySpec
 	described []StoredArray
-	// attributes are all of the shard's, known or not.
+	// attributes has all the shard's attributes, including unknown ones.
 	attributes []pyjson.RawMember
 	// others name the folders and files in the shard that are no part of its layout.
 	others   []string
 	template *Template
-	labels   [][]pyjson.Raw // by the template's Labels, then by row
+	labels   [][]pyjson.Raw // by the template's labels, then by row
 }
 
 // stamp is the [calc.Stamp.Text] of a calculation.
@@ -111,14 +112,15 @@ func (e *Encoder) openStored(s *shard) (stored *storedShard, size int, err error
 	if err != nil {
 		return nil, 0, err
 	}
-	size, err = stored.sortAttributes(&e.templates)
+	size, err = stored.groupAttributes(&e.templates)
 	const arraySize = 128
 	return stored, size + arraySize*len(stored.arrays), err
 }
 
-// sortAttributes tells labels from shared attributes, and returns their size. An
-// unknown one counts as a label if it is a list with a value for each calculation.
-func (s *storedShard) sortAttributes(known *templates) (size int, err error) {
+// groupAttributes splits the attributes into labels and shared ones, and returns
+// their size in memory. An unknown attribute counts as a label if it is a list with
+// a value for each calculation.
+func (s *storedShard) groupAttributes(known *templates) (size int, err error) {
 	t, lists := Template{Format: 1, Arrays: s.described}, make(map[string][]pyjson.Raw)
 	for _, m := range s.attributes {
 		size += len(m.Value)
@@ -139,7 +141,7 @@ func (s *storedShard) sortAttributes(known *templates) (size int, err error) {
 	t.labels = slices.Concat(labelAttributes, t.labels)
 	s.template = known.get(t)
 	for _, name := range t.labels {
-		if lists[name] == nil { // Go's decoder has taken another spelling for it
+		if lists[name] == nil { // encoding/json ignores case, so it accepted a key in another case
 			return 0, s.shard.damaged(metadataName, "has no attribute %s", name)
 		}
 		s.labels = append(s.labels, lists[name])
@@ -187,7 +189,7 @@ func (s *storedShard) findOthers() error {
 	entries, err := s.shard.dir.List()
 	for _, e := range entries {
 		isKnown := e.Name == metadataName || e.Name == manifest.ChecksumsName ||
-			slices.ContainsFunc(s.shard.layout.arrays, func(a *packed) bool { return a.name == e.Name })
+			slices.ContainsFunc(s.shard.layout.arrays, func(a *arraySpec) bool { return a.name == e.Name })
 		if !isKnown && (!source.IsLitter(e.Name) || e.IsDir && source.MayBeZarrMember(e.Name)) {
 			s.others = append(s.others, e.Name)
 		}
@@ -208,7 +210,7 @@ func (s *storedShard) inputsOf(row int) (source.Inputs, error) {
 	return inputs, nil
 }
 
-func (c member) storedInputs(a *packed) (source.Inputs, error) {
+func (c member) storedInputs(a *arraySpec) (source.Inputs, error) {
 	if a.offsets == nil {
 		table, err := c.shard.open(a)
 		if err != nil {
@@ -250,7 +252,7 @@ func (s *storedShard) rowsOf(row int) ([]int64, error) {
 	return rows, nil
 }
 
-func (c member) readStored(a *packed, dst []byte, first int64) error {
+func (c member) readStored(a *arraySpec, dst []byte, first int64) error {
 	if a.offsets == nil {
 		table, err := c.shard.open(a)
 		if err != nil {

@@ -1,7 +1,7 @@
-// Package onefile makes a dataset of calculations that lie together in one large file,
-// as those of a database do. Finding them all takes a walk through the file, so the
-// walk goes into the saved index, and one calculation is found without it if the
-// format has a key.
+// Package onefile makes a dataset of calculations that are stored in one large file,
+// such as a database. Listing them takes a walk through the whole file, so the
+// result goes into the saved index. If the format is a [Finder], one calculation can
+// be looked up without the walk.
 package onefile
 
 import (
@@ -18,18 +18,19 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// shardLength is how many calculations are worked on together, and share an index file.
+// shardLength is the number of calculations in a shard, which is processed together
+// and shares an index file.
 const shardLength = 2048
 
 // A Member is a calculation in the file.
 type Member struct {
-	// Key is what the format finds it by.
+	// Key is what the format uses to locate the calculation, such as a row id.
 	Key int64
-	// Path ends with its id.
+	// Path names the calculation within the file. Its last element is the id.
 	Path string
 }
 
-// A File is one version of a source.
+// A File is one version of the source file.
 type File struct {
 	Store *calc.Store
 	At    source.Path
@@ -38,21 +39,23 @@ type File struct {
 	layouts rowwise.Layouts
 }
 
-// Folder returns one whose contents list gives.
+// Folder returns a [calc.Folder] in the file, whose contents come from list.
 func (f *File) Folder(list func() (calc.Contents, error)) calc.Folder {
 	return calc.Folder{Dir: f.At, ModTime: f.Info.ModTime, List: list}
 }
 
-// A Format is the calculations of one dataset in a [File].
+// A Format reads the calculations of one dataset in a [File].
 type Format interface {
-	// Walk adds all of them, in order. It reports false if the log has allowed it to leave some out.
+	// Walk calls add for each calculation, in order. isWhole is false if the log
+	// allowed it to leave some out.
 	Walk(add func(Member)) (isWhole bool, err error)
-	// Describe adds what is stored of one to a record, which has its id and its dataset.
-	// Its errors need not name the calculation.
+	// Describe adds a calculation's scalars and files to a record that already has its
+	// id and its dataset. Its errors need not name the calculation.
 	Describe(r *rowwise.Record, m Member) error
 }
 
-// A Finder is a [Format] whose ids are unique, and lead to their calculations at once.
+// A Finder is a [Format] whose ids are unique, and that can look one up without a
+// walk.
 type Finder interface {
 	Find(id string) (m Member, found bool, err error)
 }
@@ -62,9 +65,10 @@ type Dataset struct {
 	*File
 	format Format
 	path   string
-	// IsAll says that the file holds nothing else, so that its bytes count for the dataset.
-	IsAll bool
-	runs  func() ([]run, error)
+	// IsWholeFile is set if the file holds only this dataset. The file's size is then
+	// counted as the dataset's.
+	IsWholeFile bool
+	runs        func() ([]run, error)
 }
 
 // A run is the members of a shard.
@@ -73,14 +77,14 @@ type run struct {
 	Paths calc.Names
 }
 
-// Dataset returns that of a format, which is served at a path below the tier.
+// Dataset returns the dataset of a format, to be served at a path below the tier.
 func (f *File) Dataset(path string, format Format) *Dataset {
 	d := &Dataset{File: f, format: format, path: path}
 	d.runs = parallel.Once(d.loadRuns)
 	return d
 }
 
-// Contents returns the dataset as those of a folder.
+// Contents returns the dataset as the contents of a [calc.Folder].
 func (d *Dataset) Contents() (calc.Contents, error) {
 	c := calc.Contents{Shards: 1, Index: d.index}
 	if finder, ok := d.format.(Finder); ok {
@@ -89,7 +93,7 @@ func (d *Dataset) Contents() (calc.Contents, error) {
 			if !found {
 				return nil, cmp.Or(err, calc.ErrAbsent)
 			}
-			return d.shard(run{[]int64{m.Key}, calc.Pack([]string{m.Path})}, "", calc.IndexFile{}, 0), nil
+			return d.shard(run{[]int64{m.Key}, calc.JoinNames([]string{m.Path})}, "", calc.IndexFile{}, 0), nil
 		}
 	}
 	return c, nil
@@ -105,7 +109,7 @@ type walk struct {
 	Runs    []run
 }
 
-// walkMagic changes with the format of a walk, and with the rules for what is a member.
+// walkMagic must change whenever the type walk or the rules for what is a member do.
 const walkMagic = "shardfs members 2\n"
 
 func (d *Dataset) loadRuns() ([]run, error) {
@@ -120,7 +124,7 @@ func (d *Dataset) loadRuns() ([]run, error) {
 		paths []string
 	)
 	endRun := func() {
-		runs, keys, paths = append(runs, run{slices.Clone(keys), calc.Pack(paths)}), keys[:0], paths[:0]
+		runs, keys, paths = append(runs, run{slices.Clone(keys), calc.JoinNames(paths)}), keys[:0], paths[:0]
 	}
 	isWhole, err := d.format.Walk(func(m Member) {
 		keys, paths = append(keys, m.Key), append(paths, m.Path)
@@ -144,13 +148,14 @@ func count(runs []run) int {
 	return (len(runs)-1)*shardLength + len(runs[len(runs)-1].Keys)
 }
 
-// Len returns the number of calculations, which takes the walk.
+// Len returns the number of calculations. The first call may have to walk the file.
 func (d *Dataset) Len() (int, error) {
 	runs, err := d.runs()
 	return count(runs), err
 }
 
-// Position returns how many calculations come before one, in a format whose keys ascend.
+// Position returns the number of calculations before m. The format's keys must be in
+// ascending order.
 func (d *Dataset) Position(m Member) (int, error) {
 	runs, err := d.runs()
 	return sort.Search(count(runs), func(i int) bool { return runs[i/shardLength].Keys[i%shardLength] >= m.Key }), err
@@ -161,14 +166,14 @@ func (d *Dataset) index([]calc.Finding) ([]calc.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.IsAll && len(runs) == 0 {
+	if d.IsWholeFile && len(runs) == 0 {
 		return nil, fmt.Errorf("%s: holds no calculations", d.At)
 	}
 	d.Store.OnShard()
 	found := make([]calc.Finding, len(runs))
 	for i, r := range runs {
 		var share int64
-		if d.IsAll {
+		if d.IsWholeFile {
 			share = d.Info.Size / int64(count(runs))
 		}
 		name := fmt.Sprint(i)
@@ -184,7 +189,7 @@ func (d *Dataset) shard(r run, name string, index calc.IndexFile, share int64) *
 	}
 	names := calc.NamesOf(ids)
 	if names.Text == r.Paths.Text {
-		names = r.Paths // which halves their memory
+		names = r.Paths // share the memory
 	}
 	reader := rowwise.New(&shard{d, r, share}, rowwise.Options{Names: names, Cache: d.At.Cache(), HasBasis: true, Layouts: &d.layouts, Index: index, Log: d.Store.Log})
 	return &calc.Shard{Reader: reader, Name: name, Dir: d.At, Names: names, Owner: cache.NewOwner()}
@@ -201,7 +206,7 @@ func (s *shard) Location(row int) string {
 	return fmt.Sprintf("%s: calculation %s", s.At, s.Paths.At(row))
 }
 
-// Version needs no look at the file, since every read of it checks its version.
+// Version needs no stat, since every read of the file checks its version.
 func (s *shard) Version(int) (source.Inputs, int64, error) { return s.Info.Inputs(), s.share, nil }
 
 func (s *shard) Record(row int) (*rowwise.Record, error) {

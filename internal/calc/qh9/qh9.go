@@ -19,7 +19,8 @@ import (
 const (
 	tableName = "data"
 	basisName = "def2-svp"
-	// method is PySCF's name for the B3LYP with VWN5. Its "b3lyp" has come to mean another.
+	// method is PySCF's name for B3LYP with VWN5. In current PySCF, "b3lyp" means
+	// another variant.
 	method = "b3lyp5"
 )
 
@@ -46,12 +47,12 @@ func Open(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error) {
 		f.ids, f.rows = table.Select([]string{"id", "geo_id"}, nil), table.Select(dynamicValues, arrays)
 	default:
 		f.ids, f.rows = table.Select([]string{"id"}, nil), table.Select(stableValues, arrays)
-		if table.IsKey("id") { // which it is not in a copy made by CREATE TABLE AS
+		if table.IsKey("id") { // a copy made by CREATE TABLE AS has no primary key
 			served = keyed{f}
 		}
 	}
 	f.dataset = file.Dataset(name, served)
-	f.dataset.IsAll, f.splits = true, newSplits(f.dataset)
+	f.dataset.IsWholeFile, f.splits = true, newSplits(f.dataset)
 	return file.Folder(f.dataset.Contents), nil
 }
 
@@ -76,7 +77,8 @@ func (f *format) Walk(add func(onefile.Member)) (isWhole bool, err error) {
 	})
 }
 
-// keyed is the format of a table whose ids are its keys.
+// keyed is the format of a table whose primary key is the id. It is a
+// [onefile.Finder].
 type keyed struct{ *format }
 
 func (f keyed) Find(id string) (m onefile.Member, found bool, err error) {

@@ -8,12 +8,12 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/onefile"
 )
 
-// This file repeats the official splits, which QH9's loader draws anew from the
-// positions of the rows.
+// This file reproduces the official splits. They are not stored: QH9's loader
+// computes them by shuffling the positions of the rows with fixed seeds.
 
 const (
 	splitSeed = 43
-	// geometries is how many consecutive rows of Dynamic are of one molecule.
+	// geometries is the number of consecutive rows for each molecule in QH9 Dynamic.
 	geometries = 100
 )
 
@@ -54,8 +54,8 @@ func splitBySize(atoms int64) string {
 	return partNames[test]
 }
 
-// splits are those that depend on all rows. Rows after the last whole molecule of
-// Dynamic are in none, as in the loader.
+// splits computes the splits that depend on the number of rows. As in QH9's loader,
+// rows after the last whole molecule of Dynamic belong to no part.
 type splits struct {
 	dataset                         *onefile.Dataset
 	ofRows, ofGeometries, molecules func() ([]part, error)
@@ -89,7 +89,8 @@ func (s *splits) byMolecule(m onefile.Member) (string, error) {
 	return s.nameOf(m, s.molecules, geometries)
 }
 
-// nameOf returns the part of a row in a split whose items have so many rows each.
+// nameOf returns the name of the part that m is in. Each item of the split is
+// rowsOfItem consecutive rows.
 func (s *splits) nameOf(m onefile.Member, split func() ([]part, error), rowsOfItem int) (string, error) {
 	parts, splitErr := split()
 	row, err := s.dataset.Position(m)

@@ -7,20 +7,21 @@ import (
 	"github.com/expr-lang/expr/ast"
 )
 
-// The limits of an expression. Expr itself enforces maxValues, but it has no
-// limit on time.
+// These limit the cost of an expression. The Expr library enforces maxValues. It has
+// no limit on time, so this file counts steps.
 const (
 	// maxSteps is about how many operations one calculation may take.
 	maxSteps = 1_000_000
 	// maxValues is how many list items and bytes of text it may create.
 	maxValues = 1_000_000
-	// maxNodes is far more than fit in maxExpression bytes, unless they are shared.
+	// maxNodes limits the nodes that a walk of the syntax tree visits. An expression
+	// of maxExpression bytes reaches it only if subtrees are shared.
 	maxNodes = 100_000
-	// bytesPerStep is how much of a text counts as one step.
+	// bytesPerStep is how many bytes of a string count as one step.
 	bytesPerStep = 8
 )
 
-// These are not identifiers, so no user's name can clash with them.
+// These names contain spaces, so they cannot clash with a column or a variable.
 const (
 	chargeFunction = "charge steps"
 	budgetVariable = "steps left"
@@ -36,7 +37,7 @@ func checkNesting(root *ast.Node) error {
 	walk(root, func(node *ast.Node) {
 		nodes++
 		if binary, ok := (*node).(*ast.BinaryNode); ok && nodes > maxNodes {
-			binary.Left, binary.Right = nil, nil // a walk cannot be stopped, only cut short
+			binary.Left, binary.Right = nil, nil // ast.Walk cannot be stopped, so prune the tree
 		}
 	})
 	if nodes > maxNodes {
@@ -45,10 +46,11 @@ func checkNesting(root *ast.Node) error {
 	return nil
 }
 
-// countSteps makes an expression pay, before each operation whose time depends
-// on an operand, for the size of that operand. A loop pays for each item with
-// the length of its body. Numbers, literals and columns are of bounded size, so
-// an ordinary expression is left as it is and costs nothing more.
+// countSteps rewrites an expression so that it counts its steps. Before each
+// operation whose time depends on an operand, it inserts a call of charge for the
+// size of that operand. A loop is charged the length of its body for each item.
+// Numbers, literals and columns have a bounded size and are not charged, so an
+// ordinary expression is unchanged and runs no slower.
 func countSteps(root *ast.Node, columns map[string]any) {
 	meter := func(operand *ast.Node, quadratic bool) {
 		if !isBounded(*operand, columns) {
@@ -90,7 +92,7 @@ func isBounded(node ast.Node, columns map[string]any) bool {
 		}
 		return true
 	case *ast.CallNode:
-		if nameOf(n.Callee) == chargeFunction { // paid for already
+		if nameOf(n.Callee) == chargeFunction { // already charged
 			return true
 		}
 	}
@@ -98,7 +100,7 @@ func isBounded(node ast.Node, columns map[string]any) bool {
 	return kind == reflect.Bool || kind == reflect.Int || kind == reflect.Float64 || columns[name] != nil || name == budgetVariable
 }
 
-// length returns the steps of one pass through an expression.
+// length returns the number of steps in one evaluation of an expression.
 func length(root *ast.Node) (steps int) {
 	walk(root, func(node *ast.Node) {
 		steps++
@@ -109,9 +111,9 @@ func length(root *ast.Node) (steps int) {
 	return steps
 }
 
-// A price says how the steps of an operation follow from an operand. By default
-// they are its size. The fields are exported because Expr's optimizer compares
-// constants by their JSON.
+// A price says how to compute the steps of an operation from its operand. By default
+// they are the operand's size. The fields are exported because Expr's optimizer
+// compares constants by their JSON.
 type price struct {
 	Quadratic bool
 	LoopBody  int // the steps for each item, if the operation is a loop
@@ -137,13 +139,15 @@ func addCharge(operand *ast.Node, p price) {
 	ast.Patch(operand, call)
 }
 
-// A budget is the steps that are left for one calculation.
+// A budget is the number of steps that are left for one calculation.
 type budget int
 
-// charge takes a budget, a price and a value. It pays for the value and returns it.
+// charge is called by an expression with a budget, a price and a value. It subtracts
+// the value's steps from the budget, and returns the value.
 func charge(args ...any) (any, error) {
 	left, p, value := args[0].(*budget), args[1].(price), args[2]
-	if *left -= budget(p.of(reflect.ValueOf(value), int(*left))); *left < 0 {
+	*left -= budget(p.of(reflect.ValueOf(value), int(*left)))
+	if *left < 0 {
 		return nil, errTooManySteps
 	}
 	return value, nil

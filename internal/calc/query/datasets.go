@@ -20,23 +20,23 @@ func isWithin(path, outer string) bool {
 	return outer == "" || filename.IsWithin(path, outer)
 }
 
-// names reports whether a name of --dataset stands for d. If d could not be
-// listed, the dataset that is meant may also be nested in it.
-func names(name string, d *calc.Dataset, unlisted bool) bool {
+// matchesDataset reports whether a name given to --dataset selects d. If d could not
+// be listed, a name below d matches too, since that dataset may exist.
+func matchesDataset(name string, d *calc.Dataset, unlisted bool) bool {
 	name = strings.Trim(name, "/")
 	return name != "" && isWithin(d.Path, name) || unlisted && isWithin(name, d.Path)
 }
 
-// takes reports whether d passes --dataset.
-func (q *Query) takes(d *calc.Dataset, unlisted bool) bool {
-	return q.Datasets == nil || slices.ContainsFunc(q.Datasets, func(name string) bool { return names(name, d, unlisted) })
+// selectsDataset reports whether d passes --dataset.
+func (q *Query) selectsDataset(d *calc.Dataset, unlisted bool) bool {
+	return q.Datasets == nil || slices.ContainsFunc(q.Datasets, func(name string) bool { return matchesDataset(name, d, unlisted) })
 }
 
-// HasDataset reports whether a name of --dataset stands for something in any tier.
-// If it does not, known has the names that would.
+// HasDataset reports whether a name given to --dataset matches a dataset in any
+// tier. If it does not, known lists the paths of all datasets.
 func HasDataset(store *calc.Store, name string) (has bool, known []string) {
 	for dataset, err := range store.Datasets(store.TierNames()...) {
-		if names(name, dataset, err != nil) {
+		if matchesDataset(name, dataset, err != nil) {
 			return true, nil
 		}
 		known = append(known, dataset.Path)
@@ -50,7 +50,7 @@ func (q *Query) checkDatasets(store *calc.Store, scope Scope, log *omission.Log)
 		var known []string
 		tierWith := func(tiers ...string) string {
 			for dataset, err := range store.Datasets(tiers...) {
-				if names(name, dataset, err != nil) {
+				if matchesDataset(name, dataset, err != nil) {
 					return dataset.Tier
 				}
 				known = append(known, dataset.Path)
@@ -73,21 +73,25 @@ func (q *Query) checkDatasets(store *calc.Store, scope Scope, log *omission.Log)
 	return nil
 }
 
-// datasetValues are the values of the column dataset. They need not be the datasets'
-// paths, since a folder can be renamed or be put below a NAME/=.
+// datasetValues collects the values that the column "dataset" has in a store. They
+// can differ from the datasets' paths, since a folder can be renamed or be put below
+// a NAME/=.
 type datasetValues struct {
 	store  *calc.Store
 	known  map[string]bool
 	isRead map[*calc.Dataset]bool
-	// isPartial says that some could not be read, and failure that the storage was the cause.
+	// isPartial is set if some dataset could not be read. If the storage was the
+	// cause, failure has its error.
 	isPartial bool
 	failure   error
 }
 
-// spell returns text if some calculation has it or may have it, and else the value that it is a slip
-// for, if any. The path of a dataset is no slip.
+// spell returns text if some calculation has that value, or might have it. Otherwise
+// it returns the value that text is probably a typo for, or "". The path of a
+// dataset is never treated as a typo.
 func (v *datasetValues) spell(text string) string {
-	// A right text is usually found in the dataset of that name, and no other is indexed.
+	// Try the datasets whose path ends in text first. A correct text is usually found
+	// there, and then no other dataset has to be indexed.
 	for _, suffix := range []string{text, ""} {
 		for dataset, err := range v.store.Datasets(v.store.TierNames()...) {
 			if v.known[text] || v.failure != nil {
@@ -134,8 +138,8 @@ func (v *datasetValues) read(dataset *calc.Dataset) error {
 	})
 }
 
-// OnlyInTier returns the cause for leaving out something that the user has named,
-// and that the needed tier lacks.
+// OnlyInTier returns the error for a dataset or id that the user has named, and that
+// exists only in another tier than the needed one.
 func OnlyInTier(what, tier, needed string) error {
 	return omission.Unmet(fmt.Errorf("%s is only in %s, but the other calculations come from %s. Choose one tier with --tier", what, tier, needed))
 }

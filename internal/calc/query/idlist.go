@@ -16,36 +16,38 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// maxIDListSize holds every path of a store of ten million calculations.
+// maxIDListSize is large enough for every path of a store of ten million
+// calculations.
 const maxIDListSize = 2 << 30
 
-// An IDList is the calculations that a user has listed. It keeps only the text,
-// which takes far less memory than its items would.
+// An IDList is a user's list of calculations. It keeps only the text, which takes
+// far less memory than the parsed items would.
 type IDList struct {
 	file string
 	text string
 }
 
-// A role says what follows if an item names no calculation, or names one.
+// A role says whether an item of a list has to name a calculation.
 type role int
 
 const (
-	// A required item must name one.
+	// A required item must name a calculation.
 	required role = iota
-	// An optional item, such as a comment, counts if it names one.
+	// An optional item, such as a comment, is ignored unless it names a calculation.
 	optional
-	// A title stands above a table's header. It is optional, unless some title of
-	// its list names one, as when two lists were joined.
+	// A title is a line above a table's header. It is optional, unless some title of
+	// the list names a calculation. Then all titles are taken for ids, as happens when
+	// two lists were concatenated.
 	title
 	// A misplaced item is a line within a quoted field, or a field of a row that has
-	// no id. If it names one, that was probably meant as an id.
+	// no id. If it names a calculation, the list is probably malformed.
 	misplaced
 )
 
 type idItem struct {
 	line int
 	role role
-	// spellings are what the item may mean; the first is how it was written.
+	// spellings are the ids that the item may mean. The first is the text as written.
 	spellings []string
 }
 
@@ -65,7 +67,8 @@ func ReadIDs(file string, r io.Reader) (*IDList, error) {
 
 var errListTooLarge = errors.New("is over the limit of 2 GiB")
 
-// readText refuses a file by its size, and a stream once it has passed the limit.
+// readText reads all of r as UTF-8, or as UTF-16 if it has that byte order mark. It
+// refuses a file that is too large at once, and a stream when it passes the limit.
 func readText(r io.Reader) (string, error) {
 	var text strings.Builder
 	if file, ok := r.(fs.File); ok {
@@ -113,8 +116,8 @@ func (l *IDList) items(yield func(idItem) bool) {
 	}
 }
 
-// notAnID matches the start of a comment, of a Markdown fence, of a rule and of
-// a spreadsheet's last row.
+// notAnID matches a comment, a Markdown fence, a horizontal rule, and the label of a
+// spreadsheet's row of totals.
 var notAnID = regexp.MustCompile("^\\s*(#|```|[-=_*]{3,}\\s*$|(?i:(grand )?totals?|sum):?\\s*$)")
 
 // roleOf returns the role of a line, given its first field.
@@ -125,7 +128,7 @@ func roleOf(first string) role {
 	return required
 }
 
-// newItem returns the item that any of the texts may name.
+// newItem returns an item with the spellings of all the texts.
 func newItem(line int, role role, texts ...string) idItem {
 	item := idItem{line: line, role: role}
 	for _, text := range texts {
@@ -134,12 +137,12 @@ func newItem(line int, role role, texts ...string) idItem {
 	return item
 }
 
-// invisible matches the colours of grep and ls, and the byte order mark that cat
-// leaves in the middle when it joins two lists.
+// invisible matches the colour escapes of grep and ls, and the byte order mark that
+// cat leaves in the middle when it joins two lists.
 var invisible = regexp.MustCompile("\x1b\\[[0-9;]*[mK]|\ufeff")
 
-// unwrap returns text as it was written, and then without more and more of what
-// editors and spreadsheets put around an id.
+// unwrap returns the spellings of an id: first the text as written, and then with
+// more and more removed of what editors and spreadsheets put around an id.
 func unwrap(text string) []string {
 	bare := text
 	if strings.ContainsAny(text, "\x1b\ufeff") {

@@ -14,17 +14,18 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// What is known of a spelling.
+// These flags record what is known about a spelling.
 const (
-	// The lists of --ids and of --exclude-ids may mean it.
+	// An item of --ids, or of --exclude-ids, has this spelling.
 	toKeep uint32 = 1 << iota
 	toDrop
-	// They do mean it.
+	// It is the spelling that such an item turned out to mean.
 	meantToKeep
 	meantToDrop
 	// Some calculation has it.
 	found
-	// That is in the needed tier, or in another tier and in a dataset that --dataset takes.
+	// That calculation is in the needed tier, or else in another tier and in a dataset
+	// that passes --dataset.
 	foundInNeeded
 	foundInOther
 )
@@ -34,20 +35,22 @@ const (
 type idMatch struct {
 	query *Query
 	scope Scope
-	// positions are in flags, which keeps pointers out of a map of millions.
+	// positions maps a spelling to its index in flags. Indexes instead of pointers
+	// save an allocation for each of millions of spellings.
 	positions map[string]int32
 	flags     []atomic.Uint32
 }
 
-// narrowByIDs applies IDs and ExcludeIDs. The first pass takes every spelling to
-// be meant, so a second is needed only if two spellings of one item were found.
+// narrowByIDs applies IDs and ExcludeIDs. The first pass matches every spelling of
+// every item. A second pass, with only the meant spellings, is needed only if two
+// spellings of one item were found.
 func (q *Query) narrowByIDs(store *calc.Store, scope Scope, selection calc.Selection, log *omission.Log) error {
 	m, before := newIDMatch(q, scope), maps.Clone(selection)
 	if err := narrow(selection, m.filter(toKeep, toDrop), log); err != nil {
 		return err
 	}
 	unread := firstFault(selection)
-	if m.hasUnknown() { // they may be in what the other flags leave out
+	if m.hasUnknown() { // the unknown ids may be in datasets that were not selected
 		others, err := allOf(store, store.TierNames(), func(d *calc.Dataset, _ bool) bool { return before[d] == nil })
 		if err == nil {
 			err = narrow(others, m.filter(toKeep, toDrop), log)
@@ -57,7 +60,7 @@ func (q *Query) narrowByIDs(store *calc.Store, scope Scope, selection calc.Selec
 		}
 		unread = cmp.Or(unread, firstFault(others))
 	}
-	if err := m.judge(before, unread, log); err != nil {
+	if err := m.checkLists(before, unread, log); err != nil {
 		return err
 	}
 	if m.meansAllThatWasFound() {
@@ -100,8 +103,9 @@ func (m *idMatch) eachList(visit func(list *IDList, wish, meant uint32)) {
 // of returns the flags of a spelling that some item has.
 func (m *idMatch) of(text string) *atomic.Uint32 { return &m.flags[m.positions[text]] }
 
-// filter passes the calculations that have a spelling with the flag keep, or all
-// without --ids, unless they have one with the flag drop. It notes what it finds.
+// filter returns a filter that passes a calculation if one of its spellings has the
+// flag keep (or there is no --ids), and none has the flag drop. It also sets found
+// on each spelling that it meets.
 func (m *idMatch) filter(keep, drop uint32) filter {
 	return func(dataset *calc.Dataset, run calc.Run, passed []bool) error {
 		ids, err := run.Values(calc.CalcID)
@@ -115,7 +119,7 @@ func (m *idMatch) filter(keep, drop uint32) filter {
 		where := found
 		if dataset.Tier == m.scope.Needed {
 			where |= foundInNeeded
-		} else if m.scope.Needed != "" && m.query.takes(dataset, false) {
+		} else if m.scope.Needed != "" && m.query.selectsDataset(dataset, false) {
 			where |= foundInOther
 		}
 		for i := range passed {
@@ -135,8 +139,9 @@ func (m *idMatch) filter(keep, drop uint32) filter {
 	}
 }
 
-// relPathsOf gives none for a damaged calculation whose id is known, so that a list
-// can exclude it. One that stays in the selection fails when it is read.
+// relPathsOf returns the rel_path of each calculation. A damaged one gets "" rather
+// than an error, so that a list can still exclude it by its id. If it stays
+// selected, it fails when it is read.
 func relPathsOf(run calc.Run) (calc.Values, error) {
 	all, err := run.Values(calc.RelPath)
 	if err == nil || source.IsTemporary(err) {
@@ -163,7 +168,8 @@ func (m *idMatch) meaning(item idItem) *atomic.Uint32 {
 	return nil
 }
 
-// mustBeKnown returns whether the items of a role have to name a calculation in a list.
+// mustBeKnown returns a function that reports whether the list's items of a role
+// have to name a calculation.
 func (m *idMatch) mustBeKnown(list *IDList) func(role) bool {
 	titlesAreIDs := false
 	for item := range list.items {
@@ -198,9 +204,10 @@ func (m *idMatch) meansAllThatWasFound() bool {
 	return true
 }
 
-// judge marks what each item means, and refuses the lists if some items mean
-// nothing. If some calculations could not be searched, unread is the reason.
-func (m *idMatch) judge(searched calc.Selection, unread error, log *omission.Log) (err error) {
+// checkLists marks the spelling that each item means, and fails if a required item
+// names no calculation. If some calculations could not be searched, unread is the
+// reason.
+func (m *idMatch) checkLists(searched calc.Selection, unread error, log *omission.Log) (err error) {
 	keepsAny := m.query.IDs == nil
 	m.eachList(func(list *IDList, wish, meant uint32) {
 		if err != nil {

@@ -23,7 +23,7 @@ type listReview struct {
 // maxNamed is how many items of a list a message names.
 const maxNamed = 20
 
-// someItems keeps the first of any number of items.
+// someItems counts items, and keeps the first maxNamed of them for a message.
 type someItems struct {
 	first []idItem
 	count int
@@ -47,7 +47,8 @@ func (s someItems) String() string {
 	return strings.Join(named, ", ")
 }
 
-// outcome returns the error for a list that does not choose what it says.
+// outcome returns an error if the list is empty, or has items that are unknown,
+// misplaced or only in another tier, unless the log allows leaving them out.
 func (r *listReview) outcome(searched calc.Selection, unread error, scope Scope, log *omission.Log) error {
 	if unread != nil && r.unknown.count+r.inOtherTier.count > 0 {
 		return fmt.Errorf("%s: some ids were not found, and a part of the store cannot be searched: %w", r.file, unread)
@@ -56,7 +57,7 @@ func (r *listReview) outcome(searched calc.Selection, unread error, scope Scope,
 	if r.misplaced.count > 0 {
 		causes = append(causes, fmt.Errorf("%s: %s is not in the column of ids, or a quote on an earlier line makes it part of a note. Correct the list", r.file, r.misplaced))
 	}
-	if r.known+r.unknown.count == 0 { // as when the program that was to write it has failed
+	if r.known+r.unknown.count == 0 { // perhaps the program that should have written it failed
 		causes = append(causes, fmt.Errorf("%s: lists no ids. Fill it, or do not name it", r.file))
 	}
 	if r.unknown.count > 0 {

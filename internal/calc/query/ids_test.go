@@ -136,7 +136,7 @@ func TestALargeListIsRefusedByItsSize(t *testing.T) {
 	}
 }
 
-// FuzzReadIDs checks that items have lines of their own, in order.
+// FuzzReadIDs checks that the items' line numbers are distinct and ascending.
 func FuzzReadIDs(f *testing.F) {
 	f.Add("title\nnbas;calc_id\r\n4;\"a\"\"b\"\n'=x'\n")
 	f.Add("id,note\na,\"b\nc,d\"\ne,\"f\n")

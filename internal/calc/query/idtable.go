@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// An idTable is the form of a list that has a header.
+// An idTable describes a list that is a table with a header, such as a CSV file.
 type idTable struct {
 	separator rune
 	header    string
@@ -14,8 +14,8 @@ type idTable struct {
 	columns   []int // those that name a calculation, the most precise first
 }
 
-// findTable returns the table that text is and the number of its header's line,
-// or nil and 0.
+// findTable looks for a header among the first lines of text. It returns the table
+// and the header's line number, or nil and 0.
 func findTable(text string) (*idTable, int) {
 	number := 0
 	for line := range strings.Lines(text) {
@@ -33,12 +33,13 @@ func findTable(text string) (*idTable, int) {
 func parseHeader(line string) *idTable {
 	for _, separator := range ",;\t" {
 		t := &idTable{separator: separator, header: strings.TrimSpace(line)}
-		fields, _ := t.reader(line).Read() // what cannot be parsed is no header
+		fields, _ := t.reader(line).Read() // a line that cannot be parsed is not a header
 		t.width = len(fields)
 		if len(fields) == 1 && strings.ContainsAny(line, ",;\t") {
 			continue
 		}
-		// Beside the others, a column called id is more likely to number the rows.
+		// A column called id may just number the rows, so it is used only if there is no
+		// better one.
 		for _, names := range [][]string{{"path", "rel_path", "calc_id"}, {"id"}} {
 			for _, name := range names {
 				for column, field := range fields {
@@ -55,7 +56,8 @@ func parseHeader(line string) *idTable {
 	return nil
 }
 
-// isHeader also finds the header of a second table that was joined to the first.
+// isHeader reports whether a line equals the header. It repeats where two tables
+// were concatenated.
 func (t *idTable) isHeader(line string) bool {
 	return strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")) == t.header
 }
@@ -76,8 +78,8 @@ func (t *idTable) reader(text string) *csv.Reader {
 	return r
 }
 
-// row returns the items of the row at the start of text, and the rest of text. A
-// row goes on past its line only if its quotes are as CSV has them.
+// row returns the items of the row at the start of text, and the rest of text. A row
+// spans several lines only if its quotes are valid CSV.
 func (t *idTable) row(number int, text string) (items []idItem, rest string) {
 	line, rest, _ := strings.Cut(text, "\n")
 	fields := t.fieldsOf(line)
@@ -88,7 +90,7 @@ func (t *idTable) row(number int, text string) (items []idItem, rest string) {
 		}
 	}
 	role := roleOf(fields[0])
-	if len(fields) == t.width && !slices.Contains(t.columns, 0) { // the first field is no id, and may be anything
+	if len(fields) == t.width && !slices.Contains(t.columns, 0) { // the first field is not an id, so it may look like a comment
 		role = required
 	}
 	item := t.item(number, role, fields)
@@ -103,7 +105,7 @@ func (t *idTable) row(number int, text string) (items []idItem, rest string) {
 	return items, rest
 }
 
-// fieldsOf splits a line at every separator, whatever its quotes.
+// fieldsOf splits a line at every separator, ignoring quotes.
 func (t *idTable) fieldsOf(line string) []string { return strings.Split(line, string(t.separator)) }
 
 func (t *idTable) item(number int, role role, fields []string) idItem {

@@ -16,10 +16,11 @@ import (
 )
 
 // While an expression runs, every missing number is NaN, whatever the type of its
-// column. So it stays missing through variables, lists and arithmetic, and fails
-// ordering comparisons and ==. This file mends the operations that would lose it.
+// column. So it stays missing through variables, lists and arithmetic, and makes ==
+// and the ordering comparisons false. This file replaces the operations that would
+// not treat NaN as missing.
 
-// These are not identifiers, so no user's name can clash with them.
+// These names contain spaces, so they cannot clash with a column or a variable.
 const (
 	orNilFunction   = "nil if missing"
 	differsFunction = "differs from"
@@ -45,7 +46,8 @@ var missingFunctions = []expr.Option{
 	}),
 }
 
-// strictOperations would make a number of NaN, or refuse it as no integer.
+// strictOperations are those that would turn NaN into a number, or fail because it
+// is not an integer. They are wrapped to return NaN instead.
 var strictOperations = func() map[string]func(args ...any) (any, error) {
 	operations := map[string]func(...any) (any, error){
 		"%":   func(args ...any) (any, error) { return runtime.Modulo(args[0], args[1]), nil },
@@ -74,8 +76,8 @@ func holdsNaN(value any) bool {
 	return isNaN(value)
 }
 
-// minusOneAsNil rewrites `naux == -1` and `naux in [-1]`, since files show a missing
-// integer so.
+// minusOneAsNil makes `naux == -1` and `naux in [-1]` test for a missing value,
+// since the served files show a missing integer as -1.
 func minusOneAsNil(root *ast.Node, columns map[string]*calc.Column) {
 	isMissingOf := func(name, number ast.Node) bool {
 		column := columns[nameOf(name)]
@@ -98,7 +100,8 @@ func minusOneAsNil(root *ast.Node, columns map[string]*calc.Column) {
 	})
 }
 
-// keepMissing rewrites a tree whose types have been checked.
+// keepMissing rewrites a type-checked syntax tree so that its operations treat NaN
+// as a missing value.
 func keepMissing(root *ast.Node) {
 	walk(root, func(node *ast.Node) {
 		switch n := (*node).(type) {
@@ -109,7 +112,8 @@ func keepMissing(root *ast.Node) {
 				patchCall(node, strictFunction, slices.Insert(n.Arguments, 0, ast.Node(&ast.StringNode{Value: n.Name}))...)
 			}
 		}
-		// Expr has instructions of its own for what it knows to be an integer.
+		// Expr compiles integer operations to special instructions, which cannot take
+		// NaN. So erase the type.
 		if _, isLiteral := (*node).(*ast.IntegerNode); !isLiteral && (*node).Type().Kind() == reflect.Int {
 			(*node).SetType(reflect.TypeFor[any]())
 		}

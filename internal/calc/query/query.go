@@ -17,16 +17,18 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A Query keeps the calculations that pass all its parts. The zero Query keeps all.
+// A Query keeps the calculations that pass all its conditions. The zero Query keeps
+// all.
 type Query struct {
-	// Datasets are paths below the tier. Each stands for those nested in it too.
+	// Datasets are paths below the tier. Each includes the datasets nested in it.
 	Datasets []string
-	// IDs, unless nil, are the lists of which a calculation must be on one.
-	// It must be on none of ExcludeIDs.
+	// A calculation must be on one of the lists in IDs, unless that is nil, and on
+	// none of those in ExcludeIDs.
 	IDs, ExcludeIDs []*IDList
 	// Where are expressions that must all hold.
 	Where []string
-	// Sample, if positive, is how many of the rest to draw in each tier.
+	// Sample, if positive, is how many of the remaining calculations to draw at random
+	// in each tier.
 	Sample int
 	Seed   uint64
 }
@@ -57,9 +59,9 @@ func (q *Query) DigestOfLists() string {
 // A Scope says which tiers a query chooses from.
 type Scope struct {
 	Tiers []string
-	// Needed is the tier that must have each dataset and id that the query names,
-	// because a command or the batches use no other. It is empty if any tier will
-	// do, or if the user has chosen one.
+	// Needed is the tier that must have every dataset and id that the query names,
+	// because the command or the batches read only that tier. It is empty if any tier
+	// will do, or if the user has chosen one.
 	Needed string
 }
 
@@ -80,7 +82,7 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 			return nil, err
 		}
 	}
-	selection, err := allOf(store, scope.Tiers, q.takes)
+	selection, err := allOf(store, scope.Tiers, q.selectsDataset)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +111,7 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 	return selection, nil
 }
 
-// allOf selects all that is available of the wanted datasets.
+// allOf returns a selection of every available calculation in the wanted datasets.
 func allOf(store *calc.Store, tiers []string, wanted func(d *calc.Dataset, unlisted bool) bool) (calc.Selection, error) {
 	var datasets []*calc.Dataset
 	for dataset, err := range store.Datasets(tiers...) {
@@ -146,9 +148,10 @@ func firstFault(selection calc.Selection) error {
 // A filter sets passed for each calculation of a run that passes it.
 type filter func(dataset *calc.Dataset, run calc.Run, passed []bool) error
 
-// narrow drops from selection what fails the filter.
+// narrow removes from selection the calculations that fail the filter.
 func narrow(selection calc.Selection, keep filter, log *omission.Log) error {
-	// The shards of all datasets go together, since a dataset may have only a few.
+	// Filter the shards of all datasets in one parallel loop, since a single dataset
+	// may have too few to keep the workers busy.
 	type task struct {
 		dataset *calc.Dataset
 		run     calc.Run

@@ -6,8 +6,8 @@ import (
 	"github.com/expr-lang/expr/ast"
 )
 
-// expandRanges turns `x in a..b` into `a <= x && x <= b`. To Expr a range is a
-// list of whole numbers, which holds hardly any float.
+// expandRanges turns `x in a..b` into `a <= x && x <= b`. In Expr a range is a list
+// of integers, so a float would almost never be in it.
 func expandRanges(root *ast.Node) {
 	walk(root, inlineAlias)
 	walk(root, inlineRange)
@@ -70,7 +70,7 @@ func let(name string, value, body ast.Node) ast.Node {
 // A rangeExpander counts the variables that it has made, to name them.
 type rangeExpander int
 
-// expand returns what test, an `in`, stands for.
+// expand rewrites test, an `in` operation, if its right side may be a range.
 func (e *rangeExpander) expand(test *ast.BinaryNode) ast.Node {
 	if !mayBeRange(test.Right) {
 		return test
@@ -78,7 +78,7 @@ func (e *rangeExpander) expand(test *ast.BinaryNode) ast.Node {
 	if name := nameOf(test.Left); name != "" {
 		return within(name, test.Right)
 	}
-	// A variable computes the value once, however often it is compared.
+	// Bind the left side to a variable, so that it is evaluated only once.
 	*e++
 	name := fmt.Sprintf("#%d", *e)
 	return let(name, test.Left, within(name, test.Right))

@@ -35,7 +35,8 @@ func sample(selection calc.Selection, tier string, n int, seed uint64, log *slog
 				chosen = append(chosen, i)
 			}
 		}
-		if selection[dataset] = selection[dataset].Subset(chosen); chosen == nil {
+		selection[dataset] = selection[dataset].Subset(chosen)
+		if chosen == nil {
 			delete(selection, dataset)
 		}
 	}

@@ -20,13 +20,14 @@ type Schema struct {
 // NewSchema returns the schema of the tiers.
 func NewSchema(store *calc.Store, tiers []string) Schema { return Schema{store, tiers} }
 
-// Column returns the column of that name, or a [Mistake] that offers the nearest.
+// Column returns the column of that name, or a [Mistake] that suggests the most
+// similar name.
 func (s Schema) Column(name string) (*calc.Column, error) {
 	column, _, err := s.find(name)
 	return column, err
 }
 
-// find also returns the first tier that has the column.
+// find is like Column, but also returns the first tier that has the column.
 func (s Schema) find(name string) (column *calc.Column, tier string, err error) {
 	var known []string
 	for _, tier := range s.tiers {

@@ -15,13 +15,14 @@ import (
 // A speller knows how the values of a column are written.
 type speller struct {
 	column, values string
-	// spell returns a right text as it is, and "" if it cannot tell what a wrong one means.
+	// spell returns a valid value unchanged. For an invalid one it returns the value
+	// that was probably meant, or "".
 	spell func(string) string
 }
 
-// checkSpellings refuses each text that is compared with a column which never has
-// it, since the comparison would hold for all calculations or for none. bound
-// holds the value of each variable.
+// checkSpellings refuses a string that is compared with a column that can never have
+// that value, since the comparison would hold for all calculations or for none.
+// bound maps each variable to its value.
 func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store, log *omission.Log) (err error) {
 	datasets := datasetValues{store: store, known: make(map[string]bool), isRead: make(map[*calc.Dataset]bool)}
 	spellers := []speller{
@@ -78,7 +79,7 @@ func checkCompared(spellers []speller, columns, texts []string, refuse func(form
 	}
 }
 
-// findLists returns the list whose items each `#` stands for.
+// findLists maps each `#` in a closure to the list whose items it stands for.
 func findLists(root *ast.Node) map[*ast.PointerNode]ast.Node {
 	lists := make(map[*ast.PointerNode]ast.Node)
 	walk(root, func(node *ast.Node) {
@@ -86,7 +87,7 @@ func findLists(root *ast.Node) map[*ast.PointerNode]ast.Node {
 		if !ok || predicateOf(call) == nil {
 			return
 		}
-		// Inner closures were visited first, and have claimed their own.
+		// Inner closures were visited first, so their `#` nodes are already in lists.
 		walk(&predicateOf(call).Node, func(inner *ast.Node) {
 			if item, ok := (*inner).(*ast.PointerNode); ok && item.Name == "" && lists[item] == nil {
 				lists[item] = call.Arguments[0]
@@ -102,7 +103,8 @@ type dataFlow struct {
 	lists map[*ast.PointerNode]ast.Node
 }
 
-// origins are the columns and literal texts that reach a value, or its items, unchanged.
+// origins are the columns and string literals that a value, or an item of it, may be
+// an unchanged copy of.
 type origins struct{ columns, texts []string }
 
 func (f dataFlow) originsOf(root ast.Node) (found origins) {
@@ -122,7 +124,8 @@ func (f dataFlow) originsOf(root ast.Node) (found origins) {
 	return found
 }
 
-// literalTexts returns the texts of "Fe" and of split("Fe Co", " ").
+// literalTexts returns the strings of a literal such as "Fe", or of a call such as
+// split("Fe Co", " ").
 func literalTexts(node ast.Node) []string {
 	switch n := node.(type) {
 	case *ast.StringNode:

@@ -9,18 +9,19 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// A lentColumn is a column of an expression. Calculations of another tier that
-// lack it take the values of their twins, which are the same calculations in the
-// tier that has it.
-type lentColumn struct {
+// An exprColumn is a column that an expression uses. If a calculation's tier lacks
+// the column, the value comes from its twin: the same calculation in the tier that
+// has it.
+type exprColumn struct {
 	*calc.Column
 	store *calc.Store
 	tier  string
 	twins sync.Map // from *calc.Dataset to a function that returns its twinValues
 }
 
-// findColumn looks in the tiers that are served first, and the highest of those first.
-func findColumn(store *calc.Store, served []string, name string) (*lentColumn, error) {
+// findColumn looks for a column in the served tiers, highest first, and then in the
+// others.
+func findColumn(store *calc.Store, served []string, name string) (*exprColumn, error) {
 	tiers := slices.Clone(served)
 	slices.Reverse(tiers)
 	for _, tier := range store.TierNames() {
@@ -29,11 +30,11 @@ func findColumn(store *calc.Store, served []string, name string) (*lentColumn, e
 		}
 	}
 	column, tier, err := NewSchema(store, tiers).find(name)
-	return &lentColumn{Column: column, store: store, tier: tier}, err
+	return &exprColumn{Column: column, store: store, tier: tier}, err
 }
 
 // operands returns the column's value for each calculation of a run.
-func (c *lentColumn) operands(dataset *calc.Dataset, run calc.Run) (func(i int) any, error) {
+func (c *exprColumn) operands(dataset *calc.Dataset, run calc.Run) (func(i int) any, error) {
 	own, err := run.Values(c.Column)
 	var layouts []*calc.Layout
 	if err == nil && dataset.Tier != c.tier {
@@ -59,12 +60,12 @@ func (c *lentColumn) operands(dataset *calc.Dataset, run calc.Run) (func(i int) 
 // twinValues are the values of a column in the twin of a dataset.
 type twinValues struct {
 	byKey map[string]any
-	// byLabels is set if names do not tell which calculations are twins, because
-	// those of duplicate ids depend on the shard.
+	// byLabels is set if twins are matched by calc_id and rel_path instead of by name.
+	// That is needed with duplicate ids, whose names depend on their shards.
 	byLabels bool
 }
 
-func (c *lentColumn) readTwins(dataset *calc.Dataset) (*twinValues, error) {
+func (c *exprColumn) readTwins(dataset *calc.Dataset) (*twinValues, error) {
 	twin, err := c.store.Twin(dataset, c.tier)
 	if twin == nil || err != nil {
 		return &twinValues{}, err
@@ -92,7 +93,8 @@ func (c *lentColumn) readTwins(dataset *calc.Dataset) (*twinValues, error) {
 	})
 }
 
-// keysOf returns what each calculation of a run has in common with its twin.
+// keysOf returns, for each calculation of a run, the key that it shares with its
+// twin.
 func (t *twinValues) keysOf(run calc.Run) ([]string, error) {
 	keys := make([]string, run.Len())
 	if !t.byLabels {

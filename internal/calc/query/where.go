@@ -24,7 +24,7 @@ const maxExpression = 64 << 10
 // A condition is a compiled --where expression.
 type condition struct {
 	program *vm.Program
-	columns []*lentColumn // those that it names
+	columns []*exprColumn // the columns that it uses
 }
 
 // CheckSyntax returns a [Mistake] if an expression cannot be parsed.
@@ -44,7 +44,8 @@ func parse(code string) (*parser.Tree, error) {
 	return parsed, checkNesting(&parsed.Node)
 }
 
-// loneOperator matches the operators of SQL and pandas that are doubled here.
+// loneOperator matches the =, & and | of SQL and pandas, which must be doubled in
+// Expr.
 var loneOperator = regexp.MustCompile(`[^=!<>&|][=&|][^=&|]`)
 
 // operatorHint returns the end of the message for an expression that cannot be parsed.
@@ -55,7 +56,8 @@ func operatorHint(code string) string {
 	return "\nCompare with ==, and join conditions with && or ||."
 }
 
-// compile also refuses texts that can never equal what they are compared with.
+// compile compiles a --where expression. It also refuses strings that can never
+// equal the column that they are compared with.
 func compile(code string, store *calc.Store, tiers []string, log *omission.Log) (*condition, error) {
 	parsed, err := parse(code)
 	if err != nil {
@@ -88,8 +90,8 @@ func compile(code string, store *calc.Store, tiers []string, log *omission.Log) 
 	return c, nil
 }
 
-// assemble does what [expr.Compile] does, but for a tree that is parsed already,
-// and it adds the rules on steps and on missing values once the types are known.
+// assemble is like [expr.Compile], but takes a syntax tree. After type checking it
+// adds the counting of steps and the handling of missing values.
 func assemble(parsed *parser.Tree, env map[string]any) (*vm.Program, error) {
 	config := conf.New(env)
 	expr.AsBool()(config)
@@ -127,7 +129,8 @@ func example(column *calc.Column) any {
 	return values.At(0)
 }
 
-// operand returns a value in the type that expr's literals have.
+// operand returns value i in the Go type that Expr uses for such a literal, or NaN
+// if it is a missing number.
 func operand(values *calc.Values, i int) any {
 	switch {
 	case values.IsMissing(i):

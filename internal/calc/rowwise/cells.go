@@ -14,12 +14,14 @@ import (
 // A cell is one calculation's value of a column.
 type cell struct {
 	calc.Column
-	// value is an int64 for a flag too, and nil for a null, which fits any kind.
+	// value is an int64 for a flag too. It is nil for a JSON null, which fits any
+	// kind.
 	value any
-	text  pyjson.Raw // that value was parsed from
+	text  pyjson.Raw // the JSON that value was parsed from
 }
 
-// cellsOf returns the scalars that are columns. Any other is only in scalars.json.
+// cellsOf returns the scalars that can be columns. The others, such as most nested
+// objects, appear only in scalars.json.
 func cellsOf(scalars []pyjson.RawMember, isOMol25 bool) []cell {
 	cells := appendCells(make([]cell, 0, len(scalars)), "", scalars)
 	if isOMol25 {
@@ -39,7 +41,8 @@ func appendCells(cells []cell, prefix string, scalars []pyjson.RawMember) []cell
 				continue
 			}
 		}
-		// A saved formula may be in any spelling, so the column is always the derived one.
+		// A stored formula may be in any notation, so the derived column is used
+		// instead.
 		if c, ok := parseCell(m.Value); ok && !calc.IsDerived(name) {
 			c.Name = name
 			cells = append(cells, c)
@@ -48,8 +51,8 @@ func appendCells(cells []cell, prefix string, scalars []pyjson.RawMember) []cell
 	return cells
 }
 
-// parseCell takes the kind from the spelling, since Python writes every float with a
-// point or an exponent.
+// parseCell parses a JSON value. The text shows whether a number is an integer,
+// since Python writes every float with a point or an exponent.
 func parseCell(text pyjson.Raw) (c cell, ok bool) {
 	of := func(kind calc.Kind, value any) cell { return cell{calc.Column{Kind: kind}, value, text} }
 	switch text[0] {
@@ -66,7 +69,8 @@ func parseCell(text pyjson.Raw) (c cell, ok bool) {
 		elements, _ := text.Elements()
 		values := make([]float64, len(elements))
 		for i, element := range elements {
-			if values[i], ok = parseFloat(element); !ok {
+			values[i], ok = parseFloat(element)
+			if !ok {
 				break
 			}
 		}
@@ -132,7 +136,7 @@ func put(v *calc.Values, i int, c *cell) {
 	}
 }
 
-// withFault sets one of count faults, which are nil until there is any.
+// withFault sets faults[i], and first allocates count faults if the slice is nil.
 func withFault(faults []error, count, i int, fault error) []error {
 	if faults == nil {
 		faults = make([]error, count)

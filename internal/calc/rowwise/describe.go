@@ -17,8 +17,9 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A described is a record that has been checked, and has the model's types and units.
-type described struct {
+// A checkedRecord is a record that has been checked, and converted to the model's
+// types and units.
+type checkedRecord struct {
 	*Record
 	cells  []cell
 	layout *calc.Layout
@@ -31,10 +32,11 @@ func (r *Record) file(path string) *File {
 	return nil
 }
 
-// newDescribed returns errors that follow the name of the calculation.
-func newDescribed(r *Record, location string, opts Options) (*described, error) {
+// checkRecord checks and converts r in place. Its errors are worded to follow the
+// name of the calculation.
+func checkRecord(r *Record, location string, opts Options) (*checkedRecord, error) {
 	first := []string{calc.AtomicNumbers, calc.Coords, calc.Forces}
-	rank := func(f File) uint { return uint(slices.Index(first, f.Path)) } // which puts all others last
+	rank := func(f File) uint { return uint(slices.Index(first, f.Path)) } // as a uint, -1 sorts last
 	slices.SortFunc(r.Files, func(a, b File) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.Path, b.Path)) })
 	for _, f := range r.Files {
 		if f.Err != nil && (slices.Contains(first, f.Path) || isNamedAsSquare(f.Path) || isNamedAsOrbitals(f.Path)) {
@@ -54,16 +56,16 @@ func newDescribed(r *Record, location string, opts Options) (*described, error) 
 	if order, ok := basis.ParseOrder(r.Text(calc.OrderName.Name)); ok {
 		r.Set(calc.OrderName.Name, order.String())
 	}
-	d := &described{Record: r, cells: cellsOf(r.Scalars, r.IsOMol25)}
+	d := &checkedRecord{Record: r, cells: cellsOf(r.Scalars, r.IsOMol25)}
 	d.layout = opts.Layouts.of(d.cells, quantities, opts.HasBasis, r.IsOMol25)
 	return d, nil
 }
 
-// allCells returns the cells with those of [Record.SetLater].
-func (d *described) allCells() ([]cell, error) {
+// allCells returns the cells after computing the values of [Record.SetLater].
+func (d *checkedRecord) allCells() ([]cell, error) {
 	all := make([]cell, 0, len(d.cells))
 	for _, c := range d.cells {
-		text, err := d.finish(c.Name, c.text)
+		text, err := d.resolve(c.Name, c.text)
 		if err != nil {
 			return nil, err
 		}
@@ -78,8 +80,9 @@ func (d *described) allCells() ([]cell, error) {
 	return all, nil
 }
 
-// setCount adds a scalar that follows from a shape, or checks it if it is there. The
-// scalars of OMol25 stay as they are.
+// setCount sets a scalar that follows from the shape of the file of, and fails if
+// the record states another value. OMol25's scalars are left alone, except that a
+// numeric nbas is checked.
 func (r *Record) setCount(key string, count int64, of string) error {
 	stated, err := strconv.ParseFloat(string(r.Scalar(key)), 64)
 	isNumber := err == nil
@@ -110,7 +113,7 @@ func (r *Record) convertAtoms(location string, c *cache.Cache) error {
 			return wrongArray(numbers, fmt.Sprintf("an integer for each of up to %d atoms", calc.MaxAtoms))
 		}
 		atoms = numbers.Shape()[0]
-		if numbers.DType() != array.Int16 || !r.IsOMol25 { // which may hold a missing element
+		if numbers.DType() != array.Int16 || !r.IsOMol25 { // OMol25 may store a placeholder for a missing element
 			numbers.Array = asAtomicNumbers(numbers.Array, location, c)
 		}
 		if err := r.setCount("n_atoms", atoms, calc.AtomicNumbers); err != nil {
@@ -132,10 +135,11 @@ func (r *Record) convertAtoms(location string, c *cache.Cache) error {
 // LengthUnit is the scalar that names the unit of the coordinates.
 const LengthUnit = "length_unit"
 
-// UnknownUnit is its value in a copy that has lost what showed the unit.
+// UnknownUnit is the value of [LengthUnit] in an export that has lost the scalars
+// that showed the unit.
 const UnknownUnit = "unknown"
 
-// convertUnit brings coords, which may be nil, into Å, and has the scalars say so.
+// convertUnit converts coords, which may be nil, to Å, and updates [LengthUnit].
 func (r *Record) convertUnit(coords *File) error {
 	const key = LengthUnit
 	switch unit := strings.ToLower(r.Text(key)); {
@@ -198,9 +202,9 @@ func isNamedAsOrbitals(at string) bool {
 	return slices.ContainsFunc(calc.Spins, func(s *calc.Spin) bool { return name == s.AllOrbitals || name == s.OccupiedOrbitals })
 }
 
-// formOf tells matrices over basis functions by their names and shapes.
+// formOf infers the form of a file from its name and shape.
 func formOf(f *File) (calc.Form, error) {
-	if f.Array == nil { // it has an error in place of one
+	if f.Array == nil { // f.Err is set instead
 		return calc.Plain, nil
 	}
 	shape, isNamedSo := f.Shape(), isNamedAsSquare(f.Path)

@@ -8,7 +8,8 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// Layouts makes calculations that are alike share one layout. The zero value is ready to use.
+// Layouts interns layouts, so that similar calculations share one. The zero value is
+// ready to use.
 type Layouts struct{ byKey sync.Map }
 
 // of returns the layout of a calculation.
@@ -17,11 +18,12 @@ func (all *Layouts) of(cells []cell, quantities []calc.Quantity, hasBasis, isOMo
 	for i, c := range cells {
 		l.Columns[i], l.LacksUnit = &cells[i].Column, l.LacksUnit || c.Name == LengthUnit && c.value == UnknownUnit
 	}
-	return all.like(l)
+	return all.intern(l)
 }
 
-// like returns the shared layout that equals l, which holds on to nothing of l.
-func (all *Layouts) like(l calc.Layout) *calc.Layout {
+// intern returns the shared layout that equals l. The result keeps no reference to l
+// or its strings.
+func (all *Layouts) intern(l calc.Layout) *calc.Layout {
 	key := make([]byte, 0, 512)
 	for _, flag := range []bool{l.HasBasis, l.IsOMol25, l.LacksUnit} {
 		key = strconv.AppendBool(key, flag)

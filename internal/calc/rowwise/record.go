@@ -21,27 +21,28 @@ type Record struct {
 	Files   []File
 	// MayLackAtoms allows a calculation without atomic numbers or coordinates.
 	MayLackAtoms bool
-	// IsOMol25 is that of [calc.Layout].
+	// IsOMol25 becomes [calc.Layout.IsOMol25].
 	IsOMol25 bool
 	Stamp    func() (calc.Stamp, error)
 
 	later map[string]func() (string, error) // see SetLater
 }
 
-// A File is a quantity as it is stored. One that is no .npy file is an array of bytes.
+// A File is a quantity as it is stored. A file that is not .npy is an array of
+// bytes.
 type File struct {
 	Path string
 	npy.Array
 	Inputs source.Inputs
-	// WorkingSet and Check are those of [calc.Array].
+	// WorkingSet and Check are as in [calc.Array].
 	WorkingSet int64
 	Check      func() error
-	// Err, if set, says why there is no array. The file is listed, and fails when it is
-	// read, as does a column of its name.
+	// Err, if set, says why Array is nil. The file is still listed, but reading it
+	// fails, and so does reading a column of the same name.
 	Err error
 }
 
-// Byte is the type of a file that is no array.
+// Byte is the element type of a file that is not a .npy file.
 var Byte = npy.DType{Kind: npy.Uint, Size: 1}
 
 // BytesOf returns the content of a file as an array.
@@ -85,8 +86,9 @@ func (r *Record) Set(key string, value any) {
 	}
 }
 
-// SetLater adds a text that takes much more reading than the rest of the record, and so
-// is found only for those who ask for it. The calculation lacks it if it is empty.
+// SetLater adds a string scalar that is computed only on demand, because find has to
+// read much more than the rest of the record does. If find returns "", the
+// calculation lacks the scalar.
 func (r *Record) SetLater(key string, find func() (string, error)) {
 	if r.later == nil {
 		r.later = make(map[string]func() (string, error))
@@ -95,9 +97,9 @@ func (r *Record) SetLater(key string, find func() (string, error)) {
 	r.Set(key, "")
 }
 
-// finish returns the value of a scalar, which it finds now if that was left for later.
-// It returns "" if the calculation turns out to lack it.
-func (r *Record) finish(key string, value pyjson.Raw) (pyjson.Raw, error) {
+// resolve returns value, or computes the scalar if it was added by SetLater. It
+// returns "" if the calculation turns out to lack it.
+func (r *Record) resolve(key string, value pyjson.Raw) (pyjson.Raw, error) {
 	find := r.later[key]
 	if find == nil {
 		return value, nil

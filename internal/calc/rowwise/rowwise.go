@@ -1,6 +1,6 @@
-// Package rowwise makes a [calc.Reader] of a format that describes one calculation
-// at a time. It checks what the format has found, brings it into the model's types and
-// units, and keeps the scalars of all calculations as columns, with a saved index.
+// Package rowwise builds a [calc.Reader] for a format that describes one calculation
+// at a time. It checks each record, converts it to the model's types and units, and
+// keeps the scalars of all calculations as columns, with a saved index.
 package rowwise
 
 import (
@@ -16,13 +16,15 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A Format is some calculations as they are stored. It is safe for concurrent use.
+// A Format reads the calculations of one shard as they are stored. It is safe for
+// concurrent use.
 type Format interface {
 	// Location names a calculation in a message.
 	Location(row int) string
-	// Version returns the files behind a calculation and their bytes. It reads none.
+	// Version returns a calculation's source files and their total size, without
+	// reading them.
 	Version(row int) (inputs source.Inputs, size int64, err error)
-	// Record describes a calculation, and reads no more than that takes.
+	// Record describes a calculation. It reads only as much as that needs.
 	Record(row int) (*Record, error)
 }
 
@@ -30,16 +32,18 @@ type Format interface {
 type Options struct {
 	Names calc.Names
 	Cache *cache.Cache
-	// HasBasis is that of [calc.Layout].
+	// HasBasis becomes [calc.Layout.HasBasis].
 	HasBasis bool
 	// Layouts, if set, is shared with the other readers of a source.
 	Layouts *Layouts
-	// Index keeps their scalars between runs. It may be the zero value.
+	// Index saves the calculations' scalars between runs. It may be the zero value.
 	Index calc.IndexFile
-	// BasisFile, if set, returns the file that a calculation has because it names a
-	// basis. [Format.Version] cannot know that file, and a saved index must.
+	// BasisFile, if set, returns the inputs of the file that defines a named basis.
+	// [Format.Version] cannot include that file, since it does not read the scalars,
+	// but the saved index depends on it.
 	BasisFile func(name string) (source.Inputs, error)
-	// Log, if set, may allow columns to go without a damaged calculation's values.
+	// Log, if set, decides whether a damaged calculation's values may be left out of a
+	// column.
 	Log *omission.Log
 }
 
@@ -48,8 +52,9 @@ type Reader struct {
 	Options
 	format Format
 	owner  cache.Owner
-	// seen has a digest of the version of each calculation that was first seen, or 0.
-	// What is known of one may leave the cache, and must not come back as another.
+	// seen has a digest of the first version that was seen of each calculation, or 0.
+	// A record may be evicted from the cache, and must not be reloaded from a
+	// different version.
 	seen []atomic.Uint64
 }
 
@@ -74,7 +79,8 @@ func (r *Reader) version(row int) (source.Inputs, int64, error) {
 	return inputs, size, nil
 }
 
-// versions passes over calculations that are damaged, which their readers will report.
+// versions combines the versions of a range of rows. If there are several, it skips
+// damaged calculations, which fail when they are read.
 func (r *Reader) versions(first, count int) (all source.Inputs, total int64, err error) {
 	inputs, sizes := make([]source.Inputs, count), make([]int64, count)
 	err = parallel.For(count, r.workers(), func(i int) (err error) {
@@ -90,8 +96,8 @@ func (r *Reader) versions(first, count int) (all source.Inputs, total int64, err
 	return all.And(inputs...), total, err
 }
 
-// workers returns how many calculations to look at together. Several shards are
-// worked on at once, which is enough unless the source makes them wait.
+// workers returns how many calculations to read in parallel. Callers already process
+// several shards at once, so more workers help only on a slow source.
 func (r *Reader) workers() int {
 	if r.Cache.Work.IsSlow() {
 		return parallel.IO
@@ -111,14 +117,15 @@ func (r *Reader) Footprint() (source.Inputs, int64, error) { return r.versions(0
 // Origin implements [calc.Reader].
 func (r *Reader) Origin(row int) string {
 	if r.seen[row].Load() == 0 {
-		_, _, _ = r.version(row) // without one, it differs from any origin that is known
+		_, _, _ = r.version(row) // on failure the digest stays 0, which matches no known version
 	}
 	return fmt.Sprint(r.Location(row), "\x00", r.seen[row].Load())
 }
 
-func (r *Reader) described(row int) (*described, error) {
-	return cache.Value(r.Cache, cache.Key{Owner: r.owner, Part: int64(row)}, func() (*described, int, error) {
-		d, err := r.describe(row)
+// checked returns the record of a row, from the cache if possible.
+func (r *Reader) checked(row int) (*checkedRecord, error) {
+	return cache.Value(r.Cache, cache.Key{Owner: r.owner, Part: int64(row)}, func() (*checkedRecord, int, error) {
+		d, err := r.readRecord(row)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -127,8 +134,9 @@ func (r *Reader) described(row int) (*described, error) {
 	})
 }
 
-// describe looks at the version after the record, so that the record is of none that is later.
-func (r *Reader) describe(row int) (*described, error) {
+// readRecord reads and checks a record. It checks the version afterwards, so that
+// the record cannot come from a later one.
+func (r *Reader) readRecord(row int) (*checkedRecord, error) {
 	record, err := r.format.Record(row)
 	if _, _, changed := r.version(row); source.IsTemporaryOrStale(changed) {
 		return nil, changed
@@ -136,7 +144,7 @@ func (r *Reader) describe(row int) (*described, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDescribed(record, r.Location(row), r.Options)
+	d, err := checkRecord(record, r.Location(row), r.Options)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", r.Location(row), err)
 	}
@@ -145,7 +153,7 @@ func (r *Reader) describe(row int) (*described, error) {
 
 // Layout implements [calc.Reader].
 func (r *Reader) Layout(row int) (*calc.Layout, error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	if err != nil {
 		return nil, err
 	}
@@ -154,12 +162,12 @@ func (r *Reader) Layout(row int) (*calc.Layout, error) {
 
 // Scalars implements [calc.Reader].
 func (r *Reader) Scalars(row int) (scalars pyjson.Object, inputs source.Inputs, err error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	if err != nil {
 		return nil, inputs, err
 	}
 	for _, m := range d.Scalars {
-		value, err := d.finish(m.Key, m.Value)
+		value, err := d.resolve(m.Key, m.Value)
 		if err != nil {
 			return nil, inputs, err
 		}
@@ -172,13 +180,13 @@ func (r *Reader) Scalars(row int) (scalars pyjson.Object, inputs source.Inputs, 
 
 // Has implements [calc.Reader].
 func (r *Reader) Has(row int, path string) (bool, error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	return err == nil && d.file(path) != nil, err
 }
 
 // Array implements [calc.Reader].
 func (r *Reader) Array(row int, path string) (calc.Array, error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	if err != nil {
 		return calc.Array{}, err
 	}
@@ -195,7 +203,7 @@ func (r *Reader) Array(row int, path string) (calc.Array, error) {
 
 // Stamp implements [calc.Stamper].
 func (r *Reader) Stamp(row int) (calc.Stamp, error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	if err != nil {
 		return calc.Stamp{}, err
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// alike is a format whose calculations differ only in that the first is of OMol25.
+// alike is a format whose calculations are equal, except that the first has IsOMol25.
 type alike struct{}
 
 func (alike) Location(int) string { return "alike" }
@@ -23,7 +23,7 @@ func (alike) Record(row int) (*Record, error) {
 }
 
 func TestOnlyTheFormatSaysWhichConventionsHold(t *testing.T) {
-	r := New(alike{}, Options{Names: calc.Pack([]string{"a", "b", "c"}), Cache: cache.New(1 << 20), Layouts: new(Layouts)})
+	r := New(alike{}, Options{Names: calc.JoinNames([]string{"a", "b", "c"}), Cache: cache.New(1 << 20), Layouts: new(Layouts)})
 	layouts, err := r.Layouts()
 	if err != nil || len(layouts) != 2 || !layouts[0].IsOMol25 || layouts[1].IsOMol25 {
 		t.Fatalf("the layouts are %v, %v", layouts, err)

@@ -25,7 +25,7 @@ type summary struct {
 	layout *calc.Layout
 }
 
-// separator is a byte that no JSON has.
+// separator is a byte that cannot occur in JSON.
 const separator = "\x00"
 
 // unreadable is the size of a file with a [File.Err].
@@ -46,7 +46,7 @@ func (s *summary) cell(name string) *cell {
 	return nil
 }
 
-// size returns that of a quantity's file, [calc.Absent] or unreadable.
+// size returns the size of a quantity's file, or [calc.Absent], or unreadable.
 func (s *summary) size(path string) int64 {
 	if i := slices.IndexFunc(s.layout.Quantities, func(q calc.Quantity) bool { return q.Path == path }); i >= 0 {
 		return s.Sizes[i]
@@ -68,8 +68,9 @@ func (s *summary) memory() int {
 	return fixedSize + len(s.Key) + len(s.Cells) + cellSize*len(s.layout.Columns) + 8*len(s.Sizes) + 2*len(s.Numbers)
 }
 
-// keys returns what finds each row in the saved index. That is its name, which stays when
-// others come or go, and also its row if an earlier one has that name.
+// keys returns the key of each row in the saved index. The key is the row's name,
+// which does not change when other rows are added or removed. For a duplicate name
+// the row number is appended.
 func (r *Reader) keys() []string {
 	keys, isTaken := make([]string, len(r.seen)), make(map[string]bool, len(r.seen))
 	for row := range keys {
@@ -82,14 +83,15 @@ func (r *Reader) keys() []string {
 	return keys
 }
 
-// summarise returns the saved summary of a calculation, if that is of this version.
+// summarise returns the summary of a calculation. It reuses saved if that is up to
+// date. own is the calculation's version, without its basis file.
 func (r *Reader) summarise(row int, key string, own source.Inputs, saved *summary) (*summary, error) {
 	if saved != nil {
 		if version, err := r.versionOf(saved, own); err == nil && version == saved.Version {
 			return saved, nil
 		}
 	}
-	d, err := r.describe(row)
+	d, err := r.readRecord(row)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +143,7 @@ func (f *File) size() int64 {
 	return array.Count(f.Shape())
 }
 
-func (d *described) atomicNumbers() ([]int16, error) {
+func (d *checkedRecord) atomicNumbers() ([]int16, error) {
 	f := d.file(calc.AtomicNumbers)
 	if f == nil {
 		return nil, nil
@@ -157,7 +159,7 @@ type index struct {
 	LayoutOf []int
 }
 
-// indexMagic changes with an index, and with the rules for what a record means.
+// indexMagic must change whenever the type index or the meaning of a record does.
 const indexMagic = "shardfs calculations 4\n"
 
 func (r *Reader) saveSummaries(rows []*summary, layouts []*calc.Layout) {
@@ -171,14 +173,15 @@ func (r *Reader) saveSummaries(rows []*summary, layouts []*calc.Layout) {
 	r.Index.SaveValue(indexMagic, saved)
 }
 
-// loadSummaries returns them by their keys, or nil unless all of the file is sound.
+// loadSummaries returns the saved summaries by key, or nil if the file is missing or
+// damaged.
 func (r *Reader) loadSummaries() map[string]*summary {
 	var saved index
 	if !r.Index.LoadValue(indexMagic, &saved) || len(saved.LayoutOf) != len(saved.Rows) {
 		return nil
 	}
 	for i, l := range saved.Layouts {
-		saved.Layouts[i] = r.Options.Layouts.like(*l)
+		saved.Layouts[i] = r.Options.Layouts.intern(*l)
 	}
 	byKey := make(map[string]*summary, len(saved.Rows))
 	for i, s := range saved.Rows {

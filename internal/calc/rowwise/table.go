@@ -13,18 +13,20 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A table has what selections, tables and sizes need of all calculations of a shard.
+// A table has the summaries of all calculations of a shard. It serves columns and
+// file sizes.
 type table struct {
 	rows    []*summary     // nil for one that is damaged
 	layouts []*calc.Layout // distinct
 	inputs  []source.Inputs
-	// faults are those of the damaged rows that the log has not allowed, or nil if there is none.
+	// faults has, by row, the errors that the log did not allow to be left out. It is
+	// nil if there are none.
 	faults  []error
 	columns sync.Map // the calc.Values that have been asked for, by name
 }
 
-// An uncached is the error by which a table with faults passes the cache, since
-// they may be gone the next time.
+// An uncached carries a table with faults out of [cache.Value] as an error. That
+// keeps it from being cached, since the faults may be gone the next time.
 type uncached struct{ *table }
 
 func (uncached) Error() string { return "some calculations are damaged" }
@@ -87,7 +89,7 @@ func (r *Reader) column(t *table, name string) calc.Values {
 	for row, s := range t.rows {
 		if s != nil {
 			cells[row] = s.cell(name)
-		} else if name == calc.CalcID.Name { // a damaged one can still be chosen or excluded by its name
+		} else if name == calc.CalcID.Name { // a damaged calculation can still be chosen or excluded by name
 			cells[row] = &cell{Column: *calc.CalcID, value: r.Names.At(row)}
 		}
 	}
@@ -96,7 +98,8 @@ func (r *Reader) column(t *table, name string) calc.Values {
 	return values
 }
 
-// Layouts implements [calc.Reader]. It fails for damage only if no calculation is sound.
+// Layouts implements [calc.Reader]. Damage makes it fail only if every calculation
+// is damaged.
 func (r *Reader) Layouts() ([]*calc.Layout, error) {
 	t, err := r.table()
 	if err != nil {
@@ -108,7 +111,8 @@ func (r *Reader) Layouts() ([]*calc.Layout, error) {
 	return t.layouts, nil
 }
 
-// Values implements [calc.Reader]. It reads no other calculation for one.
+// Values implements [calc.Reader]. For a single sound row it reads only that
+// calculation.
 func (r *Reader) Values(column string, first, count int) (calc.Values, error) {
 	if count == 1 {
 		if v, err := r.value(column, first); err == nil || source.IsTemporaryOrStale(err) {
@@ -148,7 +152,7 @@ func (r *Reader) Values(column string, first, count int) (calc.Values, error) {
 }
 
 func (r *Reader) value(column string, row int) (calc.Values, error) {
-	d, err := r.described(row)
+	d, err := r.checked(row)
 	if err != nil {
 		return calc.Values{}, err
 	}
@@ -171,7 +175,8 @@ func (r *Reader) value(column string, row int) (calc.Values, error) {
 	return calc.Derive(column, 1, func(int) ([]int16, error) { return d.atomicNumbers() })
 }
 
-// lacksAtoms keeps an unknown composition from passing for one without any element.
+// lacksAtoms returns the error for a derived column without atomic numbers. An empty
+// value would wrongly say that the molecule has no elements.
 func (r *Reader) lacksAtoms(row int, column string) error {
 	return fmt.Errorf("%s has no %s, which %s needs; export it again with that file", r.Location(row), calc.AtomicNumbers, column)
 }

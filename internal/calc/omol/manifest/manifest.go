@@ -18,9 +18,9 @@ const (
 	// format among its shards, so that a release which cannot read one refuses all.
 	LatestFormat = 2
 
-	// Name is that of the manifest in a tier's folder.
+	// Name is the file name of the manifest in a tier's folder.
 	Name = "shardfs-pack.json"
-	// ChecksumsName is that of the [checksum.List] in a shard's folder.
+	// ChecksumsName is the file name of the [checksum.List] in a shard's folder.
 	ChecksumsName = "shardfs-checksums"
 	// MarkAttribute is the attribute of a shard that holds its [Mark].
 	MarkAttribute = "shardfs"
@@ -32,7 +32,7 @@ const (
 // A Mark says that a shard was packed, and so must have checksums.
 type Mark struct {
 	Format int `json:"format"`
-	// ID is that of the shard in the manifest.
+	// ID is the shard's [Shard.ID] in the manifest.
 	ID string `json:"id"`
 }
 
@@ -73,7 +73,8 @@ type Shard struct {
 	ID string `json:"id"`
 }
 
-// The last member of a manifest is the checksum of all the text before it.
+// withChecksum ends the text of a manifest with its last member, which is the
+// checksum of all the text before it.
 func withChecksum(text []byte) []byte {
 	return fmt.Appendf(bytes.Clone(text), ",\n  \"crc32c\": \"%08x\"\n}\n", checksum.Sum(text))
 }

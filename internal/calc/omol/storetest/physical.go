@@ -41,7 +41,7 @@ func Solved(t testing.TB, id string, atoms []int16, orbitals int, order basis.Or
 		}
 	}
 
-	// Gram and Schmidt's method makes random vectors orthonormal.
+	// Make random vectors orthonormal by the Gram-Schmidt process.
 	rng, rows := rand.New(rand.NewPCG(1, 1)), mat.NewDense(orbitals, c.NBas, nil)
 	rows.Apply(func(int, int, float64) float64 { return rng.NormFloat64() }, rows)
 	for i := range orbitals {

@@ -23,7 +23,8 @@ type Calc struct {
 	Energy float64
 	Atoms  []int16
 	UHF    bool
-	// Orbitals is how many are stored for spin a. Half of them, rounded up, are occupied.
+	// Orbitals is the number of stored alpha orbitals. Half of them, rounded up, are
+	// occupied.
 	Orbitals int
 	// Scale multiplies the random Fock elements, which are otherwise up to a milli-Hartree.
 	Scale int32
@@ -77,12 +78,13 @@ func (c Calc) Coefficient(function, orbital int) float32 {
 // Coordinate returns where an atom is along an axis.
 func (c Calc) Coordinate(atom, axis int) float64 { return float64(c.Seed) + float64(3*atom+axis)/8 }
 
-// A Shard is a p2 shard to write. Its columns are few, and in an order of their own.
+// A Shard is a p2 shard to write. It has only a few columns, in another order than
+// OMol25's.
 type Shard struct {
 	Calcs []Calc
-	// Attributes replace the usual ones.
+	// Attributes override the default attributes.
 	Attributes map[string]any
-	// FockOffsets, if set, replace the right ones for spin a.
+	// FockOffsets, if set, replace the correct offsets of fock_a.
 	FockOffsets []int64
 	// FockChunk, if set, is the length of the Fock chunks, which then have blocks of
 	// the real size. FockChunksPerFile may spread those over several files.

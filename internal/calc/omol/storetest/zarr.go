@@ -83,7 +83,7 @@ func shardFile[T array.Number](values []T, chunkLength, chunks, blockSize int) [
 		frame := bloscFrame(array.Bytes(whole), blockSize)
 		file, index = append(file, frame...), append(index, uint64(len(file)), uint64(len(frame)))
 	}
-	index = append(index, slices.Repeat([]uint64{math.MaxUint64}, 2*chunks-len(index))...) // those that are absent
+	index = append(index, slices.Repeat([]uint64{math.MaxUint64}, 2*chunks-len(index))...) // marks absent chunks
 	checksum := crc32.Checksum(array.Bytes(index), crc32.MakeTable(crc32.Castagnoli))
 	return binary.LittleEndian.AppendUint32(append(file, array.Bytes(index)...), checksum)
 }

@@ -13,31 +13,31 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A promise is what the manifest of a packed tier says is at one path: a shard,
-// or a folder of further promises. Only this shows that a whole shard is lost.
-// A nil value means that the folder has no manifest.
-type promise struct {
+// A manifestNode is what the manifest of a packed tier lists at one path: a shard,
+// or a folder of further nodes. Only the manifest can show that a whole shard is
+// lost. A nil node means that no manifest lists the path.
+type manifestNode struct {
 	shardID string
-	inside  map[string]*promise
+	inside  map[string]*manifestNode
 }
 
-func (p *promise) at(names ...string) *promise {
+func (p *manifestNode) at(names ...string) *manifestNode {
 	for i := 0; i < len(names) && p != nil; i++ {
 		p = p.inside[names[i]]
 	}
 	return p
 }
 
-func promisesOf(m *manifest.Manifest) *promise {
-	tier := &promise{}
+func manifestTree(m *manifest.Manifest) *manifestNode {
+	tier := &manifestNode{}
 	for _, listed := range m.Shards {
 		p := tier
 		for name := range strings.SplitSeq(listed.Path, "/") {
 			if p.inside == nil {
-				p.inside = make(map[string]*promise)
+				p.inside = make(map[string]*manifestNode)
 			}
 			if p.inside[name] == nil {
-				p.inside[name] = &promise{}
+				p.inside[name] = &manifestNode{}
 			}
 			p = p.inside[name]
 		}
@@ -46,11 +46,11 @@ func promisesOf(m *manifest.Manifest) *promise {
 	return tier
 }
 
-// readManifest sets what is promised of a folder.
+// readManifest reads the manifest of f's tier, if there is one, and sets f.expected.
 func (s *store) readManifest(f *folder) error {
 	file, err := f.dir.Follow(strings.Repeat("../", len(f.below)) + manifest.Name)
 	if err != nil {
-		return nil //nolint:nilerr // a remote source ends at its root
+		return nil //nolint:nilerr // a remote source has nothing above its root
 	}
 	text, _, err := file.ReadFile(manifest.MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -58,8 +58,9 @@ func (s *store) readManifest(f *folder) error {
 	}
 	if err == nil {
 		var m *manifest.Manifest
-		if m, err = manifest.Parse(text); err == nil {
-			f.promised, f.hasManifest = promisesOf(m).at(f.below...), true
+		m, err = manifest.Parse(text)
+		if err == nil {
+			f.expected, f.hasManifest = manifestTree(m).at(f.below...), true
 			return nil
 		}
 		file.Forget()
@@ -72,13 +73,13 @@ func (s *store) readManifest(f *folder) error {
 	return s.Log.LeaveOut("the manifest", err)
 }
 
-// withPromised adds to the entries of a folder those that only its manifest has.
-// They then fail as any shard or dataset does that cannot be opened.
-func (f folder) withPromised(entries []source.Entry) []source.Entry {
-	if f.promised == nil {
+// withExpected adds to a folder's entries those that the manifest lists but that are
+// missing. They then fail like any shard or dataset that cannot be opened.
+func (f folder) withExpected(entries []source.Entry) []source.Entry {
+	if f.expected == nil {
 		return entries
 	}
-	absent := maps.Clone(f.promised.inside)
+	absent := maps.Clone(f.expected.inside)
 	for _, entry := range entries {
 		delete(absent, entry.Name)
 	}
@@ -93,10 +94,10 @@ func lostPart(dir source.Path) error {
 	return fmt.Errorf("the packed store %w: it lacks %s, which its manifest lists. Run pack or the copy again", omission.ErrIncomplete, dir)
 }
 
-// explainAbsence replaces the reason why a shard of f did not open, if the
-// manifest lists that shard and it is not there at all.
+// explainAbsence returns a clearer error in place of cause if a shard of f failed to
+// open because it is missing, although the manifest lists it.
 func (f folder) explainAbsence(shard source.Path, cause error) error {
-	if f.promised.at(shard.Base()) == nil || source.IsTemporary(cause) {
+	if f.expected.at(shard.Base()) == nil || source.IsTemporary(cause) {
 		return cause
 	}
 	if _, err := shard.Stat(); errors.Is(err, fs.ErrNotExist) {
@@ -105,15 +106,15 @@ func (f folder) explainAbsence(shard source.Path, cause error) error {
 	return cause
 }
 
-// checkAgainstManifest returns why a shard of f is not known to belong there. A
-// stranger is one that is known not to.
-func (f folder) checkAgainstManifest(s *shard) (isStranger bool, err error) {
-	switch promised := f.promised.at(s.name); {
-	case promised != nil && promised.shardID != s.packID:
+// checkAgainstManifest returns an error if the manifest does not confirm that a
+// shard belongs in f. isForeign is set if the manifest shows that it does not.
+func (f folder) checkAgainstManifest(s *shard) (isForeign bool, err error) {
+	switch expected := f.expected.at(s.name); {
+	case expected != nil && expected.shardID != s.packID:
 		return true, notAsPacked(s, "is not the shard that the manifest lists here, but one of another store")
-	case promised == nil && f.hasManifest:
+	case expected == nil && f.hasManifest:
 		return true, notAsPacked(s, "is not listed in the manifest, so it belongs to another store")
-	case promised == nil && f.inWholeTier && s.layout.hasChecksums():
+	case expected == nil && f.inWholeTier && s.layout.hasChecksums():
 		return false, notAsPacked(s, "its tier has no "+manifest.Name+", so nothing shows whether the store is whole")
 	}
 	return false, nil
