@@ -112,7 +112,8 @@ func TestPartialServesWhatWasDownloaded(t *testing.T) {
 				t.Errorf("%s: %s has other content", how, path)
 			}
 		}
-		if slices.Sort(files); len(got.failures) > 0 || !slices.Equal(files, []string{"fock_a.npy", "gbw_eps_a.npy", "scalars.json"}) {
+		slices.Sort(files)
+		if len(got.failures) > 0 || !slices.Equal(files, []string{"fock_a.npy", "gbw_eps_a.npy", "scalars.json"}) {
 			t.Errorf("%s: got %q, and the errors %v", how, files, got.failures)
 		}
 		if _, err := summarise(c); err != nil || c.Log.Err() != nil || got.contents["tables/p2/radicals/nbas.npy"] != "" || got.contents["tables/p2/radicals/e_total.npy"] == "" {

@@ -13,15 +13,17 @@ import (
 	"github.com/shardfs/shardfs/internal/views/acts"
 )
 
-// An activationCache gets its view when all sources are known, since what a name of
-// --dataset stands for depends on them all.
+// An activationCache is an opened cache and a placeholder for its view. The view is
+// built when all sources are known, since the meaning of a name given to --dataset
+// depends on them all.
 type activationCache struct {
 	*acts.Cache
 	view *tree.View
 }
 
-// openActivations refuses an unfinished export, which has the files of a cache too.
-// The view is filled in by [Catalog.viewActivations].
+// openActivations opens an activation cache, and returns an empty view that
+// [Catalog.viewActivations] fills in later. An export has the same files as a cache,
+// so it first checks that top is not part of an unfinished export.
 func (c *Catalog) openActivations(_ Source, top *survey.Folder) (*tree.View, error) {
 	dir := top.Path
 	if top.Parent != nil && top.Parent.HasFolder(record.Folder) {
@@ -41,7 +43,7 @@ func (c *Catalog) openActivations(_ Source, top *survey.Folder) (*tree.View, err
 }
 
 func (c *Catalog) viewActivations() (err error) {
-	if c.chosenActivations, err = c.shareDatasets(); err != nil {
+	if c.chosenActivations, err = c.divideDatasets(); err != nil {
 		return err
 	}
 	for _, cache := range c.caches {
@@ -54,9 +56,11 @@ func (c *Catalog) viewActivations() (err error) {
 	return nil
 }
 
-// shareDatasets returns the names of --dataset that some activation cache has, and leaves
-// in the query those that some store has. So a kind of source that has none stays whole.
-func (c *Catalog) shareDatasets() (ofCaches []string, unread error) {
+// divideDatasets divides the names given to --dataset between the two kinds of
+// source that have datasets. It returns those that an activation cache has, and
+// leaves in the query those that a store has. A kind that gets none of the names is
+// served whole.
+func (c *Catalog) divideDatasets() (ofCaches []string, unread error) {
 	q := &c.opts.Query
 	if c.caches == nil || q.Datasets == nil || c.opts.OneTier {
 		return nil, nil

@@ -19,9 +19,9 @@ func (c *Catalog) withBatches(whole *tree.View) (*tree.View, error) {
 	return tree.Join(whole, cut), nil
 }
 
-// separateBatches adds a "~" to the name of batches that would lie at, above or below
-// others, since all kinds of source share /batches. Arrays have the first claim to a
-// name, and calculations the last.
+// separateBatches renames batches whose path would overlap that of others, since all
+// kinds of source share /batches. It adds a "~" to the later name. Arrays come
+// first, and calculations last.
 func (c *Catalog) separateBatches() {
 	var ofArrays, others []*tree.View
 	for i, view := range c.views {

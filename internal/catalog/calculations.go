@@ -13,7 +13,7 @@ import (
 	"github.com/shardfs/shardfs/internal/views/batches"
 )
 
-// addStore adds a store, or loose calculations that have the tiers of one.
+// addStore adds a Zarr store, or loose calculations that are laid out in tiers.
 func (c *Catalog) addStore(s Source, top *survey.Folder) (*tree.View, error) {
 	if isLoose, err := loose.FillsTiers(top); err != nil {
 		return nil, err
@@ -33,8 +33,9 @@ func (c *Catalog) addLoose(s Source, top *survey.Folder) (*tree.View, error) {
 	return nil, cmp.Or(err, c.addCalculations(s, top, found.Tiers))
 }
 
-// addCalculations adds the tiers of a source. Such sources merge, so their view is
-// made when all are known. Those of one name also share their batches.
+// addCalculations adds the tiers of a source to the store. All sources of
+// calculations are merged into one view, which is built when all are known. Sources
+// with the same name also share their batches.
 func (c *Catalog) addCalculations(s Source, top *survey.Folder, tiers map[string]calc.Folder) error {
 	if i := slices.IndexFunc(c.stores, func(other batches.Store) bool { return other.Name == s.Name }); i >= 0 {
 		c.stores[i].Sources = append(c.stores[i].Sources, top.Path)

@@ -17,29 +17,31 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// Options shape the tree. The parts of an export must agree on all without the tag.
+// Options shape the tree. The parts of an export must agree on every field that is
+// not tagged shapes:"no".
 type Options struct {
 	Store calc.Options
-	// Kind is the one kind that all sources are taken for, or empty.
+	// Kind, if set, is the only kind that sources are recognised as.
 	Kind string
 	// Lenient leaves out, with a warning, what would otherwise be an error.
 	Lenient bool
-	// Strict looks through the whole tree before any of it is served.
+	// Strict scans the whole tree for omissions before any of it is served.
 	Strict bool `shapes:"no"`
-	// CheckWhole has a zip entry pass its CRC-32 before any of it is used, which may
+	// CheckWhole verifies a zip entry's CRC-32 before any of it is used, which may
 	// take far longer than reading the part that is wanted.
 	CheckWhole bool `shapes:"no"`
 
-	// Tier is the one tier of calculations to serve. If it is empty, that is
-	// the highest there is under OneTier or ChosenOnly, and otherwise all are served.
+	// Tier is the only tier of calculations to serve. If it is empty, all tiers are
+	// served, or only the highest with OneTier or ChosenOnly.
 	Tier string
-	// OneTier is for commands that work on calculations alone, and so need some.
+	// OneTier is set by commands that work only on calculations, in one tier. Open
+	// then fails if no source has any.
 	OneTier bool
 	// ChosenOnly leaves out the tables, and the sources of which Only picks nothing.
 	ChosenOnly bool
-	Query      query.Query `shapes:"no"` // the calculations that it has chosen count instead
+	Query      query.Query `shapes:"no"` // the selected calculations go into the inputs instead
 	Only       []string
-	// With names the files on request to add, from [Extras].
+	// With names the optional files to add. See [Extras].
 	With []string
 	// Float32 rounds the square matrices over basis functions to f4.
 	Float32 bool
@@ -56,16 +58,18 @@ func (o *Options) Selects() bool { return o.Tier != "" || o.Only != nil || !o.Qu
 // DefaultCacheSize is the default of --cache-size.
 const DefaultCacheSize = 512 << 20
 
-// A Catalog is the tree of some sources, as they were first seen.
+// A Catalog is the tree of some sources. It shows each as it was when first read.
 type Catalog struct {
 	Root    views.Dir
 	Sources []Source
-	// BareExports are the paths of the sources that are exports with neither a record nor lists.
+	// BareExports are the paths of the sources that are exports with neither a record
+	// nor checksum lists, and so cannot be verified.
 	BareExports []string
-	// Log has what was left out of the tree so far.
+	// Log records what has been left out of the tree so far.
 	Log *omission.Log
 
-	// Store holds all calculation sources, of which Tiers and Selection are served.
+	// Store holds all calculations of the sources. Tiers and Selection say which of
+	// them are served.
 	Store     *calc.Store
 	Tiers     []string
 	Selection calc.Selection
@@ -79,7 +83,8 @@ type Catalog struct {
 	chosenActivations []string
 }
 
-// Open recognises sources that have been connected.
+// Open recognises the sources and builds their tree. [Connect] must have been called
+// on them.
 func Open(logger *slog.Logger, sources []Source, given *Options) (*Catalog, error) {
 	opts, err := given.Checked()
 	if err != nil {
@@ -178,7 +183,8 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	if c.Selection, err = opts.Query.Select(c.Store, scope, c.Log); err != nil {
 		return nil, err
 	}
-	if view, err = calcs.New(c.Log, c.Store, c.calcOptions()); err != nil || !opts.Batches.AreAsked() {
+	view, err = calcs.New(c.Log, c.Store, c.calcOptions())
+	if err != nil || !opts.Batches.AreAsked() {
 		return view, err
 	}
 	return c.withBatches(view)
@@ -195,7 +201,7 @@ func (c *Catalog) scope() (query.Scope, error) {
 	scope.Needed = highest
 	for _, store := range c.stores {
 		lower := slices.DeleteFunc(slices.Clone(store.Sources), func(top source.Path) bool { return c.Store.Tier(highest).HasFolderIn(top.Source()) })
-		if !isOneTier && len(lower) == len(store.Sources) { // its batches are of its own tier
+		if !isOneTier && len(lower) == len(store.Sources) { // its batches use its own highest tier
 			scope.Needed = ""
 			continue
 		}
@@ -220,8 +226,8 @@ func (c *Catalog) Summarise(progress tree.Progress) (bySource [][]tree.Summary, 
 	}
 	bySource = make([][]tree.Summary, len(c.Sources))
 	for i := 0; i < len(c.Sources) && err == nil; i++ {
-		if view := c.views[i]; c.Sources[i].Kind != "calculations" {
-			bySource[i], err = view.Summarise(progress)
+		if c.Sources[i].Kind != "calculations" {
+			bySource[i], err = c.views[i].Summarise(progress)
 		} else {
 			bySource[i] = slices.DeleteFunc(slices.Clone(datasets), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path })
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/query"
 )
 
-// Checked returns the options in the form that the views take, or a
-// [query.Mistake] if no source could make sense of them. [Open] calls it, so the
-// command and the Go API follow the same rules. Checking twice changes nothing.
+// Checked returns the options in the form that the views take, or a [query.Mistake]
+// if they are invalid whatever the sources are. [Open] calls it, so the command and
+// the Go API follow the same rules. Checking twice changes nothing.
 func (o Options) Checked() (Options, error) {
 	for _, list := range []*[]string{&o.Only, &o.With, &o.Query.Datasets, &o.Query.Where, &o.Batches.Arrays} {
 		*list = append([]string(nil), *list...) // a copy, which is nil if the list is empty

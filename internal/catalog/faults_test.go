@@ -82,13 +82,15 @@ func TestEveryFaultGivesAnErrorAndPasses(t *testing.T) {
 			healthy := mustOpen(t, s.path, s.opts)
 			want := read(healthy.Root)
 			wantSummary, err := summarise(healthy)
-			if must(t, err); len(want.failures) > 0 {
+			must(t, err)
+			if len(want.failures) > 0 {
 				t.Fatal(want.failures)
 			}
 			noticed := 0
 			for k, reached := int64(1), true; reached && !t.Failed(); k++ {
 				var failed bool
-				if reached, failed = s.tryFault(t, k, want, wantSummary); failed {
+				reached, failed = s.tryFault(t, k, want, wantSummary)
+				if failed {
 					noticed++
 				}
 			}
@@ -117,7 +119,8 @@ func (s scenario) tryFault(t *testing.T, k int64, want reading, wantSummary stri
 		return sourcetest.Fault{Err: sourcetest.ErrInjected}
 	})
 	temporary := func(what string, err error) {
-		if failed = true; !source.IsTemporary(err) {
+		failed = true
+		if !source.IsTemporary(err) {
 			t.Errorf("k=%d: %s fails with an error that is not temporary: %v", k, what, err)
 		}
 	}

@@ -17,19 +17,21 @@ import (
 	"github.com/shardfs/shardfs/internal/views/features"
 )
 
-// A kind is one kind of source. Each function that recognises it may be nil.
+// A kind is one kind of source. Any of the functions that recognise it may be nil.
+// They keep nothing of what they read, so open reads the source again.
 type kind struct {
 	name  string
 	signs string // what such a source looks like, for the message when none is found
-	// isFile and isFolder tell from the source itself, with no search.
+	// isFile and isFolder test the source itself, with no search below it.
 	isFile   func(source.Path) (bool, error)
 	isFolder func(*survey.Folder) (bool, error)
-	// find searches below a folder, and returns the sources of this kind. That may
-	// be the folder itself. With them it may return a [*survey.UnreadError].
+	// find searches a folder for sources of this kind, which may include the folder
+	// itself. It may return a [*survey.UnreadError] together with them.
 	find func(*survey.Folder) ([]*survey.Folder, error)
-	// files returns those of a folder that isFile is to be asked about.
+	// files returns the files of a folder that are worth testing with isFile.
 	files func(*survey.Folder) []source.Path
-	// isLastResort keeps the search of a folder for this kind until nothing else has been found.
+	// isLastResort means that a folder is searched for this kind only if no other kind
+	// was found in it.
 	isLastResort bool
 	open         func(c *Catalog, s Source, top *survey.Folder) (*tree.View, error)
 }
@@ -50,7 +52,8 @@ var kinds = []*kind{
 		open:  (*Catalog).openActivations,
 	},
 	{
-		// Its first bytes tell, which spares a server the search for an HDF5 signature.
+		// This comes before the HDF5 kinds, since its first bytes identify it. That
+		// saves a remote source the requests that look for an HDF5 signature.
 		name:         "calculations",
 		signs:        "QH9 or nablaDFT: an SQLite file",
 		isFile:       isDatabase,
@@ -111,7 +114,8 @@ func Kinds() (names []string) {
 	return names
 }
 
-// isHDF5 leaves it to the view to report a file that is damaged or unsupported.
+// isHDF5 reports whether a file is HDF5. A damaged or unsupported one counts, and
+// its view reports the problem.
 func isHDF5(file source.Path) (bool, error) {
 	_, _, err := hdf5.OpenRoot(file)
 	if source.IsTemporary(err) {
@@ -128,9 +132,10 @@ func findZarr(top *survey.Folder) ([]*survey.Folder, error) {
 	return []*survey.Folder{top}, nil
 }
 
-// findExperiments finds none in a folder of Zarr arrays, which is a source itself.
+// findExperiments returns the Perturb-seq experiments below top. It finds none in a
+// folder that has Zarr arrays, since that folder is a source itself.
 func findExperiments(top *survey.Folder) (found []*survey.Folder, err error) {
-	if first, _ := arrays.FirstZarr(top); first != nil { // the search below meets its error too
+	if first, _ := arrays.FirstZarr(top); first != nil { // findZarr reports the error
 		return nil, nil
 	}
 	err = top.Search(func(f *survey.Folder) (survey.Step, error) {

@@ -50,7 +50,7 @@ func TestAFolderThatMayHoldASecondSourceIsRefused(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		copyTo(t, "store", dir+"/store")
-		zipTo(t, dir+"/store.zip", sample("store/p1"), "") // what it was unpacked from is no second source
+		zipTo(t, dir+"/store.zip", sample("store/p1"), "") // a zip file beside its unpacked copy is not a second source
 		mustOpen(t, dir, Options{})
 		add(dir)
 		_, err := open(t, dir, Options{})

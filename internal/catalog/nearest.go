@@ -13,7 +13,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// clues are the files that people take for a source, by their names or extensions.
+// clues lists the names and extensions of files that people mistake for a source,
+// with advice for each. The earlier ones are the better clues.
 var clues = []struct {
 	names  []string
 	advice string
@@ -32,7 +33,8 @@ var clues = []struct {
 	{[]string{".npz"}, "is a file that NumPy reads as it is, and has neither the atomic_numbers nor the coords of a calculation"},
 }
 
-// clueIn returns the rank of the clue that a file's name is, or len(clues).
+// clueIn returns the index of the first clue that a file name matches, or
+// len(clues).
 func clueIn(name string) int {
 	name = strings.ToLower(name)
 	for i, clue := range clues {
@@ -55,7 +57,7 @@ func adviceOn(file source.Path) string {
 	return ""
 }
 
-// nearestToFile says what a file is that has not been recognised as a source.
+// nearestToFile describes a file that was not recognised, for the error message.
 func nearestToFile(file source.Path) string {
 	if advice := adviceOn(file); advice != "" {
 		return "it " + advice
@@ -68,7 +70,7 @@ func nearestToFile(file source.Path) string {
 func nearestToFolder(top *survey.Folder) string {
 	var nearest source.Path
 	best := len(clues)
-	_ = top.Search(func(f *survey.Folder) (survey.Step, error) { // the search has reported its errors already
+	_ = top.Search(func(f *survey.Folder) (survey.Step, error) { // recognition has reported any errors
 		for _, e := range f.Entries() {
 			if i := clueIn(e.Name); i < best && !e.IsDir && !strings.HasPrefix(e.Name, "._") {
 				best, nearest = i, f.Join(e.Name)

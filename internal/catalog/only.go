@@ -13,12 +13,12 @@ import (
 
 // A choice is how --only applies to the views.
 type choice struct {
-	calcs    bool                // the calculations are served; their view applies the globs itself
-	filtered map[*tree.View]bool // the other views that are served, and whether through the globs
+	calcs    bool                // whether calculations are served; their view applies the globs itself
+	filtered map[*tree.View]bool // the other views that are served; true if the globs filter them
 }
 
-// choose decides which views are served. It refuses globs that leave nothing,
-// and each that is idle, which means that it matches no file.
+// choose decides which views are served. It refuses a glob of --only that matches no
+// file, which the code here calls idle.
 func (c *Catalog) choose() (choice, error) {
 	chosen := choice{calcs: c.calcs != nil, filtered: make(map[*tree.View]bool)}
 	only := c.opts.Only
@@ -40,7 +40,8 @@ func (c *Catalog) choose() (choice, error) {
 				continue
 			}
 			finding := tree.Globs{glob}.Search(view)
-			if found = max(found, finding); finding != tree.NonePicked {
+			found = max(found, finding)
+			if finding != tree.NonePicked {
 				idle = slices.DeleteFunc(idle, func(other string) bool { return other == glob })
 			}
 		}
@@ -48,11 +49,11 @@ func (c *Catalog) choose() (choice, error) {
 		case found == tree.SomePicked, found == tree.Undecided && !chosen.calcs:
 			chosen.filtered[view] = true
 		case !c.opts.ChosenOnly && (only == nil || chosen.calcs):
-			// Globs that are all about calculations say nothing about this source.
+			// The globs match only calculations, so they do not restrict this source.
 			chosen.filtered[view] = false
 		case only == nil && c.chosenActivations != nil && c.Sources[i].Kind == "activations":
 			chosen.filtered[view] = false
-		case c.Sources[i].Kind == "calculations": // it has those beside this view
+		case c.Sources[i].Kind == "calculations": // OMol_CSH, whose calculations are still served
 		case only != nil:
 			c.Log.Warn("--only matches no file of a source", "source", c.Sources[i].Path)
 		default:

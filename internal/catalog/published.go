@@ -21,11 +21,12 @@ import (
 	"github.com/shardfs/shardfs/internal/views/arrays"
 )
 
-// This file has the published datasets of calculations, each of which is one file.
+// This file opens the published datasets of calculations, each of which is one file.
 
 type databaseOpener func(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error)
 
-// formatOf returns an error that matches [ErrUnrecognised] for any other database.
+// formatOf returns the function that opens a database of QH9 or nablaDFT. For any
+// other database its error matches [ErrUnrecognised].
 func formatOf(db *sqlite.DB) (databaseOpener, error) {
 	switch {
 	case qh9.Is(db):
@@ -41,13 +42,20 @@ func formatOf(db *sqlite.DB) (databaseOpener, error) {
 		db.File.Name(), ErrUnrecognised, tables[:min(len(tables), maxNamed)], advice)
 }
 
-func isDatabase(file source.Path) (bool, error) {
+// openDatabase opens an SQLite file, and finds its format.
+func openDatabase(file source.Path) (*sqlite.DB, databaseOpener, error) {
 	db, err := sqlite.Open(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	open, err := formatOf(db)
+	return db, open, err
+}
+
+func isDatabase(file source.Path) (bool, error) {
+	_, _, err := openDatabase(file)
 	if errors.Is(err, sqlite.ErrNotSQLite) {
 		return false, nil
-	}
-	if err == nil {
-		_, err = formatOf(db)
 	}
 	return err == nil, err
 }
@@ -63,11 +71,7 @@ func databaseFiles(f *survey.Folder) (files []source.Path) {
 }
 
 func (c *Catalog) addDatabase(s Source, top *survey.Folder) (*tree.View, error) {
-	db, err := sqlite.Open(top.Path)
-	if err != nil {
-		return nil, err
-	}
-	open, err := formatOf(db)
+	db, open, err := openDatabase(top.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,8 @@ func (c *Catalog) addDatabase(s Source, top *survey.Folder) (*tree.View, error) 
 	return nil, c.addCalculations(s, top, map[string]calc.Folder{calc.Tiers[1]: folder.Below(name)})
 }
 
-// isCSH leaves it to the view of the arrays to report a file that is damaged.
+// isCSH reports whether a file is of OMol_CSH. A damaged file is not, and the view
+// of its arrays reports the damage.
 func isCSH(file source.Path) (bool, error) {
 	root, _, err := hdf5.OpenRoot(file)
 	if source.IsTemporary(err) {
@@ -91,7 +96,8 @@ func isCSH(file source.Path) (bool, error) {
 	return csh.Is(root)
 }
 
-// zippedFile returns the HDF5 file of a folder in a zip file, if that has no other and no folder.
+// zippedFile returns the HDF5 file in f, if f is a folder inside a zip file and
+// holds exactly one HDF5 file and no subfolder. Otherwise it returns f's own path.
 func zippedFile(f *survey.Folder) (file source.Path, ok bool) {
 	if info, err := f.Info(); err != nil || !info.IsDir || !f.IsNested() {
 		return f.Path, false
@@ -112,7 +118,8 @@ func isZippedCSH(f *survey.Folder) (bool, error) {
 	return false, nil
 }
 
-// addCSH returns the view of the file's arrays, which it has beside its calculations.
+// addCSH adds the calculations of an OMol_CSH file to the store. It also returns a
+// view of the file's raw arrays.
 func (c *Catalog) addCSH(s Source, top *survey.Folder) (*tree.View, error) {
 	file, _ := zippedFile(top)
 	root, info, err := hdf5.OpenRoot(file)
@@ -121,7 +128,8 @@ func (c *Catalog) addCSH(s Source, top *survey.Folder) (*tree.View, error) {
 	}
 	name := s.datasetName(top)
 	folder := csh.Open(&onefile.File{Store: c.Store, At: file, Info: info}, root, name)
-	// A command that works on chosen calculations would otherwise take all arrays along.
+	// Leave out the arrays if the command selects calculations. It would otherwise
+	// process all of them too.
 	isChoosing := c.opts.OneTier || c.opts.ChosenOnly && (c.opts.Tier != "" || !c.opts.Query.IsZero())
 	if err := c.addCalculations(s, top, map[string]calc.Folder{calc.Tiers[1]: folder.Below(name)}); err != nil || c.opts.Kind != "" || isChoosing {
 		return nil, err

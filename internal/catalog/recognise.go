@@ -13,24 +13,27 @@ import (
 	"github.com/shardfs/shardfs/internal/views/arrays"
 )
 
-// maxLevels is how far below the folder that the user names its one source may lie.
+// maxLevels is how many levels below the named folder its source may lie.
 const maxLevels = 4
 
-// ErrUnrecognised means that a path is no known source, and holds none.
+// ErrUnrecognised means that a path is not a source of any known kind, and contains
+// none.
 var ErrUnrecognised = errors.New("is no known source")
 
-// A finding is a source and its kind. Its top may be a file.
+// A finding is a recognised source and its kind. Its top may be a file.
 type finding struct {
 	kind    *kind
 	top     *survey.Folder
-	depth   int // below what the user has named
+	depth   int // in levels below the path that the user named
 	inZip   Unzipped
 	zipFile source.Path // that top lies in, if any
-	// passedOver says what else the folder that the user has named holds or may hold.
+	// passedOver, if set, says what else the named folder holds or may hold, which
+	// would not be served.
 	passedOver error
 }
 
-// recognise returns the one source of some kinds that root is or holds.
+// recognise returns the source that root is or contains, which must be of one of the
+// given kinds. It fails if there is none, or more than one.
 func recognise(root source.Path, kinds []*kind) (finding, error) {
 	top := survey.Start(root)
 	info, err := top.Info()
@@ -58,7 +61,7 @@ func recognise(root source.Path, kinds []*kind) (finding, error) {
 		if k.isFolder == nil {
 			continue
 		}
-		// What may not be read is reported by the view of the kind that fits.
+		// An unreadable subfolder is reported later, by the view of the kind that fits.
 		if is, err := k.isFolder(top); is || err != nil && !isMinor(err) {
 			return finding{kind: k, top: top}, err
 		}
@@ -66,8 +69,9 @@ func recognise(root source.Path, kinds []*kind) (finding, error) {
 	return search(top, kinds)
 }
 
-// recogniseZip finds nothing in a file of another format. Nor does it look into
-// a zip file inside another, since one can hold itself.
+// recogniseZip returns the source inside a zip file, or the zero finding for a file
+// of another format. It does not open a zip file inside another, since a zip file
+// can contain itself.
 func recogniseZip(file source.Path, kinds []*kind) (finding, error) {
 	if file.IsNested() {
 		return finding{}, nil
@@ -97,9 +101,9 @@ func recogniseFile(file source.Path, kinds []*kind) (finding, error) {
 	return finding{}, nil
 }
 
-// isMinor reports whether an error of a search is about a folder that the user
-// may not read or a link that dangles. A source can be served in spite of those,
-// whereas a search that the storage has failed must not be trusted.
+// isMinor reports whether a search failed only on a folder that the user may not
+// read, or on a dangling link. A source can be served in spite of those, whereas a
+// search during which the storage failed must not be trusted.
 func isMinor(err error) bool {
 	_, unread := errors.AsType[*survey.UnreadError](err)
 	return unread && (!source.IsTemporary(err) || errors.Is(err, fs.ErrPermission))
@@ -169,7 +173,7 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 	return finding{}, unrecognised(top.Path, kinds, nearestToFolder(top))
 }
 
-// lastResort returns the sources of the kinds that count only where no other is found.
+// lastResort searches top for the kinds that have isLastResort set.
 func lastResort(top *survey.Folder, kinds []*kind) (found []finding, err error) {
 	last := slices.DeleteFunc(slices.Clone(kinds), func(k *kind) bool { return !k.isLastResort })
 	for _, k := range last {
@@ -193,8 +197,9 @@ func lastResort(top *survey.Folder, kinds []*kind) (found []finding, err error) 
 	return append(found, zipped...), err
 }
 
-// passedOver returns why top may hold more than the one source that was found in
-// it, or nil. unread is why some of its folders could not be searched.
+// passedOver returns as cause the reason why top may hold more than the one source
+// that was found in it, or nil. unread is why some of its folders could not be
+// searched.
 func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
 	one.top.MarkRecognised()
 	others, damaged := findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
@@ -217,12 +222,12 @@ func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (c
 	return nil, nil
 }
 
-// isInFolderOfArrays reports whether a file makes the folder that the user has
-// named one of arrays. A file of any other kind is a source of its own.
+// isInFolderOfArrays reports whether finding this file makes the whole named folder
+// a source of arrays. A file of any other kind is a source by itself.
 func (f finding) isInFolderOfArrays() bool { return f.kind.name == "arrays" }
 
-// withoutRepeats drops the findings that are an earlier one by another name, as
-// a link called "latest" is.
+// withoutRepeats drops each finding that is an earlier one under another name, such
+// as a link called "latest".
 func withoutRepeats(found []finding) (distinct []finding, err error) {
 	var seen []source.Info
 	for _, f := range found {
@@ -237,7 +242,7 @@ func withoutRepeats(found []finding) (distinct []finding, err error) {
 	return distinct, nil
 }
 
-// read readies a folder for its view.
+// read lists the source's folder, if it is one, as its view requires.
 func (f finding) read() error {
 	if info, err := f.top.Info(); err != nil || !info.IsDir {
 		return err
@@ -248,9 +253,9 @@ func (f finding) read() error {
 // maxNamed is how many sources of a folder a message names.
 const maxNamed = 10
 
-// findFiles returns the first few files below top that are sources, among the
-// candidates of each folder. It goes on after a damaged one, and then returns the
-// first such error with them.
+// findFiles searches below top for files that are sources, testing the candidates of
+// each folder. It stops once it has more than maxNamed. It continues after a damaged
+// file, and returns the first such error together with what it found.
 func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder) ([]source.Path, error),
 	recognise func(source.Path, []*kind) (finding, error),
 ) (found []finding, err error) {
@@ -269,7 +274,8 @@ func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder
 				damaged = cmp.Or(damaged, err)
 				continue
 			}
-			if next.depth = f.Depth - top.Depth + 1; next.kind != nil {
+			if next.kind != nil {
+				next.depth = f.Depth - top.Depth + 1
 				found = append(found, next)
 			}
 			if len(found) > maxNamed {
@@ -278,7 +284,7 @@ func findFiles(top *survey.Folder, kinds []*kind, candidates func(*survey.Folder
 		}
 		return survey.Descend, nil
 	})
-	if isMinor(err) { // the search for folders has met it too
+	if isMinor(err) { // the search for folders has already reported it
 		err = nil
 	}
 	return found, cmp.Or(err, damaged)
@@ -308,7 +314,7 @@ func unrecognised(path source.Path, kinds []*kind, nearest string) error {
 }
 
 // FindData describes the source that root is or holds, if there is exactly one. It
-// passes over a folder that has p1/ or p2/ but no shard, as an export does.
+// ignores a folder that has p1/ or p2/ but no shard, such as an export.
 func FindData(root source.Path) (description string, ok bool) {
 	found, err := recognise(root, kinds)
 	if err != nil {

@@ -167,7 +167,8 @@ func TestWhatIsNoSourceSaysWhatIsNearest(t *testing.T) {
 		sample("acts/toy/sentiment/train"): "name its model's folder",
 	} {
 		_, err := open(t, path, Options{})
-		if wantError(t, err, "Looked for", want); !errors.Is(err, ErrUnrecognised) {
+		wantError(t, err, "Looked for", want)
+		if !errors.Is(err, ErrUnrecognised) {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}

@@ -26,7 +26,7 @@ type RemoteOptions struct {
 	// CacheDir holds the disk cache, which a DiskCacheSize of 0 turns off.
 	CacheDir      string
 	DiskCacheSize int64
-	// StallTimeout is how long a server may send nothing. With 0 it has its default.
+	// StallTimeout is how long a server may send nothing. Zero means the default.
 	StallTimeout time.Duration
 	Log          *slog.Logger
 	// Dial, if set, makes the connections.
@@ -37,8 +37,8 @@ type RemoteOptions struct {
 type address struct {
 	// location is the URL without credentials, and base its last name.
 	location, base string
-	// dial reads the user's settings, and returns the function that makes a store
-	// of the source's current version.
+	// dial reads the user's settings. The function that it returns makes a provider
+	// for the source's current version.
 	dial func(context.Context, *remote.Connection) (func() remote.Provider, error)
 }
 
@@ -48,9 +48,9 @@ var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 // USER:PASSWORD@ near its start, or an @ or a ? after something like "https".
 var credentialPattern = regexp.MustCompile(`(?is)^(?:[^/]*//)?[^/]*:.*@|(?:^\W*h?t+ps?\b|/https?:).*[?@]`)
 
-// IsURL reports whether an argument has the form of a URL. That includes one whose
-// start is mistyped, if it names no file and seems to have credentials: taken for
-// a path, it would be shown in the error.
+// IsURL reports whether an argument has the form of a URL. A URL with a mistyped
+// start counts too, if it names no file and seems to have credentials. If it were
+// treated as a path, an error message would show them.
 func IsURL(arg string) bool {
 	if schemePattern.MatchString(arg) {
 		return true
@@ -62,8 +62,8 @@ func IsURL(arg string) bool {
 	return err != nil
 }
 
-// parseURL does not fail. For a URL that it cannot read, dial does, and the
-// location is the scheme alone, since nothing tells where the credentials are.
+// parseURL parses a URL. For an invalid one the error comes from dial, and the
+// location is only the scheme, since any other part might be a credential.
 func parseURL(text string) address {
 	if !schemePattern.MatchString(text) {
 		return unreadableURL("…", errors.New("a source is no file or folder that exists, nor a URL that starts with hf://, s3://, https:// or http://. It is not shown, since it may have a password"))
@@ -72,7 +72,8 @@ func parseURL(text string) address {
 	scheme = strings.ToLower(scheme)
 	err := errors.New("shardfs reads hf://, s3://, https:// and http://")
 	var a address
-	switch text = scheme + "://" + rest; scheme {
+	text = scheme + "://" + rest
+	switch scheme {
 	case "hf":
 		a, err = hubAddress(hub.Parse(text))
 	case "s3":

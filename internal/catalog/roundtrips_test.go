@@ -49,7 +49,7 @@ func TestAColdMatrixTakesFewRoundTrips(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, calcs := t.TempDir(), storetest.Calcs("a", 5, c.nbas)
-			for _, i := range []int{0, 2, 3} { // which are not read, and only keep the others apart
+			for _, i := range []int{0, 2, 3} { // these only separate the others, and are not read
 				calcs[i].NBas = min(c.nbas, 1250)
 			}
 			c.shard.Calcs = calcs
@@ -110,7 +110,8 @@ func TestARewriteDuringAColdMatrixIsNoticed(t *testing.T) {
 			backend.Inject(func(sourcetest.Op) sourcetest.Fault {
 				mu.Lock()
 				defer mu.Unlock()
-				if count++; count == k {
+				count++
+				if count == k {
 					write(rerun)
 				}
 				return sourcetest.Fault{Delay: time.Millisecond}

@@ -36,7 +36,7 @@ type Source struct {
 
 	named  bool   // the user has chosen the name
 	prefix string // the NAME of NAME/=PATH
-	label  string // NAME= as it was typed, if they have
+	label  string // NAME= as it was typed, or empty
 	url    string // as it was typed, with its credentials; empty for a local source
 }
 
@@ -68,7 +68,8 @@ func ParseSource(arg string) Source {
 // Argument returns the source as PATH or NAME=PATH, without credentials.
 func (s Source) Argument() string { return s.label + s.Path }
 
-// datasetName returns the name of the top dataset, in a format that stores none.
+// datasetName returns the name of the top dataset, for a format that stores no such
+// name.
 func (s Source) datasetName(top *survey.Folder) string {
 	if s.prefix != "" {
 		return defaultName(top.String())
@@ -76,8 +77,8 @@ func (s Source) datasetName(top *survey.Folder) string {
 	return s.Name
 }
 
-// isCutPassword reports whether what seems NAME=PATH is rather a mistyped URL with
-// an = in its password.
+// isCutPassword reports whether an argument that looks like NAME=PATH is really a
+// mistyped URL with an = in its password.
 func isCutPassword(name, path string) bool {
 	if !strings.Contains(name, ":") || !strings.Contains(path, "@") || IsURL(path) {
 		return false
@@ -107,9 +108,9 @@ func defaultName(location string) string {
 	return filename.Of(name)
 }
 
-// Connect gives each source its storage, which serves any number of trees until
-// ctx is done. The sources share the cache, and the process's descriptors.
-// It sends no request yet.
+// Connect sets the Files of each source, which can serve any number of trees until
+// ctx is done. The sources share the cache and the process's file descriptors.
+// Connect sends no request.
 func Connect(ctx context.Context, sources []Source, c *cache.Cache, opts RemoteOptions) error {
 	descriptors := local.DescriptorShare(len(sources))
 	disk := sync.OnceValue(func() *diskcache.Cache { return diskcache.Open(opts.CacheDir, opts.DiskCacheSize, opts.Log) })

@@ -6,8 +6,9 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// VersionedRoot returns the root for a server. If each source is one file and no list of
-// ids selects from them, a stat of each gives [tree.Version] for all paths, without an index.
+// VersionedRoot returns the root for a server. If each source is a single file and
+// no list of ids selects from them, the sources' stats alone give the [tree.Version]
+// of every path, so that nothing has to be indexed for it.
 func (c *Catalog) VersionedRoot() views.Dir {
 	if len(c.opts.Query.IDs)+len(c.opts.Query.ExcludeIDs) > 0 {
 		return c.Root
@@ -15,7 +16,7 @@ func (c *Catalog) VersionedRoot() views.Dir {
 	inputs := source.Shape(c.opts, c.opts.Query)
 	for _, s := range c.Sources {
 		info, err := s.Files.Root().Stat()
-		if err != nil || info.IsDir { // a web server need not answer for a folder
+		if err != nil || info.IsDir { // a web server may fail the stat of a folder
 			return c.Root
 		}
 		inputs = inputs.And(info.Inputs())

@@ -12,10 +12,11 @@ import (
 	"github.com/shardfs/shardfs/internal/source/zip"
 )
 
-// An Unzipped is the folder that a zip file holds, or else the path as it was given.
+// An Unzipped is a path after unzipping. Root is the folder inside a zip file, or
+// the original path if that is not a zip file.
 type Unzipped struct {
 	Root    source.Path
-	archive *zip.Archive // nil if it is no zip file
+	archive *zip.Archive // nil if it is not a zip file
 }
 
 // checkFirst is [zip.Archive.CheckFirst].
@@ -26,7 +27,8 @@ func (u Unzipped) checkFirst() error {
 	return u.archive.CheckFirst()
 }
 
-// ReportSkipped asks to go on without the entries that have no place in the folder.
+// ReportSkipped asks the log to leave out each entry of the zip file that cannot be
+// shown in its folder.
 func (u Unzipped) ReportSkipped(log *omission.Log) error {
 	if u.archive == nil {
 		return nil
@@ -43,7 +45,7 @@ func unzipFile(at source.Path) (Unzipped, error) {
 	asGiven := Unzipped{Root: at}
 	file, err := at.Open()
 	if err != nil {
-		if !source.IsTemporary(err) { // whoever reads it next says what is wrong with it
+		if !source.IsTemporary(err) { // the next reader of the file reports the error
 			err = nil
 		}
 		return asGiven, err
@@ -56,8 +58,8 @@ func unzipFile(at source.Path) (Unzipped, error) {
 		return asGiven, err
 	}
 	root := at.Nest(archive, zip.TrimExtension(at.Base()))
-	// `zip -r x.zarr.zip x.zarr` puts the folder itself into the file, where Zarr
-	// puts its content. Both are to give the same tree.
+	// `zip -r x.zarr.zip x.zarr` stores the folder itself, whereas Zarr stores only
+	// the folder's content. Both should give the same tree.
 	entries, more, err := root.ListSome(maxNamed)
 	entries = slices.DeleteFunc(entries, func(e source.Entry) bool { return source.IsLitter(e.Name) })
 	if len(entries) == 1 && !more && entries[0].IsDir && isZipOf(root.Base(), entries[0].Name) {
@@ -66,8 +68,9 @@ func unzipFile(at source.Path) (Unzipped, error) {
 	return Unzipped{root, archive}, err
 }
 
-// isZipOf reports whether a zip file is named after a folder, with or without its
-// extension. A tier is not meant: it is the folder above that is the store.
+// isZipOf reports whether a zip file's stem is the name of a folder, with or without
+// the folder's extension. A tier never counts, since the source is the folder above
+// it.
 func isZipOf(stem, folder string) bool {
 	return (stem == folder || stem == strings.TrimSuffix(folder, path.Ext(folder))) && !slices.Contains(calc.Tiers, folder)
 }
@@ -82,8 +85,8 @@ func zipFiles(f *survey.Folder) (files []source.Path) {
 	return files
 }
 
-// otherZipFiles is zipFiles without those that have been unpacked in f, since people
-// keep a download beside what they have made of it.
+// otherZipFiles is like zipFiles, but skips those that have been unpacked in f.
+// People often keep a download beside its unpacked copy.
 func otherZipFiles(f *survey.Folder) []source.Path {
 	return slices.DeleteFunc(zipFiles(f), func(file source.Path) bool {
 		stem := zip.TrimExtension(file.Base())
