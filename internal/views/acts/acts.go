@@ -16,10 +16,10 @@ import (
 
 // Options shape the view.
 type Options struct {
-	// Datasets, unless nil, keeps the shards of these, each NAME or NAME/DISTRIBUTION.
-	// The view is that of a cache which has no others.
+	// Datasets, unless nil, keeps only the shards of these datasets, each NAME or
+	// NAME/DISTRIBUTION. The view then looks as if the cache had no others.
 	Datasets []string
-	// Batches has a Size of 0 if there are to be none.
+	// Batches has a Size of 0 if no batches are wanted.
 	Batches batches.Options
 }
 

@@ -75,7 +75,8 @@ func expect[T comparable](t *testing.T, files fs.FS, name string, want ...T) {
 	data, err := fs.ReadFile(files, name)
 	must(t, err)
 	var got []T
-	if must(t, npyio.Read(bytes.NewReader(data), &got)); !slices.Equal(got, want) {
+	must(t, npyio.Read(bytes.NewReader(data), &got))
+	if !slices.Equal(got, want) {
 		t.Errorf("%s holds %v, want %v", name, got, want)
 	}
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// batchGrafts returns the batches of each model, or a folder that fails where they would be short.
+// batchGrafts returns the batches of each model. Where they would lack examples, it
+// returns a folder that fails instead.
 func (s *state) batchGrafts(modTime time.Time) (grafts []tree.Graft) {
 	var taken []string
 	for _, m := range s.models {
@@ -37,8 +38,8 @@ func (s *state) batchGrafts(modTime time.Time) (grafts []tree.Graft) {
 	return grafts
 }
 
-// table returns the model's concatenated files, in forms that suit scattered rows.
-// members says which shards they have.
+// table returns the model's concatenated arrays, in forms that are fast for reading
+// scattered rows. members is the inputs that identify the set of shards.
 func (m *model) table(members source.Inputs) batches.Table {
 	first := m.shards[0]
 	c := first.dir.Cache()
@@ -66,8 +67,8 @@ func (m *model) table(members source.Inputs) batches.Table {
 	return table
 }
 
-// inBlocks returns an array that is read and cached in blocks of rows. That suits one
-// in which a single row is tiny, or is spread over the file.
+// inBlocks wraps an array so that it is read and cached in blocks of rows. That
+// helps if a single row is tiny, or is spread over the file.
 func inBlocks(c *cache.Cache, a npy.Array) npy.Array {
 	const blockSize = 256 << 10
 	size, width := int64(a.DType().Size), max(array.Count(a.Shape()[1:]), 1)
@@ -109,9 +110,9 @@ func (m *model) gatherable(layer int64, ends []int64) *gatherableLayer {
 }
 
 // Gather reads the rows in the order of the files, a few at a time, so that they are
-// still in the processor's cache when they are widened.
+// still in the processor's cache when they are converted to float32.
 func (l *gatherableLayer) Gather(dst []byte, rows []int64) error {
-	const groupSize = 512 << 10 // as served
+	const groupSize = 512 << 10 // in bytes of float32
 	type group struct {
 		shard     int
 		positions []int // in rows

@@ -20,22 +20,23 @@ import (
 )
 
 // A branch is one folder at the top of /acts: a model, or the models whose keys
-// start with one name. While the storage fails for a part of it, none of it is served.
+// start with the same name. If the storage fails for any part of it, none of it is
+// served until the storage recovers.
 type branch struct {
 	log    *omission.Log
-	top    *survey.Folder // the source
-	folder *survey.Folder // top itself, if the source is one model's folder
-	find   func() (*findings, error)
-	load   func() (*state, error)
+	top    *survey.Folder            // the source
+	folder *survey.Folder            // top itself, if the source is one model's folder
+	find   func() (*findings, error) // reads the branch, once
+	load   func() (*state, error)    // applies the view's options to that, once
 }
 
-// findings are all that a branch holds.
+// findings are the shards and holes that a branch has.
 type findings struct {
 	shards []*shard // the sound ones
 	holes  []hole
 }
 
-// A state is what is served of a branch.
+// A state is the part of a branch that is served.
 type state struct {
 	models []*model
 	holes  []hole
@@ -45,7 +46,8 @@ type state struct {
 type hole struct {
 	place
 	cause error
-	// refusal is the error of all that needs the folder, or nil if it is left out.
+	// refusal is the error of every file that needs the folder. It is nil if the log
+	// allowed leaving the folder out.
 	refusal error
 }
 
@@ -79,8 +81,9 @@ func findBranches(log *omission.Log, top *survey.Folder) ([]*branch, error) {
 	return branches, nil
 }
 
-// grafts returns the branch's models. If the user may not read all of it, the
-// rest of the cache is served, and the branch is tried again at each use.
+// grafts returns the branch's models. If the user may not read all of the branch, it
+// returns a folder that tries again at each use, so that the rest of the cache is
+// still served.
 func (b *branch) grafts(withBatches bool) ([]tree.Graft, error) {
 	info, err := b.top.Info()
 	if err != nil {
@@ -134,8 +137,8 @@ func failingFolder(at string, modTime time.Time, refusal error) tree.Graft {
 	return tree.Graft{Path: at, Node: tree.Lazy(modTime, func() (views.Dir, error) { return nil, refusal })}
 }
 
-// grafts returns the models, and a folder that fails for each hole. That is the
-// hole's whole model if nothing of it can be served.
+// grafts returns the models, and a failing folder for each hole. If nothing of a
+// hole's model can be served, the model's whole folder fails.
 func (s *state) grafts(modTime time.Time) (grafts []tree.Graft) {
 	var served, failing []string
 	for _, m := range s.models {
@@ -186,7 +189,7 @@ func (b *branch) read() (*findings, error) {
 		s.holes = append(s.holes, hole{place: keys{}.placeOf(f.Path, b.names(f)), cause: cause})
 	}
 	for _, f := range c.unread {
-		if source.IsTemporary(f.err) { // which must not be remembered
+		if source.IsTemporary(f.err) { // fail, so that the error is not cached as a hole
 			return nil, f.err
 		}
 		addHole(f.Folder, f.err)
@@ -240,7 +243,8 @@ func (b *branch) arrange(opts Options) (*state, error) {
 	return s, nil
 }
 
-// openShards gives each shard that cannot be served its error.
+// openShards opens the shards in folders. It sets err in each that cannot be served,
+// and fails only if the storage does.
 func (b *branch) openShards(folders []*survey.Folder) ([]*shard, error) {
 	shards := make([]*shard, len(folders))
 	return shards, parallel.For(len(shards), parallel.IO, func(i int) error {

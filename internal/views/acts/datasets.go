@@ -9,12 +9,13 @@ import (
 	"github.com/shardfs/shardfs/internal/base/filename"
 )
 
-// name returns what --dataset calls a place.
+// name returns the name by which --dataset selects a place.
 func (p place) name() string { return path.Join(p.dataset, p.distribution) }
 
-// placed returns a hole in the model that it lies in, and whether there is such a one.
-// Without a meta.json, its own keys are only guessed from its depth.
-func (f *findings) placed(h hole) (hole, bool) {
+// inKnownModel returns h placed in the model of a sound shard that it lies in, and
+// reports whether there is such a model. A hole may have no meta.json, so its own
+// place is only a guess from its depth.
+func (f *findings) inKnownModel(h hole) (hole, bool) {
 	key := f.modelOf(h.path())
 	if key != "" {
 		h.place = place{dir: h.dir, model: key, dataset: strings.TrimPrefix(h.path()[len(key):], "/")}
@@ -33,18 +34,19 @@ func (f *findings) choose(datasets []string) findings {
 	})
 	chosen.holes = nil
 	for _, h := range f.holes {
-		switch inModel, isKnown := f.placed(h); {
+		switch inModel, isKnown := f.inKnownModel(h); {
 		case !isKnown || inModel.name() == "" || filename.OverlapsAny(datasets, inModel.name()):
 			chosen.holes = append(chosen.holes, inModel)
-		case filename.OverlapsAny(datasets, h.name()): // it may be of a model inside that one
+		case filename.OverlapsAny(datasets, h.name()): // it may belong to another model nested in that one
 			chosen.holes = append(chosen.holes, h)
 		}
 	}
 	return chosen
 }
 
-// Datasets returns every name that [Options.Datasets] may have, those of unfinished
-// shards included. With an error, they are the names in the part that could be read.
+// Datasets returns every name that is valid in [Options.Datasets], including those
+// of unfinished shards. With an error, it returns the names in the part that could
+// be read.
 func (c *Cache) Datasets() (names []string, err error) {
 	add := func(p place) {
 		if p.distribution != "" {
@@ -64,7 +66,7 @@ func (c *Cache) Datasets() (names []string, err error) {
 			add(s.place)
 		}
 		for _, h := range found.holes {
-			inModel, _ := found.placed(h)
+			inModel, _ := found.inKnownModel(h)
 			add(inModel.place)
 			add(h.place)
 		}

@@ -10,17 +10,19 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// maxFolders is the limit on a cache in which a shard has been found.
+// maxFolders limits the folders that a search visits, even after it has found a
+// shard.
 const maxFolders = 1_000_000
 
-// A shard lies at least this far below a model's folder, and one more below a cache.
+// belowModel is the least depth of a shard below its model's folder: one level for
+// the dataset and one for the distribution.
 const belowModel = 2
 
 // contents are the folders of interest below a cache, or below a part of one.
 type contents struct {
 	shards []*survey.Folder
 	unread []unreadFolder
-	// stubs have no folders in them, and nothing or only a part of a shard.
+	// stubs have no subfolders, and are empty or hold only a part of a shard.
 	stubs []*survey.Folder
 	// tooDeep have folders in them that were not searched.
 	tooDeep []*survey.Folder
@@ -37,8 +39,8 @@ func isShard(f *survey.Folder) bool {
 	return f.Has(actsName) || f.Has(metaName) && f.Has(labelsName) && f.Has(idsName)
 }
 
-// isStub reports whether a folder may be all that a copy has made of some shards.
-// A file on its way has a hidden name, or one with a further suffix.
+// isStub reports whether a folder may be the start of an unfinished copy of shards.
+// A file that is still being copied has a hidden name, or an extra suffix.
 func isStub(f *survey.Folder) bool {
 	isOfShard := func(e source.Entry) bool {
 		return slices.ContainsFunc([]string{actsName, labelsName, idsName, metaName}, func(name string) bool { return strings.HasPrefix(e.Name, name) })
@@ -46,13 +48,14 @@ func isStub(f *survey.Folder) bool {
 	return len(f.Subfolders()) == 0 && (source.OnlyLitter(f.Entries()) || slices.ContainsFunc(f.Entries(), isOfShard))
 }
 
-// search finds the shards at or below from, which lies in the cache top. Until
-// it has found one, it keeps to the budget, if there is any.
+// search finds the shards at or below from, which lies in the cache top. budget,
+// unless nil, limits the search until it has found the first shard.
 func search(top, from *survey.Folder, budget *survey.Budget) (c contents, err error) {
 	visited := 0
 	from.Walk(func(f *survey.Folder, unread error) survey.Step {
 		depth := f.Depth - top.Depth
-		switch visited++; {
+		visited++
+		switch {
 		case len(c.shards) == 0 && budget != nil && !budget.Allows(f):
 			return survey.SkipLevel
 		case visited > maxFolders:
@@ -80,7 +83,7 @@ func search(top, from *survey.Folder, budget *survey.Budget) (c contents, err er
 func Find(top *survey.Folder) ([]*survey.Folder, error) {
 	var budget survey.Budget
 	c, err := search(top, top, &budget)
-	if err == nil && budget.Exceeded && len(c.shards) > 0 { // its root depends on all its shards
+	if err == nil && budget.Exceeded && len(c.shards) > 0 { // rootOf needs all shards
 		c, err = search(top, top, nil)
 	}
 	if err != nil {
@@ -101,9 +104,9 @@ func Find(top *survey.Folder) ([]*survey.Folder, error) {
 	return []*survey.Folder{root}, doubt
 }
 
-// rootOf returns the folder from which the shards' model keys count. A key may
-// hold slashes, so the depth of a shard does not tell, but its meta.json does.
-// Unless all shards are in the cache that it points to, top is taken as it is.
+// rootOf returns the folder that the shards' model keys are relative to. A key may
+// contain slashes, so that follows from a shard's meta.json and not from its depth.
+// If some shard lies outside that folder, rootOf returns top.
 func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error) {
 	for _, shard := range shards {
 		k, ok, err := readKeys(shard)
@@ -127,8 +130,9 @@ func rootOf(top *survey.Folder, shards []*survey.Folder) (*survey.Folder, error)
 	return top, nil
 }
 
-// isOneModel reports whether top is a model's folder, rather than a cache. That is
-// so unless some shard leaves room for a model's key above its other two.
+// isOneModel reports whether top is a model's folder, rather than a cache. It is,
+// unless some shard's path has room for a model's key before its dataset and its
+// distribution.
 func isOneModel(top *survey.Folder, shards []*survey.Folder) (bool, error) {
 	anyKnown, anyDeep := false, false
 	for _, shard := range shards {

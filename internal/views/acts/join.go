@@ -67,9 +67,10 @@ func concatenate(parts []part) (joined part) {
 	return joined
 }
 
-// whyNotJoined returns what keeps the model's shards from being concatenated, or
-// nil. A dataset's key may hold slashes, so any hole below the model may be its own.
-func (m *model) whyNotJoined(holes []hole) error {
+// checkJoinable returns an error if the model's shards cannot be concatenated. A
+// dataset's key may contain slashes, so any hole below the model's folder may be one
+// of its shards.
+func (m *model) checkJoinable(holes []hole) error {
 	for _, h := range holes {
 		switch {
 		case !filename.IsWithin(h.path(), m.key):

@@ -14,8 +14,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// keys are what a shard's meta.json says of its place. The writer joins them into
-// the shard's path, and each may hold slashes, as stanfordnlp/sst2 does.
+// keys are the model, dataset and distribution in a shard's meta.json. The writer
+// joins them into the shard's path, and each may contain slashes, as
+// stanfordnlp/sst2 does.
 type keys struct{ Model, Dataset, Distribution string }
 
 func parseKeys(meta []byte) (k keys, ok bool) {
@@ -23,7 +24,8 @@ func parseKeys(meta []byte) (k keys, ok bool) {
 	return k, err == nil
 }
 
-// readKeys fails only if the storage does. Opening the shard reports all else.
+// readKeys reads a shard's keys. It fails only if the storage does: other problems
+// are reported when the shard is opened.
 func readKeys(shard *survey.Folder) (k keys, ok bool, err error) {
 	text, _, err := shard.Join(metaName).ReadFile(maxMetaSize)
 	if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
@@ -33,7 +35,7 @@ func readKeys(shard *survey.Folder) (k keys, ok bool, err error) {
 	return k, ok, nil
 }
 
-// cutKey returns names without a key at their end, and whether that was there.
+// cutKey removes a key from the end of names, and reports whether it was there.
 func cutKey(names []string, key string) (before []string, found bool) {
 	parts := strings.Split(path.Clean(key), "/")
 	start := len(names) - len(parts)
@@ -43,9 +45,9 @@ func cutKey(names []string, key string) (before []string, found bool) {
 	return names[:start], true
 }
 
-// starts returns where the dataset and the distribution start among the names that
-// lead to a shard. If a folder was renamed, the model's key decides, or else each
-// counts as one name.
+// starts returns the indexes at which the dataset and the distribution start in
+// names, the path of a shard. If a folder was renamed and no longer matches its key,
+// the dataset starts after the model's key. Failing that, each counts as one name.
 func (k keys) starts(names []string) (dataset, distribution int) {
 	start := func(names []string, key string) int {
 		if before, found := cutKey(names, key); found {
@@ -54,7 +56,8 @@ func (k keys) starts(names []string) (dataset, distribution int) {
 		return max(len(names)-1, 0)
 	}
 	distribution = start(names, k.Distribution)
-	// The source may be the model's folder, so that only the end of its key is there.
+	// If the source is the model's folder, the path has only the end of the model's
+	// key.
 	for model := strings.Split(k.Model, "/"); len(model) > 0; model = model[1:] {
 		if _, isWhole := cutKey(names[:distribution], k.Dataset); !isWhole && len(model) < distribution && slices.Equal(names[:len(model)], model) {
 			return len(model), distribution
@@ -75,8 +78,8 @@ type place struct {
 	model, dataset, distribution string
 }
 
-// placeOf places a shard, given the names that lead to it from the cache. The
-// model is empty if they leave no room for one.
+// placeOf returns the place of a shard, given its path from the top of the cache.
+// The model is empty if the path is too short to have one.
 func (k keys) placeOf(dir source.Path, names []string) place {
 	dataset, distribution := k.starts(names)
 	return place{dir, path.Join(names[:dataset]...), path.Join(names[dataset:distribution]...), path.Join(names[distribution:]...)}

@@ -19,7 +19,7 @@ type model struct {
 	key    string
 	shards []*shard
 	folder *tree.Folder
-	// batches is nil if there are no concatenated files to cut.
+	// batches is nil if the model has no concatenated files.
 	batches *tree.View
 	// refusal is the error of its concatenated files, if they would be wrong or short.
 	refusal error
@@ -52,7 +52,7 @@ func (m *model) build(log *omission.Log, holes []hole, cutting batches.Options) 
 			return fmt.Errorf("%s: %w", s.dir, err)
 		}
 	}
-	cause := m.whyNotJoined(holes)
+	cause := m.checkJoinable(holes)
 	if cause == nil {
 		addArrays(m.folder, m.shards, members)
 		m.folder.Add(metaName, tree.BytesFile(m.meta(), all))
@@ -86,8 +86,8 @@ func (m *model) summaries() (summaries []tree.Summary) {
 	return summaries
 }
 
-// addArrays adds the layers, labels and ids of shards, each concatenated. members
-// says which shards those are, where that is no given.
+// addArrays adds the concatenated layers, labels and ids of shards to a folder.
+// members identifies the set of shards. It is zero in a single shard's own folder.
 func addArrays(folder *tree.Folder, shards []*shard, members source.Inputs) {
 	add := func(name string, partOf func(*shard) part) {
 		folder.AddFile(name, func() (views.File, error) {

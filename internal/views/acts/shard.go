@@ -70,7 +70,8 @@ func (s *shard) open() error {
 	return s.check()
 }
 
-// openActs takes the dtype of meta.json, which alone tells that V2 is bfloat16.
+// openActs opens acts.npy. dtype comes from meta.json, since NumPy stores bfloat16
+// as the untyped V2.
 func openActs(at source.Path, dtype any) (*npyfile.File, error) {
 	if dtype == "bfloat16" || dtype == "torch.bfloat16" {
 		return npyfile.OpenBFloat16(at)
@@ -116,7 +117,8 @@ func (s *shard) folder() views.Dir {
 
 func whole(f *npyfile.File) part { return part{f.Array(), f.Inputs(), f.Fortran} }
 
-// maxHalf is the largest float16, which the users' reader puts in place of infinity.
+// maxHalf is the largest float16. The cache's own Python reader puts it in place of
+// infinity.
 const maxHalf = 65504
 
 // layer returns one layer as finite float32.

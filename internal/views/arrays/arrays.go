@@ -22,7 +22,8 @@ const Decoded = "decoded"
 
 // Options shape the view.
 type Options struct {
-	// Decoded adds NAME.decoded.npy wherever the stored values are not the meant ones.
+	// Decoded adds NAME.decoded.npy wherever the stored values are an encoding of
+	// others, such as a sparse matrix or scaled integers.
 	Decoded bool
 }
 

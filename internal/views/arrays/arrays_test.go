@@ -102,7 +102,8 @@ func (s *served) wantFiles(want ...string) {
 		}
 		return err
 	})
-	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
 		s.Errorf("got the files %q, want %q; error %v", got, want, err)
 	}
 }
@@ -202,7 +203,7 @@ func TestADanglingChunkIsNotAbsent(t *testing.T) {
 	}
 }
 
-// changes alter the chunks of an array that has only the first of its two.
+// changes are edits to an array of two chunks, of which only the first is stored.
 var changes = map[string]func(dir string) error{
 	"rewritten": func(dir string) error { return os.WriteFile(filepath.Join(dir, "0"), []byte("AB"), 0o644) },
 	"removed":   func(dir string) error { return os.Remove(filepath.Join(dir, "0")) },

@@ -19,15 +19,15 @@ import (
 // decodedSuffix follows the name of an array or a group, to name its decoded form.
 const decodedSuffix = ".decoded"
 
-// A decodedForm is the array that a node stands for, where the stored values are
-// not the meant ones.
+// A decodedForm is the array that an encoded node stands for, such as the dense form
+// of a sparse matrix.
 type decodedForm struct {
 	node
-	encoding string // for people
-	typeFrom string // the part that gives it its type, if that depends on the values
+	encoding string // the name of the encoding, for summaries
+	typeFrom string // the part whose type it has, if that is unknown until it is read
 	about    description
 	parts    []dataset
-	// combine makes the form of the parts, once they are open.
+	// combine builds the decoded array from the opened parts.
 	combine func(parts []npy.Array) (npy.Array, error)
 }
 
@@ -45,7 +45,8 @@ func (f *decodedForm) open() (npy.Array, source.Inputs, error) {
 		return err
 	})
 	if err == nil {
-		// The attributes were read long ago, and new values may have another scale.
+		// The attributes were read earlier. If the array has been rewritten since, its
+		// new values may have another scale.
 		err = f.checkUnchanged()
 	}
 	if err != nil {
@@ -58,8 +59,8 @@ func (f *decodedForm) open() (npy.Array, source.Inputs, error) {
 // A decoder finds the decoded forms of the members of one group.
 type decoder struct {
 	parent group // nil at the top of a source
-	// bounded has, by the name of each array of bounds, the attributes of the
-	// coordinate whose cells it bounds.
+	// bounded maps the name of each array of cell bounds to the attributes of the
+	// coordinate that it belongs to.
 	bounded func() (map[string]map[string]any, error)
 }
 
@@ -129,7 +130,8 @@ func partsOf(g group, paths ...string) ([]dataset, error) {
 		if column, isGroup := n.(group); isGroup && path == "categories" {
 			_, n, err = resolve(column, "values")
 		}
-		if parts[i], _ = n.(dataset); parts[i] == nil {
+		parts[i], _ = n.(dataset)
+		if parts[i] == nil {
 			return nil, cmp.Or(err, fmt.Errorf("%s: lacks the array %q", g.origin(), path))
 		}
 	}
@@ -154,8 +156,8 @@ func nullable(column group) (node, error) {
 	}}, nil
 }
 
-// joinedCharacters returns the form of a variable that holds strings. The last of
-// lengths is that of each in bytes.
+// joinedCharacters returns the form of a variable that stores strings as characters.
+// The last of lengths is the length of a string in bytes.
 func joinedCharacters(stored dataset, lengths []int64) (node, error) {
 	attributes, err := stored.pick(cf.Encoding)
 	if err != nil {
@@ -186,7 +188,8 @@ func (d *decoder) formOfArray(name string, stored dataset) (node, error) {
 			return joinedCharacters(stored, stored.describe().shape)
 		}
 	}
-	// Zarr has strings of bytes, so there xarray encodes text without splitting it.
+	// Zarr has a type for byte strings, so xarray does not split text into characters
+	// there.
 	if about := stored.describe(); about.dtype.Kind == npy.Bytes && about.dtype.Size > 1 {
 		switch attributes, err := stored.pick(cf.Encoding); {
 		case err != nil:
@@ -198,7 +201,8 @@ func (d *decoder) formOfArray(name string, stored dataset) (node, error) {
 	return d.formOfNumbers(name, stored)
 }
 
-// formOfNumbers follows the CF conventions.
+// formOfNumbers returns the form that the CF conventions give a numeric array, or
+// nil if they change nothing.
 func (d *decoder) formOfNumbers(name string, stored dataset) (form node, err error) {
 	attributes, err := stored.pick(cf.Attributes...)
 	if err != nil {
@@ -229,7 +233,8 @@ func (d *decoder) formOfNumbers(name string, stored dataset) (form node, err err
 		return form, nil
 	}
 	encoding, apply := "CF scaling or fill values", conversion.Apply
-	if about.dtype = conversion.To; about.dtype == cf.Time {
+	about.dtype = conversion.To
+	if about.dtype == cf.Time {
 		encoding = "CF times"
 	} else if about.dtype != array.Float64 {
 		encoding = "integers of another type"
@@ -240,12 +245,13 @@ func (d *decoder) formOfNumbers(name string, stored dataset) (form node, err err
 		}
 		return nil
 	}
-	return &decodedForm{heir{stored, inherited}, encoding, "", about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
+	return &decodedForm{withInputs{stored, inherited}, encoding, "", about, []dataset{stored}, func(opened []npy.Array) (npy.Array, error) {
 		return &array.Converted{Stored: opened[0], Conversion: conversion, Cache: stored.cache()}, nil
 	}}, nil
 }
 
-// oldCategorical returns the form of the codes of anndata 0.7, and nil for any other array.
+// oldCategorical returns the decoded form of a categorical column's codes as anndata
+// 0.7 stores them, or nil for any other array.
 func (d *decoder) oldCategorical(codes dataset) (form *decodedForm, err error) {
 	attributes, err := codes.pick("categories")
 	if err != nil {
@@ -258,8 +264,8 @@ func (d *decoder) oldCategorical(codes dataset) (form *decodedForm, err error) {
 	return form, err
 }
 
-// oldCategories follows the attribute by which the codes of anndata 0.7 lead to
-// their categories. It returns nil for an attribute of any other kind.
+// oldCategories returns the array that the "categories" attribute of anndata 0.7
+// points to. It returns nil for an attribute of any other kind.
 func (d *decoder) oldCategories(codes dataset, link any) (categories dataset, err error) {
 	switch link := link.(type) {
 	case hdf5.Reference:
@@ -278,17 +284,18 @@ func (d *decoder) oldCategories(codes dataset, link any) (categories dataset, er
 	return categories, nil
 }
 
-// An heir is an array that may take some attributes from another.
-type heir struct {
+// A withInputs is a node with extra inputs, such as attributes that it inherits from
+// another array.
+type withInputs struct {
 	node
 	inherited source.Inputs
 }
 
-func (h heir) inputs() source.Inputs { return h.node.inputs().And(h.inherited) }
+func (h withInputs) inputs() source.Inputs { return h.node.inputs().And(h.inherited) }
 
-// inheritUnits completes the attributes of an array such as time_bnds, which has
-// the two ends of each cell of a coordinate, and so shares its units. It returns
-// the values that it took.
+// inheritUnits completes the attributes of an array such as time_bnds, which has the
+// two ends of each cell of a coordinate and so shares its units. It returns the
+// inherited values as inputs.
 func (d *decoder) inheritUnits(name string, shape []int64, attributes map[string]any) (inherited source.Inputs, err error) {
 	if d.parent == nil || len(shape) == 0 || shape[len(shape)-1] != 2 {
 		return inherited, nil
@@ -312,14 +319,15 @@ func (d *decoder) findBounded() (map[string]map[string]any, error) {
 	err = parallel.For(len(links), parallel.IO, func(i int) error {
 		n, err := d.parent.member(links[i])
 		if coordinate, isArray := n.(dataset); isArray {
-			if found[i], err = coordinate.pick(bounds, cf.Units, cf.Calendar); found[i][bounds] == nil {
-				found[i] = nil // a group may have very many arrays
+			found[i], err = coordinate.pick(bounds, cf.Units, cf.Calendar)
+			if found[i][bounds] == nil {
+				found[i] = nil // saves memory in a group of very many arrays
 			}
 		}
 		if source.IsTemporary(err) {
 			return err
 		}
-		return nil // any other is reported where the member is listed
+		return nil // other errors are reported when the member is listed
 	})
 	bounded := make(map[string]map[string]any)
 	for _, attributes := range found {
@@ -330,9 +338,11 @@ func (d *decoder) findBounded() (map[string]map[string]any, error) {
 	return bounded, err
 }
 
-// formOf is [decoder.formOf], with a stand-in for a form that cannot be served.
+// formOf is like [decoder.formOf], but returns a [damaged] for a form that cannot be
+// served.
 func (h hierarchy) formOf(d *decoder, name string, n node) (form node, err error) {
-	switch form, err = d.formOf(name, n); {
+	form, err = d.formOf(name, n)
+	switch {
 	case err == nil, source.IsTemporary(err):
 		return form, err
 	case h.forms == servedForms:

@@ -18,7 +18,7 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// arrayFile opens an array, and suits the file's readahead to its chunks.
+// arrayFile opens an array as a file, and tunes its readahead to the array's chunks.
 func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 	a, inputs, err := d.open()
 	if err != nil {
@@ -44,7 +44,7 @@ func arrayFile(log *omission.Log, d dataset) (views.File, error) {
 		}))
 		return file, nil
 	case spare < capacity/4:
-		file.BandSize = readahead.NoBands // bands would push the row out
+		file.BandSize = readahead.NoBands // bands would evict the row of chunks from the cache
 		return file, nil
 	}
 	if s, ok := a.(array.Streamer); ok {
@@ -64,16 +64,16 @@ func cachedSize(a npy.Array) int {
 // enoughMiB returns a cache size that holds cost bytes beside the buffers of a read.
 func enoughMiB(cost int64) int64 { return (cost+cost/4)>>20 + 16 }
 
-// warnOnBulkRead returns a such that it calls warn once more than a glance of
-// it has been read.
+// warnOnBulkRead wraps a so that it calls warn, once, when more than 1 MiB or half
+// of the array has been read.
 func warnOnBulkRead(a npy.Array, warn func()) npy.Array {
 	var (
-		total  atomic.Int64
-		once   sync.Once
-		glance = min(array.Count(a.Shape())*int64(a.DType().Size)/2, 1<<20)
+		total     atomic.Int64
+		once      sync.Once
+		threshold = min(array.Count(a.Shape())*int64(a.DType().Size)/2, 1<<20)
 	)
 	return array.New(a.DType(), a.Shape(), func(dst []byte, first int64) error {
-		if total.Add(int64(len(dst))) > glance {
+		if total.Add(int64(len(dst))) > threshold {
 			once.Do(warn)
 		}
 		return a.Read(dst, first)

@@ -14,26 +14,30 @@ import (
 	"github.com/shardfs/shardfs/internal/source/survey"
 )
 
-// hdf5Extensions promise HDF5, so a file that has one but is something else is reported.
+// hdf5Extensions are those of HDF5 files. A file that has one but is not HDF5 is
+// reported rather than ignored.
 var hdf5Extensions = strings.Fields(".h5 .hdf5 .hdf .he5 .h5ad .h5mu .loom .nc .nc4 .mat .nwb .nxs")
 
 func extensionOf(name string) string { return strings.ToLower(path.Ext(name)) }
 
 func hasHDF5Extension(name string) bool { return slices.Contains(hdf5Extensions, extensionOf(name)) }
 
-// A Finder tells files of arrays by their content, for one listing or one search.
-// Folders may have millions of other files, so it may give up on an extension if many
-// files have shown it on something else and none on arrays. The zero value is ready.
+// A Finder recognises files of arrays by their content, during one listing or one
+// search. A folder may have millions of other files, so it gives up on an extension
+// after many files with it held no arrays and none did. The zero value is ready to
+// use.
 type Finder struct {
-	misses map[string]int // by extension
-	hit    map[string]bool
-	unseen int // how many files it has given up on
-	// isThorough is for a folder that is being served, whose listing must be whole.
+	misses map[string]int  // how many files were tested, by extension
+	hit    map[string]bool // the extensions of the files that held arrays
+	unseen int             // how many files it has given up on
+	// isThorough raises the limits. It is set for a folder that is being served, whose
+	// listing must be complete.
 	isThorough bool
 }
 
-// patience returns how many files with an extension may turn out to be something else.
-func (r *Finder) patience(extension string, isRemote bool) int {
+// missLimit returns how many files with an extension are tested without success
+// before the finder gives up on it.
+func (r *Finder) missLimit(extension string, isRemote bool) int {
 	searched, served := 4096, math.MaxInt
 	switch {
 	case extension == ".zip" && isRemote: // its whole directory is read
@@ -58,7 +62,8 @@ func (r *Finder) leaveOutUnseen(log *omission.Log, dir source.Path) error {
 		"%s: has %d files that may hold arrays, beyond the limit of those that are looked into; move them out, or name the arrays as sources", dir, r.unseen)))
 }
 
-// HDF5Files returns the HDF5 files directly in f. In a Zarr node it goes by their names alone.
+// HDF5Files returns the HDF5 files directly in f. In a Zarr array or group it tests
+// only the files' extensions.
 func (r *Finder) HDF5Files(f *survey.Folder) (files []source.Path, err error) {
 	names := fileNamesIn(f.Entries())
 	if f.IsZarr() {
@@ -80,7 +85,8 @@ func fileNamesIn(entries []source.Entry) (names []string) {
 	return names
 }
 
-// hdf5Among returns those of the files in dir that are HDF5, or are named so.
+// hdf5Among returns the named files of dir that have the signature or an extension
+// of HDF5.
 func (r *Finder) hdf5Among(dir source.Path, names []string) ([]string, error) {
 	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return hasHDF5Extension(name) || isZip(name) || name == "zarr.json" })
 	found, err := r.choose(dir, unknown, parallel.IO, hdf5.HasSignature)
@@ -97,7 +103,7 @@ func (r *Finder) hasHDF5(f *survey.Folder) (bool, error) {
 	return len(files) > 0, err
 }
 
-// hasFiles reports whether [Finder.links] would return any for a folder.
+// hasFiles reports whether [Finder.links] would find any file in a folder.
 func (r *Finder) hasFiles(f *survey.Folder) (bool, error) {
 	if has, err := r.hasHDF5(f); has || err != nil {
 		return has, err
@@ -106,15 +112,17 @@ func (r *Finder) hasFiles(f *survey.Folder) (bool, error) {
 	return len(zips) > 0, err
 }
 
-// links returns a link for each file of arrays among the entries of dir. Its name
-// lacks the extension, unless that is an unusual one and tells it from another.
+// links returns a link for each file of arrays among the entries of dir. The link's
+// name has no extension, unless that name would clash and the extension is not one
+// of HDF5's.
 func (r *Finder) links(dir source.Path, entries []source.Entry) ([]link, error) {
 	names, err := r.hdf5Among(dir, fileNamesIn(entries))
 	if err != nil {
 		return nil, err
 	}
 	zips, err := r.zipsAmong(dir, entries)
-	if names = append(names, zips...); len(names) == 0 {
+	names = append(names, zips...)
+	if len(names) == 0 {
 		return nil, err
 	}
 	links, uses := make([]link, len(names)), make(map[string]int)
@@ -135,18 +143,18 @@ func (r *Finder) links(dir source.Path, entries []source.Entry) ([]link, error) 
 	return links, err
 }
 
-// choose returns the files in dir that pass a test. One that may not be read, or
-// is no regular file, does not.
+// choose returns the named files of dir that pass a test. A file fails if it may not
+// be read or is not a regular file.
 func (r *Finder) choose(dir source.Path, names []string, workers int, test func(source.Path) (bool, error)) (chosen []string, err error) {
 	if r.misses == nil {
 		r.misses, r.hit = make(map[string]int), make(map[string]bool)
 	}
 	// Numbered extensions, as in run.001 and job.o4711, count as one.
 	kindOf := func(name string) string { return strings.TrimRight(extensionOf(name), ".0123456789") }
-	for len(names) > 0 { // a second round is for the extensions that the first has found
+	for len(names) > 0 { // later rounds test more files of the extensions that had a hit
 		var now, later []string
 		for _, name := range names {
-			if kind := kindOf(name); r.hit[kind] || r.misses[kind] < r.patience(kind, dir.IsRemote()) {
+			if kind := kindOf(name); r.hit[kind] || r.misses[kind] < r.missLimit(kind, dir.IsRemote()) {
 				now = append(now, name)
 				r.misses[kind]++
 			} else {

@@ -2,8 +2,8 @@ package arrays
 
 import "github.com/shardfs/shardfs/internal/source/survey"
 
-// FirstZarr returns the nearest Zarr array or group at or below top, or nil. With
-// nil, the error says if some folder could not be read, and so may hold one.
+// FirstZarr returns the nearest Zarr array or group at or below top, or nil. If it
+// finds none, an error means that some folder could not be read, and may hold one.
 func FirstZarr(top *survey.Folder) (*survey.Folder, error) {
 	return firstWith(top, func(f *survey.Folder) (bool, error) { return f.IsZarr(), nil })
 }

@@ -13,11 +13,12 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// groupFolder returns the directory of the last group in a line of ancestors.
-func (h hierarchy) groupFolder(line []group) views.Dir {
-	g := line[len(line)-1]
+// groupFolder returns the directory of the last group in lineage, which lists the
+// groups from the root down.
+func (h hierarchy) groupFolder(lineage []group) views.Dir {
+	g := lineage[len(lineage)-1]
 	return tree.Lazy(g.inputs().SourceTime(), func() (views.Dir, error) {
-		l, err := h.list(line)
+		l, err := h.list(lineage)
 		if err != nil {
 			return nil, err
 		}
@@ -29,10 +30,10 @@ func (h hierarchy) groupFolder(line []group) views.Dir {
 type loader = func() (views.Node, error)
 
 // entriesOf returns what a member adds to its group's directory, by suffix.
-func (h hierarchy) entriesOf(line []group, n node) map[string]loader {
+func (h hierarchy) entriesOf(lineage []group, n node) map[string]loader {
 	switch n := n.(type) {
 	case group:
-		dir := h.groupFolder(append(slices.Clip(line), n))
+		dir := h.groupFolder(append(slices.Clip(lineage), n))
 		return map[string]loader{"": func() (views.Node, error) { return dir, nil }}
 	case dataset:
 		entries := map[string]loader{arraySuffix: parallel.Once(func() (views.Node, error) { return arrayFile(h.Log, n) })}
@@ -54,20 +55,22 @@ func attributesFile(n node) loader {
 	}
 }
 
-// A groupDir is the directory of a group. A member that the source did not answer
-// for when the group was entered has a position for each entry that it might have.
-// Its names and the whole listing then fail until it can be read, but the other
-// members can be reached by their names.
+// A groupDir is the directory of a group.
+//
+// If the storage failed for a member when the group was listed, its type is unknown,
+// so it gets a position for each entry that it might have. Those names and the
+// listing as a whole fail until the member can be read. The other members can still
+// be reached by name.
 type groupDir struct {
 	listing    *listing
 	time       time.Time
 	attributes loader
 	items      []groupItem
 	positions  map[string]int
-	// doubtful has the absent and the unreadable members by name. They may have
-	// more entries than are listed, once the cause has passed.
+	// doubtful has the absent and the unreadable members, by name. Once the cause is
+	// gone, they may have entries that the listing lacks.
 	doubtful map[string]*member
-	settled  atomic.Int64 // so many of the first items are known to be readable
+	checked  atomic.Int64 // how many of the first items Len has checked
 
 	mu     sync.Mutex // guards opened
 	opened map[*member]func() (map[string]loader, error)
@@ -106,7 +109,7 @@ func (d *groupDir) add(stem, suffix string, m *member) {
 	d.items = append(d.items, groupItem{name, suffix, m})
 }
 
-// entries returns those of a member, and keeps them from their first use on.
+// entries returns the entries of a member. It opens the member on first use.
 func (d *groupDir) entries(m *member) (map[string]loader, error) {
 	d.mu.Lock()
 	if d.opened[m] == nil {
@@ -123,7 +126,7 @@ func (d *groupDir) open(m *member) (map[string]loader, error) {
 		n, err := l.load(m)
 		standIn, isDamaged := n.(damaged)
 		if !isDamaged {
-			return l.entriesOf(l.line, n), err
+			return l.entriesOf(l.lineage, n), err
 		}
 		if m.state != unanswered {
 			return nil, standIn.cause
@@ -161,11 +164,11 @@ func (d *groupDir) check(i int) (err error) {
 func (d *groupDir) ModTime() time.Time { return d.time }
 
 func (d *groupDir) Len() (int, error) {
-	for i := d.settled.Load(); int(i) < len(d.items); i = d.settled.Load() {
+	for i := d.checked.Load(); int(i) < len(d.items); i = d.checked.Load() {
 		if err := d.check(int(i)); err != nil && !errors.Is(err, views.ErrNotFound) {
 			return 0, err
 		}
-		d.settled.CompareAndSwap(i, i+1)
+		d.checked.CompareAndSwap(i, i+1)
 	}
 	return len(d.items), nil
 }
@@ -189,7 +192,8 @@ func (d *groupDir) Find(name string) (int, error) {
 	return 0, views.ErrNotFound
 }
 
-// checkUnlisted fails if a member has by now an entry that the listing lacks.
+// checkUnlisted returns a stale error if a member now has an entry with that suffix,
+// which the listing lacks.
 func (d *groupDir) checkUnlisted(m *member, suffix string) error {
 	l := d.listing
 	n, err := l.read(m)
@@ -208,7 +212,7 @@ func (d *groupDir) Child(i int) (views.Node, error) {
 	if m == nil || m.state != subgroup {
 		return d.child(i)
 	}
-	// A subgroup takes memory only once it is entered, and not for a stat.
+	// Load a subgroup only when it is entered, so that a stat takes no memory.
 	return tree.Lazy(m.time, func() (views.Dir, error) {
 		child, err := d.child(i)
 		dir, _ := child.(views.Dir)

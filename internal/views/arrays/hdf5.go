@@ -25,20 +25,21 @@ type hdf5File struct {
 	cache  *cache.Cache
 	inputs source.Inputs
 	root   *hdf5.Object
-	// dimensions is for a netCDF file.
+	// dimensions finds the dimensions of a netCDF file, once.
 	dimensions func() (dimensions, error)
 
-	mu       sync.Mutex // guards all below
-	origins  map[hdf5.Reference]string
-	repeats  int
-	repeated map[string]bool // the paths whose entries repeats has counted
+	mu       sync.Mutex                // guards all below
+	origins  map[hdf5.Reference]string // the path at which each group was first listed
+	repeats  int                       // the entries that were listed again under other paths
+	repeated map[string]bool           // the paths whose entries are counted in repeats
 }
 
 type (
 	hdf5Node struct {
 		file   *hdf5File
 		object *hdf5.Object
-		// shaped tells the node from what is stored under its name.
+		// shaped has extra inputs if the served node differs from what is stored under
+		// its name, as a renamed or padded netCDF variable does.
 		shaped source.Inputs
 	}
 	hdf5Group   struct{ hdf5Node }
@@ -52,7 +53,7 @@ type (
 // openHDF5 returns the root group of a file.
 func openHDF5(log *omission.Log, path source.Path) (node, error) {
 	root, info, err := hdf5.OpenRoot(path)
-	if errors.Is(err, hdf5.ErrNotHDF5) { // only its name suggested that it is
+	if errors.Is(err, hdf5.ErrNotHDF5) { // only its extension suggested HDF5
 		return nil, fmt.Errorf("%w: %w", err, errors.ErrUnsupported)
 	}
 	if err != nil {
@@ -72,7 +73,8 @@ func (n *hdf5Node) pick(names ...string) (map[string]any, error) { return n.obje
 // checkUnchanged has nothing to do, since every read checks the version of the file.
 func (*hdf5Node) checkUnchanged() error { return nil }
 
-// attributes asks to leave out those of an unsupported type, and fails on damage.
+// attributes implements [node]. It asks the log to leave out attributes of an
+// unsupported type, and fails on damage.
 func (n *hdf5Node) attributes() ([]byte, source.Inputs, error) {
 	attributes, err := n.object.Attributes()
 	if err != nil {
@@ -99,7 +101,8 @@ func (n *hdf5Node) attributes() ([]byte, source.Inputs, error) {
 	return pyjson.Document(document), n.inputs(), nil
 }
 
-// jsonValue gives a reference as its object's path, or null if that has none.
+// jsonValue converts an attribute's value for JSON. A reference becomes its object's
+// path, or null if the object has none.
 func jsonValue(value any, paths func() (*hdf5.Paths, error)) (_ any, err error) {
 	switch v := value.(type) {
 	case string:
@@ -169,7 +172,8 @@ func (g *hdf5Group) links() ([]link, error) {
 	return g.withNetCDFNames(links)
 }
 
-// admit reports whether the entries of a group may be served at this path.
+// admit reports whether the entries of a group may be served at this path. That is
+// always so at its first path, and at others within maxRepeats.
 func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -178,7 +182,8 @@ func (f *hdf5File) admit(group *hdf5.Object, entries int) bool {
 		f.origins[group.Reference()] = group.String()
 		return true
 	}
-	// A group is listed again after a failed read, and for each summary.
+	// Count each path once: a group is listed again after a failed read, and for each
+	// summary.
 	if !f.repeated[group.String()] && f.repeats+entries <= maxRepeats {
 		f.repeated[group.String()], f.repeats = true, f.repeats+entries
 	}
@@ -194,7 +199,7 @@ func (g *hdf5Group) member(l link) (node, error) {
 	case err != nil || object.Kind == hdf5.NamedType:
 		return nil, err
 	case object.Kind == hdf5.Group:
-		return (&hdf5Group{hdf5Node{file: g.file, object: object}}).asMeant()
+		return (&hdf5Group{hdf5Node{file: g.file, object: object}}).interpret()
 	}
 	data, err := object.Dataset()
 	if errors.Is(err, hdf5.ErrNoArray) {
@@ -207,7 +212,7 @@ func (g *hdf5Group) member(l link) (node, error) {
 	if l.name != l.stored {
 		d.shaped = source.Shape(l.stored)
 	}
-	return d.asMeant()
+	return d.interpret()
 }
 
 // dereference returns the dataset that a reference in the file of d leads to.

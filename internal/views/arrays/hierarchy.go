@@ -23,7 +23,8 @@ type node interface {
 	hasAttributes() bool
 	// attributes returns the content of the node's .json file, and its inputs.
 	attributes() ([]byte, source.Inputs, error)
-	// pick returns the values of those of the named attributes that the node has.
+	// pick returns the values of the named attributes, omitting any that the node
+	// lacks.
 	pick(names ...string) (map[string]any, error)
 	// checkUnchanged fails if the metadata is no longer what the node was made from.
 	checkUnchanged() error
@@ -33,19 +34,21 @@ type group interface {
 	node
 	// isSame reports whether another group is this one, reached by another link.
 	isSame(other group) bool
-	// links returns what may be members, in the order of their stored names.
+	// links returns the possible members, in the order of their stored names.
 	links() ([]link, error)
-	// member reads as little as will tell whether a link can be served. It
-	// returns nil for what is neither a group nor an array.
+	// member opens a link, reading only enough to tell whether it can be served. It
+	// returns nil for something that is neither a group nor an array.
 	member(l link) (node, error)
 }
 
-// A link is the name of a member, and the name under which it is stored.
+// A link is the served name of a member, and the name under which it is stored.
 type link struct {
 	name, stored string
-	isFile       bool // in a folder
+	isFile       bool // it is a file in a folder, such as an HDF5 file
 }
 
+// A dataset is an array. The word is HDF5's, and has nothing to do with a dataset of
+// calculations.
 type dataset interface {
 	node
 	describe() description
@@ -90,7 +93,7 @@ func openRoot(log *omission.Log, top *survey.Folder) (node, error) {
 // maxDepth is the limit on the nesting of groups.
 const maxDepth = 64
 
-// aMember is what a message says is left out.
+// aMember names what is left out, for [omission.Log.LeaveOut].
 const aMember = "this array or group"
 
 // A hierarchy says how the groups of a source are read.
@@ -99,24 +102,26 @@ type hierarchy struct {
 	forms forms
 }
 
-// forms says what becomes of decoded forms.
+// forms says how a hierarchy treats decoded forms.
 type forms int
 
 const (
-	noForms     forms = iota
-	servedForms       // one that cannot be served is an omission
-	knownForms        // they are only described, so none is missed
+	noForms     forms = iota // it does not look for them
+	servedForms              // it serves them, and one that cannot be served is an omission
+	knownForms               // it only describes them, and ignores one that cannot be served
 )
 
-// loadMember returns nil for what holds no data, and for what may be left out.
-func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
-	parent := line[len(line)-1]
+// loadMember opens a member of the last group in lineage. It returns nil for one
+// that holds no data or may be left out, and a [damaged] for one that cannot be
+// served.
+func (h hierarchy) loadMember(lineage []group, l link) (n node, err error) {
+	parent := lineage[len(lineage)-1]
 	n, err = parent.member(l)
 	if g, isGroup := n.(group); isGroup && err == nil {
-		if slices.ContainsFunc(line, g.isSame) { // all that is in it is served above
+		if slices.ContainsFunc(lineage, g.isSame) { // a link to an ancestor, which is served already
 			return nil, nil //nolint:nilnil // it holds no data of its own
 		}
-		if len(line) >= maxDepth {
+		if len(lineage) >= maxDepth {
 			err = fmt.Errorf("%s: is nested past the limit of %d groups: %w", g.origin(), maxDepth, errors.ErrUnsupported)
 		}
 	}
@@ -129,8 +134,8 @@ func (h hierarchy) loadMember(line []group, l link) (n node, err error) {
 	return damaged{parent, err}, nil
 }
 
-// unlessLeftOut returns the stand-in for something that cannot be served, or nil
-// if that may be left out. near lends it an origin and a time.
+// unlessLeftOut returns a [damaged] for something that cannot be served, or nil if
+// the log allows leaving it out. The stand-in takes its origin and time from near.
 func (h hierarchy) unlessLeftOut(what string, near node, cause error) (standIn node, err error) {
 	err = h.LeaveOut(what, cause)
 	if omission.IsRefusal(err) {
@@ -140,8 +145,9 @@ func (h hierarchy) unlessLeftOut(what string, near node, cause error) (standIn n
 }
 
 // damaged stands in for a member that is unsupported or whose metadata is damaged,
-// so that it fails rather than goes missing. Its origin and time are its group's.
-// The cause may pass, so a directory reads the member again for each use.
+// so that it fails rather than goes missing. It has the origin and time of its
+// group. The cause may be temporary, so a directory reads the member again for each
+// use.
 type damaged struct {
 	node
 	cause error

@@ -9,14 +9,14 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// maxKept is how many members of a group keep their metadata in memory. That of
-// the others is read again when they are used.
+// maxKept is how many members of a group keep their metadata in memory. The others
+// are read again when they are used.
 const maxKept = 4096
 
 // A listing is the members of a group, as they were when it was entered.
 type listing struct {
 	hierarchy
-	line    []group // its ancestors, and last the group itself
+	lineage []group // its ancestors, and last the group itself
 	decoder *decoder
 	members []member // decoded forms come last
 }
@@ -26,7 +26,8 @@ type member struct {
 	link
 	isForm bool
 	state  state
-	// node is nil past maxKept. The two fields below then stand for its inputs.
+	// node is nil for members beyond maxKept. version and time then serve to check
+	// that a member is unchanged when it is read again.
 	node    node
 	version source.Digest
 	time    time.Time
@@ -37,7 +38,7 @@ type state uint8
 
 const (
 	absent     state = iota // it holds no data, or is left out
-	unanswered              // the source did not answer, so it may be anything
+	unanswered              // the storage failed, so its type is unknown
 	unreadable              // see [damaged]
 	subgroup
 	bareArray
@@ -59,15 +60,16 @@ func stateOf(n node) state {
 	return bareArray
 }
 
-// allSuffixes are those of a group, of an array and of an array's attributes.
+// allSuffixes are the suffixes of a group, of an array and of an array's attributes.
 var allSuffixes = []string{"", arraySuffix, attributesSuffix}
 
-// suffixes has what may follow the name of a member in the tree.
+// suffixes lists, by state, the suffixes of a member's entries in the tree.
 var suffixes = [...][]string{
 	unanswered: allSuffixes, unreadable: {arraySuffix}, subgroup: {""}, bareArray: {arraySuffix}, arrayWithAttributes: allSuffixes[1:],
 }
 
-// note records what reading the member has given. It returns an error that is not temporary.
+// note records the result of reading the member. A temporary error makes it
+// unanswered, and any other is returned.
 func (m *member) note(n node, err error, keep bool) error {
 	if source.IsTemporary(err) {
 		m.state = unanswered
@@ -83,19 +85,19 @@ func (m *member) note(n node, err error, keep bool) error {
 	return err
 }
 
-// list reads the members of the last group in a line of ancestors.
-func (h hierarchy) list(line []group) (*listing, error) {
-	parent := line[len(line)-1]
+// list reads the members of the last group in lineage.
+func (h hierarchy) list(lineage []group) (*listing, error) {
+	parent := lineage[len(lineage)-1]
 	links, err := parent.links()
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{hierarchy: h, line: line, decoder: newDecoder(parent), members: make([]member, len(links))}
+	l := &listing{hierarchy: h, lineage: lineage, decoder: newDecoder(parent), members: make([]member, len(links))}
 	forms := make([]*member, len(links))
 	err = parallel.For(len(links), parallel.IO, func(i int) error {
 		m := &l.members[i]
 		m.link = links[i]
-		n, failure := h.loadMember(line, m.link)
+		n, failure := h.loadMember(lineage, m.link)
 		if err := m.note(n, failure, i < maxKept); err != nil || h.forms == noForms {
 			return err
 		}
@@ -127,7 +129,7 @@ func (m *member) label() string {
 // fileNames returns the name of each member in the tree, without its suffixes. Where
 // names would clash, the later member gets a "~".
 func (l *listing) fileNames() []string {
-	parent := l.line[len(l.line)-1]
+	parent := l.lineage[len(l.lineage)-1]
 	names, taken := make([]string, len(l.members)), map[string]bool{groupAttributes: parent.hasAttributes()}
 	for i := range l.members {
 		own, suffixes := filename.Of(l.members[i].label()), suffixes[l.members[i].state]
@@ -159,17 +161,18 @@ func (l *listing) load(m *member) (node, error) {
 	return n, nil
 }
 
-// read asks the source about a member.
+// read reads a member from the source again.
 func (l *listing) read(m *member) (node, error) {
-	n, err := l.loadMember(l.line, m.link)
+	n, err := l.loadMember(l.lineage, m.link)
 	if _, isDamaged := n.(damaged); err != nil || !m.isForm || isDamaged && m.state != unanswered {
 		return n, err
 	}
 	return l.formOf(l.decoder, m.name, n)
 }
 
-// retry returns the array of a member that was unreadable, if the cause has passed.
-// The listing has only a .npy file for it, so anything more needs a refresh.
+// retry reads an unreadable member again, and returns its array if that now works.
+// The listing has only a .npy file for it, so if it needs any other entry, the error
+// asks for a refresh.
 func (l *listing) retry(m *member) (dataset, error) {
 	n, err := l.read(m)
 	if d, isDamaged := n.(damaged); isDamaged {
@@ -189,5 +192,5 @@ func (l *listing) retry(m *member) (dataset, error) {
 }
 
 func (l *listing) stale(m *member) error {
-	return source.Stale(l.line[len(l.line)-1].origin() + ": its member " + m.name)
+	return source.Stale(l.lineage[len(l.lineage)-1].origin() + ": its member " + m.name)
 }

@@ -20,10 +20,10 @@ type Member struct {
 	Open func() (npy.Array, source.Inputs, error)
 }
 
-// Members returns the arrays at the given paths in a source that [Open] accepts.
-// A path may name a decoded form whatever opts say, and that of a group needs no
-// suffix. Without paths it returns the arrays directly in the source. A source
-// that is one array has one member, which is called name.
+// Members returns the arrays at the given paths in a source that [Open] accepts. A
+// path may name a decoded form even without opts.Decoded, and for an encoded group
+// it needs no suffix. Without paths, Members returns the arrays directly in the
+// source. A source that is a single array has one member, which is called name.
 func Members(log *omission.Log, name string, top *survey.Folder, paths []string, opts Options) ([]Member, error) {
 	root, err := openRoot(log, top)
 	if err != nil {
@@ -32,13 +32,14 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 	var found []namedNode
 	if g, isGroup := root.(group); !isGroup {
 		found, err = opts.hierarchy(log).tops(name, root)
-		if found = among(found, paths); len(found) < len(paths) && err == nil {
+		found = among(found, paths)
+		if len(found) < len(paths) && err == nil {
 			err = fmt.Errorf("%s: is one array, with no others in it", top)
 		}
 	} else if len(paths) == 0 {
 		found, err = opts.hierarchy(log).directlyIn(g)
 		if err == nil && !opts.Decoded {
-			err = missEncodedGroups(log, found)
+			err = leaveOutEncodedGroups(log, found)
 		}
 	} else {
 		found = make([]namedNode, len(paths))
@@ -53,7 +54,8 @@ func Members(log *omission.Log, name string, top *survey.Folder, paths []string,
 	return arraysAmong(found, len(paths) == 0)
 }
 
-// directlyIn returns the members of a group, with values in place of codes.
+// directlyIn returns the members of a group, after applying [decoder.valuesOf] to
+// each.
 func (h hierarchy) directlyIn(g group) (found []namedNode, err error) {
 	l, err := h.list([]group{g})
 	if err != nil {
@@ -72,8 +74,9 @@ func (h hierarchy) directlyIn(g group) (found []namedNode, err error) {
 	return found, nil
 }
 
-// valuesOf returns the values for the codes of a categorical column of anndata 0.7,
-// since the columns of later releases are cut so too. It returns any other node as it is.
+// valuesOf replaces the codes of a categorical column of anndata 0.7 by their
+// values, since the batches of later releases' columns hold values too. It returns
+// any other node unchanged.
 func (d *decoder) valuesOf(n node) (node, error) {
 	switch n.(type) {
 	case *hdf5Dataset, *zarrArray:
@@ -84,14 +87,16 @@ func (d *decoder) valuesOf(n node) (node, error) {
 	if form == nil {
 		return n, err
 	}
-	// The codes may have the size of the values, and copies must not take one for the other.
-	form.node = heir{form.node, source.Shape("values")}
+	// The file of values may be as large as that of the codes, so give it other
+	// inputs. A copy could otherwise keep one in place of the other.
+	form.node = withInputs{form.node, source.Shape("values")}
 	return form, nil
 }
 
-// missEncodedGroups asks to leave out each group that stands for an array, such as
-// a sparse matrix. Its neighbours' batches would look whole without it.
-func missEncodedGroups(log *omission.Log, members []namedNode) error {
+// leaveOutEncodedGroups asks the log to leave out each group that encodes an array,
+// such as a sparse matrix. The batches of the other arrays would otherwise look
+// complete without it.
+func leaveOutEncodedGroups(log *omission.Log, members []namedNode) error {
 	for _, m := range members {
 		g, isGroup := m.node.(group)
 		if !isGroup {
@@ -110,7 +115,7 @@ func missEncodedGroups(log *omission.Log, members []namedNode) error {
 	return nil
 }
 
-// among returns the member for each of names that there is, or all without names.
+// among returns the members that have the given names, or all if there are no names.
 func among(members []namedNode, names []string) (chosen []namedNode) {
 	if len(names) == 0 {
 		return members
@@ -123,7 +128,8 @@ func among(members []namedNode, names []string) (chosen []namedNode) {
 	return chosen
 }
 
-// arraysAmong drops the groups. With rename, their decoded forms take their names.
+// arraysAmong returns the arrays among found, and drops the groups. With rename, the
+// decoded form of a group takes the group's name.
 func arraysAmong(found []namedNode, rename bool) (result []Member, err error) {
 	for _, m := range found {
 		switch n := m.node.(type) {
@@ -169,7 +175,8 @@ func arrayAt(root group, location string) (node, error) {
 func resolve(root group, location string) (parent group, n node, err error) {
 	n = root
 	for name := range strings.SplitSeq(location, "/") {
-		if parent, _ = n.(group); parent == nil {
+		parent, _ = n.(group)
+		if parent == nil {
 			return nil, nil, nil
 		}
 		links, err := parent.links()

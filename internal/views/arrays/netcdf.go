@@ -20,9 +20,9 @@ const (
 	placeholderName = "This is a netCDF dimension but not a netCDF variable"
 	// A variable lists its scales, and a scale the variables and axes that use it.
 	scalesOfVariable, usesOfScale = "DIMENSION_LIST", "REFERENCE_LIST"
-	// A scale cannot list others, so one with several axes has only their ids.
+	// A scale cannot list other scales, so one with several axes lists their ids.
 	dimensionID, dimensionIDs = "_Netcdf4Dimid", "_Netcdf4Coordinates"
-	// clashPrefix goes before the name of a variable if a placeholder has taken that.
+	// clashPrefix is put before a variable's name if a placeholder has the same name.
 	clashPrefix = "_nc4_non_coord_"
 )
 
@@ -33,7 +33,8 @@ func isBareDimension(marks map[string]any) bool {
 	return strings.HasPrefix(name, placeholderName)
 }
 
-// withNetCDFNames gives the variables that are named like a dimension their own names.
+// withNetCDFNames removes clashPrefix from the variables' names, and drops the
+// placeholders that had those names.
 func (g *hdf5Group) withNetCDFNames(links []link) ([]link, error) {
 	replaced := make(map[string]bool)
 	for i, l := range links {
@@ -46,7 +47,7 @@ func (g *hdf5Group) withNetCDFNames(links []link) ([]link, error) {
 		if err == nil {
 			marks, err = holder.Pick(scaleName)
 		}
-		if source.IsTemporary(err) { // any other is reported where the holder is listed
+		if source.IsTemporary(err) { // other errors are reported when the holder is listed
 			return nil, err
 		}
 		if isBareDimension(marks) {
@@ -83,7 +84,7 @@ func (d *hdf5Dataset) isNetCDF(marks map[string]any) (bool, error) {
 	}
 	scale, found := scaleAt(marks, 0)
 	if !found {
-		// A scalar has no dimensions to tell by.
+		// A scalar has no scales, so only the file's attributes can tell.
 		if len(d.data.Shape()) > 0 && marks[scaleName] == nil {
 			return false, nil
 		}
@@ -97,7 +98,8 @@ func (d *hdf5Dataset) isNetCDF(marks map[string]any) (bool, error) {
 	return marks[dimensionID] != nil || isBareDimension(marks), onlyIfTemporary(err)
 }
 
-// onlyIfTemporary drops an error that is reported where its object is listed.
+// onlyIfTemporary returns err if it is temporary, and otherwise nil. Other errors
+// are reported when their object is listed.
 func onlyIfTemporary(err error) error {
 	if source.IsTemporary(err) {
 		return err
@@ -105,9 +107,9 @@ func onlyIfTemporary(err error) error {
 	return nil
 }
 
-// fillUp gives a variable the length of each of its unlimited dimensions. netCDF
-// stores it only as far as it was written.
-func (d *hdf5Dataset) fillUp(marks map[string]any) error {
+// padToDimensions pads a variable to the length of each of its unlimited dimensions.
+// netCDF stores a variable only as far as it was written.
+func (d *hdf5Dataset) padToDimensions(marks map[string]any) error {
 	stored, growing, err := d.object.Extent()
 	if len(growing) == 0 || err != nil {
 		return err
@@ -132,7 +134,8 @@ func (d *hdf5Dataset) fillUp(marks map[string]any) error {
 // dimensions are those of one netCDF file.
 type dimensions struct {
 	scales map[string]hdf5.Reference // by id
-	// lengths has the unlimited ones. Each is as long as its longest variable.
+	// lengths has the length of each unlimited dimension, which is that of its longest
+	// variable.
 	lengths map[hdf5.Reference]int64
 }
 
@@ -147,8 +150,8 @@ func (d dimensions) scaleOf(variable hdf5.Reference, marks map[string]any, axis 
 	return d.scales[fmt.Sprint(itemAt(marks[dimensionIDs], axis))]
 }
 
-// findDimensions goes through the whole file, since a variable may use a dimension
-// of a group above it.
+// findDimensions reads the dimensions of a netCDF file. It walks the whole file,
+// since a variable may use a dimension of a group above it.
 func findDimensions(root *hdf5.Object) (dimensions, error) {
 	type use struct {
 		variable hdf5.Reference
@@ -180,19 +183,21 @@ func findDimensions(root *hdf5.Object) (dimensions, error) {
 	return d, err
 }
 
-// eachDataset visits each dataset at or below o once. It passes over links that
-// netCDF does not make.
+// eachDataset visits each dataset at or below o once. It skips dangling and
+// unsupported links, which netCDF never makes.
 func eachDataset(o *hdf5.Object, seen map[hdf5.Reference]bool, depth int, visit func(*hdf5.Object) error) error {
 	if seen[o.Reference()] || o.Kind == hdf5.NamedType || depth > maxDepth {
 		return nil
 	}
-	if seen[o.Reference()] = true; o.Kind == hdf5.Data {
+	seen[o.Reference()] = true
+	if o.Kind == hdf5.Data {
 		return visit(o)
 	}
 	names, err := o.Names()
 	for i := 0; i < len(names) && err == nil; i++ {
 		var member *hdf5.Object
-		switch member, err = o.Get(names[i]); {
+		member, err = o.Get(names[i])
+		switch {
 		case errors.Is(err, hdf5.ErrNotFound), errors.Is(err, errors.ErrUnsupported):
 			err = nil
 		case err == nil:
@@ -202,8 +207,9 @@ func eachDataset(o *hdf5.Object, seen map[hdf5.Reference]bool, depth int, visit 
 	return err
 }
 
-// holdsStrings reports whether a variable is characters that xarray joins along
-// the last axis. That must be a dimension without a variable, and of no other use.
+// holdsStrings reports whether xarray would join a variable's characters into
+// strings along the last axis. It does if that dimension has no coordinate variable,
+// and is used only as the last axis of character variables.
 func (d *hdf5Dataset) holdsStrings() (bool, error) {
 	if !d.netCDF || d.data.DType() != array.StringType(npy.Bytes, 1) {
 		return false, nil
@@ -239,15 +245,17 @@ func (d *hdf5Dataset) holdsStrings() (bool, error) {
 }
 
 // maxSearched is the size up to which a variable is searched for unwritten values.
-// That spares most coordinates a decoded form that would only repeat them.
+// The search saves most coordinates from getting a decoded form that equals them.
 const maxSearched = 1 << 20
 
-// unwrittenValue returns what stands for a value that was never written, in a netCDF
-// variable without a _FillValue. It returns nil if there can be no such value.
+// unwrittenValue returns the default fill value, which marks elements that were
+// never written in a netCDF variable without a _FillValue. It returns nil if the
+// variable can have no such elements.
 func (d *hdf5Dataset) unwrittenValue(attributes map[string]any) (value any, err error) {
 	dtype, count := d.data.DType(), array.Count(d.data.Shape())
 	fill, element := cf.DefaultFill(dtype)
-	// Bytes have no value to spare, so the writer must have asked for filling.
+	// Any value of a byte may be data, so there the writer must have asked for
+	// filling.
 	if !d.netCDF || fill == nil || !cf.TakesDefaultFill(dtype, attributes) || dtype.Size == 1 && !d.data.HasFill() || count == 0 {
 		return value, nil
 	}
@@ -259,7 +267,7 @@ func (d *hdf5Dataset) unwrittenValue(attributes map[string]any) (value any, err 
 	if err == nil {
 		err = a.Read(values, 0)
 	}
-	if err != nil { // the reads of the decoded form will meet the damage too
+	if err != nil { // reading the decoded form will report the damage
 		return fill, onlyIfTemporary(err)
 	}
 	for stored := range slices.Chunk(values, dtype.Size) {

@@ -13,7 +13,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The attributes by which MATLAB and pandas say that a dataset is not what it holds.
+// With these attributes MATLAB and pandas mark a dataset that is only a placeholder
+// for something else.
 const (
 	matlabClass, matlabEmpty, matlabObject = "MATLAB_class", "MATLAB_empty", "MATLAB_object_decode"
 	pandasType, pandasShape                = "value_type", "shape"
@@ -21,8 +22,9 @@ const (
 
 var datasetMarks = append([]string{matlabClass, matlabEmpty, matlabObject, pandasType, pandasShape}, netCDFMarks...)
 
-// asMeant returns what a dataset stands for, which is nil if that is no data.
-func (d *hdf5Dataset) asMeant() (node, error) {
+// interpret returns the node that a dataset stands for under the conventions of
+// MATLAB, pandas and netCDF. It returns nil if the dataset is not data.
+func (d *hdf5Dataset) interpret() (node, error) {
 	marks, err := d.pick(datasetMarks...)
 	switch {
 	case err != nil, isBareDimension(marks):
@@ -35,8 +37,9 @@ func (d *hdf5Dataset) asMeant() (node, error) {
 	if shape := pickledShape(marks[pandasShape]); slices.Contains(shape, 0) && marks[pandasType] != nil {
 		return d.emptyOfPandas(shape, fmt.Sprint(marks[pandasType]))
 	}
-	if d.netCDF, err = d.isNetCDF(marks); d.netCDF && err == nil {
-		err = d.fillUp(marks)
+	d.netCDF, err = d.isNetCDF(marks)
+	if d.netCDF && err == nil {
+		err = d.padToDimensions(marks)
 	}
 	if err != nil {
 		return nil, err
@@ -44,15 +47,15 @@ func (d *hdf5Dataset) asMeant() (node, error) {
 	return d, nil
 }
 
-// asMeant refuses a group that MATLAB stores for a member of an enumeration. Its
-// arrays are only indexes into a table of objects.
-func (g *hdf5Group) asMeant() (node, error) {
+// interpret returns the group, unless MATLAB stored it for a member of an
+// enumeration. Its arrays are then only indexes into a table of objects.
+func (g *hdf5Group) interpret() (node, error) {
 	const opaque = "3" // the other kinds are stored as structs of their own data
 	marks, err := g.pick(matlabClass, matlabObject)
 	if fmt.Sprint(marks[matlabObject]) == opaque {
 		return nil, g.refuseHandle(marks)
 	}
-	if source.IsTemporary(err) { // any other spoils only the attribute file
+	if source.IsTemporary(err) { // other errors fail only the attribute file
 		return nil, err
 	}
 	return g, nil
@@ -68,8 +71,8 @@ func isSet(mark any) bool {
 	return mark != nil && !slices.Contains([]string{"0", "[0]", "false"}, fmt.Sprint(mark))
 }
 
-// matlabTypes has the types in which MATLAB stores the classes that NumPy knows by
-// another name or not at all.
+// matlabTypes maps a MATLAB class to the NumPy type that it is stored as, where
+// their names differ.
 var matlabTypes = map[string]string{"single": "float32", "logical": "uint8", "char": "uint16"}
 
 // emptyOfMATLAB reads the lengths that MATLAB stores in place of an empty array.
@@ -99,7 +102,7 @@ func (d *hdf5Dataset) emptyOfMATLAB(class any) (n node, err error) {
 	if err != nil { // a double, a cell or a struct
 		dtype = array.Float64
 	}
-	slices.Reverse(shape) // as the axes of every other array are
+	slices.Reverse(shape) // MATLAB stores every array with its axes reversed
 	return d.empty(shape, dtype)
 }
 
@@ -109,14 +112,15 @@ var (
 	pickledInteger = regexp.MustCompile(`[IL](\d+)`)
 )
 
-// pickledShape returns nil for an attribute that is no such tuple.
+// pickledShape parses a pickled tuple of integers. It returns nil for any other
+// attribute.
 func pickledShape(attribute any) (shape []int64) {
 	pickle, _ := attribute.(string)
 	if !pickledTuple.MatchString(pickle) {
 		return nil
 	}
 	for _, match := range pickledInteger.FindAllStringSubmatch(pickle, -1) {
-		length, _ := strconv.ParseInt(match[1], 10, 64) // one that is too large fails the check of the shape
+		length, _ := strconv.ParseInt(match[1], 10, 64) // an overflow fails the check of the shape later
 		shape = append(shape, length)
 	}
 	return shape
@@ -124,7 +128,8 @@ func pickledShape(attribute any) (shape []int64) {
 
 var pandasTimes = strings.NewReplacer("datetime64", "<M8", "timedelta64", "<m8")
 
-// emptyOfPandas replaces the one arbitrary number that pandas stores for an empty array.
+// emptyOfPandas returns an empty array, for which pandas stores one arbitrary
+// number.
 func (d *hdf5Dataset) emptyOfPandas(shape []int64, typeName string) (node, error) {
 	if slices.Contains([]string{"object", "str", "string"}, typeName) {
 		return d.empty(shape, array.TextType(1))
@@ -143,7 +148,8 @@ func (d *hdf5Dataset) empty(shape []int64, dtype npy.DType) (node, error) {
 	return emptyArray{d, description{shape: shape, dtype: dtype}}, nil
 }
 
-// An emptyArray has the attributes of the placeholder that is stored for it.
+// An emptyArray is an array without elements. It has the attributes of the
+// placeholder that is stored for it.
 type emptyArray struct {
 	dataset
 	about description

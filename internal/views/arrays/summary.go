@@ -21,19 +21,20 @@ func (h hierarchy) walkSource(name string, root node, visit visitor) error {
 }
 
 // walk visits n and all that is below it.
-func (h hierarchy) walk(path string, n node, line []group, visit visitor) error {
+func (h hierarchy) walk(path string, n node, lineage []group, visit visitor) error {
 	g, isGroup := n.(group)
 	if err := visit(path, n); err != nil || !isGroup {
 		return err
 	}
-	line = append(slices.Clip(line), g)
-	l, err := h.list(line)
+	lineage = append(slices.Clip(lineage), g)
+	l, err := h.list(lineage)
 	if err != nil {
 		return err
 	}
 	for i, name := range l.fileNames() {
-		if n, err = l.load(&l.members[i]); err == nil && n != nil {
-			err = h.walk(path+"/"+name, n, line, visit)
+		n, err = l.load(&l.members[i])
+		if err == nil && n != nil {
+			err = h.walk(path+"/"+name, n, lineage, visit)
 		}
 		if err != nil {
 			return err
@@ -64,7 +65,8 @@ func (h hierarchy) summarise(name string, root node) (summaries []tree.Summary, 
 	return summaries, err
 }
 
-// unsizedTypes names, by their kind, the types whose size would take reading all values.
+// unsizedTypes names, by kind, the types whose size is unknown until all values are
+// read.
 var unsizedTypes = map[npy.Kind]string{0: "text", npy.Bytes: "bytes", npy.Structured: "records with text"}
 
 func (h hierarchy) factsOf(d dataset) ([]tree.Fact, error) {

@@ -32,7 +32,7 @@ type zarrNode struct {
 
 	attributeText   []byte
 	attributeInputs source.Inputs
-	attributeErr    error // spoils only the attribute file
+	attributeErr    error // fails only the attribute file
 }
 
 type (
@@ -43,13 +43,14 @@ type (
 // openZarr returns the node in a folder, or nil if there are no arrays in or below
 // it. inGroup says that the folder above it is a Zarr group.
 func openZarr(log *omission.Log, top *survey.Folder, folder source.Info, inGroup bool) (_ node, err error) {
-	n, store := zarrNode{log: log, dir: top.Path, folder: folder}, zarr.ObjectsOf(top.OpenAt)
-	if n.metadata, err = zarr.Describe(store, ""); errors.Is(err, fs.ErrNotExist) {
+	n, objects := zarrNode{log: log, dir: top.Path, folder: folder}, zarr.ObjectsOf(top.OpenAt)
+	n.metadata, err = zarr.Describe(objects, "")
+	if errors.Is(err, fs.ErrNotExist) {
 		return n.asPlainFolder(top, inGroup)
 	} else if err != nil {
 		return nil, err
 	}
-	n.attributeText, n.attributeInputs, n.attributeErr = zarr.Attributes(store, "")
+	n.attributeText, n.attributeInputs, n.attributeErr = zarr.Attributes(objects, "")
 	switch {
 	case source.IsTemporary(n.attributeErr):
 		return nil, n.attributeErr
@@ -70,8 +71,8 @@ func (n *zarrNode) isNone() bool {
 	return err == nil && attributes[anndata.EncodingType] == "null"
 }
 
-// asPlainFolder is openZarr for a folder without metadata. One that is too large
-// to be searched is served, so that its arrays are found when it is entered.
+// asPlainFolder is openZarr for a folder without metadata. A folder that is too
+// large to search is served anyway, so that its arrays are found when it is entered.
 func (n zarrNode) asPlainFolder(top *survey.Folder, inGroup bool) (node, error) {
 	if err := top.Read(); err != nil {
 		return nil, err
@@ -114,13 +115,13 @@ func (n *zarrNode) attributes() ([]byte, source.Inputs, error) {
 	if n.attributeErr == nil {
 		return pyjson.Indent(n.attributeText), n.attributeInputs, nil
 	}
-	// The cause may have passed.
-	store := zarr.ObjectsOf(n.dir.OpenAt)
-	metadata, err := zarr.Describe(store, "")
+	// Try again, since the cause may be gone.
+	objects := zarr.ObjectsOf(n.dir.OpenAt)
+	metadata, err := zarr.Describe(objects, "")
 	if err != nil {
 		return nil, source.Inputs{}, cmp.Or(onlyIfTemporary(err), n.attributeErr)
 	}
-	text, inputs, err := zarr.Attributes(store, "")
+	text, inputs, err := zarr.Attributes(objects, "")
 	if err == nil && (text == nil || metadata.IsArray != n.metadata.IsArray) {
 		err = source.Stale(n.origin())
 	}
@@ -150,11 +151,11 @@ func (n *zarrNode) pick(names ...string) (map[string]any, error) {
 }
 
 func (n *zarrNode) checkUnchanged() error {
-	store := zarr.ObjectsOf(n.dir.OpenAt)
-	metadata, err := zarr.Describe(store, "")
+	objects := zarr.ObjectsOf(n.dir.OpenAt)
+	metadata, err := zarr.Describe(objects, "")
 	var attributes []byte
 	if err == nil {
-		attributes, _, err = zarr.Attributes(store, "")
+		attributes, _, err = zarr.Attributes(objects, "")
 	}
 	if !source.IsTemporary(err) && (err != nil || !metadata.Inputs.SourceTime().Equal(n.metadata.Inputs.SourceTime()) || !bytes.Equal(attributes, n.attributeText)) {
 		return source.Stale(n.origin())
@@ -167,13 +168,14 @@ func (g *zarrGroup) isSame(other group) bool {
 	return ok && g.folder.SameFolder(o.folder)
 }
 
-// links lists the folder. Consolidated metadata is only a copy, which may be old.
+// links lists the folder. It ignores consolidated metadata, which may be out of
+// date.
 func (g *zarrGroup) links() ([]link, error) {
 	entries, err := g.dir.List()
 	if err != nil {
 		return nil, err
 	}
-	if len(entries) == 0 && !g.dir.IsRemote() { // it had metadata or arrays
+	if len(entries) == 0 && !g.dir.IsRemote() { // it was not empty when it was opened
 		return nil, fmt.Errorf("%s shows as empty, so %w; is its filesystem still mounted?", g.dir, source.ErrUnavailable)
 	}
 	finder := Finder{isThorough: true}
@@ -215,7 +217,8 @@ func (g *zarrGroup) member(l link) (n node, err error) {
 	return openZarr(g.log, dir, info, !g.plain)
 }
 
-// onlyIfStorageFailed drops the errors that say nothing of a file or folder but that it is private.
+// onlyIfStorageFailed returns err if the storage failed, and nil for any other
+// error, including a denied permission.
 func onlyIfStorageFailed(err error) error {
 	if source.IsTemporary(err) && !errors.Is(err, fs.ErrPermission) {
 		return err

@@ -16,8 +16,9 @@ import (
 
 func isZip(name string) bool { return zip.TrimExtension(name) != name }
 
-// zipsAmong returns the zip files of arrays among the entries of dir, but not those
-// that have been unpacked beside themselves. It also returns HDF5 files that are named like zip files.
+// zipsAmong returns the zip files of arrays among the entries of dir, except those
+// whose unpacked copy lies beside them. It also returns HDF5 files that are named
+// like zip files.
 func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, error) {
 	hasNamesake := func(name string) bool {
 		_, found := slices.BinarySearchFunc(entries, zip.TrimExtension(name), func(e source.Entry, name string) int { return cmp.Compare(e.Name, name) })
@@ -29,7 +30,8 @@ func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, e
 			return hdf5.HasSignature(file)
 		}
 		if top == nil {
-			// What a damaged zip file holds is unknown, so only its name can excuse it.
+			// The content of a damaged zip file is unknown. Report it, unless an entry of
+			// the same name suggests that it was unpacked.
 			return err != nil && !source.IsTemporary(err) && !hasNamesake(file.Base()), onlyIfTemporary(err)
 		}
 		return holdsOtherArrays(top, dir)
@@ -44,8 +46,9 @@ func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, e
 			others = append(others, name)
 		}
 	}
-	const workers = 4 // each holds a directory
-	// These have a finder of their own, so that they do not use up the patience for the others.
+	const workers = 4 // each holds a zip file's directory in memory
+	// These get their own finder, so that they do not count towards the others'
+	// missLimit.
 	first, err := new(Finder).choose(dir, likelyUnpacked, workers, test)
 	if err != nil {
 		return nil, err
@@ -54,11 +57,12 @@ func (r *Finder) zipsAmong(dir source.Path, entries []source.Entry) ([]string, e
 	return append(first, second...), err
 }
 
-// holdsOtherArrays reports whether the folder in a zip file has a Zarr hierarchy or an
-// HDF5 file that is neither in dir nor in the folder there that is named after it.
+// holdsOtherArrays reports whether top, the folder inside a zip file, has a Zarr
+// hierarchy or an HDF5 file with no unpacked copy. A copy may be directly in dir, or
+// in the subfolder of dir that is named after the zip file.
 func holdsOtherArrays(top *survey.Folder, dir source.Path) (bool, error) {
 	places := []string{top.Name, "."}
-	if top.IsZarr() { // what is directly in dir belongs to dir itself
+	if top.IsZarr() { // Zarr metadata directly in dir is dir's own, not a copy
 		places = places[:1]
 	}
 	var finder Finder
@@ -74,7 +78,8 @@ func holdsOtherArrays(top *survey.Folder, dir source.Path) (bool, error) {
 	return first != nil, err
 }
 
-// namesOfArrays returns the files by which f is a Zarr node, or else its HDF5 files.
+// namesOfArrays returns the name of f's Zarr metadata file, or else the names of its
+// HDF5 files.
 func (r *Finder) namesOfArrays(f *survey.Folder) ([]string, error) {
 	if f.IsZarr() {
 		return []string{f.ZarrMetadata()}, nil
@@ -92,7 +97,8 @@ func isInAny(dir source.Path, folders []string, file string) (bool, error) {
 	return false, nil
 }
 
-// openZip returns the folder in a zip file, once read. It is nil for a file of another format.
+// openZip opens a zip file and lists its top folder. It returns nil for a file of
+// another format.
 func openZip(path source.Path) (top *survey.Folder, err error) {
 	file, err := path.Open()
 	if err != nil {

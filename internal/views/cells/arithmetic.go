@@ -2,7 +2,7 @@ package cells
 
 import "math"
 
-// A float is a precision in which NumPy would work on counts.
+// A float is a type in which NumPy would compute with counts.
 type float interface{ float32 | float64 }
 
 func isFinite[T float](x T) bool { return !math.IsNaN(float64(x)) && !math.IsInf(float64(x), 0) }

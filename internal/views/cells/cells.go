@@ -20,14 +20,14 @@ import (
 	"github.com/shardfs/shardfs/internal/views/batches"
 )
 
-// Options shape the view. Those with the tag choose which files there are, and
-// change none. Any other goes into the inputs of every file.
+// Options shape the view. The fields tagged shapes:"no" choose which files exist,
+// but change no file's content. Any other field goes into the inputs of every file.
 type Options struct {
 	// AllRoles adds the sealed roles.
 	AllRoles bool `shapes:"no"`
 	// Epochs is the number of epochs that get masking seeds.
 	Epochs int `shapes:"no"`
-	// Batches has a Size of 0 if there are to be none.
+	// Batches has a Size of 0 if no batches are wanted.
 	Batches batches.Options `shapes:"no"`
 }
 
@@ -70,9 +70,10 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	return view, nil
 }
 
-// Is reports whether a folder that has been read is an experiment. It goes by the
-// name of the config or of the manifest alone. An experiment whose config is lost
-// must be refused, and not be served as arrays, which would reveal its sealed roles.
+// Is reports whether a folder that has been read is an experiment. Either a config
+// or a manifest is enough, and only their names are checked. An experiment that has
+// lost its config must be refused: served as arrays, it would reveal its sealed
+// roles.
 func Is(f *survey.Folder) (bool, error) {
 	for _, file := range []string{configFile, manifestFile} {
 		folder := f.Subfolder(path.Dir(file))

@@ -236,7 +236,7 @@ func TestPrepare(t *testing.T) {
 	wantError(t, err, "--force replaces it")
 	wantError(t, writeManifest(path, want, false), "--force replaces it") // as if it had appeared meanwhile
 
-	setCounts(t, dir, firstSealed, 0) // has no say in the genes
+	setCounts(t, dir, firstSealed, 0) // a sealed cell must not affect the choice of genes
 	if got := must(Prepare(rootAt(t, dir), PrepareOptions{Force: true})); got != (Prepared{path, 5, 16, 27}) {
 		t.Errorf("got %+v", got)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// Where things are in an experiment's folder.
+// These are the paths within an experiment's folder.
 const (
 	configFile   = "configs/replogle.yaml"
 	manifestFile = "manifests/replogle_v1.json"
@@ -74,7 +74,7 @@ func (c *config) seed() (seed, error) {
 	return result, s.err
 }
 
-// settings takes values from a config, and keeps the first complaint.
+// settings reads values from a config, and keeps the first error.
 type settings struct {
 	path string
 	err  error
@@ -120,7 +120,8 @@ func (s *settings) number(node pyyaml.Node, least, most float64) float64 {
 func (s *settings) integer(node pyyaml.Node, least, most int64) int {
 	integer, ok := node.Scalar().(*big.Int)
 	ok = ok && integer.IsInt64() && integer.Int64() >= least && integer.Int64() <= most
-	if s.expect(node, ok, fmt.Sprintf("an integer from %d to %d", least, most)); !ok {
+	s.expect(node, ok, fmt.Sprintf("an integer from %d to %d", least, most))
+	if !ok {
 		return 0
 	}
 	return int(integer.Int64())

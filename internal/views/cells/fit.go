@@ -23,8 +23,8 @@ const (
 	umiTolerance = 1e-4
 )
 
-// A fitter finds the genes whose expression varies most among the admitted
-// cells. On the way it checks the counts of every cell.
+// A fitter finds the genes whose expression varies most among the admitted cells. It
+// also checks the counts of every cell.
 type fitter struct {
 	cache         *cache.Cache
 	librarySize   float64
@@ -42,7 +42,7 @@ func newMoments(genes int) *moments {
 	return &moments{sums: make([]float64, genes), squares: make([]float64, genes)}
 }
 
-// take moves other into m.
+// take adds other to m, and clears other.
 func (m *moments) take(other *moments) {
 	for gene := range m.sums {
 		m.sums[gene] += other.sums[gene]
@@ -53,7 +53,8 @@ func (m *moments) take(other *moments) {
 	clear(other.squares)
 }
 
-// mostVariable returns up to count genes, in ascending order. Ties go to the lower.
+// mostVariable returns the count genes of highest variance, in ascending order of
+// index. In a tie the lower index wins.
 func (m *moments) mostVariable(count int) []int {
 	genes, variances := make([]int, len(m.sums)), make([]float64, len(m.sums))
 	for gene := range genes {
@@ -78,7 +79,8 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 	}
 	total, done := newMoments(len(candidates)), 0
 	advance := func(n int) {
-		if done += n; f.progress != nil {
+		done += n
+		if f.progress != nil {
 			f.progress("fitting genes", int64(done), int64(cells))
 		}
 	}
@@ -98,8 +100,8 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 	return ids, total.cells, nil
 }
 
-// addScreen adds batches in their order, so that the rounding does not depend
-// on the number of cores.
+// addScreen adds the admitted cells of a screen to total. It adds its batches in
+// order, so that the rounding does not depend on the number of cores.
 func (f *fitter) addScreen(total *moments, s *screen, advance func(cells int)) error {
 	limits, err := countLimits(s)
 	if err != nil {
@@ -144,14 +146,15 @@ func countLimits(s *screen) ([]float64, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: obs/UMI_count does not hold numbers", s.path)
 		}
-		if limits[row] = total + umiTolerance; recorded.DType == array.Float32 {
+		limits[row] = total + umiTolerance
+		if recorded.DType == array.Float32 {
 			limits[row] = float64(float32(total) + umiTolerance)
 		}
 	}
 	return limits, nil
 }
 
-// addCells checks one cell for each limit, from c on, and adds the admitted ones to m.
+// addCells checks len(limits) cells, starting at c, and adds the admitted ones to m.
 func addCells[T float](f *fitter, m *moments, c cell, limits []float64) error {
 	size := len(limits) * c.X.Genes
 	scratch, err := f.cache.Scratch(size * array.Float64.Size)

@@ -16,7 +16,7 @@ import (
 
 func (e *experiment) file(a npy.Array) views.File { return tree.ArrayFile(e.cache, a, e.inputs) }
 
-// arraysOf returns those that have a row for each cell of a stack.
+// arraysOf returns the arrays that have a row for each cell of a stack.
 func (e *experiment) arraysOf(s *stack) (all []arrays.Member) {
 	for _, field := range tokenFields {
 		all = append(all, batches.MemberOf(field.name, s.field(field), e.inputs))
@@ -30,8 +30,8 @@ func (e *experiment) arraysOf(s *stack) (all []arrays.Member) {
 	return append(all, batches.MemberOf("source_row", perCell(array.Int64, s.cells, func(c cell) int64 { return int64(c.row) }), e.inputs))
 }
 
-// members returns the arrays of a batch. A shuffled one has no use for a cell's
-// neighbours, so each cell is a block of its own.
+// members returns the arrays of a batch. A shuffled batch does not need a cell's
+// neighbours, so each cell is cached as its own block.
 func (e *experiment) members(cells []cell) []arrays.Member {
 	s := e.tokens.stack(cells)
 	s.blockCells = 1

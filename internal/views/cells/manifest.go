@@ -18,7 +18,8 @@ import (
 
 const maxManifestSize = 64 << 20
 
-// A manifest is what was derived from a config and its raw files.
+// A manifest records the split, the role counts and the genes that were derived from
+// a config and its raw files.
 type manifest struct {
 	Runtime struct {
 		ConfigSHA256 string `json:"config_sha256"`
@@ -41,7 +42,8 @@ type manifest struct {
 	inputs source.Inputs
 }
 
-// readManifest refuses a manifest that was not made from c.
+// readManifest reads an experiment's manifest, and refuses one that was not made
+// from c.
 func readManifest(experiment source.Path, c *config) (*manifest, error) {
 	m := &manifest{path: experiment.Join(manifestFile).String()}
 	text, info, err := experiment.Join(manifestFile).ReadFile(maxManifestSize)
@@ -69,7 +71,8 @@ func readManifest(experiment source.Path, c *config) (*manifest, error) {
 	return m, nil
 }
 
-// split refuses a target that is in two parts, since its outcomes would leak.
+// split returns the manifest's split. It refuses a target that is in two parts,
+// since its outcomes would leak from one into the other.
 func (m *manifest) split() (*split, error) {
 	stored := m.Targets.Split
 	s, ok := newSeed(stored.Seed)
@@ -99,7 +102,7 @@ func (m *manifest) edited(s *split) bool {
 	return record[len(record)-1].Value != stored.SHA256
 }
 
-// checkAdmitted holds the number of admitted cells against the manifest.
+// checkAdmitted compares the number of admitted cells with the manifest.
 func (m *manifest) checkAdmitted(byRole *[roleCount][]cell) error {
 	found := 0
 	for _, cells := range byRole {
@@ -111,7 +114,7 @@ func (m *manifest) checkAdmitted(byRole *[roleCount][]cell) error {
 	return nil
 }
 
-// checkRoles holds the number of cells in each role against the manifest.
+// checkRoles compares the number of cells in each role with the manifest.
 func (m *manifest) checkRoles(byRole *[roleCount][]cell) error {
 	counts := make(map[string]struct{ listed, found int })
 	for r, cells := range byRole {
@@ -158,7 +161,8 @@ func countRoles(roles []role) pyjson.Object {
 		order  []role
 	)
 	for _, r := range roles {
-		if counts[r]++; counts[r] == 1 {
+		counts[r]++
+		if counts[r] == 1 {
 			order = append(order, r)
 		}
 	}
@@ -195,7 +199,7 @@ func sortKeys(object pyjson.Object) pyjson.Object {
 // backslash is listed so that its second half never starts a match.
 var unescapeHTML = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// asPython respells the strings in JSON text as Python does: in ASCII.
+// asPython escapes the strings in JSON text as Python's json module does, in ASCII.
 func asPython(text []byte) []byte {
 	var out []byte
 	for _, unit := range utf16.Encode([]rune(unescapeHTML.Replace(string(text)))) {

@@ -15,7 +15,7 @@ import (
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-// PrepareOptions steer [Prepare].
+// PrepareOptions are the options of [Prepare].
 type PrepareOptions struct {
 	// Force replaces a manifest that exists.
 	Force bool
@@ -87,7 +87,8 @@ func readPlan(experiment source.Path) (*plan, error) {
 	p.geneCount = s.integer(c.root.Get("data", "hvg_count"), 1, math.MaxInt32)
 	list := c.root.Get("split", "fractions")
 	items := list.Items()
-	if s.expect(list, len(items) == parts, "a list of three numbers: train, validation and test"); s.err != nil {
+	s.expect(list, len(items) == parts, "a list of three numbers: train, validation and test")
+	if s.err != nil {
 		return nil, s.err
 	}
 	for part, item := range items {
@@ -121,7 +122,7 @@ func errManifestExists(path string) error {
 	return fmt.Errorf("%s exists, and fixes which cells are held out; --force replaces it", path)
 }
 
-// writeManifest makes the whole manifest appear at once, or nothing.
+// writeManifest writes the manifest atomically.
 func writeManifest(path string, text []byte, replace bool) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err

@@ -40,8 +40,9 @@ const (
 	inferenceContext = "RPE1"
 )
 
-// contextRoles gives a context's role for its controls, and for the cells of
-// the targets in each part of the split. Other contexts are excluded whole.
+// contextRoles gives, for each context, the role of its control cells and the role
+// of the cells whose target is in each part of the split. All cells of other
+// contexts are excluded.
 var contextRoles = map[string]struct {
 	control role
 	byPart  [parts]role
@@ -79,10 +80,12 @@ func (s *screen) assignRoles(split *split, c *config) {
 	}
 }
 
-// heldOut returns how many of a training target's cells are kept for testing:
-// their fraction, but at least one population, and leaving one.
+// heldOut returns how many of a training target's cells are kept for testing. That
+// is the given fraction, but at least population cells, and it leaves at least
+// population cells for training.
 func heldOut(cells int, fraction float64, population int) int {
 	wanted := max(population, int(math.RoundToEven(fraction*float64(cells))))
+	// With fewer cells than population the end is negative, and counts from the back.
 	return sliceEnd(min(wanted, cells-population), cells)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/shardfs/shardfs/internal/format/h5ad"
 )
 
-// A screen is the cells of one context.
+// A screen is the raw file of one context, which holds its cells.
 type screen struct {
 	rawFile
 	*h5ad.File

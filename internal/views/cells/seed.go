@@ -13,8 +13,8 @@ import (
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 )
 
-// A seed makes every choice of an experiment reproducible. It is hashed as
-// Python spells it, so 7, 7.0 and "07" are three seeds.
+// A seed makes every random choice of an experiment reproducible. It is hashed as
+// the text that Python prints for it, so 7, 7.0 and "07" are three different seeds.
 type seed struct {
 	text   string
 	number bool

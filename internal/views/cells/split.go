@@ -43,7 +43,7 @@ func eligibleTargets(screens []*screen, minCells int) []string {
 	return eligible
 }
 
-// newSplit deals targets out in the order of their digests.
+// newSplit shuffles the targets by their digests, and divides them among the parts.
 func newSplit(targets []string, s seed, fractions [parts]float64) *split {
 	shuffle(targets, func(target string) [sha256.Size]byte { return s.digest(target) })
 	result := &split{seed: s}
@@ -60,7 +60,7 @@ func apportion(total int, fractions [parts]float64) (sizes [parts]int) {
 	var remainders [parts]float64
 	left, order := total, []int{0, 1, 2}
 	for part, fraction := range fractions {
-		exact := float64(fraction * float64(total)) // the conversion forbids a fused subtraction
+		exact := float64(fraction * float64(total)) // the conversion prevents a fused multiply-add below
 		sizes[part] = int(exact)
 		remainders[part] = exact - float64(sizes[part])
 		left -= sizes[part]

@@ -29,7 +29,7 @@ func TestApportion(t *testing.T) {
 		fractions [parts]float64
 		want      [parts]int
 	}{
-		{12, [parts]float64{0.7, 0.1, 0.2}, [parts]int{8, 1, 3}}, // 0.7*12 is a hair under 8.4
+		{12, [parts]float64{0.7, 0.1, 0.2}, [parts]int{8, 1, 3}}, // 0.7*12 is slightly under 8.4
 		{2, [parts]float64{0.5, 0.25, 0.25}, [parts]int{1, 1, 0}},
 		{0, [parts]float64{0.7, 0.1, 0.2}, [parts]int{}},
 	} {

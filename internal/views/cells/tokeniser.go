@@ -8,17 +8,18 @@ import (
 	"slices"
 )
 
-// tokens are a cell's most expressed genes, highest first, and then padding: a
-// gene one past the vocabulary with a value of 0.
+// tokens are a cell's most expressed genes, highest first, and then padding. A
+// padding token has the value 0, and its gene is the size of the vocabulary.
 type tokens struct {
 	genes  []int32
 	values []float32
 }
 
-// A tokeniser turns counts into tokens. It holds scratch, so it is for one goroutine.
+// A tokeniser turns counts into tokens. It holds scratch buffers, so it is not safe
+// for concurrent use.
 //
-// A cell has thousands of counts but only dozens that differ. So the genes are
-// grouped by count, and only the groups are given a logarithm and sorted.
+// A cell has thousands of counts but only dozens of distinct ones. So the genes are
+// grouped by count, and only the groups need a logarithm and sorting.
 type tokeniser struct {
 	librarySize float32
 	expressed   []expressedGene // with room for the vocabulary
@@ -30,18 +31,18 @@ type tokeniser struct {
 
 type expressedGene struct {
 	gene  int32
-	level uint32 // at first the bits of its count
+	level uint32 // an index into levels; until group runs, the bits of its count
 }
 
-// A level is the genes of a cell that have one count.
+// A level is the group of a cell's genes that have the same count.
 type level struct {
 	count uint32 // its bits
 	slot  uint32 // in the table
 	value float32
 	size  int32
 	next  int32 // the rank that its next gene gets
-	// Counts that differ can round to one value. Their genes then tie, and take
-	// their ranks from one leading level.
+	// Different counts can round to the same value. Their genes then tie, so all those
+	// levels take their ranks from one of them, the leader.
 	leader int32
 }
 
@@ -60,7 +61,8 @@ var (
 	errNoGenes   = errors.New("it has no count in any gene of the vocabulary")
 )
 
-// tokenise fills dst from all counts of a cell. columns are those of the vocabulary.
+// tokenise fills dst from all counts of a cell. columns has the index in counts of
+// each gene of the vocabulary.
 func (t *tokeniser) tokenise(dst tokens, counts []float32, columns []int32) error {
 	total := pairwiseSum(counts)
 	switch {
@@ -75,7 +77,7 @@ func (t *tokeniser) tokenise(dst tokens, counts []float32, columns []int32) erro
 	if err != nil {
 		return err
 	}
-	for _, g := range expressed { // in the vocabulary's order, which settles ties
+	for _, g := range expressed { // in the vocabulary's order, which breaks ties
 		leader := &t.levels[t.levels[g.level].leader]
 		t.ranked[leader.next] = g
 		leader.next++
@@ -102,7 +104,7 @@ func (t *tokeniser) gather(counts []float32, columns []int32) []expressedGene {
 	return expressed[:n]
 }
 
-// group makes a level for each count, and points the genes to theirs.
+// group makes a level for each distinct count, and sets the level of each gene.
 func (t *tokeniser) group(expressed []expressedGene) {
 	const goldenRatio = 0x9e3779b1
 	table, mask := t.table, uint32(len(t.table)-1)
@@ -131,7 +133,8 @@ func (t *tokeniser) rankLevels(scale float32) (int, error) {
 	t.order = t.order[:0]
 	for i := range t.levels {
 		l := &t.levels[i]
-		if l.value = logExpression(math.Float32frombits(l.count), scale); !isFinite(l.value) {
+		l.value = logExpression(math.Float32frombits(l.count), scale)
+		if !isFinite(l.value) {
 			return 0, errNotFinite
 		}
 		t.order = append(t.order, int32(i))
@@ -145,7 +148,8 @@ func (t *tokeniser) rankLevels(scale float32) (int, error) {
 			leader = i
 		}
 		l.leader, l.next = leader, rank
-		if rank += l.size; l.value != 0 {
+		rank += l.size
+		if l.value != 0 {
 			nonZero = rank
 		}
 	}

@@ -15,7 +15,8 @@ import (
 func plainTokens(counts []float32, columns []int32, width int) (t tokens, ok bool) {
 	scale, values := 10_000/pairwiseSum(counts), make([]float32, len(columns))
 	for gene, column := range columns {
-		if values[gene] = logExpression(counts[column], scale); !isFinite(values[gene]) {
+		values[gene] = logExpression(counts[column], scale)
+		if !isFinite(values[gene]) {
 			return t, false
 		}
 		if values[gene] != 0 {

@@ -15,7 +15,7 @@ import (
 type tokenField struct {
 	name  string
 	dtype npy.DType
-	// put fills dst from the start of t. padding is the gene that pads.
+	// put fills dst from the start of t. padding is the gene of a padding token.
 	put func(dst []byte, t tokens, padding int32)
 }
 
@@ -34,7 +34,8 @@ const (
 	tokenSize = 4 + 4
 	// blockSize is about how many bytes of tokens are made and cached together.
 	blockSize = 128 << 10
-	// failed stands in a block for the first gene of a cell that has no tokens.
+	// failed is stored in a block as the first gene of a cell that could not be
+	// tokenised.
 	failed = -1
 )
 
@@ -59,7 +60,7 @@ func newTokenSource(c *cache.Cache, settings *config, vocabulary int) *tokenSour
 	return s
 }
 
-// tokensAt views the tokens of the i-th cell in data.
+// tokensAt returns the tokens of the i-th cell in data, without copying them.
 func (s *tokenSource) tokensAt(data []byte, i int) tokens {
 	data = data[i*s.width*tokenSize:]
 	return tokens{array.As[int32](data)[:s.width], array.As[float32](data)[s.width : 2*s.width]}

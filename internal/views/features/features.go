@@ -23,7 +23,7 @@ import (
 type Options struct {
 	// TargetStd multiplies the features once they have unit variance.
 	TargetStd float64
-	// Batches has a Size of 0 if there are to be none.
+	// Batches has a Size of 0 if no batches are wanted.
 	Batches batches.Options `shapes:"no"`
 }
 
@@ -32,7 +32,8 @@ type featureCache struct {
 	log   *omission.Log
 	cache *cache.Cache
 	path  string
-	// stored are the inputs of what is served as it is stored, and scaled those of the features.
+	// stored is the inputs of the files that are served unchanged. scaled is the
+	// inputs of the features, which also depend on the options.
 	stored, scaled source.Inputs
 	features       *normalised
 	cellNames      func() ([]string, error)
@@ -45,7 +46,7 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 		return nil, err
 	}
 	c := &featureCache{log: log, cache: path.Cache(), path: path.String(), stored: info.Inputs()}
-	// A TargetStd of 0 has to count as an option too.
+	// Shape ignores zero fields, so "scaled" makes a TargetStd of 0 count too.
 	c.scaled = c.stored.And(source.Shape("scaled", opts))
 	if c.features, err = openNormalised(c.cache, root, float32(opts.TargetStd)); err != nil {
 		return nil, err
@@ -78,7 +79,8 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	}, cut), nil
 }
 
-// members returns the arrays of a batch. A row past the last name has an empty one.
+// members returns the arrays of a batch. If there are fewer names than cells, the
+// remaining cells get an empty name.
 func (c *featureCache) members() []arrays.Member {
 	shape := c.features.Shape()[:1]
 	return []arrays.Member{
@@ -132,7 +134,8 @@ func (c *featureCache) folder() *tree.Folder {
 	return folder
 }
 
-// cells lists each name where it first appears, with the last row that has it.
+// cells returns the folder with a file for each cell. A repeated name is listed
+// once, at its first position, and gives the last row that has it.
 func (c *featureCache) cells() (views.Dir, error) {
 	ids, err := c.cellNames()
 	if err != nil {

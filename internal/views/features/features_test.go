@@ -70,7 +70,7 @@ func TestFilesEqualWhatNumPyComputes(t *testing.T) {
 			t.Errorf("%s is not row %d; error %v", name, row, err)
 		}
 	}
-	if err := fstest.TestFS(files, "features.npy"); err != nil { // which also reads in pieces
+	if err := fstest.TestFS(files, "features.npy"); err != nil { // TestFS also reads in pieces
 		t.Error(err)
 	}
 }
