@@ -8,15 +8,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
 // pythonVariable names the interpreter for the Python examples. Without it they are passed over.
 const pythonVariable = "SHARDFS_TEST_PYTHON"
 
 var (
-	// An example is a fenced block of sh or python. A comment "not run: REASON" may
+	// An example is a fenced block of sh, python or fstab. A comment "not run: REASON" may
 	// come before it, and a block of text with its exact output after it.
-	example = regexp.MustCompile("(?ms)^(<!-- not run: [^\n]+ -->\n)?```(sh|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
+	example = regexp.MustCompile("(?ms)^(<!-- not run: [^\n]+ -->\n)?```(sh|python|fstab)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
 	// A command outside such a block would escape the test.
 	indentedCommand = regexp.MustCompile(`(?m)^\n    (bin/)?shardfs .*`)
 	missingPackage  = regexp.MustCompile(`ModuleNotFoundError: .*`)
@@ -30,7 +32,7 @@ func manualPages(t *testing.T) []string {
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("found %d pages: %v", len(pages), err)
 	}
-	return append(pages, "../README.md")
+	return append(pages, "../README.md", "../CHANGELOG.md")
 }
 
 func TestTheManualsExamplesRun(t *testing.T) {
@@ -47,9 +49,6 @@ func TestTheManualsExamplesRun(t *testing.T) {
 				if marker != "" {
 					continue
 				}
-				if strings.Contains(code, "://") {
-					t.Fatalf("an example with an address must be marked as not run:\n%s", code)
-				}
 				if got, ran := desk.run(t, language, code); ran && want != "" && got != want {
 					t.Errorf("%sprints\n%sand the page says\n%s", code, got, want)
 				}
@@ -59,12 +58,39 @@ func TestTheManualsExamplesRun(t *testing.T) {
 }
 
 // A desk stands in for the root of the repository and for /tmp, so that the
-// examples of one page meet nobody else's files.
-type desk struct{ root, tmp string }
+// examples of one page meet nobody else's files. Its bin folder has the stubs.
+type desk struct{ root, tmp, bin string }
+
+// launcher stands in for srun and mpirun, and starts one task on this machine.
+const launcher = `while [[ $1 == -* ]]; do shift; done; exec "$@"`
+
+// stubs are the programs of a cluster that the shell examples call.
+var stubs = map[string]string{
+	"srun":   launcher,
+	"mpirun": launcher,
+	// "python train.py --data FOLDER" succeeds if it can read a matrix there.
+	"python": `[[ $1 == train.py && $2 == --data ]] && test -s "$3/radicals/OH_0_2/fock_a.npy"`,
+}
+
+// slurmVariables are those of the first task of a job array.
+var slurmVariables = []string{
+	"SLURM_JOB_ID=1", "SLURM_ARRAY_TASK_ID=0", "SLURM_ARRAY_TASK_MIN=0", "SLURM_ARRAY_TASK_MAX=15", "SLURM_ARRAY_TASK_COUNT=16",
+}
+
+// mountFstabLine calls shardfs as mount(8) does for the line in the file $0, and unmounts again.
+const mountFstabLine = `read -r source point type options _ < "$0"
+	[[ $type == fuse.shardfs ]]
+	mkdir -p "$point"
+	shardfs "$source" "$point" -o "$options"
+	ls "$point/p2"
+	shardfs unmount "$point"`
 
 func newDesk(t *testing.T) desk {
 	needFUSE(t)
-	d := desk{t.TempDir(), t.TempDir()}
+	d := desk{t.TempDir(), t.TempDir(), t.TempDir()}
+	for name, script := range stubs {
+		noError(t, os.WriteFile(filepath.Join(d.bin, name), []byte("#!/usr/bin/env bash\n"+script+"\n"), 0o755))
+	}
 	noError(t, os.Symlink(sample("."), filepath.Join(d.root, "testdata")))
 	t.Cleanup(func() {
 		entries, _ := os.ReadDir(d.tmp)
@@ -78,24 +104,60 @@ func newDesk(t *testing.T) desk {
 	return d
 }
 
-// run reports false for an example whose tools are not installed.
+// localize points the paths of an example at the samples and at the desk.
+func (d desk) localize(code string) string {
+	return strings.NewReplacer(
+		"/lustre/omol", sample("store"), "/lustre/acts", sample("acts"),
+		"/tmp/", d.tmp+"/", "/scratch/", d.tmp+"/", "/mnt/", d.tmp+"/",
+	).Replace(code)
+}
+
+// withStandIns points the URLs of a shell example at servers on the loopback
+// interface that have the samples. It also returns the variables that lead to them.
+func withStandIns(t *testing.T, code string) (string, []string) {
+	if !strings.Contains(code, "://") {
+		return code, nil
+	}
+	store := remotetest.ReadFiles(t, sample("store"))
+	hub, s3 := remotetest.NewHub(t, store), remotetest.NewS3(t, store)
+	web := remotetest.NewWeb(t, remotetest.Files{"scgpt.h5": contentOf(t, sample("scgpt.h5"))})
+	code = strings.NewReplacer(
+		"hf://datasets/ericqu/OME/fullC", `"$HUB"`, "s3://lab/omol", `"$S3"`, "https://example.org", `"$WEB"`,
+	).Replace(code)
+	if strings.Contains(code, "://") {
+		t.Fatalf("this example has a URL without a stand-in:\n%s", code)
+	}
+	return code, slices.Concat(hub.Env, s3.Env, web.Env, []string{"HUB=" + hub.URL, "S3=" + s3.URL, "WEB=" + web.URL})
+}
+
+// run reports false for an example whose tools are not installed, or that needs root.
 func (d desk) run(t *testing.T, language, code string) (output string, ran bool) {
+	code, serverVariables := withStandIns(t, code)
 	script := filepath.Join(d.root, "example."+language)
-	noError(t, os.WriteFile(script, []byte(strings.ReplaceAll(code, "/tmp/", d.tmp+"/")), 0o644))
+	noError(t, os.WriteFile(script, []byte(d.localize(code)), 0o644))
 	cmd := command(t, "bash", "-euo", "pipefail", script)
-	if language == "python" {
+	switch language {
+	case "python":
 		if os.Getenv(pythonVariable) == "" {
 			return "", false
 		}
 		cmd = command(t, os.Getenv(pythonVariable), script)
+	case "fstab":
+		if os.Geteuid() != 0 {
+			return "", false
+		}
+		cmd = command(t, "bash", "-euc", mountFstabLine, script)
 	}
 	for _, tool := range []string{"rsync", "curl"} {
 		if _, err := exec.LookPath(tool); err != nil && strings.Contains(code, tool) && os.Getenv("CI") != "true" {
 			return "", false
 		}
 	}
-	cmd.Dir, cmd.Env = d.root, append(os.Environ(), "PATH="+filepath.Dir(executable)+":"+os.Getenv("PATH"),
-		"SHARDFS_BINARY="+executable, "PYTHONPATH="+sample("../python"))
+	cmd.Dir = d.root
+	cmd.Env = slices.Concat(os.Environ(), serverVariables, slurmVariables, []string{
+		"PATH=" + filepath.Dir(executable) + ":" + d.bin + ":" + os.Getenv("PATH"),
+		"SHARDFS_BINARY=" + executable, "PYTHONPATH=" + sample("../python"),
+	})
 	got := finish(t, cmd)
 	if missing := missingPackage.FindString(got.stderr); missing != "" {
 		t.Logf("passed over an example: %s", missing)
