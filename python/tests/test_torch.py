@@ -99,7 +99,9 @@ def padded(calc, name):
 
 
 @pytest.mark.parametrize(("name", "cutoff"), [("fock_a", None), ("fock_a", 1.2), ("fock_b", None), ("fock_a", 0)])
-def test_blocks_equal_those_of_a_loop(root, batch, name, cutoff):
+@pytest.mark.parametrize("requires_grad", [False, True])  # which takes the path of a GPU
+def test_blocks_equal_those_of_a_loop(root, batch, name, cutoff, requires_grad):
+    batch = {**batch, f"e3nn/{name}": batch[f"e3nn/{name}"].clone().requires_grad_(requires_grad)}
     with torch.device("meta"):  # so that a tensor that is not made on the batch's device shows
         got = blocks(batch, SHELLS, cutoff, name)
     diagonal, off_diagonal, edges, members, positions = [], [], [], [], []
@@ -117,8 +119,13 @@ def test_blocks_equal_those_of_a_loop(root, batch, name, cutoff):
     assert got.edge_index.T.tolist() == edges and got.member.tolist() == members
     assert got.positions.tolist() == positions
     want = np.array(diagonal + off_diagonal)
-    assert np.array_equal(torch.cat([got.diagonal, got.off_diagonal]), np.nan_to_num(want))
+    assert np.array_equal(torch.cat([got.diagonal, got.off_diagonal]).detach(), np.nan_to_num(want))
     assert np.array_equal(torch.cat([got.diagonal_mask, got.off_diagonal_mask]), ~np.isnan(want))
+
+
+def test_blocks_refuse_matrices_that_their_offsets_do_not_describe(batch):
+    short = batch["e3nn/fock_a"][: -batch["nbas"][-1]]
+    pytest.raises(ValueError, blocks, {**batch, "e3nn/fock_a": short}, SHELLS).match("square matrix")
 
 
 def test_assemble_undoes_blocks_with_gradients(batch):

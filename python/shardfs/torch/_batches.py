@@ -71,7 +71,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
             raise ValueError(f"start is {start}, but each rank has {steps} steps in {epoch}")
         if left_out and rank == 0:
             log.warning("shardfs: %s: %d ranks leave out the last %d of its batches", epoch, ranks, left_out)
-        self._folders = sorted(folders, key=int)[start * ranks + rank : steps * ranks : ranks]
+        folders.sort(key=int)
+        self._folders = folders[start * ranks + rank : steps * ranks : ranks]
+        with self._epoch.reading() as path:
+            self._defaults = _default_names(path / folders[0])
 
     def __len__(self) -> int:
         return len(self._folders)
@@ -82,7 +85,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         name = self._folders[step]
         with self._epoch.reading() as epoch:
-            files = _load_default(epoch / name) if self._names is None else _load_named(epoch / name, self._names)
+            folder = epoch / name
+            files = _load_default(folder, self._defaults) if self._names is None else _load_named(folder, self._names)
         return Batch((name, _converted(name, value)) for name, value in files.items())
 
 
@@ -108,23 +112,31 @@ def _exists(path: ServedPath | Path) -> bool:
     return True
 
 
-def _load_default(folder: ServedPath | Path) -> dict[str, object]:
-    if not _exists(folder / _NOT_ARRAYS["paths"]):
+def _default_names(batch: ServedPath | Path) -> tuple[str, ...] | None:
+    """Return None unless the batch is of calculations."""
+    if not _exists(batch / _NOT_ARRAYS["paths"]):
+        return None
+    return _DEFAULTS + (_DEFAULTS_IN_E3NN if _exists(batch / "e3nn") else _DEFAULTS_AS_STORED)
+
+
+def _load_default(folder: ServedPath | Path, names: tuple[str, ...] | None) -> dict[str, object]:
+    if names is None:
         return dict(load(folder))
     try:
-        return _load_named(folder, _DEFAULTS + (_DEFAULTS_IN_E3NN if _exists(folder / "e3nn") else _DEFAULTS_AS_STORED))
+        return _load_named(folder, names)
     except FileNotFoundError as error:
         cause = "the batch lacks a file of the default names; open another tier or more files, or give names"
         raise FileNotFoundError(error.errno, cause, error.filename) from None
 
 
 def _load_named(folder: ServedPath | Path, names: Iterable[str]) -> dict[str, object]:
-    files = {}
+    files: dict[str, object] = {}
     for name in names:
         try:
             files[name] = load(folder / _NOT_ARRAYS.get(name, f"{name}.npy"))
         except FileNotFoundError:
-            if not (name.endswith("_b") and _exists(folder / f"{name.removesuffix('_b')}_a.npy")):
+            first_spin = f"{name.removesuffix('_b')}_a"
+            if not (name.endswith("_b") and (first_spin in files or _exists(folder / f"{first_spin}.npy"))):
                 raise
         else:
             if name not in _WITHOUT_OFFSETS:  # which spares a request for each

@@ -1,28 +1,14 @@
 """Matrices over basis functions as one padded block for each atom and each pair of atoms."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-
-@dataclasses.dataclass(frozen=True)
-class _Layout:
-    """Where the atoms' functions are in the flattened matrices of a batch."""
-
-    functions: Tensor  # (atoms, width): the function at each place, counted within its member, or -1
-    nbas: Tensor  # (members)
-    member: Tensor  # (atoms)
-
-    def elements(self, offsets: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the index and the mask of the blocks of some atoms, in matrices that start at offsets."""
-        member = self.member[rows]
-        row, column = self.functions[rows], self.functions[columns]
-        row_start = offsets[member, None] + row * self.nbas[member, None]
-        has_row = (row >= 0) & (offsets.diff() > 0)[member, None]
-        return row_start[:, :, None] + column[:, None, :], has_row[:, :, None] & (column >= 0)[:, None, :]
+from shardfs.torch._layout import Indices, Layout, edges, layout_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,21 +26,23 @@ class Blocks:
     atomic_numbers: Tensor  # (A)
     positions: Tensor  # (A, 3): x, y, z in Å, of the blocks' type
     member: Tensor  # (A): the calculation of each atom
-    _layout: _Layout = dataclasses.field(repr=False)
+    _layout: Layout = dataclasses.field(repr=False)
 
     def assemble(self, diagonal: Tensor, off_diagonal: Tensor) -> list[Tensor]:
         """Return each member's dense matrix in e3nn's order, with gradients. It is 0 beyond the cutoff."""
         got, want = (diagonal.shape, off_diagonal.shape), (self.diagonal.shape, self.off_diagonal.shape)
         if got != want:
             raise ValueError(f"the blocks have the shapes {got}, and not {want}")
-        nbas = self._layout.nbas
-        offsets = torch.cat([nbas.new_zeros(1), nbas.square().cumsum(0)])
-        sizes, atoms = nbas.tolist(), _arange(self.member)
-        flat = diagonal.new_zeros(sum(n * n for n in sizes), dtype=torch.result_type(diagonal, off_diagonal))
+        nbas, device = self._layout.nbas.tolist(), self.member.device
+        sizes, atoms = [n * n for n in nbas], torch.arange(len(self.member), device=device)
+        flat = diagonal.new_zeros(sum(sizes), dtype=torch.result_type(diagonal, off_diagonal))
+        functions = torch.as_tensor(self._layout.functions, device=device)
+        row_starts = torch.as_tensor(self._layout.row_starts(), device=device)
         for values, (rows, columns) in ((diagonal, (atoms, atoms)), (off_diagonal, self.edge_index)):
-            index, mask = self._layout.elements(offsets, rows, columns)
+            index = row_starts[rows][:, :, None] + functions[columns][:, None, :]
+            mask = (functions[rows] >= 0)[:, :, None] & (functions[columns] >= 0)[:, None, :]
             flat[index[mask]] = values[mask].to(flat.dtype)
-        return [matrix.view(n, n) for matrix, n in zip(torch.split(flat, [n * n for n in sizes]), sizes, strict=True)]
+        return [matrix.view(n, n) for matrix, n in zip(torch.split(flat, sizes), nbas, strict=True)]
 
 
 def blocks(
@@ -69,94 +57,81 @@ def blocks(
     for needed in (key, "e3nn/ao", "e3nn/positions", "atomic_numbers"):
         if needed not in batch or f"{needed}.offsets" not in batch:
             raise ValueError(f"the batch lacks {needed} or its offsets; it needs with_='e3nn', and that file in names")
-    atom_offsets, offsets = batch["atomic_numbers.offsets"], batch[f"{key}.offsets"]
-    layout = _layout(batch, shells)
-    if (layout.nbas == 0).any():
-        raise ValueError("a member of the batch has no basis functions in e3nn/ao")
-    if ((offsets.diff() != 0) & (offsets.diff() != layout.nbas.square())).any():
+    flat, offsets, layout = batch[key], batch[f"{key}.offsets"].numpy(force=True), layout_of(batch, shells)
+    has_matrix = np.diff(offsets) != 0
+    if flat.shape != (offsets[-1],) or (has_matrix & (np.diff(offsets) != layout.nbas**2)).any():
         raise ValueError(f"{key} is not a square matrix over the basis functions")
 
-    flat, atoms = batch[key], _arange(layout.member)
     positions = batch["e3nn/positions"].roll(1, dims=1)  # it has y, z, x
-    edge_index = _edges(layout.member, atom_offsets, positions, cutoff)
-
-    cutter = _Cutter(layout, flat, offsets)
-    (diagonal, diagonal_mask), (off_diagonal, off_diagonal_mask) = cutter.cut(atoms, atoms), cutter.cut(*edge_index)
+    atoms, edge_index = np.arange(len(layout.member)), edges(layout, positions, cutoff)
+    own_pairs, is_used = np.stack([atoms, atoms]), (layout.functions >= 0) & has_matrix[layout.member, None]
+    diagonal, off_diagonal = _cut(flat, offsets, layout, [own_pairs, edge_index])
+    diagonal_mask, off_diagonal_mask = _masks(is_used, [own_pairs, edge_index], flat.device)
     return Blocks(
         diagonal=diagonal,
         off_diagonal=off_diagonal,
         diagonal_mask=diagonal_mask,
         off_diagonal_mask=off_diagonal_mask,
-        edge_index=edge_index,
+        edge_index=torch.as_tensor(edge_index, device=flat.device),
         atomic_numbers=batch["atomic_numbers"].long(),
         positions=positions.to(flat.dtype),
-        member=layout.member,
+        member=torch.as_tensor(layout.member, device=flat.device),
         _layout=layout,
     )
 
 
-class _Cutter:
-    """Cuts blocks out of flattened matrices, with no index for each element, which would take five times as long.
+def _cut(flat: Tensor, offsets: Indices, layout: Layout, pair_lists: list[Indices]) -> list[Tensor]:
+    """Return the blocks for each list of pairs of atoms, which is sorted by member.
 
-    A row of a block is a run of the matrix. So it copies runs of the full width, and then moves their elements
-    to their places. Padding comes from a zero after each run, and from a run of zeros after the matrices.
+    An index for each element would take five times as long. So a matrix first gets its columns padded to
+    the model's width for every atom, and a last row of zeros. Each row of a block is then one run of that.
     """
-
-    def __init__(self, layout: _Layout, flat: Tensor, offsets: Tensor) -> None:
-        functions, member = layout.functions, layout.member
-        self._width, self._end = functions.shape[1], len(flat)
-        self._runs = torch.cat([flat, flat.new_zeros(self._width + 1)]).unfold(0, self._width + 1, 1)
-        self._is_used = (functions >= 0) & (offsets.diff() > 0)[member, None]
-        self._row_starts = (offsets[member, None] + functions * layout.nbas[member, None]).where(
-            self._is_used, self._end
-        )
-        self._first = functions.where(functions >= 0, self._end).amin(1, keepdim=True)
-        self._places = (functions - self._first).where(functions >= 0, self._width)
-
-    def cut(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the blocks of some pairs of atoms, and their masks."""
-        shape = (len(rows), self._width, self._width)
-        starts = (self._row_starts[rows] + self._first[columns]).clamp_(max=self._end)
-        runs = self._runs.index_select(0, starts.flatten()).view(*shape[:2], self._width + 1)
-        runs[:, :, -1] = 0
-        mask = self._is_used[rows][:, :, None] & self._is_used[columns][:, None, :]
-        return runs.gather(2, self._places[columns][:, None, :].expand(shape)), mask
+    width, atoms = layout.functions.shape[1], np.diff(layout.atom_offsets)
+    row_runs = np.where(layout.functions >= 0, layout.functions, layout.nbas[layout.member, None])
+    row_runs *= atoms[layout.member, None]
+    row_runs -= layout.atom_offsets[layout.member, None]  # since a column atom is counted through the batch
+    results = [flat.new_empty(pairs.shape[1], width, width) for pairs in pair_lists]
+    bounds = [np.searchsorted(pairs[1], layout.atom_offsets).tolist() for pairs in pair_lists]
+    for m, n in enumerate(layout.nbas.tolist()):
+        places = np.flatnonzero(layout.functions[layout.atom_offsets[m] : layout.atom_offsets[m + 1]] >= 0)
+        runs = _pad(flat[offsets[m] : offsets[m + 1]].view(-1, n), places, (n + 1, atoms[m] * width)).view(-1, width)
+        for result, (rows, columns), starts in zip(results, pair_lists, bounds, strict=True):
+            own = slice(starts[m], starts[m + 1])
+            _take(runs, row_runs.take(rows[own], axis=0) + columns[own, None], result[own])
+    return results
 
 
-def _arange(like: Tensor) -> Tensor:
-    return torch.arange(len(like), device=like.device)
+def _masks(is_used: NDArray[np.bool_], pair_lists: list[Indices], device: torch.device) -> list[Tensor]:
+    """Return the masks for each list of pairs. Atoms use their places in few ways, so a table has all masks."""
+    width = is_used.shape[1]
+    _, examples, kind = np.unique(is_used.view(f"V{width}").ravel(), return_index=True, return_inverse=True)
+    used = is_used[examples]
+    table = torch.as_tensor((used[:, None, :, None] & used[None, :, None, :]).reshape(-1, width, width), device=device)
+    results = [table.new_empty(pairs.shape[1], width, width) for pairs in pair_lists]
+    for result, (rows, columns) in zip(results, pair_lists, strict=True):
+        _take(table, kind[rows] * len(used) + kind[columns], result)
+    return results
 
 
-def _layout(batch: Mapping[str, Tensor], shells: Sequence[int]) -> _Layout:
-    atom_offsets, function_offsets = batch["atomic_numbers.offsets"], batch["e3nn/ao.offsets"]
-    member, owner = torch.repeat_interleave(atom_offsets.diff()), torch.repeat_interleave(function_offsets.diff())
-    ao = batch["e3nn/ao"].long()
-    atom, degree = ao[:, 0] + atom_offsets[owner], ao[:, 2]
-    # The functions are sorted by atom and then by l, so those that share both are a run.
-    run = atom * (degree.max() + 1) + degree
-    place_in_run = _arange(run) - torch.searchsorted(run, run)
-
-    # Any l beyond the model's falls on a last entry, which has no room.
-    widths = [count * (2 * k + 1) for k, count in enumerate(shells)] + [0]
-    starts = [0, *itertools.accumulate(widths)]
-    entry = degree.clamp(max=len(shells))
-    too_many = place_in_run >= ao.new_tensor(widths)[entry]
-    if too_many.any():
-        culprit = atom[too_many][0]
-        has = tuple(degree[(atom == culprit) & (ao[:, 3] == 0)].bincount().tolist())
-        element = int(batch["atomic_numbers"][culprit])
-        raise ValueError(f"an atom of element {element} has the shells {has}, which do not fit into {tuple(shells)}")
-
-    functions = ao.new_full((len(member), starts[-1]), -1)
-    functions[atom, ao.new_tensor(starts)[entry] + place_in_run] = _arange(run) - function_offsets[owner]
-    return _Layout(functions, function_offsets.diff(), member)
+def _pad(matrix: Tensor, places: Indices, shape: tuple[int, int]) -> Tensor:
+    """Return zeros, with the columns of matrix at some places."""
+    if _suits_numpy(matrix):
+        padded = np.zeros(shape, matrix.numpy().dtype)
+        padded[: len(matrix), places] = matrix.numpy()
+        return torch.from_numpy(padded)
+    result = matrix.new_zeros(shape)
+    result[: len(matrix), torch.as_tensor(places, device=matrix.device)] = matrix
+    return result
 
 
-def _edges(member: Tensor, atom_offsets: Tensor, positions: Tensor, cutoff: float | None) -> Tensor:
-    partners = atom_offsets.diff()[member]  # each atom is paired with all of its member, and itself
-    columns = torch.repeat_interleave(partners)
-    rows = _arange(columns) + (atom_offsets[member] - (partners.cumsum(0) - partners))[columns]
-    kept = rows != columns
-    if cutoff is not None:
-        kept &= torch.linalg.vector_norm(positions[rows] - positions[columns], dim=1) <= cutoff
-    return torch.stack([rows[kept], columns[kept]])
+def _take(source: Tensor, index: Indices, result: Tensor) -> None:
+    """Set result to source[index]."""
+    if _suits_numpy(source):
+        source.numpy().take(index, axis=0, out=result.numpy(), mode="clip")  # the default mode fills a copy first
+    else:
+        result.copy_(source[torch.as_tensor(index, device=source.device)])
+
+
+def _suits_numpy(values: Tensor) -> bool:
+    """NumPy copies on one core. PyTorch would wake all, which then spin while the server needs them to decode."""
+    return values.is_cpu and not values.requires_grad and values.dtype != torch.bfloat16
