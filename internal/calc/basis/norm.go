@@ -46,7 +46,7 @@ var normWorkspaces = sync.Pool{New: func() any { return new(normWorkspace) }}
 
 // product returns the share of xᵀSx from the rows of atom a and the columns of atom b.
 func (w *normWorkspace) product(m Molecule, a, b int, x []pair, level precision) pair {
-	if !w.start(m, a, b, level) {
+	if !w.start(m, a, b, level, nil) {
 		return pair{}
 	}
 	left, right := &w.translated[0], &w.translated[1]

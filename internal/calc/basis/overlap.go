@@ -61,25 +61,35 @@ type workspace struct {
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // start computes the translation and the radial factors of atoms a and b. It
-// reports false if they are too far apart to overlap.
-func (w *workspace) start(m Molecule, a, b int, level precision) bool {
+// reports false if they are too far apart to overlap. If only is not nil, it computes
+// just what that shell of atom a needs.
+func (w *workspace) start(m Molecule, a, b int, level precision, only *Shell) bool {
 	d := difference(m.Bohr[b], m.Bohr[a])
 	w.table, w.steepest = m.Basis.tableOf(m.Elements[a], m.Elements[b], level), float32(1/squaredLength(d))
 	var la, lb int
-	if w.left, la = within(w.table.left, w.steepest); len(w.left) == 0 {
+	w.left, la = within(w.table.left, w.steepest)
+	if len(w.left) == 0 {
 		return false
+	}
+	terms := w.table.terms
+	if only != nil {
+		terms, la = w.table.termsOf[only.place], min(la, only.L)
 	}
 	w.right, lb = within(w.table.right, w.steepest)
 	w.depth = min(la, lb)
 	w.translation.compute(&w.harmonics, d, max(la, lb), w.depth)
-	w.radial = w.table.evaluate(w.radial, squaredLength(d), w.steepest)
+	w.radial = w.table.evaluate(w.radial, terms, squaredLength(d), w.steepest)
 	return true
 }
 
 // fillBlock writes what dst holds of the rows of atom a and the columns of atom b.
 func (w *workspace) fillBlock(m Molecule, a, b int, order Order, dst []float64, first int) {
 	n, rows, columns := m.Len(), m.Elements[a].Functions(order), m.Elements[b].Functions(order)
-	near := w.start(m, a, b, exact)
+	var only *Shell
+	if row := first / n; (first+len(dst)-1)/n == row {
+		only = m.Elements[a].ShellsIn(order)[rows[row-m.Offsets[a]].Shell]
+	}
+	near := w.start(m, a, b, exact, only)
 	clear(w.ready[:])
 	computed := -1 // the shell that w.rows holds
 	for i, row := range rows {

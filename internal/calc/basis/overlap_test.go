@@ -221,6 +221,11 @@ func TestOverlapIsTheSameInEveryOrderAndRange(t *testing.T) {
 				}
 			}
 		}
+		for row, part := 0, make([]float64, n); row < n; row++ { // a single row takes only its shell's terms
+			if err := m.Overlap(part, row*n, order); err != nil || !slices.Equal(part, whole[row*n:][:n]) {
+				t.Fatalf("%v: row %d differs from the whole matrix, or failed: %v", order, row, err)
+			}
+		}
 		rapid.Check(t, func(t *rapid.T) {
 			first := rapid.IntRange(0, n*n).Draw(t, "first")
 			part := slices.Repeat([]float64{math.NaN()}, rapid.IntRange(0, n*n-first).Draw(t, "count"))

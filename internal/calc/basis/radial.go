@@ -32,6 +32,8 @@ func (p precision) cutoff(l int, amplitude float64) float64 {
 type radialTable struct {
 	// terms are sorted by steepness, so those that count at a distance come first.
 	terms []radialTerm
+	// termsOf has the same terms again, by the place of their left shell.
+	termsOf [][]radialTerm
 	// slots says where the factors of each pair of shells start, among size factors.
 	slots []int32
 	size  int
@@ -73,28 +75,32 @@ func weights(s *Shell) []float64 {
 }
 
 func newRadialTable(ea, eb *Element, level precision) *radialTable {
-	t := &radialTable{left: unranked(ea), right: unranked(eb)}
+	t := &radialTable{left: unranked(ea), right: unranked(eb), termsOf: make([][]radialTerm, len(ea.Shells))}
 	for _, a := range ea.ShellsIn(ORCA) {
+		first := len(t.terms)
 		for _, b := range eb.ShellsIn(ORCA) {
 			t.slots = append(t.slots, int32(t.size))
 			for k := range min(a.L, b.L) + 1 {
 				t.addFactor(a, b, k, level)
 			}
 		}
+		t.termsOf[a.place] = slices.SortedFunc(slices.Values(t.terms[first:]), compareTerms)
 	}
-	// The tables of (A, B) and (B, A) add their terms in the same sequence, which
-	// makes the overlap matrix symmetric to the bit.
-	slices.SortFunc(t.terms, func(x, y radialTerm) int {
-		if x.steepness != y.steepness {
-			return cmp.Compare(x.steepness, y.steepness)
-		}
-		return cmp.Or(cmp.Compare(x.mu, y.mu), cmp.Compare(math.Abs(x.weight), math.Abs(y.weight)))
-	})
+	slices.SortFunc(t.terms, compareTerms)
 	slices.SortStableFunc(t.products, func(x, y product) int { return cmp.Compare(x.steepness, y.steepness) })
 	for _, shells := range [][]rankedShell{t.left, t.right} {
 		slices.SortFunc(shells, func(x, y rankedShell) int { return cmp.Compare(x.steepness, y.steepness) })
 	}
 	return t
+}
+
+// compareTerms sorts by steepness. It breaks ties so that the tables of (A, B) and (B, A)
+// add their terms in the same sequence, which makes the overlap symmetric to the bit.
+func compareTerms(x, y radialTerm) int {
+	if x.steepness != y.steepness {
+		return cmp.Compare(x.steepness, y.steepness)
+	}
+	return cmp.Or(cmp.Compare(x.mu, y.mu), cmp.Compare(math.Abs(x.weight), math.Abs(y.weight)))
 }
 
 func unranked(e *Element) (shells []rankedShell) {
@@ -139,18 +145,18 @@ func (t *radialTable) addFactor(a, b *Shell, k int, level precision) {
 	t.size++
 }
 
-// evaluate returns the factors at a distance, from the terms up to a steepness.
-// It reuses the memory of factors.
-func (t *radialTable) evaluate(factors []float64, squaredDistance float64, steepest float32) []float64 {
+// evaluate returns the factors at a distance, from those of the sorted terms whose
+// steepness is at most steepest. It reuses the memory of factors.
+func (t *radialTable) evaluate(factors []float64, terms []radialTerm, squaredDistance float64, steepest float32) []float64 {
 	factors = append(factors[:0], make([]float64, t.size)...)
-	for i, terms := 0, t.terms; i < len(terms) && terms[i].steepness <= steepest; i++ {
+	for i := 0; i < len(terms) && terms[i].steepness <= steepest; i++ {
 		term := &terms[i]
 		factors[term.slot] += term.weight * decay(term.mu*squaredDistance)
 	}
 	return factors
 }
 
-// maxTerms bounds the tables that a basis keeps, to about 12 MB. A table has from
+// maxTerms bounds the tables that a basis keeps, to about 25 MB. A table has from
 // a hundred to a few thousand terms.
 const maxTerms = 1 << 19
 

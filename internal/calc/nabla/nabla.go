@@ -139,7 +139,8 @@ func (f *format) Describe(r *rowwise.Record, m onefile.Member) error {
 	r.Add(calc.Coords, row.Array("R", array.Float32, atoms, 3))
 	addIfStored := func(path, column string, shape ...int64) {
 		if !row.IsNull(column) {
-			r.Add(path, row.Array(column, array.Float32, shape...))
+			blob := row.Array(column, array.Float32, shape...)
+			r.Files = append(r.Files, rowwise.File{Path: path, Array: blob, Retire: blob.Retire})
 		}
 	}
 	addIfStored(calc.Forces, "F", atoms, 3)

@@ -104,7 +104,8 @@ func (f *format) Describe(r *rowwise.Record, m onefile.Member) error {
 	}
 	r.Add(calc.AtomicNumbers, array.Of(array.Int32, []int64{atoms}, numbers))
 	r.Add(calc.Coords, row.Array("pos", array.Float64, atoms, 3))
-	r.Add(calc.Spins[0].Fock, row.Array("Ham", array.Float64, int64(set.Len()), int64(set.Len())))
+	fock := row.Array("Ham", array.Float64, int64(set.Len()), int64(set.Len()))
+	r.Files = append(r.Files, rowwise.File{Path: calc.Spins[0].Fock, Array: fock, Retire: fock.Retire})
 	r.Set(calc.BasisName.Name, basisName)
 	r.Set(calc.OrderName.Name, basis.PySCF.String())
 	r.Set(calc.Method.Name, method)

@@ -37,6 +37,8 @@ type File struct {
 	// WorkingSet and Check are as in [calc.Array].
 	WorkingSet int64
 	Check      func() error
+	// Retire, if set, tells the cache that the array has been read.
+	Retire func()
 	// Err, if set, says why Array is nil. The file is still listed, but reading it
 	// fails, and so does reading a column of the same name.
 	Err error

@@ -195,6 +195,9 @@ func (r *Reader) Array(row int, path string) (calc.Array, error) {
 		return calc.Array{}, calc.ErrAbsent
 	}
 	a := calc.Array{Array: file.Array, Inputs: file.Inputs, WorkingSet: file.WorkingSet}
+	if file.Retire != nil {
+		a.Retire = func(bool) { file.Retire() }
+	}
 	if file.Check != nil {
 		a = a.WithCheck(file.Check)
 	}

@@ -82,7 +82,7 @@ func (r *Row) Int32s(column string) []int32 {
 }
 
 // Array returns a blob of little-endian elements in C order, and reads none of it yet.
-func (r *Row) Array(column string, dtype npy.DType, shape ...int64) npy.Array {
+func (r *Row) Array(column string, dtype npy.DType, shape ...int64) Blob {
 	s, key := r.selection, r.Key
 	size, isBlob := r.cell(column).(int64)
 	switch want := array.Count(shape) * int64(dtype.Size); {
@@ -99,11 +99,12 @@ func (r *Row) Array(column string, dtype npy.DType, shape ...int64) npy.Array {
 		length, _ := cell.(int64)
 		chain += length
 	}
-	return array.New(dtype, shape, func(dst []byte, first int64) error {
+	cached := cache.Key{Owner: s.owners[index-s.values], Part: key}
+	read := func(dst []byte, first int64) error {
 		if len(dst) == 0 {
 			return nil
 		}
-		whole, err := s.table.db.cache.Bytes(cache.Key{Owner: s.owners[index-s.values], Part: key}, int(size), func(dst []byte) error {
+		whole, err := s.table.db.cache.Bytes(cached, int(size), func(dst []byte) error {
 			return s.table.readBlob(dst, column, key, chain)
 		})
 		if err != nil {
@@ -112,8 +113,19 @@ func (r *Row) Array(column string, dtype npy.DType, shape ...int64) npy.Array {
 		defer whole.Release()
 		copy(dst, whole.Bytes()[first*int64(dtype.Size):])
 		return nil
-	})
+	}
+	return Blob{array.New(dtype, shape, read), s.table.db.cache, cached}
 }
+
+// A Blob is an array in a row. Its first read puts all of it into the cache.
+type Blob struct {
+	npy.Array
+	cache *cache.Cache
+	key   cache.Key
+}
+
+// Retire lets the cache reuse the blob's buffer first. See [cache.Cache.Retire].
+func (b Blob) Retire() { b.cache.Retire(b.key) }
 
 // readBlob fills dst with a blob that ends about chain bytes into its row.
 func (t *Table) readBlob(dst []byte, column string, key, chain int64) error {

@@ -71,6 +71,31 @@ func TestABlobIsReadInRuns(t *testing.T) {
 	}
 }
 
+func TestRetiredBlobsShareTheirBuffers(t *testing.T) {
+	const size, rows = 200_000, 40
+	path := t.TempDir() + "/a.db"
+	sqlitetest.Exec(t, path, "CREATE TABLE data (matrix)")
+	sqlitetest.Exec(t, path, "INSERT INTO data VALUES (?)", slices.Repeat([][]any{{noise(size)}}, rows)...)
+	at, _ := sourcetest.OpenFaulty(t, path, 64<<20)
+	db, err := Open(at)
+	must(t, err)
+	selection := db.Tables["data"].Select(nil, []string{"matrix"})
+	for key := range int64(rows) {
+		row, err := selection.Get(key + 1)
+		must(t, err)
+		blob := row.Array("matrix", byteType, size)
+		got, err := array.Slice[byte](blob, 0, size)
+		must(t, err)
+		if !slices.Equal(got, noise(size)) {
+			t.Fatalf("row %d is wrong", key)
+		}
+		blob.Retire()
+	}
+	if used := at.Cache().Stats().Used; used > 5*size {
+		t.Errorf("the cache holds %d bytes", used)
+	}
+}
+
 func TestEachVisitsEveryKeyOnce(t *testing.T) {
 	path := t.TempDir() + "/a.db"
 	want := []int64{math.MinInt64, -5, 0, 1 << 40, math.MaxInt64 - 1, math.MaxInt64}

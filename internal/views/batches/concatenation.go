@@ -121,6 +121,7 @@ func (c *concatenation) readPart(dst []byte, p *part, first int64) error {
 func (c *concatenation) serveWhole(made *collated, size int64) {
 	key, width := cache.Key{Owner: cache.NewOwner()}, int64(c.dtype.Size)
 	gather := func(dst []byte) error {
+		defer c.retire()
 		return parallel.For(len(c.parts), parallel.IO, func(i int) error {
 			p := &c.parts[i]
 			return c.readPart(dst[p.start*width:p.end*width], p, 0)
