@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/shardfs/shardfs/internal/job/progress"
 )
 
 func indexCommand() *cli.Command {
@@ -36,14 +34,7 @@ func index(c *cli.Context) error {
 	if j.spec.options.Store.IndexDir == "" {
 		return errors.New("there is no cache folder to save the index in; set SHARDFS_CACHE_DIR")
 	}
-	var shards, calculations int
-	for dataset, err := range j.Store.Datasets(j.Tiers...) {
-		if err == nil { // its listing reports the error
-			shards += dataset.ShardCount()
-		}
-	}
-	bar := progress.New("indexing", int64(shards))
-	j.Store.OnShard = func() { bar.Add(1) }
+	calculations := 0
 	for chosen, unlisted := range j.Store.Listings(j.Selection, j.Tiers) {
 		if unlisted == nil { // where each calculation has files of its own, this reads them
 			_, unlisted = chosen.Listing.Layouts()
@@ -57,7 +48,6 @@ func index(c *cli.Context) error {
 			break
 		}
 	}
-	bar.Finish()
 	if err == nil {
 		_, err = fmt.Printf("indexed %d calculations in %s\n", calculations, j.spec.options.Store.IndexDir)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/shardfs/shardfs/internal/job/progress"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/job/report"
 )
 
@@ -27,18 +27,32 @@ func info(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	var bars progress.Tasks
-	parts, err := j.Summarise(bars.Show)
-	bars.Finish()
+	bar := progress.Busy("describing")
+	parts, err := j.Summarise()
+	bar.Finish()
 	if err != nil {
 		return err
 	}
 	sources := make([]report.Source, len(j.Sources))
 	for i, s := range j.Sources {
-		sources[i] = report.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Parts: parts[i]}
+		sources[i] = report.Source{Name: s.Name, Path: s.Path, Kind: s.Kind, Arguments: append(openingFlags(c), s.Argument()), Facts: s.Facts, Parts: parts[i]}
 	}
 	if c.Bool("json") {
 		return j.outcome(report.WriteJSON(os.Stdout, sources))
 	}
 	return j.outcome(report.WriteText(os.Stdout, sources))
+}
+
+// openingFlags returns the flags of this call without which another command might not
+// open the same sources.
+func openingFlags(c *cli.Context) (flags []string) {
+	if kind := c.String("kind"); kind != "" {
+		flags = append(flags, "--kind", kind)
+	}
+	for _, name := range []string{"partial", "lenient"} {
+		if c.Bool(name) {
+			flags = append(flags, "--"+name)
+		}
+	}
+	return flags
 }

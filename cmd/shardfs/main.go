@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon/child"
@@ -18,6 +19,7 @@ import (
 var version = "devel"
 
 func main() {
+	progress.Enable()
 	app := newApp()
 	args := flagsFirst(app, fromMountHelper(app, os.Args))
 	if !child.IsChild() { // a child gets its parent's arguments, and would warn again

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/plan"
 )
@@ -83,7 +84,13 @@ func startPart(c *cli.Context, sources []string, alwaysLenient bool) (*job, *pla
 
 // plan returns the work of one part of the job's tree.
 func (j *job) plan(part parallel.Part) (*plan.Plan, error) {
+	defer progress.Busy("planning").Finish()
+	finish := func() {}
+	if j.Selection == nil { // a selection has indexed its datasets already
+		finish = j.Store.ShowIndexingOfTiers(j.Tiers)
+	}
 	p, err := plan.New(j.Root)
+	finish()
 	if err != nil {
 		return nil, err
 	}

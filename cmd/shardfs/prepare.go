@@ -7,8 +7,8 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/ospath"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/catalog"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/views/cells"
 )
 
@@ -49,10 +49,10 @@ func prepare(c *cli.Context) error {
 		return err
 	}
 	experiment := catalog.Local(c.Context, path, cache.New(cacheSize))
-	var bars progress.Tasks
-	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles"), Progress: bars.Show}
+	bar := progress.Busy("reading the raw files")
+	opts := cells.PrepareOptions{Force: c.Bool("force"), AllRoles: c.Bool("all-roles")}
 	done, err := cells.Prepare(experiment.Files.Root(), opts)
-	bars.Finish()
+	bar.Finish()
 	if err != nil {
 		return err
 	}

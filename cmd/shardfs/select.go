@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
@@ -57,7 +58,9 @@ func selectCalculations(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	var rows int64
 	err = j.eachListing(func(_ *calc.Dataset, listing *calc.Listing) (err error) {
+		rows += int64(listing.Len())
 		columns, err = report.Fit(columns, listing)
 		return err
 	})
@@ -65,6 +68,11 @@ func selectCalculations(c *cli.Context) error {
 		return err
 	}
 	table := report.NewTable(os.Stdout, format, columns, j.Log)
+	// Rows that go to a terminal, or through a pipe to a pager, would mix with a bar.
+	if out, err := os.Stdout.Stat(); err == nil && out.Mode().IsRegular() {
+		table.Progress = progress.New("writing", "rows", rows)
+		defer table.Progress.Finish()
+	}
 	if err := j.eachListing(table.Add); err != nil {
 		return err
 	}

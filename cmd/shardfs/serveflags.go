@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/daemon"
 	"github.com/shardfs/shardfs/internal/daemon/child"
@@ -103,6 +104,7 @@ func runDaemon(c *cli.Context, sources []string, config daemon.Config, mode daem
 		return err
 	}
 	config.Open = func(log *slog.Logger) (views.Dir, []daemon.Source, error) {
+		defer progress.Disable() // once the server runs, the terminal belongs to other programs
 		if spec.sources[0].Files != nil {
 			spec.renew()
 		} else if err := spec.connect(c.Context, log); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
@@ -86,6 +87,7 @@ type treeSpec struct {
 
 // connect must come before open.
 func (s *treeSpec) connect(ctx context.Context, log *slog.Logger) error {
+	defer progress.Busy("connecting").Finish()
 	s.remote.Log = log
 	return catalog.Connect(ctx, s.sources, s.cache, s.remote)
 }
@@ -117,6 +119,7 @@ func (s *treeSpec) workers() int {
 }
 
 func (s *treeSpec) open(log *slog.Logger) (*catalog.Catalog, error) {
+	defer progress.Busy("opening the sources").Finish()
 	opened, err := catalog.Open(log, s.sources, &s.options)
 	if err == nil {
 		warnOfIdleFlags(log, s.scoped, opened.Sources)

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/format/record"
@@ -86,7 +87,7 @@ func verifyAll(c *cli.Context) error {
 		if marks.Lists == nil {
 			continue
 		}
-		totals, leftOut, err := verify.Export(root, marks.Lists, part, os.Stdout)
+		totals, leftOut, err := verify.Export(root, marks.Lists, part, progress.Above(os.Stdout))
 		if err != nil {
 			return err
 		}
@@ -126,7 +127,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 			return fmt.Errorf("%s is an export, and its layers can be checked only if it was made with --checksums", s.Path)
 		}
 	}
-	damagedFiles, err := verify.Packed(j.Store, j.Selection, j.Tiers, p.Part, os.Stdout)
+	damagedFiles, err := verify.Packed(j.Store, j.Selection, j.Tiers, p.Part, progress.Above(os.Stdout))
 	if err != nil {
 		return err
 	}
@@ -134,7 +135,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	if c.Bool("physics") {
 		physics = &verify.Physics{Tolerance: c.Float64("tolerance")}
 	}
-	totals, err := verify.Run(p, physics, os.Stdout)
+	totals, err := verify.Run(p, physics, progress.Above(os.Stdout))
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type Folder struct {
 	ModTime time.Time
 	// List reads the folder again on every call.
 	List func() (Contents, error)
+	// Format, if set, names how the calculations are stored, for `shardfs info`.
+	Format string
 }
 
 // Contents are what is in a [Folder].
@@ -245,6 +247,7 @@ func (d *Dataset) index() (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer d.store.ShowIndexing(d)()
 	found, err := c.index(nil)
 	if err != nil {
 		return nil, err

@@ -176,7 +176,8 @@ func (x *index) name(position int) string {
 
 func (x *index) readLayouts() (distinct []*Layout, err error) {
 	found, seen := make([][]*Layout, len(x.shards)), make(map[*Layout]bool)
-	err = parallel.For(len(found), 2*parallel.Cores, func(i int) (err error) {
+	runs := (&Listing{index: x, all: true}).Runs(0, x.count) // one for each shard
+	err = ForEachRun("scanning", runs, 2*parallel.Cores, func(i int) (err error) {
 		found[i], err = x.shards[i].Layouts()
 		return err
 	})

@@ -64,7 +64,7 @@ func (l *Listing) IsContested(i int) bool { return l.contested[l.position(i)] }
 func (l *Listing) Inputs() (source.Inputs, error) {
 	runs := l.Runs(0, l.Len())
 	parts := make([]source.Inputs, len(runs))
-	err := parallel.For(len(runs), 2*parallel.Cores, func(i int) (err error) {
+	err := ForEachRun("checking versions", runs, 2*parallel.Cores, func(i int) (err error) {
 		parts[i], err = runs[i].Inputs()
 		return err
 	})

@@ -1,6 +1,9 @@
 package calc
 
-import "github.com/shardfs/shardfs/internal/source"
+import (
+	"github.com/shardfs/shardfs/internal/base/progress"
+	"github.com/shardfs/shardfs/internal/source"
+)
 
 // This file has the optional interfaces of a [Reader], which give fast paths or
 // extra information.
@@ -27,7 +30,7 @@ type Scanner interface {
 // quantity is read from.
 type Verifier interface {
 	// VerifyFiles returns an error for each file that is not as it was written.
-	VerifyFiles() []error
+	VerifyFiles(bar *progress.Bar) []error
 }
 
 // An OrbitalReader stores each orbital contiguously. Its orbitals come from the same

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
@@ -25,16 +26,15 @@ type Options struct {
 type Store struct {
 	Options
 	Log *omission.Log
-	// OnShard is called as each shard is indexed. It may be set before use.
-	OnShard func()
 
-	tiers   map[string]*Dataset
-	saveErr atomic.Pointer[error]
+	tiers    map[string]*Dataset
+	saveErr  atomic.Pointer[error]
+	indexing atomic.Pointer[progress.Bar] // see [Store.ShowIndexing]
 }
 
 // NewStore returns an empty store.
 func NewStore(log *omission.Log, opts Options) *Store {
-	return &Store{Options: opts, Log: log, OnShard: func() {}, tiers: make(map[string]*Dataset)}
+	return &Store{Options: opts, Log: log, tiers: make(map[string]*Dataset)}
 }
 
 // Add adds a source's folders, by the names of their tiers. It must not be called once
@@ -96,6 +96,9 @@ func (s *Store) Datasets(tiers ...string) iter.Seq2[*Dataset, error] {
 // together with its listing or with the error in listing it.
 func (s *Store) Listings(selection Selection, tiers []string) iter.Seq2[Chosen, error] {
 	return func(yield func(Chosen, error) bool) {
+		if selection == nil {
+			defer s.ShowIndexingOfTiers(tiers)()
+		}
 		for dataset, err := range s.Datasets(tiers...) {
 			if selection != nil && selection[dataset] == nil {
 				continue // the query chose nothing here, and has handled any error

@@ -21,12 +21,18 @@ func (c *Catalog) addStore(s Source, top *survey.Folder) (*tree.View, error) {
 		return c.addLoose(s, top)
 	}
 	tiers, err := omol.Open(c.Store, top)
+	c.addFact("format", cmp.Or(max(tiers[calc.Tiers[0]].Format, tiers[calc.Tiers[1]].Format), "OMol25 store"))
 	return nil, cmp.Or(err, c.addCalculations(s, top, tiers))
 }
 
 func (c *Catalog) addLoose(s Source, top *survey.Folder) (*tree.View, error) {
 	opts := loose.Options{Name: s.datasetName(top), IsNamed: s.named && s.prefix == "", CheckWhole: c.opts.CheckWhole}
 	found, err := loose.Open(c.Store, top, opts)
+	if found.IsExport {
+		c.addFact("format", "export")
+	} else {
+		c.addFact("format", "loose calculations")
+	}
 	if found.IsBareExport {
 		c.BareExports = append(c.BareExports, s.Path)
 	}

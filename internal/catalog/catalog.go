@@ -141,9 +141,16 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 	if found.depth > 0 && !s.named {
 		s.Name = defaultName(found.top.String())
 	}
+	c.Sources = append(c.Sources, s)
 	view, err := found.kind.open(c, s, found.top)
-	c.Sources, c.views = append(c.Sources, s), append(c.views, view)
+	c.views = append(c.views, view)
 	return err
+}
+
+// addFact describes the source that is being added.
+func (c *Catalog) addFact(name string, value any) {
+	s := &c.Sources[len(c.Sources)-1]
+	s.Facts = append(s.Facts, tree.Fact{Name: name, Value: value})
 }
 
 // scan finds all omissions now, so that a strict job fails before it starts
@@ -219,15 +226,15 @@ func (c *Catalog) calcOptions() calcs.Options {
 }
 
 // Summarise describes the parts of each source.
-func (c *Catalog) Summarise(progress tree.Progress) (bySource [][]tree.Summary, err error) {
+func (c *Catalog) Summarise() (bySource [][]tree.Summary, err error) {
 	var datasets []tree.Summary
 	if c.calcs != nil {
-		datasets, err = c.calcs.Summarise(progress)
+		datasets, err = c.calcs.Summarise()
 	}
 	bySource = make([][]tree.Summary, len(c.Sources))
 	for i := 0; i < len(c.Sources) && err == nil; i++ {
 		if c.Sources[i].Kind != "calculations" {
-			bySource[i], err = c.views[i].Summarise(progress)
+			bySource[i], err = c.views[i].Summarise()
 		} else {
 			bySource[i] = slices.DeleteFunc(slices.Clone(datasets), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path })
 		}

@@ -69,7 +69,7 @@ func scenarios(t *testing.T) map[string]scenario {
 }
 
 func summarise(c *Catalog) (string, error) {
-	summaries, err := c.Summarise(func(string, int64, int64) {})
+	summaries, err := c.Summarise()
 	return fmt.Sprint(summaries, c.Log.Causes()), err
 }
 

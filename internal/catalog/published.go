@@ -80,6 +80,7 @@ func (c *Catalog) addDatabase(s Source, top *survey.Folder) (*tree.View, error) 
 	if err != nil {
 		return nil, err
 	}
+	c.addFact("format", folder.Format)
 	return nil, c.addCalculations(s, top, map[string]calc.Folder{calc.Tiers[1]: folder.Below(name)})
 }
 
@@ -128,6 +129,8 @@ func (c *Catalog) addCSH(s Source, top *survey.Folder) (*tree.View, error) {
 	}
 	name := s.datasetName(top)
 	folder := csh.Open(&onefile.File{Store: c.Store, At: file, Info: info}, root, name)
+	c.addFact("format", "OMol_CSH")
+	c.addFact("packed_bytes", tree.Size(info.Size))
 	// Leave out the arrays if the command selects calculations. It would otherwise
 	// process all of them too.
 	isChoosing := c.opts.OneTier || c.opts.ChosenOnly && (c.opts.Tier != "" || !c.opts.Query.IsZero())

@@ -19,6 +19,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/fetch"
 	"github.com/shardfs/shardfs/internal/source/survey"
 	"github.com/shardfs/shardfs/internal/source/zip"
+	"github.com/shardfs/shardfs/internal/tree"
 )
 
 // A Source is one SOURCE of a command line.
@@ -28,6 +29,8 @@ type Source struct {
 	Path string
 	// Kind is set once the source is recognised.
 	Kind string
+	// Facts describe a recognised source as a whole, for `shardfs info`.
+	Facts []tree.Fact
 	// Files is set by [Connect].
 	Files *source.Source
 

@@ -8,12 +8,12 @@ func Join(a, b *View) *View {
 	return &View{
 		Grafts: slices.Concat(a.Grafts, b.Grafts),
 		Scan:   a.Scan,
-		Summarise: func(progress Progress) ([]Summary, error) {
-			first, err := a.Summarise(progress)
+		Summarise: func() ([]Summary, error) {
+			first, err := a.Summarise()
 			if err != nil {
 				return nil, err
 			}
-			second, err := b.Summarise(progress)
+			second, err := b.Summarise()
 			return append(first, second...), err
 		},
 	}

@@ -16,7 +16,7 @@ type View struct {
 	Grafts []Graft
 	// Summarise describes the source for `shardfs info`. It may read metadata,
 	// but no bulk data.
-	Summarise func(Progress) ([]Summary, error)
+	Summarise func() ([]Summary, error)
 	// Scan, if set, enters every directory that is loaded on first use and could
 	// leave something out, so that those omissions come to light.
 	Scan func() error
@@ -26,8 +26,8 @@ type View struct {
 func (v *View) Move(i int, to string) {
 	from, summarise := v.Grafts[i].Path, v.Summarise
 	v.Grafts[i].Path = to
-	v.Summarise = func(progress Progress) ([]Summary, error) {
-		summaries, err := summarise(progress)
+	v.Summarise = func() ([]Summary, error) {
+		summaries, err := summarise()
 		for k := range summaries {
 			if summaries[k].Path == from {
 				summaries[k].Path = to
@@ -36,9 +36,6 @@ func (v *View) Move(i int, to string) {
 		return summaries, err
 	}
 }
-
-// A Progress is told how far a long task has come. It may be called concurrently.
-type Progress func(task string, done, total int64)
 
 // A Graft is a node and its slash-separated path from the root.
 type Graft struct {
@@ -54,8 +51,8 @@ type Summary struct {
 	Facts  []Fact
 }
 
-// A Fact is a named value: text, a number, a shape, a [Size], a [Share] or a
-// [Histogram]. Its name is a key of `info --json`, in snake_case.
+// A Fact is a named value: text, a number, a shape, or one of the types below.
+// Its name is a key of `info --json`, in snake_case.
 type Fact struct {
 	Name  string
 	Value any
@@ -68,7 +65,18 @@ type (
 	Share float64
 	// A Histogram counts values in ascending bins.
 	Histogram []Bin
+	// Counts say how often each value of a column occurs, the most frequent first.
+	Counts []Count
+	// Names list files or columns.
+	Names []string
 )
+
+// A Count is the number of calculations that have a value. An empty Value stands for
+// those that have none, and comes last.
+type Count struct {
+	Value string
+	Count int64
+}
 
 // A Bin counts the values from Min to Max, inclusive.
 type Bin struct{ Min, Max, Count int64 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/onefile"
 	"github.com/shardfs/shardfs/internal/format/hdf5"
@@ -147,7 +148,10 @@ func (w *walker) children(level []*group) ([]*group, error) {
 		}
 	}
 	w.links += len(children)
+	bar := progress.New("listing", "groups", int64(len(children)))
+	defer bar.Finish()
 	err := parallel.For(len(children), w.file.At.Cache().Work.Workers(), func(i int) error {
+		defer bar.Add(1)
 		child := children[i]
 		object, err := child.parent.Get(path.Base(child.path))
 		if err == nil && object.Kind == hdf5.Group && !child.parent.isWithin(object) {

@@ -16,6 +16,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/calc/rowwise"
@@ -94,7 +95,10 @@ func (src *looseSource) list(f folder, entries []source.Entry) (_ calc.Contents,
 		}
 	}
 	isCalculation, linked := make([]bool, len(others)), make([]exportPlace, len(others))
+	bar := progress.New("listing", "folders", int64(len(others)))
+	defer bar.Finish()
 	err = parallel.For(len(others), parallel.IO, func(i int) (err error) {
+		defer bar.Add(1)
 		isCalculation[i], err = src.isCalculationEntry(f.dir, others[i])
 		if isCalculation[i] && others[i].IsLink && f.place.ledger == nil && err == nil {
 			linked[i], err = src.ledgerAround(f.dir.Join(others[i].Name))

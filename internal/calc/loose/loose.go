@@ -48,6 +48,8 @@ type Source struct {
 	// IsBareExport is set for a whole export that has neither a record nor checksum
 	// lists, so that its files cannot be verified.
 	IsBareExport bool
+	// IsExport is set for an export, or a part of one.
+	IsExport bool
 }
 
 // Open opens a folder that has been read, or a .npz file.
@@ -72,6 +74,7 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (s Source, err err
 	at := root.place.path
 	src.isExport = at == "." || at != "" && !src.IsNamed
 	if at == "." {
+		s.IsExport = true
 		s.IsBareExport = root.place.ledger == nil
 		s.Tiers, err = src.openTiers(top, root)
 		return s, err
@@ -85,7 +88,7 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (s Source, err err
 		names := calc.SplitPath(at)
 		root.tier, root.names = names[0], names[1:]
 	}
-	return Source{Tiers: map[string]calc.Folder{root.tier: src.toModel(root).Below(root.names...)}}, nil
+	return Source{IsExport: at != "", Tiers: map[string]calc.Folder{root.tier: src.toModel(root).Below(root.names...)}}, nil
 }
 
 // placeInExport decides whether a source is an export or a part of one, and returns

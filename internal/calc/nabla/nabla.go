@@ -48,7 +48,9 @@ func Open(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error) {
 	f.order = parallel.Once(f.findOrder)
 	dataset := file.Dataset(name, f)
 	dataset.IsWholeFile = true
-	return file.Folder(dataset.Contents), nil
+	folder := file.Folder(dataset.Contents)
+	folder.Format = "nablaDFT"
+	return folder, nil
 }
 
 type format struct {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/format/checksum"
 	"github.com/shardfs/shardfs/internal/format/zarr"
@@ -151,7 +152,7 @@ func (s *shard) arrayObjects(a *arraySpec) zarr.Objects {
 // VerifyFiles reads every byte of a packed shard, and returns an error for each file
 // that does not match its checksums. It skips arrays that were not downloaded, and
 // does nothing for a shard that was not packed.
-func (s *shard) VerifyFiles() (faults []error) {
+func (s *shard) VerifyFiles(bar *progress.Bar) (faults []error) {
 	if !s.layout.hasChecksums() {
 		return nil
 	}
@@ -169,7 +170,7 @@ func (s *shard) VerifyFiles() (faults []error) {
 		}
 		f, err := s.openChecked(key)
 		if err == nil {
-			err = f.Verify()
+			err = f.VerifyShown(bar)
 			f.file.CloseIdle()
 		}
 		if err != nil {

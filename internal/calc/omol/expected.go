@@ -61,6 +61,7 @@ func (s *store) readManifest(f *folder) error {
 		m, err = manifest.Parse(text)
 		if err == nil {
 			f.expected, f.hasManifest = manifestTree(m).at(f.below...), true
+			f.packFormat = m.Format
 			return nil
 		}
 		file.Forget()

@@ -63,7 +63,11 @@ func Open(into *calc.Store, top *survey.Folder) (map[string]calc.Folder, error) 
 				return nil, err
 			}
 		}
-		tiers[tier] = s.toModel(f).Below(f.below...)
+		model := s.toModel(f).Below(f.below...)
+		if f.packFormat > 0 {
+			model.Format = fmt.Sprint("packed store, format ", f.packFormat)
+		}
+		tiers[tier] = model
 	}
 	return tiers, nil
 }
@@ -78,6 +82,7 @@ type folder struct {
 
 	expected    *manifestNode // what the manifest of a packed store lists here
 	hasManifest bool          // its tier has one, which need not list this folder
+	packFormat  int           // of that manifest, if it was read for this folder
 	mayBePacked bool          // it is worth looking for a manifest
 	inWholeTier bool          // its tier's folder is present, so a missing manifest is a loss
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/rowwise"
 	"github.com/shardfs/shardfs/internal/codec/blosc"
@@ -145,7 +146,7 @@ func newGeneralReader(s *shard) generalReader {
 }
 
 func (r generalReader) Footprint() (source.Inputs, int64, error) { return r.shard.Footprint() }
-func (r generalReader) VerifyFiles() []error                     { return r.shard.VerifyFiles() }
+func (r generalReader) VerifyFiles(bar *progress.Bar) []error    { return r.shard.VerifyFiles(bar) }
 
 // generalFormat is the [rowwise.Format] of a shard in pack format 2.
 type generalFormat struct{ *shard }

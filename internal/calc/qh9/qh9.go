@@ -53,7 +53,12 @@ func Open(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error) {
 	}
 	f.dataset = file.Dataset(name, served)
 	f.dataset.IsWholeFile, f.splits = true, newSplits(f.dataset)
-	return file.Folder(f.dataset.Contents), nil
+	folder := file.Folder(f.dataset.Contents)
+	folder.Format = "QH9 Stable"
+	if f.isDynamic {
+		folder.Format = "QH9 Dynamic"
+	}
+	return folder, nil
 }
 
 type format struct {

@@ -113,12 +113,16 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 
 // allOf returns a selection of every available calculation in the wanted datasets.
 func allOf(store *calc.Store, tiers []string, wanted func(d *calc.Dataset, unlisted bool) bool) (calc.Selection, error) {
-	var datasets []*calc.Dataset
+	var datasets, listed []*calc.Dataset
 	for dataset, err := range store.Datasets(tiers...) {
 		if wanted(dataset, err != nil) {
 			datasets = append(datasets, dataset)
+			if err == nil {
+				listed = append(listed, dataset)
+			}
 		}
 	}
+	defer store.ShowIndexing(listed...)()
 	listings := make([]*calc.Listing, len(datasets))
 	err := parallel.For(len(datasets), store.AtOnce(), func(i int) (err error) {
 		listings[i], err = datasets[i].Available()
@@ -158,16 +162,17 @@ func narrow(selection calc.Selection, keep filter, log *omission.Log) error {
 		fault   error
 	}
 	var tasks []task
+	var runs []calc.Run
 	passed := make(map[*calc.Dataset][]bool)
 	for dataset, listing := range selection {
 		passed[dataset] = make([]bool, listing.Len())
 		for _, run := range listing.Runs(0, listing.Len()) {
 			if run.Shard.Fault == nil {
-				tasks = append(tasks, task{dataset: dataset, run: run})
+				tasks, runs = append(tasks, task{dataset: dataset, run: run}), append(runs, run)
 			}
 		}
 	}
-	err := parallel.For(len(tasks), parallel.IO, func(i int) error {
+	err := calc.ForEachRun("selecting", runs, parallel.IO, func(i int) error {
 		t := &tasks[i]
 		err := keep(t.dataset, t.run, passed[t.dataset][t.run.From:t.run.To])
 		if err == nil || isMistake(err) || source.IsTemporary(err) {

@@ -56,6 +56,8 @@ type Reader struct {
 	// A record may be evicted from the cache, and must not be reloaded from a
 	// different version.
 	seen []atomic.Uint64
+	// scanned counts the rows of the latest table that have been read.
+	scanned atomic.Int64
 }
 
 // New returns the reader of a format's calculations.

@@ -39,10 +39,15 @@ func (r *Reader) table() (*table, error) {
 	return t, err
 }
 
+// RowsScanned implements [calc.RowCounter].
+func (r *Reader) RowsScanned() int { return int(r.scanned.Load()) }
+
 func (r *Reader) readTable() (*table, int, error) {
 	count, keys, saved := len(r.seen), r.keys(), r.loadSummaries()
 	t, faults := &table{rows: make([]*summary, count), inputs: make([]source.Inputs, count)}, make([]error, count)
+	r.scanned.Store(0)
 	err := parallel.For(count, r.workers(), func(row int) error {
+		defer r.scanned.Add(1)
 		t.inputs[row], _, faults[row] = r.version(row)
 		if faults[row] == nil {
 			t.rows[row], faults[row] = r.summarise(row, keys[row], t.inputs[row], saved[keys[row]])

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -139,14 +140,21 @@ func (r *Reader) readOnce(dst []byte, piece int) error {
 }
 
 // Verify reads and checks the whole file.
-func (r *Reader) Verify() error {
+func (r *Reader) Verify() error { return r.VerifyShown(nil) }
+
+// VerifyShown is [Reader.Verify] with its progress shown on a bar, which may be nil.
+func (r *Reader) VerifyShown(bar *progress.Bar) error {
 	t := r.table
+	transfer := bar.Transfer(t.Size())
+	defer transfer.End()
 	buffer := make([]byte, min(t.Size(), MaxPiece))
 	for first := 0; first < len(t.ends); {
 		next := t.pieceAt(t.start(first) + MaxPiece)
-		if err := r.readPieces(buffer[:t.start(next)-t.start(first)], first); err != nil {
+		pieces := buffer[:t.start(next)-t.start(first)]
+		if err := r.readPieces(pieces, first); err != nil {
 			return err
 		}
+		_, _ = transfer.Write(pieces) // it cannot fail
 		first = next
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 )
 
 // A Table is an ordinary table, whose rows have keys. As in SQLite, the names of columns
@@ -143,10 +144,15 @@ func (s *Selection) Each(visit func(*Row) error) error {
 	if err != nil {
 		return err
 	}
+	var bar *progress.Bar
+	defer func() { bar.Finish() }()
 	for next := int64(math.MinInt64); ; next++ {
 		first, found, err := s.table.FirstKey(next, end) // skips any gap in the keys
 		if !found {
 			return err
+		}
+		if bar == nil {
+			bar = progress.New("listing", "rows", end-first+1) // too many if the keys have gaps
 		}
 		workers := max(parallel.Cores, 8) // even a fast disk answers several reads sooner than one by one
 		if s.table.db.cache.Work.IsSlow() {
@@ -159,6 +165,7 @@ func (s *Selection) Each(visit func(*Row) error) error {
 		err = parallel.For(len(parts), workers, func(i int) (err error) {
 			from := uint64(i) * step
 			parts[i], err = s.between(first+int64(from), first+int64(min(from+step-1, span)))
+			bar.Add(int64(len(parts[i])))
 			return err
 		})
 		for _, rows := range parts {

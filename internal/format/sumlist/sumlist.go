@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
@@ -96,10 +97,17 @@ func Parse(list io.Reader, path string) iter.Seq2[Entry, error] {
 }
 
 // OfFile returns the sum and the size of the regular file at path.
-func OfFile(path string) (Sum, int64, error) {
+func OfFile(path string) (Sum, int64, error) { return OfFileShown(path, nil) }
+
+// OfFileShown is [OfFile] with its progress shown on a bar, which may be nil.
+func OfFileShown(path string, bar *progress.Bar) (Sum, int64, error) {
 	// Opening a named pipe would wait for ever.
+	var transfer *progress.Transfer
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return Sum{}, 0, fmt.Errorf("%s: is not a regular file", path)
+	} else if err == nil {
+		transfer = bar.Transfer(info.Size())
+		defer transfer.End()
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -107,7 +115,7 @@ func OfFile(path string) (Sum, int64, error) {
 	}
 	defer file.Close()
 	hash := sha256.New()
-	size, err := io.Copy(hash, file)
+	size, err := io.Copy(io.MultiWriter(hash, transfer), file)
 	return Sum(hash.Sum(nil)), size, err
 }
 

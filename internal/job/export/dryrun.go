@@ -9,13 +9,12 @@ import (
 
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
 // countCalculations counts what a dry run would find in the calculations, from
 // their sizes alone. It returns the plan of the rest, which has to be walked.
-func (e *exporter) countCalculations(p *plan.Plan, bar *progress.Bar) (*plan.Plan, error) {
+func (e *exporter) countCalculations(p *plan.Plan) (*plan.Plan, error) {
 	if e.Format == Tar && (e.sums != nil || e.part.Count > 1) { // the archive holds a list or a record of each path
 		return p, nil
 	}
@@ -28,7 +27,7 @@ func (e *exporter) countCalculations(p *plan.Plan, bar *progress.Bar) (*plan.Pla
 		e.files.Add(t.Files)
 		e.folders.Add(t.Folders)
 		e.bytes.Add(t.Bytes)
-		bar.Add(int64(len(paths)))
+		e.bar.Add(int64(len(paths)))
 	})
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/sourcetest"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -65,12 +64,11 @@ func walkDryRun(p *plan.Plan, opts Options) (Totals, bool, error) {
 	if opts.Checksums {
 		e.sums = newChecksums()
 	}
-	export, bar := e.exportTree, progress.New("", 0)
+	export := e.exportTree
 	if opts.Format == Tar {
 		export = e.exportTar
 	}
-	defer bar.Finish()
-	err := export(p, bar)
+	err := export(p)
 	return Totals{Files: e.files.Load(), Folders: e.folders.Load(), Bytes: e.bytes.Load()}, e.failed.Load() > 0, err
 }
 
@@ -135,7 +133,7 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 
 func checkUnpacked(t *rapid.T, c *catalog.Catalog) {
 	c.Sources[0].Path = c.Sources[0].Files.Root().String()
-	summaries, err := c.Summarise(func(string, int64, int64) {})
+	summaries, err := c.Summarise()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,12 +21,12 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/ahead"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/destination"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
@@ -82,6 +82,7 @@ type exporter struct {
 	Options
 	files, folders, bytes, kept, removed, failed atomic.Int64
 
+	bar     *progress.Bar
 	part    parallel.Part
 	name    record.Name
 	release source.Inputs
@@ -111,16 +112,20 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 	}
 	err := e.refuseStores(p)
 	if err == nil {
-		bar := progress.New("exporting", int64(p.Len()))
+		label := "exporting"
 		if opts.DryRun {
-			p, err = e.countCalculations(p, bar)
+			label = "measuring"
+		}
+		e.bar = progress.New(label, "items", int64(p.Len()))
+		if opts.DryRun {
+			p, err = e.countCalculations(p)
 		}
 		if err == nil && opts.Format == Tar {
-			err = e.exportTar(p, bar)
+			err = e.exportTar(p)
 		} else if err == nil {
-			err = e.exportTree(p, bar)
+			err = e.exportTree(p)
 		}
-		bar.Finish()
+		e.bar.Finish()
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		err = fmt.Errorf("the disk or quota is full: %w\nFinished files are whole. Make room and run the same command again; --dry-run shows the need", err)

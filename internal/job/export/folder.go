@@ -11,19 +11,18 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
 // exportTree writes the plan into the folder To.
-func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
+func (e *exporter) exportTree(p *plan.Plan) error {
 	e.folders.Add(1)
 	if e.DryRun {
 		e.folders.Add(1) // the record, with its one log
 		e.files.Add(1)
 		e.bytes.Add(emptyLogSize())
-		return e.exportAll(p, bar)
+		return e.exportAll(p)
 	}
 	if err := os.MkdirAll(e.To, 0o755); err != nil {
 		return err
@@ -39,7 +38,7 @@ func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
 	if e.log, err = startLog(dir, e.name, adopted); err != nil {
 		return err
 	}
-	err = e.sweepingAfterKill(func() error { return e.exportAll(p, bar) })
+	err = e.sweepingAfterKill(func() error { return e.exportAll(p) })
 	isWhole := err == nil && e.isWhole()
 	if err := cmp.Or(err, e.log.end(isWhole)); err != nil || !isWhole {
 		return err
@@ -47,13 +46,13 @@ func (e *exporter) exportTree(p *plan.Plan, bar *progress.Bar) error {
 	return removeSuperseded(dir, e.name)
 }
 
-func (e *exporter) exportAll(p *plan.Plan, bar *progress.Bar) error {
+func (e *exporter) exportAll(p *plan.Plan) error {
 	sets, err := e.makeSharedDirs(p)
 	if err != nil {
 		return err
 	}
 	err = p.Each(p.Workers, func(item plan.Item, err error) error {
-		defer bar.Add(1)
+		defer e.bar.Add(1)
 		if err != nil {
 			return e.goOnAfter(item.Path, fileError{err})
 		}

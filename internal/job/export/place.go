@@ -56,12 +56,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func (e *exporter) tallied(p product, t *tally) product {
 	write := p.write
 	p.write = func(w io.Writer) error {
+		transfer := e.bar.Transfer(p.size)
+		defer transfer.End()
 		*t = tally{crc: crc32.New(castagnoli)}
 		if e.sums == nil {
-			return write(io.MultiWriter(w, t.crc))
+			return write(io.MultiWriter(w, transfer, t.crc))
 		}
 		t.sha = sha256.New()
-		return write(io.MultiWriter(w, t.crc, t.sha))
+		return write(io.MultiWriter(w, transfer, t.crc, t.sha))
 	}
 	return p
 }

@@ -24,15 +24,14 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
 
-func (e *exporter) exportTar(p *plan.Plan, bar *progress.Bar) error {
+func (e *exporter) exportTar(p *plan.Plan) error {
 	e.files.Add(1)
-	write := func(w io.Writer) error { return e.writeTar(w, p, bar) }
+	write := func(w io.Writer) error { return e.writeTar(w, p) }
 	switch info, err := os.Stat(e.To); {
 	case e.DryRun:
 		return write(io.Discard)
@@ -108,14 +107,14 @@ type nopCloser struct{ io.Writer }
 func (nopCloser) Close() error { return nil }
 
 // writeTar stops at a file that fails halfway, since a stream cannot take it back.
-func (e *exporter) writeTar(to io.Writer, p *plan.Plan, bar *progress.Bar) error {
+func (e *exporter) writeTar(to io.Writer, p *plan.Plan) error {
 	buffered := bufio.NewWriterSize(to, 256<<10)
 	compressed, err := e.compressor(countingWriter{buffered, &e.bytes})
 	if err != nil {
 		return err
 	}
 	archive := &tarWriter{Writer: tar.NewWriter(compressed), exporter: e}
-	if err := errors.Join(archive.addAll(p, bar), compressed.Close()); err != nil {
+	if err := errors.Join(archive.addAll(p), compressed.Close()); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -128,9 +127,9 @@ type tarWriter struct {
 	lines  []byte // of the record, for a part
 }
 
-func (t *tarWriter) addAll(p *plan.Plan, bar *progress.Bar) error {
+func (t *tarWriter) addAll(p *plan.Plan) error {
 	add := func(item plan.Item, err error) error {
-		defer bar.Add(1)
+		defer t.bar.Add(1)
 		if err != nil {
 			return t.add(item.Path, nil, err)
 		}

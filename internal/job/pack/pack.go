@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc/omol"
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
@@ -142,7 +142,7 @@ func (p *packer) writeAll(shards, all []*shard) error {
 	if p.readsPerChunk = 1; p.Remote {
 		workers, p.readsPerChunk = parallel.IO, 8 // the calculations of a sample lie in as many files
 	}
-	p.encoder, p.bar = zarrwrite.NewEncoder(workers), progress.NewBytes("packing", total)
+	p.encoder, p.bar = zarrwrite.NewEncoder(workers), progress.New("packing", progress.Bytes, total)
 	defer p.bar.Finish()
 	// One shard can keep all cores busy, and a second does so while the first is synced.
 	return parallel.For(len(shards), 2, func(i int) error { return p.place(shards[i]) })

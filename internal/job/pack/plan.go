@@ -15,9 +15,9 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc/omol"
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -66,7 +66,7 @@ func planShards(datasets []Dataset, shardSize int64, e *encoder) ([]*shard, erro
 	for _, d := range datasets {
 		total += int64(d.Listing.Len())
 	}
-	bar := progress.New("planning", total)
+	bar := progress.New("planning", "calculations", total)
 	defer bar.Finish()
 	var shards []*shard
 	for _, d := range datasets {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -24,8 +25,11 @@ const (
 func (p *Plan) Keep(part parallel.Part) error {
 	p.Part = part
 	costs, inputs := make([][]int64, len(p.spans)), make([]source.Inputs, len(p.spans))
+	bar := progress.New("planning", "items", int64(p.Len()))
+	defer bar.Finish()
 	err := parallel.For(len(p.spans), parallel.IO, func(k int) (err error) {
 		s := p.spans[k]
+		defer bar.Add(int64(s.to - s.from))
 		if inputs[k], err = s.identity(); err == nil && part.Count > 1 {
 			var agreed source.Inputs
 			costs[k], agreed, err = s.costs()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/format/pyjson"
 	"github.com/shardfs/shardfs/internal/source/omission"
@@ -34,6 +35,9 @@ func IsFormat(name string) bool { return formats[name] != nil }
 
 // A Table writes a row for each calculation.
 type Table struct {
+	// Progress, if set, counts the rows that have been written.
+	Progress *progress.Bar
+
 	out     *bufio.Writer
 	encoder encoder
 	columns []*calc.Column
@@ -78,6 +82,7 @@ func (t *Table) Add(dataset *calc.Dataset, listing *calc.Listing) error {
 			if values[i] != nil {
 				err = t.encoder.write(values[i], runs[i].To-runs[i].From)
 			}
+			t.Progress.Add(int64(runs[i].Len()))
 		}
 		if err != nil {
 			return err

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -18,6 +18,8 @@ import (
 // and writes a line to out for each damage. It also returns what it could not check:
 // the files that no list has, and the parts of the export that have not finished.
 func Export(root source.Path, lists []parallel.Part, part parallel.Part, out io.Writer) (totals Totals, leftOut []error, err error) {
+	listing := progress.Busy("reading the lists of checksums")
+	defer listing.Finish()
 	dir := root.String()
 	entries, listed, leftOut := readLists(dir, lists, part)
 	if part.Index == 0 {
@@ -35,13 +37,14 @@ func Export(root source.Path, lists []parallel.Part, part parallel.Part, out io.
 			leftOut = append(leftOut, fmt.Errorf("%s: is on no checksum list", filepath.Join(dir, at)))
 		}
 	}
+	listing.Finish()
 	v := &verifier{out: out}
-	bar := progress.New("verifying", int64(len(entries)))
+	bar := progress.New("verifying", "files", int64(len(entries)))
 	defer bar.Finish()
 	err = parallel.For(len(entries), 2*parallel.Cores, func(i int) error {
 		defer bar.Add(1)
 		path := filepath.Join(dir, entries[i].Path)
-		sum, size, err := sumlist.OfFile(path)
+		sum, size, err := sumlist.OfFileShown(path, bar)
 		if err == nil && sum != entries[i].Sum {
 			err = errors.New("its SHA-256 is not the one on the list")
 		}

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/source"
 )
 
@@ -16,7 +16,7 @@ import (
 // where they have any. That covers the stored bytes which no file of the tree
 // needs. It writes a line to out for each fault, and counts them.
 func Packed(store *calc.Store, selection calc.Selection, tiers []string, part parallel.Part, out io.Writer) (damaged int64, err error) {
-	var checks []func() []error
+	var checks []func(*progress.Bar) []error
 	count := 0
 	err = store.EachListing(selection, tiers, func(_ *calc.Dataset, listing *calc.Listing) error {
 		for _, run := range listing.Runs(0, listing.Len()) {
@@ -30,12 +30,12 @@ func Packed(store *calc.Store, selection calc.Selection, tiers []string, part pa
 	if err != nil {
 		return 0, err
 	}
-	bar := progress.New("checking shards", int64(len(checks)))
+	bar := progress.New("checking checksums", "shards", int64(len(checks)))
 	defer bar.Finish()
 	var mu sync.Mutex // guards damaged and out
 	err = parallel.For(len(checks), parallel.IO, func(i int) error {
 		defer bar.Add(1)
-		faults := checks[i]()
+		faults := checks[i](bar)
 		if k := slices.IndexFunc(faults, source.IsTemporary); k >= 0 {
 			return faults[k]
 		}

@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/cache"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/job/plan"
-	"github.com/shardfs/shardfs/internal/job/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -33,11 +33,11 @@ type verifier struct {
 // Unless physics is nil, it checks each calculation whose files can all be read.
 func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 	v := &verifier{out: out}
-	bar := progress.New("verifying", int64(p.Len()))
+	bar := progress.New("verifying", "items", int64(p.Len()))
 	defer bar.Finish()
 	err := p.Each(p.Workers, func(item plan.Item, err error) error {
 		defer bar.Add(1)
-		var found findings
+		found := findings{bar: bar}
 		if err == nil {
 			err = tree.Walk(item.Path, item.Node, found.read)
 		}
@@ -57,6 +57,7 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 
 // findings are those of one item.
 type findings struct {
+	bar          *progress.Bar
 	files, bytes int64
 	lines        []string
 	causes       []string
@@ -64,7 +65,9 @@ type findings struct {
 
 func (f *findings) read(path string, node views.Node, err error) error {
 	if file, ok := node.(views.File); ok {
-		if err = tree.Copy(io.Discard, file); err == nil {
+		transfer := f.bar.Transfer(file.Size())
+		defer transfer.End()
+		if err = tree.Copy(transfer, file); err == nil {
 			f.files, f.bytes = f.files+1, f.bytes+file.Size()
 		}
 	}

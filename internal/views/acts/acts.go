@@ -44,7 +44,7 @@ func (c *Cache) View(opts Options) (*tree.View, error) {
 	return &tree.View{Grafts: slices.Concat(grafts...), Summarise: c.summarise, Scan: c.scan}, err
 }
 
-func (c *Cache) summarise(progress tree.Progress) (summaries []tree.Summary, err error) {
+func (c *Cache) summarise() (summaries []tree.Summary, err error) {
 	for _, b := range c.branches {
 		s, err := b.load()
 		if err != nil {
@@ -60,7 +60,7 @@ func (c *Cache) summarise(progress tree.Progress) (summaries []tree.Summary, err
 			if m.batches == nil {
 				continue
 			}
-			ofBatches, err := m.batches.Summarise(progress)
+			ofBatches, err := m.batches.Summarise()
 			if err != nil {
 				return nil, err
 			}

@@ -39,14 +39,14 @@ func (o Options) hierarchy(log *omission.Log) hierarchy {
 func Open(log *omission.Log, name string, top *survey.Folder, opts Options) (*tree.View, error) {
 	root, err := openRoot(log, top)
 	if errors.Is(err, errors.ErrUnsupported) {
-		return &tree.View{Summarise: func(tree.Progress) ([]tree.Summary, error) { return nil, nil }}, log.LeaveOut(aMember, err)
+		return &tree.View{Summarise: func() ([]tree.Summary, error) { return nil, nil }}, log.LeaveOut(aMember, err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	h := opts.hierarchy(log)
 	view := &tree.View{
-		Summarise: func(tree.Progress) ([]tree.Summary, error) { return h.summarise(name, root) },
+		Summarise: func() ([]tree.Summary, error) { return h.summarise(name, root) },
 		Scan:      func() error { return h.walkSource(name, root, h.check) },
 	}
 	tops, err := h.tops(name, root)

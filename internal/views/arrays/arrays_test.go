@@ -125,7 +125,7 @@ func TestSampleBehavesAsAFilesystem(t *testing.T) {
 	if err := fstest.TestFS(tree.FS(s.root), "arrays/s/X.npy"); err != nil {
 		t.Error(err)
 	}
-	summaries, err := s.view.Summarise(nil)
+	summaries, err := s.view.Summarise()
 	if got := fmt.Sprint(summaries[0].Path, summaries[0].Facts); err != nil || !strings.HasPrefix(got, "arrays/s/X.npy[{shape [100 6 5]} {dtype <f4} {chunk_shape [32 3 5]} {packed_bytes") ||
 		!strings.Contains(got, "{unpacked_bytes 12000}") {
 		t.Errorf("the summary is %s; error %v", got, err)

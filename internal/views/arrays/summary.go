@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
@@ -49,6 +50,8 @@ func (h hierarchy) summarise(name string, root node) (summaries []tree.Summary, 
 	if h.forms == noForms {
 		h.forms = knownForms
 	}
+	bar := progress.New("describing", "arrays", 0)
+	defer bar.Finish()
 	err = h.walkSource(name, root, func(path string, n node) error {
 		if d, isDamaged := n.(damaged); isDamaged {
 			h.Fail("cannot describe /"+path, d.cause)
@@ -59,6 +62,7 @@ func (h hierarchy) summarise(name string, root node) (summaries []tree.Summary, 
 			return nil
 		}
 		facts, err := h.factsOf(d)
+		bar.Add(1)
 		summaries = append(summaries, tree.Summary{Path: path + arraySuffix, Facts: facts})
 		return err
 	})

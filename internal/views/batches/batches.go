@@ -87,7 +87,7 @@ func MemberOf(name string, a npy.Array, inputs source.Inputs) arrays.Member {
 // is first entered. The view is empty without opts.Size, since rows have no budget.
 func OfArrays(log *omission.Log, table Table, opts Options) (*tree.View, error) {
 	if opts.Size == 0 {
-		return &tree.View{Summarise: func(tree.Progress) ([]tree.Summary, error) { return nil, nil }}, nil
+		return &tree.View{Summarise: func() ([]tree.Summary, error) { return nil, nil }}, nil
 	}
 	opts.Budget = 0
 	if err := opts.Check(); err != nil {
@@ -101,7 +101,7 @@ func OfArrays(log *omission.Log, table Table, opts Options) (*tree.View, error) 
 	place := "batches/" + table.Name
 	return &tree.View{
 		Grafts: []tree.Graft{{Path: place, Node: tree.Lazy(table.Inputs.SourceTime(), s.load)}},
-		Summarise: func(tree.Progress) ([]tree.Summary, error) {
+		Summarise: func() ([]tree.Summary, error) {
 			return []tree.Summary{{Path: place, Facts: s.facts()}}, nil
 		},
 	}, nil

@@ -81,11 +81,13 @@ func (s *schedule) index(e epoch, from, to int64) npy.Array {
 
 // facts describes the schedule, given the cut of the ordered epoch.
 func (s *schedule) facts(c cut) []tree.Fact {
-	return []tree.Fact{
-		{Name: "rows", Value: s.rows},
-		{Name: "batches", Value: c.count},
-		{Name: "shuffled_epochs", Value: s.opts.Epochs},
+	facts := []tree.Fact{{Name: "rows", Value: s.rows}}
+	if s.opts.Budget > 0 {
+		facts = append(facts, tree.Fact{Name: "batch_budget", Value: s.opts.Budget})
+	} else {
+		facts = append(facts, tree.Fact{Name: "batch_size", Value: min(s.opts.Size, s.rows)})
 	}
+	return append(facts, tree.Fact{Name: "batches", Value: c.count}, tree.Fact{Name: "shuffled_epochs", Value: s.opts.Epochs})
 }
 
 // epochs returns the directory of the epochs, each of which has a folder for each batch.

@@ -76,7 +76,7 @@ func OfCalculations(all *calc.Store, files calcs.Options, stores []Store, opts O
 			return tree.Summary{Path: place, Source: top.Source().Root().String(), Facts: facts}, err
 		})
 	}
-	view.Summarise = func(tree.Progress) ([]tree.Summary, error) {
+	view.Summarise = func() ([]tree.Summary, error) {
 		summaries := make([]tree.Summary, len(describers))
 		return summaries, parallel.For(len(describers), 1, func(i int) (err error) {
 			summaries[i], err = describers[i]()

@@ -14,20 +14,47 @@ import (
 )
 
 // summarise describes the datasets that it can, and reports the others to the log.
-func (v *view) summarise(progress tree.Progress) (summaries []tree.Summary, err error) {
+func (v *view) summarise() (summaries []tree.Summary, err error) {
+	// The shards of all datasets are read together, so that one bar can show the whole.
+	var (
+		datasets []*datasetTally
+		runs     []calc.Run
+		owners   []*datasetTally // of each run
+	)
 	for chosen, err := range v.store.Listings(v.Selection, v.Tiers) {
-		path := chosen.Dataset.TreePath()
-		var facts []tree.Fact
-		if err == nil {
-			facts, err = v.describe(chosen.Listing, func(done, total int64) { progress(path, done, total) })
+		if source.IsTemporary(err) {
+			return nil, err
 		}
+		d := &datasetTally{Chosen: chosen, tally: newTally(), err: err}
+		datasets = append(datasets, d)
+		if err == nil {
+			d.runs = chosen.Listing.Runs(0, chosen.Listing.Len())
+			runs, owners = append(runs, d.runs...), append(owners, slices.Repeat([]*datasetTally{d}, len(d.runs))...)
+		}
+	}
+	var mu sync.Mutex // guards the tallies and their errors
+	err = calc.ForEachRun("describing", runs, parallel.IO, func(i int) error {
+		t, err := v.tallyRun(runs[i])
+		mu.Lock()
+		defer mu.Unlock()
 		switch {
 		case source.IsTemporary(err):
-			return nil, err
+			return err
 		case err != nil:
-			v.log.Fail("cannot describe /"+path, err)
+			owners[i].err = cmp.Or(owners[i].err, v.log.LeaveOut("the figures of this shard", err))
 		default:
-			summaries = append(summaries, tree.Summary{Path: path, Source: chosen.Dataset.Source(), Facts: facts})
+			owners[i].add(t)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range datasets {
+		if path := d.Dataset.TreePath(); d.err != nil {
+			v.log.Fail("cannot describe /"+path, d.err)
+		} else {
+			summaries = append(summaries, tree.Summary{Path: path, Source: d.Dataset.Source(), Facts: d.facts()})
 		}
 	}
 	return summaries, nil
@@ -38,9 +65,16 @@ type tally struct {
 	packed, unpacked     int64
 	fock, orbitals, beta int
 	atoms, nbas          map[int64]int64 // how often each value occurs
+	labels               labels
+	files, columns       map[string]bool // those that some calculation has
 }
 
-func newTally() *tally { return &tally{atoms: make(map[int64]int64), nbas: make(map[int64]int64)} }
+func newTally() *tally {
+	return &tally{
+		atoms: make(map[int64]int64), nbas: make(map[int64]int64),
+		labels: make(labels), files: make(map[string]bool), columns: make(map[string]bool),
+	}
+}
 
 func (t *tally) add(other *tally) {
 	t.packed, t.unpacked = t.packed+other.packed, t.unpacked+other.unpacked
@@ -51,38 +85,46 @@ func (t *tally) add(other *tally) {
 	for value, count := range other.nbas {
 		t.nbas[value] += count
 	}
+	t.labels.merge(other.labels)
+	maps.Copy(t.files, other.files)
+	maps.Copy(t.columns, other.columns)
 }
 
-func (v *view) describe(listing *calc.Listing, progress func(done, total int64)) ([]tree.Fact, error) {
-	runs, total := listing.Runs(0, listing.Len()), newTally()
-	var (
-		mu   sync.Mutex // guards total and done
-		done int64
-	)
-	err := parallel.For(len(runs), parallel.IO, func(i int) error {
-		t, err := v.tallyRun(runs[i])
-		mu.Lock()
-		defer mu.Unlock()
-		done++
-		progress(done, int64(len(runs)))
-		if err != nil {
-			return v.log.LeaveOut("the figures of this shard", err)
-		}
-		total.add(t)
-		return nil
-	})
-	share := func(count int) tree.Share { return tree.Share(count) / tree.Share(max(listing.Len(), 1)) }
-	return []tree.Fact{
-		{Name: "calculations", Value: listing.Len()},
-		{Name: "shards", Value: len(runs)},
-		{Name: "packed_bytes", Value: tree.Size(total.packed)},
-		{Name: "unpacked_bytes", Value: tree.Size(total.unpacked)},
-		{Name: "with_fock", Value: share(total.fock)},
-		{Name: "with_orbitals", Value: share(total.orbitals)},
-		{Name: "with_beta", Value: share(total.beta)},
-		{Name: "atoms", Value: histogram(total.atoms)},
-		{Name: "nbas", Value: histogram(total.nbas)},
-	}, err
+// A datasetTally sums up the chosen calculations of one dataset.
+type datasetTally struct {
+	calc.Chosen
+	*tally
+	runs []calc.Run
+	err  error // why the dataset cannot be described
+}
+
+func (d *datasetTally) facts() []tree.Fact {
+	total := d.Listing.Len()
+	share := func(count int) tree.Share { return tree.Share(count) / tree.Share(max(total, 1)) }
+	facts := []tree.Fact{{Name: "calculations", Value: total}}
+	// Only the shards of a Zarr store are on disk. Other formats make theirs up.
+	if len(d.runs) == 0 || isZarr(d.runs[0].Shard) {
+		facts = append(facts, tree.Fact{Name: "shards", Value: len(d.runs)})
+	}
+	facts = append(facts, d.labels.facts(int64(total), d.fock+d.orbitals > 0)...)
+	if d.packed > 0 { // a dataset that shares one file with others has no size of its own
+		facts = append(facts, tree.Fact{Name: "packed_bytes", Value: tree.Size(d.packed)})
+	}
+	return append(facts, []tree.Fact{
+		{Name: "unpacked_bytes", Value: tree.Size(d.unpacked)},
+		{Name: "with_fock", Value: share(d.fock)},
+		{Name: "with_orbitals", Value: share(d.orbitals)},
+		{Name: "with_beta", Value: share(d.beta)},
+		{Name: "files", Value: tree.Names(slices.Sorted(maps.Keys(d.files)))},
+		{Name: "columns", Value: tree.Names(slices.Sorted(maps.Keys(d.columns)))},
+		{Name: "atoms", Value: histogram(d.atoms)},
+		{Name: "nbas", Value: histogram(d.nbas)},
+	}...)
+}
+
+func isZarr(shard *calc.Shard) bool {
+	_, ok := shard.Reader.(calc.Verifier)
+	return ok
 }
 
 func (v *view) tallyRun(run calc.Run) (t *tally, err error) {
@@ -95,8 +137,8 @@ func (v *view) tallyRun(run calc.Run) (t *tally, err error) {
 		return t, err
 	}
 	served, stored := v.files(layouts[0]), v.unfiltered.files(layouts[0])
+	union := calc.Union(layouts)
 	if len(layouts) > 1 {
-		union := calc.Union(layouts)
 		served, stored = newFolder(union, v.Options), newFolder(union, Options{})
 	}
 	for from := 0; from < run.Len() && err == nil; from += tree.MaxMeasured {
@@ -105,7 +147,15 @@ func (v *view) tallyRun(run calc.Run) (t *tally, err error) {
 			err = t.addSizes(m, served)
 		}
 	}
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	for _, column := range slices.Concat(union.Columns, calc.DerivedColumns) {
+		if !run.Shard.Lacking[column.Name] && (!calc.IsDerived(column.Name) || union.Quantity(calc.AtomicNumbers) != nil) {
+			t.columns[column.Name] = true
+		}
+	}
+	return t, t.labels.addRun(run, layouts)
 }
 
 func (t *tally) addCounts(m measuring, f *folder) error {
@@ -157,10 +207,16 @@ func (m measuring) countWithAny(count *int, f *folder, paths ...string) error {
 	return nil
 }
 
-// addSizes counts the .npy files. Some text files would have to be written to be measured.
+// addSizes notes which files there are, and adds up the sizes of the .npy files. Some
+// text files would have to be written to be measured.
 func (t *tally) addSizes(m measuring, f *folder) error {
 	for e := range f.Files {
 		if e.Array == nil {
+			if present, err := m.anyHas(e); err != nil {
+				return err
+			} else if present {
+				t.files[e.Path] = true
+			}
 			continue
 		}
 		sizes, err := m.sizes(e)
@@ -170,8 +226,24 @@ func (t *tally) addSizes(m measuring, f *folder) error {
 		for _, size := range sizes {
 			t.unpacked += max(size, 0)
 		}
+		if slices.Max(sizes) != calc.Absent {
+			t.files[e.Path] = true
+		}
 	}
 	return nil
+}
+
+// anyHas reports whether some calculation has a file that is no array.
+func (m measuring) anyHas(e *entry) (present bool, err error) {
+	if e.IsStored {
+		if sizes, err := m.Sizes(e.Path); err == nil { // which spares opening each calculation
+			return slices.Max(sizes) != calc.Absent, nil
+		}
+	}
+	for i := 0; i < m.Len() && !present && err == nil; i++ {
+		present, err = e.IsPresent(m.Calc(i))
+	}
+	return present, err
 }
 
 // histogram puts values into at most ten bins of a round width.

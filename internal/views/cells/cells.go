@@ -54,7 +54,7 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	top := "cells/" + name
 	view := &tree.View{
 		Grafts:    []tree.Graft{{Path: top, Node: e.folder()}},
-		Summarise: func(tree.Progress) ([]tree.Summary, error) { return e.summarise(top), nil },
+		Summarise: func() ([]tree.Summary, error) { return e.summarise(top), nil },
 	}
 	for r, cells := range e.byRole {
 		if len(cells) == 0 {

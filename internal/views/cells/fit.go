@@ -11,8 +11,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
+	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/format/h5ad"
-	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/npy"
 )
 
@@ -29,7 +29,6 @@ type fitter struct {
 	cache         *cache.Cache
 	librarySize   float64
 	namesAllCells bool
-	progress      tree.Progress // may be nil
 }
 
 // moments are sums, over some cells, of each gene's expression and its square.
@@ -77,15 +76,10 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 		}
 		cells += s.X.Cells
 	}
-	total, done := newMoments(len(candidates)), 0
-	advance := func(n int) {
-		done += n
-		if f.progress != nil {
-			f.progress("fitting genes", int64(done), int64(cells))
-		}
-	}
+	total, bar := newMoments(len(candidates)), progress.New("fitting genes", "cells", int64(cells))
+	defer bar.Finish()
 	for _, s := range screens {
-		if err := f.addScreen(total, s, advance); err != nil {
+		if err := f.addScreen(total, s, bar); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -102,7 +96,7 @@ func (f *fitter) variableGenes(screens []*screen, count int) ([]string, int, err
 
 // addScreen adds the admitted cells of a screen to total. It adds its batches in
 // order, so that the rounding does not depend on the number of cores.
-func (f *fitter) addScreen(total *moments, s *screen, advance func(cells int)) error {
+func (f *fitter) addScreen(total *moments, s *screen, bar *progress.Bar) error {
 	limits, err := countLimits(s)
 	if err != nil {
 		return err
@@ -128,7 +122,7 @@ func (f *fitter) addScreen(total *moments, s *screen, advance func(cells int)) e
 		for _, p := range partial {
 			total.take(p)
 		}
-		advance(min(rows*len(partial), len(limits)-start))
+		bar.Add(int64(min(rows*len(partial), len(limits)-start)))
 	}
 	return nil
 }

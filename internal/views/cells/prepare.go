@@ -12,7 +12,6 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/source"
-	"github.com/shardfs/shardfs/internal/tree"
 )
 
 // PrepareOptions are the options of [Prepare].
@@ -21,8 +20,6 @@ type PrepareOptions struct {
 	Force bool
 	// AllRoles lets an error name a cell that is not admitted.
 	AllRoles bool
-	// Progress, if set, is told how many cells have been read.
-	Progress tree.Progress
 }
 
 // Prepared describes a new manifest.
@@ -57,7 +54,7 @@ func Prepare(path source.Path, opts PrepareOptions) (Prepared, error) {
 	for _, s := range screens {
 		s.assignRoles(split, p.config)
 	}
-	fit := fitter{cache: path.Cache(), progress: opts.Progress, librarySize: p.librarySize, namesAllCells: opts.AllRoles}
+	fit := fitter{cache: path.Cache(), librarySize: p.librarySize, namesAllCells: opts.AllRoles}
 	genes, fitCells, err := fit.variableGenes(screens, p.geneCount)
 	if err != nil {
 		return Prepared{}, err

@@ -75,7 +75,7 @@ func Open(log *omission.Log, name string, path source.Path, opts Options) (*tree
 	}
 	return tree.Join(&tree.View{
 		Grafts:    []tree.Graft{{Path: top, Node: c.folder()}},
-		Summarise: func(tree.Progress) ([]tree.Summary, error) { return []tree.Summary{summary}, nil },
+		Summarise: func() ([]tree.Summary, error) { return []tree.Summary{summary}, nil },
 	}, cut), nil
 }
 
