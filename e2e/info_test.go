@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/shardfs/shardfs/internal/calc/basis"
+	"github.com/shardfs/shardfs/internal/calc/calctest"
 )
 
 func TestInfoSaysWhatEachKindOfSourceIs(t *testing.T) {
@@ -95,5 +96,18 @@ func TestInfoGivesLabelsAndNamesAsJSON(t *testing.T) {
 	}
 	if diff := cmp.Diff([]count{{new("b3lyp"), 1}, {new("pbe"), 1}, {nil, 1}}, s.Contents[0].Method); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestInfoWarnsOfAPickleAndDescribesTheRest(t *testing.T) {
+	t.Parallel()
+	const header = "{'descr': '|O', 'fortran_order': False, 'shape': (), }\n"
+	mine := t.TempDir()
+	inSVP(t, basis.PySCF).Save(t, mine+"/a")
+	calctest.WriteFile(t, mine+"/a/meta.npy", []byte("\x93NUMPY\x01\x00"+string(rune(len(header)))+"\x00"+header+"pickled"))
+	r := shardfs(t, "info", mine)
+	r.failed(t, 0, "holds a pickle")
+	if !strings.Contains(r.stdout, "meta.npy") || !strings.Contains(r.stdout, "def2-svp") {
+		t.Errorf("got %s", r.stdout)
 	}
 }

@@ -2,6 +2,7 @@ package calcs
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -51,11 +52,15 @@ func (v *view) summarise() (summaries []tree.Summary, err error) {
 		return nil, err
 	}
 	for _, d := range datasets {
-		if path := d.Dataset.TreePath(); d.err != nil {
+		path := d.Dataset.TreePath()
+		if d.err != nil {
 			v.log.Fail("cannot describe /"+path, d.err)
-		} else {
-			summaries = append(summaries, tree.Summary{Path: path, Source: d.Dataset.Source(), Facts: d.facts()})
+			continue
 		}
+		if d.unsupported != nil {
+			v.log.Warn("some files cannot be read, and add nothing to the unpacked size", "dataset", path, "example", d.unsupported)
+		}
+		summaries = append(summaries, tree.Summary{Path: path, Source: d.Dataset.Source(), Facts: d.facts()})
 	}
 	return summaries, nil
 }
@@ -67,6 +72,7 @@ type tally struct {
 	atoms, nbas          map[int64]int64 // how often each value occurs
 	labels               labels
 	files, columns       map[string]bool // those that some calculation has
+	unsupported          error           // why some file cannot be served, or nil
 }
 
 func newTally() *tally {
@@ -86,6 +92,7 @@ func (t *tally) add(other *tally) {
 		t.nbas[value] += count
 	}
 	t.labels.merge(other.labels)
+	t.unsupported = cmp.Or(t.unsupported, other.unsupported)
 	maps.Copy(t.files, other.files)
 	maps.Copy(t.columns, other.columns)
 }
@@ -220,6 +227,10 @@ func (t *tally) addSizes(m measuring, f *folder) error {
 			continue
 		}
 		sizes, err := m.sizes(e)
+		if errors.Is(err, errors.ErrUnsupported) {
+			t.unsupported = err
+			sizes, err = m.supportedSizes(e)
+		}
 		if err != nil {
 			return err
 		}
@@ -231,6 +242,23 @@ func (t *tally) addSizes(m measuring, f *folder) error {
 		}
 	}
 	return nil
+}
+
+// supportedSizes is like sizes, but gives 0 for a file that is listed and cannot be
+// served, such as a pickle in a user's .npz file.
+func (m measuring) supportedSizes(e *entry) (sizes []int64, err error) {
+	sizes = make([]int64, m.Len())
+	for i := range sizes {
+		size, err := e.size(m.Calc(i))
+		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			return nil, err
+		}
+		if e.isRounded && size > 0 {
+			size = headerSize + (size-headerSize)/2
+		}
+		sizes[i] = size
+	}
+	return sizes, nil
 }
 
 // anyHas reports whether some calculation has a file that is no array.
