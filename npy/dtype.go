@@ -7,10 +7,11 @@ import (
 	"strconv"
 )
 
-// A Kind is a family of types, by NumPy's letter for it.
+// A Kind is a family of element types. Its value is the letter that NumPy has in
+// dtype.kind.
 type Kind byte
 
-// The kinds that load without pickle.
+// These are the supported kinds. NumPy loads all of them without pickle.
 const (
 	Bool      Kind = 'b'
 	Int       Kind = 'i'
@@ -25,20 +26,20 @@ const (
 	Structured Kind = 'V'
 )
 
-// A DType is a little-endian element type.
+// A DType is the type of an array's elements. They are always little-endian.
 type DType struct {
 	Kind Kind
-	Size int    // in bytes, so four for each character of Unicode
+	Size int    // of an element in bytes; Unicode takes four for each character
 	Unit string // of Datetime and Timedelta, such as "ns" or "10s"
-	// Record is set for Structured, by [StructuredType]. Two structured types are
-	// the same if their String is, even where == says otherwise.
+	// Record has the fields of a Structured type, and is set by [StructuredType]. Since it
+	// is a pointer, compare structured types by their String rather than with ==.
 	Record *Record
 }
 
 // maxElementSize is far above any real fixed-width string or record.
 const maxElementSize = 16 << 20
 
-// String returns NumPy's spelling, such as "<f8" or "[('x', '<f8')]".
+// String returns the type as NumPy spells it, such as "<f8" or "[('x', '<f8')]".
 func (t DType) String() string {
 	if t.Record != nil {
 		return t.Record.String()
@@ -64,8 +65,9 @@ var (
 	}
 )
 
-// ParseDType parses NumPy's spelling of a type without fields, and reports whether the
-// spelling is of big-endian elements.
+// ParseDType parses NumPy's spelling of a type that is not structured, such as "<f8" or
+// ">i4". If bigEndian is true, data stored in that type must go through [DType.Swap] to
+// become elements of t.
 func ParseDType(descr string) (t DType, bigEndian bool, err error) {
 	if parts := descrPattern.FindStringSubmatch(descr); parts != nil {
 		t.Kind, t.Unit = Kind(parts[2][0]), parts[4]+parts[5]
@@ -93,7 +95,7 @@ func (t DType) valid() bool {
 	return t.Size > 0 && t.Size <= maxElementSize
 }
 
-// word returns the size of the parts that byte order applies to.
+// Swap reverses the byte order of the elements in data, in place.
 func (t DType) word() int {
 	switch t.Kind {
 	case Bytes:

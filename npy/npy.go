@@ -18,25 +18,29 @@ import (
 	"unicode"
 )
 
-// An Array is an N-dimensional array, safe for concurrent use. Zarr, HDF5 and
-// computed arrays all meet this interface.
+// An Array is an N-dimensional array that can be read in parts. It must be safe for
+// concurrent use. Zarr, HDF5 and computed arrays all implement it.
 type Array interface {
+	// DType returns the type of the elements.
 	DType() DType
-	// Shape is empty for a scalar. The caller must not change it.
+	// Shape returns the length of each axis, and is empty for a scalar. The caller must not
+	// change it.
 	Shape() []int64
-	// Read fills dst with whole little-endian elements in C order, starting at
-	// flat index first. The caller keeps the range within the array.
+	// Read fills dst with little-endian elements in C order, starting at the flat index
+	// first. The length of dst must be a multiple of the element size, and the range must
+	// lie within the array.
 	Read(dst []byte, first int64) error
 }
 
-// A File is an Array in the .npy format. It holds only the header.
+// A File presents an [Array] as the bytes of a .npy file. It keeps only the header in
+// memory, and reads elements from the array on demand.
 type File struct {
 	array  Array
 	header []byte
 	size   int64
 }
 
-// NewFile returns the file for a.
+// NewFile returns the .npy file of a. It reads no elements.
 func NewFile(a Array) *File {
 	f := &File{array: a, header: header(a.DType(), a.Shape()), size: int64(a.DType().Size)}
 	for _, length := range a.Shape() {
@@ -96,8 +100,8 @@ const (
 	growthDigits = 21
 )
 
-// header returns what np.save writes before the data. That is format 1.0, unless
-// the names of fields make it too long for that, or are not all in Latin-1.
+// header returns what np.save writes before the data. It uses format 1.0 if it can, 2.0 if
+// the header is too long for that, and 3.0 if a field's name is not Latin-1.
 func header(t DType, shape []int64) []byte {
 	text := "{'descr': " + t.descr() + ", 'fortran_order': False, 'shape': " + tuple(shape) + ", }"
 	if len(shape) > 0 {

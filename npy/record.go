@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// A Record has the fields of a structured type. They follow each other in an
-// element, with no padding.
+// A Record lists the fields of a structured type. In an element they lie one after
+// another, with no padding.
 type Record struct{ Fields []Field }
 
 // A Field is a named part of a structured type.
@@ -21,7 +21,7 @@ type Field struct {
 	Shape []int64 // empty unless the field is an array of Type
 }
 
-// Count returns how many values of its type the field holds.
+// Count returns how many values of f.Type the field holds: 1, or the product of its shape.
 func (f Field) Count() int {
 	count := 1
 	for _, length := range f.Shape {
@@ -30,11 +30,13 @@ func (f Field) Count() int {
 	return count
 }
 
-// maxFieldAxes is the most that NumPy 1 allows.
+// maxFieldAxes is the most axes that NumPy 1 allows a field.
 const maxFieldAxes = 32
 
-// StructuredType returns the type that has the given fields, or an error if NumPy
-// has no such type or an element would take over 16 MiB.
+// StructuredType returns the type that has the given fields. It fails if there are none,
+// if a field has no name, no bytes or the name of another, or if an element would take
+// over 16 MiB. The error's text is worded to follow the name of an array, as in "has no
+// fields".
 func StructuredType(fields []Field) (DType, error) {
 	if len(fields) == 0 {
 		return DType{}, errors.New("has no fields")
@@ -54,7 +56,9 @@ func StructuredType(fields []Field) (DType, error) {
 		for _, length := range f.Shape {
 			size = min(size*min(length, tooLarge), tooLarge)
 		}
-		if taken[f.Name], t.Size = true, t.Size+int(size); t.Size > maxElementSize {
+		taken[f.Name] = true
+		t.Size += int(size)
+		if t.Size > maxElementSize {
 			return DType{}, errors.New("has elements over the limit of 16 MiB")
 		}
 	}

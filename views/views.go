@@ -7,8 +7,8 @@
 // cheap to drop, so a tree of 200 million files costs nothing until it is
 // walked. Every method is safe for concurrent use.
 //
-// An error names the source file and the cause. An error of the storage is not
-// remembered, so the same call may succeed later.
+// An error names the source file and the cause. A failure of the disk or server
+// is not cached, so the same call may succeed later.
 package views
 
 import (
@@ -24,36 +24,39 @@ var ErrNotFound = errors.New("no such file or directory")
 
 // A Node is a [File] or a [Dir].
 type Node interface {
-	// ModTime is the newest time among the source files behind the node.
+	// ModTime returns the newest modification time among the source files that the node is
+	// made from.
 	ModTime() time.Time
 }
 
 // A File is a regular file.
 type File interface {
 	Node
-	// Size is exact.
+	// Size returns the exact length of the file in bytes.
 	Size() int64
+	// Open returns a handle for reading, which the caller must close.
 	Open() (Handle, error)
 }
 
-// A Handle is an open file. Readahead belongs to it, and ends at Close. A
+// A Handle is an open file. It may decode data ahead of its reader until it is closed. A
 // second Close does no harm, though it may return an error.
 type Handle interface {
 	io.ReaderAt
 	io.Closer
 }
 
-// A Dir is a directory. Its entries have fixed positions from 0 to Len-1. A
-// position may be vacant, so that finding one entry never has to settle which
-// of the others exist.
+// A Dir is a directory. Its entries have fixed positions from 0 to Len-1. A position may
+// be vacant, so that a directory can find one entry without finding out which of the
+// others exist.
 type Dir interface {
 	Node
-	// Len returns the number of positions. Entry and Child may be called once
-	// Len or Find has succeeded.
+	// Len returns the number of positions, including vacant ones. Entry and Child may be
+	// called only after Len or Find has succeeded.
 	Len() (int, error)
-	// Entry describes position i as cheaply as it can, or reports it vacant. It
-	// cannot fail, so Len does if it is not known which entries there are.
-	// An entry that is damaged is listed, and fails in Child or when read.
+	// Entry returns the name and type at position i, or false if that is vacant. It should
+	// be cheap, and cannot fail: if the directory cannot tell which entries it has, Len
+	// returns the error. A damaged entry is still listed, and fails in Child or when it is
+	// read.
 	Entry(i int) (entry Entry, ok bool)
 	// Find returns the position of name, or ErrNotFound.
 	Find(name string) (int, error)
@@ -61,7 +64,7 @@ type Dir interface {
 	Child(i int) (Node, error)
 }
 
-// An Entry is what a listing says about a node.
+// An Entry is the name and type of a node, as a directory lists it.
 type Entry struct {
 	Name  string
 	IsDir bool

@@ -47,7 +47,8 @@ func TestRangesOutsideTheArrayAreRefused(t *testing.T) {
 
 func TestOpenDirWantsAnArray(t *testing.T) {
 	_, none := zarrv3.OpenDir(t.Context(), t.TempDir(), zarrv3.Options{})
-	if _, group := zarrv3.OpenDir(t.Context(), "../testdata/training.zarr", zarrv3.Options{}); group == nil || !errors.Is(none, fs.ErrNotExist) {
+	_, group := zarrv3.OpenDir(t.Context(), "../testdata/training.zarr", zarrv3.Options{})
+	if group == nil || !errors.Is(none, fs.ErrNotExist) {
 		t.Errorf("got %v for a group, and %v for an empty folder", group, none)
 	}
 }

@@ -1,13 +1,13 @@
-// Package zarrv3 reads ranges of Zarr arrays, of format 3 or 2. Start with
-// [OpenDir].
+// Package zarrv3 reads parts of Zarr arrays, in format 3 or 2. Use [OpenDir] for an array
+// on disk, or [Open] for one in a [Store] of your own.
 //
-// Zarr cuts an array into chunks, which are boxes of one shape, and compresses
-// each. The package reads and decodes as little as the format allows. A chunk
-// that is not stored reads as the array's fill value.
+// Zarr cuts an array into chunks, which are boxes of one shape, and compresses each. A
+// read fetches and decodes as little of them as the format allows. A chunk that is not
+// stored reads as the array's fill value.
 //
-// Whatever the format can reveal about damage is checked, and an error names the
-// object and the cause. It wraps [errors.ErrUnsupported] if the array may be
-// sound, but has a type, codec or extension that is not read.
+// Reads check for all the damage that the format can reveal, and an error names the stored
+// object and the cause. If the array may be sound but uses a type, codec or extension that
+// this package does not support, the error wraps [errors.ErrUnsupported].
 package zarrv3
 
 import (
@@ -25,7 +25,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// An Array is an open Zarr array: an [npy.Array], safe for concurrent use.
+// An Array is an open Zarr array. It implements [npy.Array], and is safe for
+// concurrent use.
 //
 // A method that is given a range or a row outside the array returns an error
 // that wraps [io/fs.ErrInvalid].
@@ -40,15 +41,16 @@ func (a *Array) DType() npy.DType { return a.array.DType() }
 // Shape implements [npy.Array].
 func (a *Array) Shape() []int64 { return a.array.Shape() }
 
-// Read implements [npy.Array]. What has to be decoded is decoded in parallel.
+// Read implements [npy.Array]. It decodes the chunks that it needs in parallel.
 func (a *Array) Read(dst []byte, first int64) error { return a.array.Read(dst, first) }
 
-// Gather fills dst with the given rows, which are indexes along the first
-// axis. It goes chunk by chunk, and decodes only the blocks that hold them.
+// Gather fills dst with the given rows, in the given order. A row is an index along the
+// first axis. Gather goes chunk by chunk, and decodes only the parts that hold those rows.
 func (a *Array) Gather(dst []byte, rows []int64) error { return a.array.Gather(dst, rows) }
 
-// Close frees the array's cache, unless that is shared. It also closes the files
-// of an array from [OpenDir], and reads that need them then fail with [io/fs.ErrClosed].
+// Close frees the array's cache, unless it uses the shared one. For an array from
+// [OpenDir] it also closes the files, and reads that need them then fail with
+// [io/fs.ErrClosed].
 func (a *Array) Close() error {
 	a.free()
 	return nil
@@ -56,8 +58,8 @@ func (a *Array) Close() error {
 
 // Options adjust how an array is opened. The zero value has the defaults.
 type Options struct {
-	// CacheSize is how many bytes of decoded data the array may keep. With 0, it
-	// shares one cache of 256 MiB with all other such arrays.
+	// CacheSize is how many bytes of decoded data the array may keep in memory. If it is 0,
+	// the array uses one cache of 256 MiB that all such arrays share.
 	CacheSize int64
 }
 
@@ -67,7 +69,9 @@ var sharedCache = cache.New(256 << 20)
 func (o *Options) newCache() (c *cache.Cache, free func(), err error) {
 	switch {
 	case o == nil || o.CacheSize == 0:
-		return sharedCache.Share(false), func() {}, nil // so that a store that hangs holds up no other
+		// Each array gets its own limits on work, so that one whose Store hangs does not
+		// delay the others.
+		return sharedCache.Share(false), func() {}, nil
 	case o.CacheSize < 0:
 		return nil, nil, fmt.Errorf("zarrv3: the cache size %d is negative", o.CacheSize)
 	}
@@ -75,11 +79,11 @@ func (o *Options) newCache() (c *cache.Cache, free func(), err error) {
 	return c, c.Close, nil
 }
 
-// OpenDir opens the array in a folder: the one that has its zarr.json or .zarray.
+// OpenDir opens the array whose zarr.json or .zarray file is in dir.
 //
-// It first records the versions of the array's files. Reads give the array as
-// it was at that moment, or fail; they never mix old and new chunks. The array
-// holds descriptors and memory until [Array.Close] is called or ctx is done.
+// It first records the versions of the array's files. A read returns the array as it was
+// at that moment, or fails, and never mixes old and new chunks. The array holds open files
+// and memory until [Array.Close] is called or ctx is done.
 func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
 	dir, err := ospath.Abs(dir)
 	if err != nil {
@@ -106,12 +110,13 @@ func OpenDir(ctx context.Context, dir string, opts Options) (*Array, error) {
 	return &Array{array, free}, nil
 }
 
-// Open opens the array whose keys start with path, which may be empty. The error
-// wraps [io/fs.ErrNotExist] if there is no metadata of either format. With a nil
-// opts it uses the defaults, and the array needs no closing.
+// Open opens the array at path in a store. The path is the prefix of the array's keys, and
+// is empty for an array at the top. The error wraps [io/fs.ErrNotExist] if there is no
+// metadata of either format there. If opts is nil, Open uses the defaults, and the array
+// need not be closed.
 //
-// Open reads only the metadata, except that it reads all stored chunks of an
-// array of variable-length text to find the longest value.
+// Open reads only the metadata, unless the array holds text of variable length. It then
+// reads all stored chunks, since the longest value decides the [npy.DType].
 func Open(store Store, path string, opts *Options) (*Array, error) {
 	c, free, err := opts.newCache()
 	if err != nil {
@@ -125,23 +130,25 @@ func Open(store Store, path string, opts *Options) (*Array, error) {
 	return &Array{array, free}, nil
 }
 
-// A Store holds objects under slash-separated keys.
+// A Store holds the objects of Zarr arrays under slash-separated keys.
 //
-// An [Array] opens a key again once its cache has dropped the object, and fails
-// if the size or the time has changed. It remembers those for its first 4,096
-// objects; past that it relies on the store.
+// An [Array] opens a key again if it needs an object that its cache has dropped, and fails
+// if the size or modification time has changed. It remembers these only for the first
+// 4,096 objects, so a Store should not change while it is being read.
 type Store interface {
-	// Open returns the object at key. An error that wraps [io/fs.ErrNotExist]
-	// means that there is none; any other is passed on to the reader.
+	// Open returns the object at key. If there is none, its error must wrap
+	// [io/fs.ErrNotExist]. Any other error fails the read that needed the object.
 	Open(key string) (Object, error)
 }
 
 // An Object is a stored value, such as a file. It needs no closing.
 type Object interface {
 	io.ReaderAt
+	// Size returns the length in bytes.
 	Size() int64
 	// Name identifies the object in error messages.
 	Name() string
+	// ModTime returns when the object was written. With Size, it reveals a change.
 	ModTime() time.Time
 }
 
