@@ -32,7 +32,7 @@ func flagsFirst(app *cli.App, args []string) []string {
 		case arg == "-h" || arg == "--help":
 			return []string{args[0], args[1], arg}
 		case takesValue(command, strings.TrimLeft(arg, "-")):
-			if len(rest) == 1 { // left last, for the parser to refuse
+			if len(rest) == 1 { // its value is missing, so leave it last for the parser to report
 				return slices.Concat(args[:2], flags, rest)
 			}
 			n = 2
@@ -60,9 +60,9 @@ func takesValue(command *cli.Command, name string) bool {
 	return ok && flag.TakesValue()
 }
 
-// warnOfReplacedValues warns where a flag that holds one value is given another.
-// It is no error, since scripts override their defaults that way. The arguments
-// are in the order that flagsFirst gives them.
+// warnOfReplacedValues warns if a flag that takes one value is given twice with different
+// values. This is not an error, since scripts override their defaults that way. args must
+// be in the order that flagsFirst returns.
 func warnOfReplacedValues(app *cli.App, args []string) {
 	if len(args) < 2 || app.Command(args[1]) == nil {
 		return
@@ -77,16 +77,16 @@ func warnOfReplacedValues(app *cli.App, args []string) {
 			i++
 			value = args[i]
 		}
-		_, addsUp := findFlag(command, name).(*cli.StringSliceFlag)
-		if earlier, given := values[name]; given && !addsUp && earlier != value {
+		_, isRepeatable := findFlag(command, name).(*cli.StringSliceFlag)
+		if earlier, given := values[name]; given && !isRepeatable && earlier != value {
 			stderrLog().Warn("a flag that takes one value is repeated, and the last counts", "flag", "--"+name, "ignored", earlier, "used", value)
 		}
 		values[name] = value
 	}
 }
 
-// A count is a flag's whole number. Unlike an IntFlag it reads 010 as ten, as
-// `seq -w` means it.
+// A count is the value of a flag that takes a whole number. Unlike an IntFlag it reads 010
+// as ten and not as octal, since `seq -w` pads numbers with zeros.
 type count uint64
 
 func (n *count) String() string { return strconv.FormatUint(uint64(*n), 10) }

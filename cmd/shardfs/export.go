@@ -22,10 +22,10 @@ func exportCommand() *cli.Command {
 		Name:      "export",
 		Usage:     "write the tree, or chosen calculations, to disk without FUSE",
 		ArgsUsage: "--to DEST SOURCE...",
-		Description: `With a selection or --only, the chosen calculations of one tier and the chosen
-files are written, and otherwise the whole tree. Each file appears whole or not at
-all, and running the same command again goes on where it stopped. A file that you
-have written or edited is never replaced.
+		Description: `Writes the whole tree. With a selection or --only, it writes just the chosen
+calculations of one tier, and the chosen files. Each file appears whole or not at
+all. If an export is interrupted, run the same command again to resume it. A file
+that you have written or edited is never replaced.
 
 Examples:
   shardfs export --where 'nbas < 600' --only 'fock_*.npy,scalars.json' --to subset /lustre/omol
@@ -34,8 +34,8 @@ Examples:
 		Flags: append(treeFlags(),
 			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write into the folder `DEST`; for tar it is a file (compressed if it ends in .zst or .gz), or - for standard output"},
 			&cli.StringFlag{Name: "format", Value: string(export.Files), Usage: "write `FORMAT`: files, npz (a file for each calculation) or tar"},
-			&cli.BoolFlag{Name: "dry-run", Usage: "print the bytes and inodes needed, and write nothing"},
-			&cli.BoolFlag{Name: "checksums", Usage: "also write SHA256SUMS, which verify and sha256sum -c check the export against"},
+			&cli.BoolFlag{Name: "dry-run", Usage: "print how many bytes, files and folders the export needs, and write nothing"},
+			&cli.BoolFlag{Name: "checksums", Usage: "also write SHA256SUMS, so that verify or sha256sum -c can check the export later"},
 			partFlag()),
 		Action: exportTree,
 	}
@@ -55,16 +55,17 @@ func exportTree(c *cli.Context) error {
 		opts.Ahead = j.spec.cache.Ahead
 	}
 	opts.Shape, opts.Sources = source.Shape(j.spec.options), j.spec.places()
-	opts.Spared = slices.Concat(c.StringSlice("ids"), c.StringSlice("exclude-ids"))
-	if i := slices.Index(opts.Spared, "-"); i >= 0 {
-		opts.Spared[i] = os.Stdin.Name()
+	opts.Protected = slices.Concat(c.StringSlice("ids"), c.StringSlice("exclude-ids"))
+	if i := slices.Index(opts.Protected, "-"); i >= 0 {
+		opts.Protected[i] = os.Stdin.Name()
 	}
 	totals, err := export.Run(p, opts)
 	var incomplete error
 	if errors.Is(err, export.ErrIncomplete) {
 		incomplete, err = err, nil
 	}
-	switch size := humanize.IBytes(uint64(totals.Bytes)); {
+	size := humanize.IBytes(uint64(totals.Bytes))
+	switch {
 	case err != nil:
 	case opts.DryRun:
 		_, err = fmt.Printf("needs %d bytes (%s) and %d inodes (%d files, %d folders)\n",

@@ -29,13 +29,14 @@ func stderrLog() *slog.Logger {
 	}))
 }
 
-// A job is a foreground command's tree.
+// A job is the opened tree of a command that runs in the foreground.
 type job struct {
 	*catalog.Catalog
 	spec *treeSpec
 }
 
-// startJob opens the sources, after adjust has had its say on the options.
+// startJob opens the sources. If adjust is not nil, it may first change the options that
+// the flags gave.
 func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (*job, error) {
 	spec, err := parseTreeFlags(c, sources)
 	if err != nil {
@@ -51,10 +52,11 @@ func startJob(c *cli.Context, sources []string, adjust func(*catalog.Options)) (
 	return &job{opened, spec}, err
 }
 
-// outcome returns the error of a command that has gone on in spite of damage.
+// outcome returns err, or else an error if the command has logged damage and gone on.
 func (j *job) outcome(err error) error { return cmp.Or(err, j.Log.Err()) }
 
-// startJobAt takes SOURCE... PATH, and returns the path as [io/fs] spells it.
+// startJobAt opens the sources of the arguments SOURCE... PATH, and also returns PATH in
+// the form that [io/fs] expects.
 func startJobAt(c *cli.Context, args []string) (*job, string, error) {
 	if len(args) < 2 || catalog.ParseSource(args[len(args)-1]).IsRemote() {
 		return nil, "", usagef(c, "a SOURCE and a PATH in its tree are needed")

@@ -15,18 +15,20 @@ import (
 // helperFlag is the hidden flag of `shardfs mount` that marks a call from mount(8).
 const helperFlag = "mount-helper"
 
-// genericOptions are for mount(8) and systemd, or make no difference to a mount
-// that is always ro, nosuid and nodev and has no link and no executable file.
+// genericOptions are ignored. They are meant for mount(8) and systemd, or make no
+// difference to a mount that is always ro, nosuid and nodev, and has no links or
+// executable files.
 var genericOptions = strings.Fields(`defaults ro rw auto noauto nofail _netdev comment helper uhelper silent loud
 	user nouser users nousers owner noowner group nogroup
 	dev nodev suid nosuid exec noexec symfollow nosymfollow sync async dirsync
 	iversion noiversion mand nomand default_permissions nonempty
 	atime noatime diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime`)
 
-// labelOptions are SELinux's. The mount gets the label that the policy has for FUSE.
+// labelOptions set SELinux labels, and are ignored with a warning. The mount gets the
+// label that the policy gives all FUSE mounts.
 var labelOptions = []string{"context", "fscontext", "defcontext", "rootcontext"}
 
-// mountOption matches up to a comma that is not in double quotes.
+// mountOption matches one option of a list, up to a comma that is not in double quotes.
 var mountOption = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
 
 // fromMountHelper turns the call that mount(8) makes for the type fuse.shardfs,
@@ -61,10 +63,11 @@ func fromMountHelper(app *cli.App, args []string) []string {
 	return slices.Concat(call, []string{"--"}, sources, args[2:3])
 }
 
-// isRepeatedLine reports whether a call from mount(8) is for a line of fstab that
-// is mounted already. `mount -a` passes over a line whose source is in the mount
-// table, but a URL is there without its credentials and in its usual spelling.
-func isRepeatedLine(t target) bool {
+// isAlreadyMountedURL reports whether mount(8) asks for a remote source that is already
+// mounted at the target. `mount -a` normally skips a line of fstab whose source is in the
+// mount table. It fails to recognise a URL there, because the table has it normalised and
+// without credentials.
+func isAlreadyMountedURL(t target) bool {
 	mounted, err := mount.At(t.point)
 	return err == nil && mounted.Source == t.options.Source && mounted.Source != t.sources[0] && catalog.ParseSource(t.sources[0]).IsRemote()
 }

@@ -10,10 +10,11 @@ import (
 func indexCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "index",
-		Usage:     "build the saved index of a calculation store ahead of time",
+		Usage:     "scan the calculations now and save an index, so that later commands start sooner",
 		ArgsUsage: "SOURCE...",
-		Description: `Indexes go to $SHARDFS_CACHE_DIR, by default the user's cache folder. A mount
-builds them as it goes; building them once spares each node of a large job the work.
+		Description: `The index is saved in $SHARDFS_CACHE_DIR, or else in your cache folder. Other
+commands build it when they first need it, so this one is optional. Run it before a
+large job, with a shared folder, so that the nodes do not each repeat the scan.
 
 Example:
   SHARDFS_CACHE_DIR=/lustre/$USER/shardfs shardfs index /lustre/omol`,
@@ -36,7 +37,9 @@ func index(c *cli.Context) error {
 	}
 	calculations := 0
 	for chosen, unlisted := range j.Store.Listings(j.Selection, j.Tiers) {
-		if unlisted == nil { // where each calculation has files of its own, this reads them
+		// For loose and published calculations, this is the call that reads each one and
+		// saves the index.
+		if unlisted == nil {
 			_, unlisted = chosen.Listing.Layouts()
 		}
 		if unlisted != nil {

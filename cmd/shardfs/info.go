@@ -12,9 +12,13 @@ import (
 func infoCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "info",
-		Usage:     "summarise sources",
+		Usage:     "say what sources are and what they hold",
 		ArgsUsage: "SOURCE...",
-		Description: `Examples:
+		Description: `For calculations it shows the format, and for each dataset the counts, sizes, basis,
+method, splits, files and columns. For arrays it shows shapes and types. "packed" is
+the size in the source, and "unpacked" the size as .npy files.
+
+Examples:
   shardfs info /lustre/omol
   shardfs info --json --where 'nbas < 600' /lustre/omol`,
 		Flags:  append(treeFlags(), &cli.BoolFlag{Name: "json", Usage: "print JSON"}),

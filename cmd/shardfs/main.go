@@ -1,4 +1,5 @@
-// Shardfs mounts packed scientific data as ordinary files.
+// Shardfs mounts packed scientific data as ordinary files. Run `shardfs --help` for its
+// commands, each of which has a file of its own here.
 package main
 
 import (
@@ -33,11 +34,17 @@ func newApp() *cli.App {
 		Name:    "shardfs",
 		Usage:   "mount packed scientific data as ordinary files",
 		Version: version,
-		Description: `A SOURCE is a calculation store, an activation cache, a Zarr or HDF5 hierarchy,
-an scGPT feature cache or a Perturb-seq experiment. NAME=PATH gives it a name.
-PATH may be a URL: hf://datasets/NS/NAME/FOLDER, s3://BUCKET/PREFIX or https://...
+		Description: `shardfs shows the data in a SOURCE as a tree of folders and files, and decodes each
+file when it is read. A SOURCE is a file or folder that holds one of these:
+  - quantum-chemistry calculations: an OMol25 store, QH9, nablaDFT, OMol_CSH, your own
+    .npz files, or the output of export or pack
+  - Zarr or HDF5 arrays
+  - a cache of model activations or of scGPT features, or a Perturb-seq experiment
+It may be a URL: hf://datasets/NS/NAME/FOLDER, s3://BUCKET/PREFIX or https://...
+Write NAME=PATH to choose its name in the tree.
 
 Examples:
+  shardfs info /lustre/omol
   shardfs mount /lustre/omol /tmp/omol
   python -c 'import numpy; numpy.load("/tmp/omol/p2/DATASET/CALC_ID/fock_a.npy")'
   shardfs unmount /tmp/omol`,
@@ -57,11 +64,16 @@ Examples:
 	}
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = onUsageError, true
+		for _, flag := range command.Flags {
+			if flag, ok := flag.(*cli.BoolFlag); ok {
+				flag.DisableDefaultText = true // "(default: false)" tells nothing
+			}
+		}
 	}
 	return app
 }
 
-// A usageError is a wrong call, as opposed to a call that failed.
+// A usageError is a mistake in the command line, which gives exit status 2.
 type usageError struct{ message, command string }
 
 func (e *usageError) Error() string {
@@ -77,11 +89,12 @@ type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
-// withoutCredentials is for a message that quotes a URL which was typed in the
-// place of something else. Those of sources never get into one.
+// withoutCredentials removes the credentials from any URL of the command line that a
+// message quotes. That can happen if a URL was typed where something else belongs.
+// Messages about sources never contain credentials.
 func withoutCredentials(message string) string {
 	for _, arg := range os.Args {
-		_, value, _ := strings.Cut(arg, "=") // of a flag, or after NAME=
+		_, value, _ := strings.Cut(arg, "=") // the VALUE of --flag=VALUE or NAME=VALUE
 		for _, text := range []string{arg, value} {
 			if catalog.IsURL(text) && strings.ContainsAny(text, "?@") {
 				message = strings.ReplaceAll(message, text, catalog.ParseSource(text).Path)
@@ -100,7 +113,8 @@ func exitStatus(err error) int {
 	}
 	fmt.Fprintln(os.Stderr, "shardfs:", withoutCredentials(err.Error()))
 	_, wrongCall := errors.AsType[*usageError](err)
-	if _, wrongQuery := errors.AsType[*query.Mistake](err); wrongCall || wrongQuery {
+	_, wrongQuery := errors.AsType[*query.Mistake](err)
+	if wrongCall || wrongQuery {
 		return 2
 	}
 	return 1

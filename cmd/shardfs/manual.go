@@ -58,7 +58,7 @@ func render(app *cli.App, name string) error {
 	}).ParseFS(templates, "templates/"+name+".tmpl")).Execute(os.Stdout, app)
 }
 
-// A flagDescription is a flag as its help line has it.
+// A flagDescription has the parts of a flag's line in --help, for the templates.
 type flagDescription struct {
 	Name, Synopsis, Usage string
 	TakesValue            bool
@@ -69,7 +69,7 @@ func describeFlags(command *cli.Command) (flags []flagDescription) {
 		synopsis, usage, _ := strings.Cut(flag.String(), "\t")
 		name := flag.Names()[0]
 		if name != "help" {
-			flags = append(flags, flagDescription{name, synopsis, strings.TrimSuffix(usage, " (default: false)"), takesValue(command, name)})
+			flags = append(flags, flagDescription{name, synopsis, usage, takesValue(command, name)})
 		}
 	}
 	return flags

@@ -13,10 +13,11 @@ import (
 func mountCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "mount",
-		Usage:     "serve sources as files until they are unmounted",
+		Usage:     "show sources as files in a folder, until it is unmounted",
 		ArgsUsage: "SOURCE... MOUNTPOINT",
-		Description: `Starts a daemon, and returns once the tree answers. In a batch job, use run.
-The MOUNTPOINT /dev/fd/N takes over a mount that a container runtime has made.
+		Description: `MOUNTPOINT is a folder that exists, usually an empty one. A server starts in the
+background, and the command returns once the files can be read. In a batch job, use
+run instead. The MOUNTPOINT /dev/fd/N is for a mount that a container runtime has made.
 
 Examples:
   shardfs mount /lustre/omol /tmp/omol
@@ -26,7 +27,8 @@ Examples:
 			&cli.BoolFlag{Name: "allow-other", Usage: "let every user read the mount, whatever the sources' permissions"},
 			&cli.BoolFlag{Name: helperFlag, Hidden: true},
 			ownerFlag(),
-			// An owner that is killed cannot remove the folder that it made for the mount.
+			// The Python package passes this, since it cannot remove the mountpoint that it
+			// made if it is killed.
 			&cli.BoolFlag{Name: "remove-mountpoint", Hidden: true},
 		),
 		Action: runMount,
@@ -43,7 +45,7 @@ func runMount(c *cli.Context) error {
 		return err
 	case role == daemonRole:
 		return serve(c, t, daemon.Background(launcher))
-	case c.Bool(helperFlag) && isRepeatedLine(t):
+	case c.Bool(helperFlag) && isAlreadyMountedURL(t):
 		return nil
 	case c.IsSet("owner-fd"):
 		if c.Bool("remove-mountpoint") {

@@ -31,8 +31,9 @@ func packCommand() *cli.Command {
 		Usage:     "write chosen calculations as a new store, with checksums",
 		ArgsUsage: "--to DEST SOURCE...",
 		Description: `A SOURCE is any source of calculations, such as a store or an export. The highest
-tier is packed unless --tier names one. Each shard appears whole or not at all,
-and running the same command again goes on where it stopped.
+tier is packed unless --tier names one. The calculations are compressed into shards,
+each of which appears whole or not at all. If pack is interrupted, run the same
+command again to resume it.
 
 Examples:
   shardfs pack --where 'nbas < 600 && hash(formula) < 0.8' --to train /lustre/omol
@@ -40,7 +41,7 @@ Examples:
   shardfs pack --dry-run exported`,
 		Flags: append(slices.DeleteFunc(treeFlags(), func(f cli.Flag) bool { return !slices.Contains(taken, f.Names()[0]) }),
 			&cli.StringFlag{Name: "to", TakesFile: true, Usage: "write the store into the folder `DEST`"},
-			&cli.StringFlag{Name: "shard-size", Value: humanize.IBytes(pack.DefaultShardSize), Usage: "end a shard at `SIZE` before compression"},
+			&cli.StringFlag{Name: "shard-size", Value: humanize.IBytes(pack.DefaultShardSize), Usage: "put at most `SIZE` into a shard, measured before compression"},
 			&cli.BoolFlag{Name: "round-fock", Usage: "round Fock matrices to whole micro-Hartree, which packs them much smaller"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "print the shards, bytes and inodes needed, and write nothing"},
 			partFlag()),
@@ -122,7 +123,8 @@ func limitHeap(c *cache.Cache) {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	// The cache charges twice for what it has on the heap, so that is at most half of it.
+	// The cache counts each byte on the heap twice, so at most half of its use is heap. The
+	// rest of the heap is the datasets' indexes.
 	indexes := max(int64(memory.HeapAlloc)-c.Stats().Used/2, 0)
 	debug.SetMemoryLimit(max(indexes+c.Capacity()/2+forWriting, least))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func partFlag() cli.Flag {
-	return &cli.StringFlag{Name: "part", Value: "0/1", Usage: "do only part `I/N`, counting from 0; slurm takes both from the job array"}
+	return &cli.StringFlag{Name: "part", Value: "0/1", Usage: "do only part `I/N` of the work, where I is from 0 to N-1; --part slurm takes I and N from the job array"}
 }
 
 func parsePart(c *cli.Context) (parallel.Part, error) {
@@ -64,8 +64,8 @@ func slurmPart() (parallel.Part, error) {
 	return parallel.Part{Index: (id - first) / step, Count: count}, nil
 }
 
-// startPart opens the sources and plans the work that --part asks for. With a
-// selection, that is what it chooses and nothing else.
+// startPart opens the sources and plans the share of the work that --part asks for. With a
+// selection, the plan has only what that selects, and no tables.
 func startPart(c *cli.Context, sources []string, alwaysLenient bool) (*job, *plan.Plan, error) {
 	part, err := parsePart(c)
 	if err != nil {

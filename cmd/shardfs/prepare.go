@@ -18,15 +18,16 @@ func prepareCommand() *cli.Command {
 		Usage:     "write the manifest of a Perturb-seq experiment",
 		ArgsUsage: "EXPERIMENT",
 		Description: `Writes EXPERIMENT/manifests/replogle_v1.json from configs/replogle.yaml and the
-files in data/raw: the split of the targets, the number of cells in each role,
-and the most variable genes among the admitted cells. Every count is checked.
+files in data/raw. An experiment needs this manifest before it can be mounted. It
+holds the split of the targets, the number of cells in each role, and the genes that
+vary most among the cells that are not held out. Every raw count is checked.
 
 Example:
   shardfs prepare replogle && shardfs mount replogle /tmp/mnt`,
 		Flags: []cli.Flag{
 			cacheSizeFlag(),
 			&cli.BoolFlag{Name: "force", Usage: "replace an existing manifest"},
-			&cli.BoolFlag{Name: "all-roles", Usage: "let an error name a cell of a sealed role"},
+			&cli.BoolFlag{Name: "all-roles", Usage: "let error messages name cells that are held out for validation or testing"},
 		},
 		Action: prepare,
 	}

@@ -39,8 +39,8 @@ func sampleSeed(c *cli.Context) uint64 {
 	return c.Uint64("seed")
 }
 
-// readIDLists reads a path once however often it is given, since a second read
-// of a pipe would find it empty.
+// readIDLists reads each distinct path once, since a second read of a pipe would find it
+// empty.
 func readIDLists(paths []string) (lists []*query.IDList, err error) {
 	for i, path := range paths {
 		if slices.Index(paths, path) < i {

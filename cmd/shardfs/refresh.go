@@ -12,10 +12,10 @@ import (
 func refreshCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "refresh",
-		Usage:     "take changed sources into a live mount",
+		Usage:     "make a running mount show the changes to its sources",
 		ArgsUsage: "MOUNTPOINT",
 		Description: `Returns once the mount shows the sources as they are now. An open file never
-mixes old and new bytes. SIGHUP to the daemon does the same.
+mixes old and new bytes. Sending SIGHUP to the mount's server does the same.
 
 Example:
   shardfs refresh /tmp/omol`,

@@ -15,7 +15,7 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "run",
-		Usage:     "mount for the life of one command, without root",
+		Usage:     "mount only while one command runs, without root",
 		ArgsUsage: "SOURCE... MOUNTPOINT -- COMMAND...",
 		Description: `Only COMMAND and its children see the mount, which ends with COMMAND. Where user
 namespaces are off, the mount is made with fusermount3 instead. The exit status

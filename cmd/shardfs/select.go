@@ -25,15 +25,16 @@ func selectCommand() *cli.Command {
 		Name:      "select",
 		Usage:     "print the calculations that match, as paths or as a table",
 		ArgsUsage: "SOURCE...",
-		Description: `An expression may use every key of scalars.json, and elements and formula.
-The tier is the highest there is, unless --tier says otherwise.
+		Description: `--where and --columns may use every column that info lists: the keys of a
+calculation's scalars.json, plus elements and formula. The calculations come from the
+highest tier, unless --tier names another.
 
 Examples:
   shardfs select --where 'nbas < 600 && !is_uhf && "Fe" in elements' /lustre/omol |
     rsync -ar --files-from=- /tmp/omol subset/
   shardfs select --sample 1000 --columns calc_id,formula,gap_a /lustre/omol > gaps.csv`,
 		Flags: append(treeFlags(),
-			&cli.StringSliceFlag{Name: "columns", Usage: "print a table of the comma-separated `NAMES`; path is one too"},
+			&cli.StringSliceFlag{Name: "columns", Usage: "print a table with the comma-separated columns `NAMES`; the column path has the place in the tree"},
 			&cli.StringFlag{Name: "format", Usage: "print a table as `FORMAT`: csv, jsonl or parquet", DefaultText: "csv"}),
 		Action: selectCalculations,
 	}
@@ -107,7 +108,7 @@ func printPaths(j *job) error {
 	return cmp.Or(err, out.Flush())
 }
 
-// tableColumns returns the named columns, or without names all there are.
+// tableColumns returns the named columns, or all columns if names is nil.
 func tableColumns(j *job, names []string) ([]*calc.Column, error) {
 	schema := query.NewSchema(j.Store, j.Tiers)
 	if names == nil {

@@ -14,9 +14,9 @@ func serveCommand() *cli.Command {
 		Name:      "serve",
 		Usage:     "serve sources over HTTP on a Unix socket, without FUSE",
 		ArgsUsage: "--socket PATH SOURCE...",
-		Description: `Only you can use the socket. It appears once the tree answers, and is removed at
-SIGINT or SIGTERM. SIGHUP takes in changed sources. A folder's path ends in /,
-and gives a JSON list of its names.
+		Description: `Only you can use the socket. It appears once the files can be read, and is removed
+at SIGINT or SIGTERM. SIGHUP makes the server show changes to its sources. A request
+for a path that ends in / returns the names in that folder as a JSON list.
 
 Examples:
   shardfs serve --socket /tmp/omol.sock /lustre/omol &
@@ -40,9 +40,9 @@ func runServe(c *cli.Context) error {
 	return runDaemon(c, operands(c), daemon.Config{Socket: c.String("socket")}, mode)
 }
 
-// ownerFlag is how the Python package starts a server. It names a socket to the
-// owner, who gets a zero byte once the tree answers. The server ends when the
-// owner's end closes, as that of `run` does.
+// ownerFlag is the hidden flag with which the Python package starts a server. Its value is
+// the descriptor of a socket to the Python process. The server writes a zero byte there
+// once it is ready, and ends when Python closes the other end.
 func ownerFlag() cli.Flag { return &cli.IntFlag{Name: "owner-fd", Hidden: true} }
 
 func ownedMode(c *cli.Context) daemon.Mode { return daemon.Job(child.Inherit(c.Int("owner-fd"))) }

@@ -17,15 +17,15 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// serveFlags returns the flags that mount and run share, after their own.
+// serveFlags returns a command's own flags, followed by those that mount and run share.
 func serveFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
-		&cli.BoolFlag{Name: "page-cache", Usage: "send large files through the kernel's page cache too; better for rereading, or reading in small pieces"},
-		&cli.BoolFlag{Name: "direct-io", Usage: "have large files bypass the page cache before Linux 6.6 too; faster, but they cannot be mapped there"},
+		&cli.BoolFlag{Name: "page-cache", Usage: "keep large files in the kernel's page cache, as small ones are; better if you reread them, or read in small pieces"},
+		&cli.BoolFlag{Name: "direct-io", Usage: "let large files bypass the page cache even before Linux 6.6; faster, but mmap of them then fails"},
 	}, daemonFlags())
 }
 
-// daemonFlags returns the flags of every command that goes on serving a tree.
+// daemonFlags returns the flags of every command that starts a server.
 func daemonFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{
 		&cli.StringFlag{Name: "log", Usage: "append the log to `FILE`", TakesFile: true},
@@ -37,11 +37,12 @@ func daemonFlags() []cli.Flag {
 type target struct {
 	sources []string // as typed
 	point   string
-	fd      int // a descriptor that is mounted already, or 0
+	fd      int // a FUSE descriptor that someone else has mounted at point, or 0
 	options mount.Options
 }
 
-// parseTarget also readies the mountpoint.
+// parseTarget parses SOURCE... MOUNTPOINT. It also checks the mountpoint, and clears a
+// dead mount from it.
 func parseTarget(c *cli.Context, args []string) (t target, err error) {
 	if len(args) < 2 {
 		return t, usagef(c, "at least one SOURCE and a MOUNTPOINT are needed")
@@ -60,12 +61,14 @@ func parseTarget(c *cli.Context, args []string) (t target, err error) {
 		}
 	}
 	t.options = mount.Options{Source: catalog.ParseSource(t.sources[0]).Argument(), AllowOther: c.Bool("allow-other")}
-	if t.fd, err = mount.Inherited(t.point); err != nil || t.fd != 0 {
+	t.fd, err = mount.Inherited(t.point)
+	if err != nil || t.fd != 0 {
 		return t, err
 	}
 	typed := t.point
 	t.point, err = mount.Prepare(typed, paths)
-	// A source may also be a file, or be given as NAME=PATH.
+	// Check for a forgotten MOUNTPOINT even if Prepare has failed, since the last source
+	// may be a file or be given as NAME=PATH.
 	if info, missing := os.Stat(typed); err == nil || missing != nil || !info.IsDir() {
 		err = cmp.Or(refuseSourceAsMountpoint(c, typed), err)
 	}
@@ -90,14 +93,16 @@ func refuseSourceAsMountpoint(c *cli.Context, point string) error {
 	return nil
 }
 
-// serve mounts the target, and answers until the mode ends that.
+// serve mounts the target, and serves it until it is unmounted or the mode ends the
+// server.
 func serve(c *cli.Context, t target, mode daemon.Mode) error {
 	config := daemon.Config{Mountpoint: t.point, Mount: t.options, FD: t.fd, PageCache: c.Bool("page-cache"), DirectIO: c.Bool("direct-io")}
 	return runDaemon(c, t.sources, config, mode)
 }
 
-// runDaemon completes a config that says where to serve. It is called in the serving
-// process alone, since a flag may name a pipe that can be read only once.
+// runDaemon fills in the rest of a config that says where to serve, and runs the server.
+// Only the serving process may call it, since a flag may name a pipe that can be read only
+// once.
 func runDaemon(c *cli.Context, sources []string, config daemon.Config, mode daemon.Mode) error {
 	spec, err := parseTreeFlags(c, sources)
 	if err != nil {

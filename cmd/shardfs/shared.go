@@ -67,8 +67,8 @@ func namesInputFile(flag cli.Flag) bool {
 	return false
 }
 
-// describeContent stands for a file in the settings. Its path would not do,
-// since ranks can have different files under one name.
+// describeContent returns the digest of a flag's file, for the settings that ranks
+// compare. Its path would not do, since ranks can have different files under one name.
 func describeContent(c *cli.Context, flag, path string) (string, error) {
 	if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
 		return "", usagef(c, "with --shared, --%s needs a regular file, since it is read more than once; %s is not one", flag, path)

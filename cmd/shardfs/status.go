@@ -18,17 +18,17 @@ import (
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "status",
-		Usage:     "report on one live mount, or on all of yours",
+		Usage:     "show the state of one mount, or of all of yours",
 		ArgsUsage: "[MOUNTPOINT]",
-		Description: `Shows the sources and any that is stalled, what remote ones have fetched,
-the log's place, cache use, bytes served and recent errors.
+		Description: `Shows the sources and whether any has stopped answering, how much was fetched from
+remote ones, where the log is, cache use, bytes served and recent errors.
 The exit status is 1 if a mount does not answer.
 
 Examples:
   shardfs status
   shardfs status --json /tmp/omol`,
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "json", Usage: "print an object for MOUNTPOINT, or else a list of them"},
+			&cli.BoolFlag{Name: "json", Usage: "print JSON: an object for MOUNTPOINT, or a list for all mounts"},
 		},
 		Action: runStatus,
 	}
@@ -58,7 +58,8 @@ func reportAll(asJSON bool) error {
 	statuses := []*daemon.Status{}
 	for _, m := range slices.DeleteFunc(mounts, func(m mount.Mount) bool { return !m.Mine }) {
 		status, failure := daemon.StatusOf(m.Point)
-		if err = errors.Join(err, failure); failure == nil {
+		err = errors.Join(err, failure)
+		if failure == nil {
 			statuses = append(statuses, status)
 		}
 	}

@@ -33,32 +33,32 @@ func treeFlags() []cli.Flag {
 	return []cli.Flag{
 		cacheSizeFlag(),
 
-		&cli.StringFlag{Category: fetching, Name: "disk-cache", Value: "2GiB", Usage: "keep at most `SIZE` of what was fetched in $SHARDFS_CACHE_DIR; 0 turns that off"},
+		&cli.StringFlag{Category: fetching, Name: "disk-cache", Value: "2GiB", Usage: "keep at most `SIZE` of downloaded data in $SHARDFS_CACHE_DIR; 0 turns that off"},
 		&cli.DurationFlag{Category: fetching, Name: "stall-timeout", Value: fetch.DefaultTimeout, Usage: "fail a read once a server has sent nothing for `TIME`"},
 
-		&cli.StringFlag{Category: finding, Name: "kind", Usage: "take each source for a `KIND`: " + strings.Join(catalog.Kinds(), ", ")},
+		&cli.StringFlag{Category: finding, Name: "kind", Usage: "treat every source as this `KIND`, rather than detect it: " + strings.Join(catalog.Kinds(), ", ")},
 		&cli.BoolFlag{Category: finding, Name: "partial", Usage: "serve shards of which only some arrays were downloaded"},
-		&cli.BoolFlag{Category: finding, Name: "lenient", Usage: "warn and go on without what is incomplete, damaged, unsupported or unknown, rather than fail"},
-		&cli.BoolFlag{Category: finding, Name: "strict", Usage: "look through the whole tree before serving any of it, so that a job fails at its start"},
+		&cli.BoolFlag{Category: finding, Name: "lenient", Usage: "skip what is incomplete, damaged, unsupported or unknown, with a warning, rather than fail"},
+		&cli.BoolFlag{Category: finding, Name: "strict", Usage: "look through the whole tree first, so that a job with incomplete data fails at its start"},
 
-		&cli.StringSliceFlag{Category: selecting, Name: "where", Usage: "keep those for which `EXPR` holds, such as 'nbas < 600 && \"Fe\" in elements' (if repeated, all must hold)"},
-		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep those of the dataset `NAME`, or the activations of NAME[/DISTRIBUTION] (repeatable, or comma-separated)"},
-		&cli.StringSliceFlag{Category: selecting, Name: "ids", TakesFile: true, KeepSpace: true, Usage: "keep those whose calc id or rel_path is in `FILE` (- for standard input; if repeated, the lists add up)"},
-		&cli.StringSliceFlag{Category: selecting, Name: "exclude-ids", TakesFile: true, KeepSpace: true, Usage: "drop those that `FILE` lists, in the same way"},
-		&cli.GenericFlag{Category: selecting, Name: "sample", Value: new(count), DefaultText: "all", Usage: "keep `N` drawn at random by --sample-seed"},
+		&cli.StringSliceFlag{Category: selecting, Name: "where", Usage: "keep the calculations for which `EXPR` is true, such as 'nbas < 600 && \"Fe\" in elements' (if repeated, all must be true)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "dataset", Usage: "keep the calculations of the dataset `NAME`, or the activations of NAME[/DISTRIBUTION] (repeatable, or comma-separated)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "ids", TakesFile: true, KeepSpace: true, Usage: "keep the calculations whose id or rel_path is a line of `FILE` (- for standard input; repeatable)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "exclude-ids", TakesFile: true, KeepSpace: true, Usage: "drop the calculations that `FILE` lists, written as for --ids"},
+		&cli.GenericFlag{Category: selecting, Name: "sample", Value: new(count), DefaultText: "all", Usage: "keep `N` calculations, drawn at random"},
 		&cli.GenericFlag{Category: selecting, Name: "sample-seed", Value: new(count), DefaultText: "--seed", Usage: "draw --sample with `SEED`, so that it stays the same when --seed changes"},
-		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only `TIER`, p1 or p2"},
-		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep the files that match `GLOBS`, such as 'fock_*.npy,atoms/*' or, of activations, 12.npy"},
+		&cli.StringFlag{Category: selecting, Name: "tier", Usage: "keep only one `TIER`: p1 (no matrices) or p2 (with matrices)"},
+		&cli.StringSliceFlag{Category: selecting, Name: "only", Usage: "keep only the files that match `GLOBS`, such as 'fock_*.npy,atoms/*', or 12.npy for one layer of activations"},
 
-		&cli.StringSliceFlag{Category: shaping, Name: "with", Usage: "add the files that `NAMES` stand for: " + strings.Join(catalog.Extras(), ", ") + " (repeatable, or comma-separated)"},
+		&cli.StringSliceFlag{Category: shaping, Name: "with", Usage: "add optional, computed files; `NAMES` may be: " + strings.Join(catalog.Extras(), ", ") + " (repeatable, or comma-separated)"},
 		&cli.BoolFlag{Category: shaping, Name: "density", Usage: "add density_a.npy and density_b.npy to calculations, as --with density does"},
 		&cli.BoolFlag{Category: shaping, Name: "float32", Usage: "round Fock, overlap and density matrices to float32, which halves their size"},
 		&cli.Float64Flag{Category: shaping, Name: "target-std", Value: 1, Usage: "scale scGPT features to the standard deviation `STD`"},
-		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "add the sealed validation and test roles of an experiment"},
+		&cli.BoolFlag{Category: shaping, Name: "all-roles", Usage: "also show the cells of a Perturb-seq experiment that are held out for validation and testing"},
 		&cli.GenericFlag{Category: shaping, Name: "batch-size", Value: new(count), DefaultText: "no batches", Usage: "add /batches, with `ROWS` calculations, examples, cells or rows of the arrays in each"},
-		&cli.GenericFlag{Category: shaping, Name: "batch-budget", Value: new(count), DefaultText: "none", Usage: "add batches of calculations that end before the sum of their nbas² would pass `N`"},
-		&cli.StringSliceFlag{Category: shaping, Name: "batch-arrays", Usage: "cut the arrays at `PATHS`, such as X,y, rather than all at the top of the source"},
-		&cli.BoolFlag{Category: shaping, Name: "drop-remainder", Usage: "leave out a last batch that would be short"},
+		&cli.GenericFlag{Category: shaping, Name: "batch-budget", Value: new(count), DefaultText: "none", Usage: "add /batches, with as many calculations in each as keep the sum of nbas² within `N`"},
+		&cli.StringSliceFlag{Category: shaping, Name: "batch-arrays", Usage: "make batches of the arrays at `PATHS`, such as X,y, rather than of all at the top of the source"},
+		&cli.BoolFlag{Category: shaping, Name: "drop-remainder", Usage: "leave out a last batch that is not full"},
 		&cli.GenericFlag{Category: shaping, Name: "epochs", Value: new(count), Usage: "add shuffled batches and masking seeds for `N` epochs"},
 		&cli.GenericFlag{Category: shaping, Name: "seed", Value: new(count), Usage: "the `SEED` of the first shuffled epoch, and by default of --sample"},
 	}
@@ -76,7 +76,8 @@ func parseCacheSize(c *cli.Context) (int64, error) {
 	return int64(size), nil
 }
 
-// A treeSpec is what it takes to build a tree, as often as needed.
+// A treeSpec has the sources and options of a command line. A server builds a new tree
+// from it at each refresh.
 type treeSpec struct {
 	sources []catalog.Source
 	options catalog.Options
@@ -85,21 +86,22 @@ type treeSpec struct {
 	remote  catalog.RemoteOptions
 }
 
-// connect must come before open.
+// connect sets up access to the sources. It must be called before open.
 func (s *treeSpec) connect(ctx context.Context, log *slog.Logger) error {
 	defer progress.Busy("connecting").Finish()
 	s.remote.Log = log
 	return catalog.Connect(ctx, s.sources, s.cache, s.remote)
 }
 
-// renew has the next tree take the current version of remote sources.
+// renew makes the next call of open see the current version of each remote source.
 func (s *treeSpec) renew() {
 	for i := range s.sources {
 		s.sources[i].Files = s.sources[i].Files.Renewed()
 	}
 }
 
-// places returns where the sources are, as far as they have been read.
+// places returns the paths of the sources, and of the linked folders found in them so far.
+// Jobs must not write there.
 func (s *treeSpec) places() (places []string) {
 	for _, source := range s.sources {
 		places = append(places, source.Files.Places()...)
@@ -122,7 +124,7 @@ func (s *treeSpec) open(log *slog.Logger) (*catalog.Catalog, error) {
 	defer progress.Busy("opening the sources").Finish()
 	opened, err := catalog.Open(log, s.sources, &s.options)
 	if err == nil {
-		warnOfIdleFlags(log, s.scoped, opened.Sources)
+		warnOfUnusedFlags(log, s.scoped, opened.Sources)
 	}
 	return opened, err
 }
@@ -167,7 +169,8 @@ func parseTreeFlags(c *cli.Context, sources []string) (*treeSpec, error) {
 	if spec.remote, err = parseRemoteFlags(c); err != nil {
 		return nil, err
 	}
-	// To the catalog, these values would mean that the flag was not given.
+	// Refuse empty and zero values here, because the catalog would take them for an absent
+	// flag.
 	if c.IsSet("tier") && spec.options.Tier == "" {
 		return nil, usagef(c, "--tier must not be empty")
 	}

@@ -13,9 +13,9 @@ func unmountCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "unmount",
 		Aliases:   []string{"umount"},
-		Usage:     "remove a mount, live or dead",
+		Usage:     "remove a mount, even one whose server has died",
 		ArgsUsage: "MOUNTPOINT",
-		Description: `Returns once the mount is gone. Its daemon then ends by itself.
+		Description: `Returns once the mount is gone. Its server then ends by itself.
 
 Example:
   shardfs unmount /tmp/omol`,
@@ -38,7 +38,8 @@ func runUnmount(c *cli.Context) error {
 	if c.Bool("lazy") {
 		return m.Detach()
 	}
-	if err = m.Unmount(); !errors.Is(err, mount.ErrBusy) {
+	err = m.Unmount()
+	if !errors.Is(err, mount.ErrBusy) {
 		return err
 	}
 	if m.Dead() { // its open files can no longer be read anyway

@@ -28,7 +28,7 @@ import (
 func verifyCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "verify",
-		Usage:     "read everything and name what is damaged",
+		Usage:     "read everything and report what is damaged",
 		ArgsUsage: "SOURCE... | DEST...",
 		Description: `The exit status is 1 if anything is damaged or incomplete, or if there is nothing to
 check. A store that pack wrote, and a folder that export --checksums wrote, are checked
@@ -39,7 +39,7 @@ Examples:
   shardfs verify /lustre/omol
   shardfs verify --physics --part slurm /lustre/omol`,
 		Flags: append(treeFlags(),
-			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, that the orbitals are orthonormal, and that a Fock matrix without them is in the order that it claims"},
+			&cli.BoolFlag{Name: "physics", Usage: "also check that C_occᵀ F C_occ gives the orbital energies, that the orbitals are orthonormal, and that a Fock matrix without them is in its stated order of basis functions"},
 			&cli.Float64Flag{Name: "tolerance", Usage: "allow --physics an error of `EH` Hartree", DefaultText: "from the stored precision"},
 			partFlag()),
 		Action: verifyAll,
@@ -61,7 +61,8 @@ func (v *verification) add(totals verify.Totals, leftOut []error) {
 }
 
 func verifyAll(c *cli.Context) error {
-	if tolerance := c.Float64("tolerance"); c.IsSet("tolerance") && (!c.Bool("physics") || tolerance <= 0 || math.IsNaN(tolerance)) {
+	tolerance := c.Float64("tolerance")
+	if c.IsSet("tolerance") && (!c.Bool("physics") || tolerance <= 0 || math.IsNaN(tolerance)) {
 		return usagef(c, "--tolerance goes with --physics, and is above 0")
 	}
 	part, err := parsePart(c)
@@ -72,14 +73,16 @@ func verifyAll(c *cli.Context) error {
 	var sources []string
 	for _, arg := range operands(c) {
 		root := catalog.Local(c.Context, catalog.ParseSource(arg).Path, cache.New(minCacheSize)).Files.Root()
-		entries, _ := root.List() // what is no folder, or cannot be listed, is opened as a source
+		// An argument that is not a folder, or cannot be listed, is opened as a source
+		// below.
+		entries, _ := root.List()
 		marks, err := record.MarksOf(root, entries)
 		if err != nil {
 			return err
 		}
 		if marks.Lists == nil && marks.HasRecord && !c.Bool("physics") {
 			_, err := record.Check(root, func(string) bool { return true })
-			return cmp.Or(err, errUnlisted(arg))
+			return cmp.Or(err, errNoChecksums(arg))
 		}
 		if marks.Lists == nil || c.Bool("physics") {
 			sources = append(sources, arg)
@@ -107,20 +110,21 @@ func verifyAll(c *cli.Context) error {
 	return err
 }
 
-// errUnlisted is for an export without lists, whose files could differ from what was
-// written and still read well.
-func errUnlisted(arg string) error {
+// errNoChecksums is the error for an export without checksum lists. Reading its files
+// would prove nothing, since a changed file reads as well as the original.
+func errNoChecksums(arg string) error {
 	return fmt.Errorf("nothing to check in %s: an export can be checked only if it was made with --checksums", arg)
 }
 
 func (v *verification) readSources(c *cli.Context, sources []string) error {
-	// Leaving out what is faulty lets it read the rest. It fails for each such omission.
+	// Open the sources leniently, so that one fault does not keep the rest from being
+	// checked. Each omission still fails the verification.
 	j, p, err := startPart(c, sources, true)
 	if err != nil {
 		return err
 	}
 	if j.BareExports != nil && !c.Bool("physics") {
-		return errUnlisted(j.BareExports[0])
+		return errNoChecksums(j.BareExports[0])
 	}
 	for _, s := range j.Sources {
 		if s.Kind == "activations" && hasExportedLayers(s.Path) {
@@ -140,7 +144,9 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 		return err
 	}
 	totals.Damaged += damagedFiles
-	// A shard that has lost its last file looks just like one that is being written.
+	// Incomplete shards count as failures too, since one that has lost its last file looks
+	// just like one that is being written. --lenient excuses only a request that does not
+	// fit the sources, such as an unknown id.
 	v.add(totals, slices.DeleteFunc(j.Log.Causes(), func(cause error) bool { return c.Bool("lenient") && errors.Is(cause, omission.ErrUnmet) }))
 	if physics != nil {
 		fmt.Printf("physics: %d checked against their orbitals, %d for their order alone, %d unchecked\n",
@@ -149,7 +155,7 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 	if v.Damaged > 0 || len(v.leftOut) > 0 {
 		return nil // the verification fails anyway, and with the better reason
 	}
-	if err := j.refuseNothing(totals.Files > 0); err != nil {
+	if err := j.requireFiles(totals.Files > 0); err != nil {
 		return err
 	}
 	// One part of many may get no calculation with matrices, and then passes.
@@ -161,8 +167,9 @@ func (v *verification) readSources(c *cli.Context, sources []string) error {
 
 func (j *job) hasMatrices() bool { return slices.Contains(j.Tiers, calc.Tiers[1]) }
 
-// hasExportedLayers tells an export of activations from a cache. It holds the
-// files of one, but reading those would check none of the layers beside them.
+// hasExportedLayers reports whether dir is an export of activations rather than a cache.
+// Such an export also holds the files of a cache, so it opens as one, but reading it that
+// way would check none of its layer files.
 func hasExportedLayers(dir string) (found bool) {
 	_ = plan.WalkExport(dir, func(at string, entry fs.DirEntry) error { // verify reports what cannot be read
 		found = found || strings.HasPrefix(at, "acts/") && entry.Name() == "0.npy"
@@ -171,9 +178,9 @@ func hasExportedLayers(dir string) (found bool) {
 	return found
 }
 
-// refuseNothing fails if the job, in all its parts, has no file to check, or if
-// one of its sources has none.
-func (j *job) refuseNothing(hasRead bool) error {
+// requireFiles fails if the whole job, over all its parts, has no file to check, or if one
+// of its sources has none. hasRead says whether this part has read any.
+func (j *job) requireFiles(hasRead bool) error {
 	if hasRead && len(j.Sources) == 1 {
 		return nil
 	}
@@ -191,7 +198,7 @@ func (j *job) refuseNothing(hasRead bool) error {
 			return fmt.Errorf("nothing to check in %s: it has no shard. An export can be checked only if it was made with --checksums", s.Path)
 		}
 	}
-	// The walk ends at the first file or error, which another part will come to.
+	// Stop at the first file or error. Either shows that some other part has work to do.
 	errEnough := errors.New("enough")
 	if hasRead || tree.Walk("", j.Root, func(_ string, node views.Node, err error) error {
 		if _, isFile := node.(views.File); isFile {

@@ -14,11 +14,12 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 )
 
-// A Guard knows where the sources really are. It compares files rather than names,
-// so links and bind mounts do not fool it. It is not safe for concurrent use.
+// A Guard refuses destinations that lie inside a source or a store. It compares inodes
+// rather than names, so it sees through links and bind mounts. It is not safe for
+// concurrent use.
 type Guard struct {
 	sources map[fileID]string
-	passed  map[string]bool // folders that lie in no store
+	passed  map[string]bool // folders already found to be outside all stores
 }
 
 type fileID struct{ device, inode uint64 }
@@ -29,8 +30,7 @@ func idOf(path string) (id fileID, exists bool) {
 	return fileID{stat.Dev, stat.Ino}, err == nil
 }
 
-// NewGuard protects the sources at the given places. Those that are no local paths
-// do not count.
+// NewGuard returns a Guard for the sources at the given paths. It ignores URLs.
 func NewGuard(places ...string) *Guard {
 	g := &Guard{sources: make(map[fileID]string), passed: make(map[string]bool)}
 	for _, place := range places {
@@ -41,7 +41,8 @@ func NewGuard(places ...string) *Guard {
 	return g
 }
 
-// resolve returns an absolute path without links. Its end need not exist.
+// resolve returns an absolute path without links. The last elements of path need not
+// exist.
 func resolve(path string) string {
 	path, _ = ospath.Abs(path) // if that fails, so does writing there
 	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
@@ -63,7 +64,8 @@ func (g *Guard) OutsideSources(path string) error {
 	return nil
 }
 
-// Outside also refuses a path in a Zarr hierarchy, or in a tier of another store.
+// Outside is like [Guard.OutsideSources], but also refuses a path in a Zarr hierarchy or
+// in a tier of any store.
 func (g *Guard) Outside(path string) error {
 	if err := g.OutsideSources(path); err != nil {
 		return err
@@ -94,8 +96,8 @@ func NotBesideShards(dir string) error {
 	return nil
 }
 
-// HoldsActivations reports whether a folder has a shard of an activation cache
-// without the layers that an export puts beside it.
+// HoldsActivations reports whether dir contains an activation cache. An export of
+// activations also has acts.npy files, but has layer files such as 0.npy beside them.
 func HoldsActivations(dir string) bool {
 	return holds(dir, func(at string) bool {
 		return filepath.Base(at) == "acts.npy" && exists(filepath.Dir(at), "meta.json") && !exists(filepath.Dir(at), "0.npy")
@@ -111,15 +113,18 @@ func isZarr(dir string) bool {
 	return exists(dir, "zarr.json") || exists(dir, ".zgroup") || exists(dir, ".zarray")
 }
 
-// isShard also takes the manifest of a store that has no shard yet.
+// isShard reports whether path is a shard. It is also true for a pack's manifest, so that
+// a store counts before its first shard is written.
 func isShard(path string) bool {
 	return filepath.Ext(path) == ".zarr" && isZarr(path) || filepath.Base(path) == manifest.Name
 }
 
-// maxSearched is above the datasets of any store, and far below the folders of an export.
+// maxSearched limits the folders that holds looks into. It is more than any store has
+// datasets, and far fewer than an export has folders.
 const maxSearched = 256
 
-// holds reports whether anything in the first folders below top is wanted.
+// holds reports whether isWanted is true for any path below top. It searches breadth
+// first, up to maxSearched folders.
 func holds(top string, isWanted func(path string) bool) bool {
 	folders := []string{top}
 	for i := 0; i < len(folders); i++ {

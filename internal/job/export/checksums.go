@@ -49,9 +49,9 @@ func writeList(to io.Writer, sums map[string]*sumlist.Sum) error {
 	return w.Flush()
 }
 
-// prepareLists finds out whether the export has to keep up lists of checksums. It
-// returns the lines that keep those of an earlier release, or of another number of
-// parts, known as export's own.
+// prepareLists looks for checksum lists in To that export wrote, and turns on checksums if
+// there are any. It returns log lines that record those lists as export's own. A list
+// needs such a line if it is a legacy one, or was written with another number of parts.
 func (e *exporter) prepareLists() (adopted []record.Line, err error) {
 	parts, err := sumlist.Find(e.To)
 	if err != nil || parts == nil {
@@ -78,15 +78,17 @@ func (e *exporter) prepareLists() (adopted []record.Line, err error) {
 		}
 	}
 	if !hasRecord && sumlist.MissingParts(e.To, ours) != nil {
-		err = e.logEarlierParts(ours)
+		err = e.logLegacyParts(ours)
 	}
 	return adopted, err
 }
 
+// identifyList reports whether export wrote a part's list as it is now, and returns the
+// log line that describes it.
 func (e *exporter) identifyList(part parallel.Part, hasRecord bool, known facts) (line record.Line, isOurs bool, err error) {
 	name := sumlist.Name(part)
 	onDisk, err := os.Lstat(e.pathOf(name))
-	if err != nil || !onDisk.Mode().IsRegular() || e.isSpared(onDisk) {
+	if err != nil || !onDisk.Mode().IsRegular() || e.isProtected(onDisk) {
 		return line, false, err
 	}
 	line = record.Line{Kind: record.Wrote, Path: name, File: record.File{Size: onDisk.Size()}}
@@ -96,13 +98,13 @@ func (e *exporter) identifyList(part parallel.Part, hasRecord bool, known facts)
 	if hasRecord {
 		return line, slices.ContainsFunc(known.about(name), func(f fact) bool { return f.Size == line.Size && f.CRC == line.CRC }), nil
 	}
-	isOurs, err = e.isEarlierList(part, onDisk, line.CRC)
+	isOurs, err = e.isLegacyList(part, onDisk, line.CRC)
 	return line, isOurs, err
 }
 
-// logEarlierParts gives a record to the parts that an earlier release has finished,
-// so that the others are still missed.
-func (e *exporter) logEarlierParts(parts []parallel.Part) error {
+// logLegacyParts writes a log for each part of a legacy export that has finished. The
+// record then shows that the other parts are still missing.
+func (e *exporter) logLegacyParts(parts []parallel.Part) error {
 	for _, part := range parts {
 		var lines []record.Line
 		for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
@@ -122,14 +124,15 @@ func (e *exporter) logEarlierParts(parts []parallel.Part) error {
 	return nil
 }
 
-// isEarlierList takes a list for that of an earlier release if it is exactly as export
-// writes them. Unless it is a part's, it must also have all files that were there then.
-func (e *exporter) isEarlierList(part parallel.Part, onDisk fs.FileInfo, found uint32) (bool, error) {
+// isLegacyList reports whether a legacy export wrote a list, whose CRC is found. The list
+// must be byte for byte what export would write for its entries. Unless it belongs to one
+// of several parts, it must also cover every exported file that is older than itself.
+func (e *exporter) isLegacyList(part parallel.Part, onDisk fs.FileInfo, found uint32) (bool, error) {
 	sums, listed := make(map[string]*sumlist.Sum), make(map[string]bool)
 	for entry, err := range sumlist.Read(e.pathOf(sumlist.Name(part))) {
 		top, _, _ := strings.Cut(entry.Path, "/")
 		if err != nil || !slices.Contains(record.TopFolders, top) {
-			return false, nil // it is left alone
+			return false, nil // the list is the user's
 		}
 		if _, err := os.Stat(e.pathOf(top)); len(sums) == 0 && err != nil {
 			return false, ignoreAbsence(err)
@@ -162,17 +165,20 @@ func (e *exporter) unlisted(parts []parallel.Part, listed map[string]bool) ([]st
 	return plan.Unlisted(e.To, listed)
 }
 
+// factsOfLists returns what the logs say about files at the top of the export, where the
+// lists are.
 func (e *exporter) factsOfLists() (facts, error) {
 	return readFacts(e.pathOf(record.Folder), func(record.Name) bool { return true }, func(path string) bool {
 		return !strings.Contains(path, "/")
 	})
 }
 
-// isOurList reads the record anew, since other parts may be changing the list.
+// isOurList reports whether export may write a part's list, because that is absent or as
+// export wrote it. It reads the record again, since other parts may have changed the list.
 func (e *exporter) isOurList(part parallel.Part) (bool, error) {
 	name := sumlist.Name(part)
 	onDisk, err := os.Lstat(e.pathOf(name))
-	if err != nil || e.isSpared(onDisk) {
+	if err != nil || e.isProtected(onDisk) {
 		return errors.Is(err, fs.ErrNotExist), ignoreAbsence(err)
 	}
 	known, err := e.factsOfLists()
@@ -214,8 +220,8 @@ func (e *exporter) saveChecksums() error {
 
 var errUsersList = errors.New("the list is the user's")
 
-// addUnlisted takes in the files of earlier exports that had no checksums. It does
-// not vouch for one that has changed since it was exported.
+// addUnlisted adds the checksums of files that earlier exports wrote without --checksums.
+// A file that has changed since it was exported is reported, and gets no checksum.
 func (e *exporter) addUnlisted(parts []parallel.Part) error {
 	listed := make(map[string]bool, len(e.sums.byPath))
 	for at := range e.sums.byPath {
@@ -251,9 +257,10 @@ func (e *exporter) contradicts(part parallel.Part) bool {
 	return false
 }
 
-// updateList reads the list while it holds the lock for writing it, so that two
-// exports do not lose each other's lines. The list is synced, since a torn one
-// would pass for the user's.
+// updateList rewrites a part's list with the checksums of this export. It reads the list
+// while it holds the lock for writing it, so that two exports do not lose each other's
+// lines. It syncs the list, since a half-written one would later be mistaken for the
+// user's.
 func (e *exporter) updateList(part parallel.Part) error {
 	name, crc, size := sumlist.Name(part), crc32.New(castagnoli), new(atomic.Int64)
 	logIt := func(string) error {

@@ -12,10 +12,13 @@ import (
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-// countCalculations counts what a dry run would find in the calculations, from
-// their sizes alone. It returns the plan of the rest, which has to be walked.
+// countCalculations adds the calculations of a plan to the totals of a dry run, using only
+// the sizes of their files. It returns a plan of the remaining items, which have to be
+// walked.
 func (e *exporter) countCalculations(p *plan.Plan) (*plan.Plan, error) {
-	if e.Format == Tar && (e.sums != nil || e.part.Count > 1) { // the archive holds a list or a record of each path
+	// Such an archive holds a list or record with a line for each path, so everything has
+	// to be walked.
+	if e.Format == Tar && (e.sums != nil || e.part.Count > 1) {
 		return p, nil
 	}
 	count := map[Format]func(*Totals, string, []tree.Measured, int){Files: e.countFolder, NPZ: e.countNPZ, Tar: countTar}[e.Format]
@@ -31,11 +34,12 @@ func (e *exporter) countCalculations(p *plan.Plan) (*plan.Plan, error) {
 	})
 }
 
-// Each function below adds the i-th of some calculations, which is at a path.
+// countFolder, countNPZ and countTar add one calculation to t, each for its format. The
+// calculation is at the path at, and its files have the sizes below[k].Sizes[i].
 
 func (e *exporter) countFolder(t *Totals, at string, below []tree.Measured, i int) {
 	t.Folders++
-	line := logLineSize(at + "/") // making each file's line would take most of the time
+	line := logLineSize(at + "/") // formatting a line for each file would take most of the time
 	for _, m := range below {
 		switch size := m.Sizes[i]; {
 		case size < 0:

@@ -47,7 +47,8 @@ func anyStore(t *rapid.T, outer *testing.T) (dir string, sound bool) {
 			calcs[i].ID += fmt.Sprint(k, i)
 		}
 		fault := rapid.SampledFrom([]string{"", "", "", "", "", "", "orbitals", "fock_a", "cmo_a", "atom_f8/c", "atom_z", "scalar_i", "mo_i", "gbw_occ_a_offsets"}).Draw(t, "fault")
-		if sound = sound && fault == ""; fault == "orbitals" {
+		sound = sound && fault == ""
+		if fault == "orbitals" {
 			calcs[0].Orbitals = calcs[0].NBas + 1
 		}
 		storetest.Shard{Calcs: calcs}.Write(outer, path)
@@ -116,7 +117,7 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 		rest, err := p.Measure(func([]string, []tree.Measured) {})
 		if err == nil {
 			err = rest.Each(1, func(item plan.Item, _ error) error {
-				if item.Record {
+				if item.IsCalculation {
 					return fmt.Errorf("%s is sound, but was not measured", item.Path)
 				}
 				return nil

@@ -1,11 +1,16 @@
 // Package export writes a tree to disk without FUSE.
 //
-// An export keeps a record of the files that it has written, and follows three rules:
+// An export keeps a record of the files that it has written: a folder of logs, one for
+// each plan and part, in the format of package record. It follows three rules:
 //
-//   - A file that has the right content is kept.
-//   - Any other is replaced or removed only if export has written it, and it has
-//     not changed since. Otherwise it is in the way, which is an error.
-//   - A set, such as a calculation, keeps no file of another version.
+//   - A file that already has the right content is kept.
+//   - Any other file is replaced or removed only if export wrote it and nobody has
+//     changed it since. Otherwise the file is "in the way", which is an error.
+//   - A set, which is a folder such as a calculation whose files belong together,
+//     never mixes files from different versions of its source.
+//
+// A legacy export is one that has no record, because its release wrote none. Its files
+// are recognised by their times and checksum lists instead.
 package export
 
 import (
@@ -45,24 +50,28 @@ const (
 
 // Options say where an export goes, and how.
 type Options struct {
-	// To is a folder, or for Tar a file. Under Tar, Stream replaces it if set.
+	// To is the destination folder, or for Tar the archive. If Stream is set, a Tar export
+	// is written there instead.
 	To     string
 	Stream io.Writer
 	Format Format
-	// Version is that of the program. Files of another are not taken on trust.
+	// Version is the version of shardfs. Files that another version wrote are compared with
+	// the source before they are kept.
 	Version string
-	// Shape is of the options that decide which files the tree has.
+	// Shape is a digest of the options that decide which files the tree has.
 	Shape source.Inputs
-	// Sources are the places that must not be written into.
+	// Sources are the paths of the sources, which must not be written into.
 	Sources []string
-	// Spared are files that the command has read, and that are never replaced.
-	Spared []string
-	// Ahead is set if some source is slow to answer. An archive's next items are then
-	// read early, as far as it has room.
+	// Protected are files that the command has read, such as lists of ids. They are never
+	// replaced.
+	Protected []string
+	// Ahead is set if some source is remote. A tar export then reads its next items early,
+	// within the memory that this account allows.
 	Ahead *ahead.Account
 	// Partial says that the sources may lack arrays that were not downloaded.
 	Partial bool
-	// Checksums asks for a list of them. One that is in To is kept up in any case.
+	// Checksums asks for a list of SHA-256 sums. If To already has a list that export
+	// wrote, that is updated even without this option.
 	Checksums bool
 	DryRun    bool
 	// Log gets each file that cannot be read or is in the way. The export goes on
@@ -82,15 +91,16 @@ type exporter struct {
 	Options
 	files, folders, bytes, kept, removed, failed atomic.Int64
 
-	bar     *progress.Bar
-	part    parallel.Part
-	name    record.Name
-	release source.Inputs
-	sums    *checksums // nil if no list is written
-	log     *logWriter // nil in a dry run and for tar
-	known   *ledger
-	spared  []fs.FileInfo
-	// listedSums are read only if a file of an earlier release is to be replaced.
+	bar       *progress.Bar
+	part      parallel.Part
+	name      record.Name
+	release   source.Inputs
+	sums      *checksums // nil if no list is written
+	log       *logWriter // nil in a dry run and for tar
+	known     *ledger
+	protected []fs.FileInfo
+	// listedSums returns the checksums listed in To. It is called only when a legacy file
+	// may have to be replaced.
 	listedSums func() (map[uint64]sumlist.Sum, error)
 }
 
@@ -105,9 +115,9 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 		e.sums = newChecksums()
 	}
 	e.name = record.Name{Plan: p.Inputs.And(opts.Shape, source.Shape(opts.Format)).Portable(), Part: p.Part.Index, Parts: p.Part.Count}
-	for _, path := range opts.Spared {
+	for _, path := range opts.Protected {
 		if info, err := os.Stat(path); err == nil {
-			e.spared = append(e.spared, info)
+			e.protected = append(e.protected, info)
 		}
 	}
 	err := e.refuseStores(p)
@@ -136,13 +146,14 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load(), e.removed.Load()}, err
 }
 
-// A fileError costs one file, so the export can go on with the others. It is a
-// failure to read the tree, or a file that is in the way.
+// A fileError affects only one file, so the export can go on with the others. Either the
+// file could not be read from the tree, or another file is in its way.
 type fileError struct{ error }
 
 func (e fileError) Unwrap() error { return e.error }
 
-// goOnAfter logs a fileError, and returns any other.
+// goOnAfter logs a fileError and returns nil, so that the export continues. It returns any
+// other error unchanged.
 func (e *exporter) goOnAfter(at string, err error) error {
 	if _, ok := errors.AsType[fileError](err); ok {
 		e.Log.Error("not exported", "path", at, "err", err)
@@ -152,7 +163,7 @@ func (e *exporter) goOnAfter(at string, err error) error {
 	return err
 }
 
-// isWhole reports whether the export has all of its part so far.
+// isWhole reports whether no file has failed so far.
 func (e *exporter) isWhole() bool { return e.failed.Load() == 0 && e.Log.Err() == nil }
 
 // copyFile is [tree.Copy] with read errors marked as a fileError.
@@ -165,6 +176,8 @@ func copyFile(w io.Writer, file views.File) error {
 	return err
 }
 
+// A watchedWriter remembers whether a write has failed, which tells write errors from read
+// errors.
 type watchedWriter struct {
 	w      io.Writer
 	failed bool

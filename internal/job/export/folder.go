@@ -38,7 +38,7 @@ func (e *exporter) exportTree(p *plan.Plan) error {
 	if e.log, err = startLog(dir, e.name, adopted); err != nil {
 		return err
 	}
-	err = e.sweepingAfterKill(func() error { return e.exportAll(p) })
+	err = e.withSweep(func() error { return e.exportAll(p) })
 	isWhole := err == nil && e.isWhole()
 	if err := cmp.Or(err, e.log.end(isWhole)); err != nil || !isWhole {
 		return err
@@ -67,8 +67,9 @@ func (e *exporter) exportAll(p *plan.Plan) error {
 	return e.saveChecksums()
 }
 
-// makeSharedDirs makes the folders above the items, and returns the set of each.
-// The first part reviews them, since no part plans the files that this concerns.
+// makeSharedDirs makes the folders above the items, which all parts share, and returns the
+// set of each by its path. Part 0 also reviews them, since leftover files in them are in
+// no part's plan.
 func (e *exporter) makeSharedDirs(p *plan.Plan) (map[string]set, error) {
 	sets := make(map[string]set)
 	var (
@@ -103,15 +104,15 @@ func (e *exporter) makeSharedDirs(p *plan.Plan) (map[string]set, error) {
 // exportNode writes a file, or a directory with all below it.
 func (e *exporter) exportNode(item plan.Item, outer set) error {
 	if file, ok := item.Node.(views.File); ok {
-		return e.goOnAfter(item.Path, e.place(item.Path, fileProduct(file, outer)))
+		return e.goOnAfter(item.Path, e.place(item.Path, fileOutput(file, outer)))
 	}
 	at, dir := item.Path, item.Node.(views.Dir)
 	in, begins := setOf(item, outer)
-	if item.Record && e.Format == NPZ {
+	if item.IsCalculation && e.Format == NPZ {
 		return e.goOnAfter(at, e.exportNPZ(at+".npz", dir, in))
 	}
 	existed, err := e.makeDir(at, os.Lstat)
-	if existed && err == nil && !in.isCalculation { // whose review does that
+	if existed && err == nil && !in.isCalculation { // for a calculation, review does the sweep
 		_, err = sweep(e.pathOf(at), false)
 	}
 	if existed && err == nil && begins {
@@ -123,13 +124,13 @@ func (e *exporter) exportNode(item plan.Item, outer set) error {
 	return e.fill(at, dir, in)
 }
 
-// fill writes all that is in dir into its folder.
+// fill writes the entries of dir into the folder at the path at.
 func (e *exporter) fill(at string, dir views.Dir, in set) error {
 	entries, err := tree.Entries(dir)
 	if err != nil {
 		return e.goOnAfter(at, fileError{err})
 	}
-	_, isRecord := dir.(interface{ Calc() calc.Calc })
+	_, isInCalculation := dir.(interface{ Calc() calc.Calc })
 	for i, entry := range entries {
 		item := plan.Item{Path: path.Join(at, entry.Name)}
 		item.Node, err = dir.Child(i)
@@ -138,7 +139,7 @@ func (e *exporter) fill(at string, dir views.Dir, in set) error {
 		} else {
 			// A tier with very many datasets is not planned down to its calculations.
 			_, isCalculation := item.Node.(interface{ Calc() calc.Calc })
-			item.Record = isCalculation && !isRecord
+			item.IsCalculation = isCalculation && !isInCalculation
 			err = e.exportNode(item, in)
 		}
 		if err != nil {
@@ -148,7 +149,8 @@ func (e *exporter) fill(at string, dir views.Dir, in set) error {
 	return e.setTime(at, dir.ModTime())
 }
 
-// makeDir takes what is there for a folder if stat says so.
+// makeDir makes a folder unless it exists. The caller passes os.Stat to accept a link to a
+// folder, or os.Lstat to refuse one.
 func (e *exporter) makeDir(at string, stat func(string) (fs.FileInfo, error)) (existed bool, err error) {
 	e.folders.Add(1)
 	if e.DryRun {

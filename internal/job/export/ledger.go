@@ -14,15 +14,17 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 )
 
-// unknownSize marks a file that is logged only because an earlier release has listed it.
+// unknownSize marks a file that is in a log only because a legacy export's checksum list
+// has it.
 const unknownSize = -1
 
 // A fact is what a log says of one file.
 type fact struct {
-	key uint64 // of its path
+	key uint64 // the [record.Key] of its path
 	record.File
-	// untouchedUntil is the latest ctime that the file can have if no one has touched
-	// it. It is 0 if the file's data may not have reached the disk.
+	// untouchedUntil is the latest ctime that the file can have if nobody has touched it
+	// since it was exported. It is 0 if the log does not show that the file was synced to
+	// disk.
 	untouchedUntil int64
 }
 
@@ -31,6 +33,7 @@ func (f fact) describes(onDisk fs.FileInfo) bool {
 	return f.Size == onDisk.Size() && f.isOf(onDisk) && changeTime(onDisk) <= f.untouchedUntil
 }
 
+// isOf reports whether the fact is about this very file, judging by its inode and time.
 func (f fact) isOf(onDisk fs.FileInfo) bool {
 	return f.Inode == inodeOf(onDisk) && f.Modified == onDisk.ModTime().Unix()
 }
@@ -51,8 +54,9 @@ func (all facts) about(path string) facts {
 	return all[first:end:end]
 }
 
-// A ledger has what the record said when the export began. The logs of other plans
-// and parts are read only once a file turns up that its own does not account for.
+// A ledger holds what the record said when the export began. The export's own log is read
+// at once. The logs of other plans and parts are read only when a file turns up that its
+// own log does not explain.
 type ledger struct {
 	own    facts
 	others func() (facts, error)
@@ -82,8 +86,8 @@ func logNames(dir string) (names []record.Name, err error) {
 	return names, ignoreAbsence(err)
 }
 
-// readFacts reads the logs in dir that are wanted. Unless only is nil, it keeps the
-// facts of those paths alone.
+// readFacts reads those logs in dir for which wanted is true. If only is not nil, it keeps
+// just the facts about paths for which only is true.
 func readFacts(dir string, wanted func(record.Name) bool, only func(path string) bool) (all facts, err error) {
 	names, err := logNames(dir)
 	for i := 0; i < len(names) && err == nil; i++ {
@@ -98,10 +102,10 @@ func readFacts(dir string, wanted func(record.Name) bool, only func(path string)
 func appendFacts(all facts, path string, only func(path string) bool) (facts, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return all, ignoreAbsence(err) // another export has found it superseded
+		return all, ignoreAbsence(err) // another export has removed the log as superseded
 	}
 	defer file.Close()
-	run, synced := len(all), len(all) // where the current run starts, and its unsynced files
+	run, synced := len(all), len(all) // the indexes of the first fact of this run, and of its first unsynced one
 	for line, err := range record.Read(file) {
 		switch {
 		case err != nil:

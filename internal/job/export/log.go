@@ -17,7 +17,8 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 )
 
-// syncInterval is how much work a power failure can make a later run check again.
+// syncInterval is the time between syncs. After a power failure, the next run has to check
+// the files written in this time again.
 const syncInterval = 30 * time.Second
 
 // A logWriter adds one run to a log of the record. It is safe for concurrent use.
@@ -32,8 +33,8 @@ type logWriter struct {
 	syncedAt      time.Time
 }
 
-// startLog marks the export as unfinished, before it changes anything. The first
-// lines of the run are written in the same call.
+// startLog opens a log and appends the start of a run, followed by the lines in first.
+// This marks the export as unfinished, so it must be called before any file changes.
 func startLog(dir string, name record.Name, first []record.Line) (*logWriter, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func startLog(dir string, name record.Name, first []record.Line) (*logWriter, er
 	return &logWriter{file: file, folders: []string{dir}, files: int64(len(first)), syncedAt: time.Now()}, nil
 }
 
-// emptyLogSize is the size of a log without its files.
+// emptyLogSize returns the size of a finished log that lists no files.
 func emptyLogSize() int64 {
 	text := []byte("\n" + record.Header)
 	for _, kind := range []record.Kind{record.Start, record.Synced, record.Done} {
@@ -67,7 +68,7 @@ func logLineSize(path string) int64 {
 	return int64(len(record.Line{Kind: record.Wrote, Path: path}.Append(nil)))
 }
 
-// alsoWritesTo must be called for each folder that may be on another filesystem,
+// alsoWritesTo adds the filesystems of dirs to those that sync flushes. It must be called
 // before any file is written.
 func (w *logWriter) alsoWritesTo(dirs []string) error {
 	devices := make(map[uint64]bool)
@@ -84,7 +85,8 @@ func (w *logWriter) alsoWritesTo(dirs []string) error {
 	return nil
 }
 
-// add logs a line. It is not buffered, so it outlasts a kill.
+// add appends a line to the log. It is not buffered, so the line survives if the process
+// is killed.
 func (w *logWriter) add(line record.Line) error {
 	text := line.Append(nil)
 	w.mu.Lock()
@@ -96,7 +98,8 @@ func (w *logWriter) add(line record.Line) error {
 	return err
 }
 
-// placed must follow when a logged file has got its place and its time.
+// placed must be called once a logged file has its final name and time. It syncs the
+// export if that is due.
 func (w *logWriter) placed(onDisk fs.FileInfo) error {
 	w.mu.Lock()
 	w.lastChange = max(w.lastChange, changeTime(onDisk))
@@ -111,8 +114,8 @@ func (w *logWriter) placed(onDisk fs.FileInfo) error {
 	return nil
 }
 
-// sync puts the files that have been logged on disk, and then logs that. One call
-// for a whole filesystem is far cheaper than one for each file.
+// sync flushes the logged files to disk, and then logs that it has. One syncfs for each
+// filesystem is far cheaper than an fsync for each file.
 func (w *logWriter) sync() error {
 	w.mu.Lock()
 	line, isNeeded := record.Line{Kind: record.Synced, Time: w.lastChange, Count: w.files}, w.files > w.synced
@@ -141,7 +144,8 @@ func syncFilesystem(dir string) error {
 	return nil
 }
 
-// end logs what has reached the disk, and with isWhole that the part is done.
+// end syncs the files and closes the log. If isWhole is set, it first logs that the part
+// is done.
 func (w *logWriter) end(isWhole bool) error {
 	err := cmp.Or(w.sync(), w.file.Sync())
 	if err == nil && isWhole {
@@ -150,8 +154,9 @@ func (w *logWriter) end(isWhole bool) error {
 	return errors.Join(err, w.file.Close())
 }
 
-// removeSuperseded keeps the record from growing with each change of the sources.
-// Of a job array, only the last part to finish reads the other logs.
+// removeSuperseded removes the logs that later ones have made obsolete, so that the record
+// does not grow with each change of the sources. In a job array, it does nothing until
+// every part has a log.
 func removeSuperseded(dir string, own record.Name) error {
 	names, err := logNames(dir)
 	ownParts := slices.DeleteFunc(slices.Clone(names), func(n record.Name) bool { return n.Plan != own.Plan || n.Parts != own.Parts })

@@ -11,12 +11,12 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// The bytes that archive/zip adds to an archive under 4 GiB: for each member
-// its two headers, times and descriptor, beside its name in both.
+// These are the bytes that archive/zip adds to an archive under 4 GiB. Each member has two
+// headers, two time fields and a descriptor, and its name appears in both headers.
 const (
 	zipMemberOverhead = 30 + 46 + 2*9 + 16
 	zipEndSize        = 22
-	// zip64Size is the size from which an archive may have more than those.
+	// zip64Size is the size from which an archive may need ZIP64 fields too.
 	zip64Size = 1<<32 - 1
 )
 
@@ -32,12 +32,12 @@ type member struct {
 // exportNPZ writes a calculation as np.savez would: an uncompressed zip archive.
 func (e *exporter) exportNPZ(at string, calc views.Dir, in set) error {
 	var members []member
-	archive := product{size: zipEndSize, set: in}
+	archive := output{size: zipEndSize, set: in}
 	err := tree.Walk("", calc, func(name string, node views.Node, err error) error {
 		if file, ok := node.(views.File); ok {
 			members = append(members, member{name, file})
 			archive.size += zipMemberSize(name, file.Size())
-			archive.inputs = archive.inputs.And(fileProduct(file, in).inputs)
+			archive.inputs = archive.inputs.And(fileOutput(file, in).inputs)
 		}
 		return err
 	})
@@ -51,10 +51,11 @@ func (e *exporter) exportNPZ(at string, calc views.Dir, in set) error {
 	case e.DryRun:
 		return nil
 	}
-	return e.reviewFile(in, at, func() (product, error) { return product{}, nil })
+	return e.reviewFile(in, at, func() (output, error) { return output{}, nil })
 }
 
-// namesOf makes an archive depend on which files --only and --with put into it.
+// namesOf returns a digest of the members' names, so that an archive is rewritten when
+// --only or --with changes which files it holds.
 func namesOf(members []member) source.Inputs {
 	var names strings.Builder
 	for _, m := range members {

@@ -18,19 +18,20 @@ import (
 	"github.com/shardfs/shardfs/internal/format/sumlist"
 )
 
-// isOurs reports whether export has written a file, and no one has changed it since.
-// Where the record does not know the path, unlogged is that of [product.earlierTime].
-func (e *exporter) isOurs(at string, onDisk fs.FileInfo, unlogged time.Time) (bool, error) {
+// isOurs reports whether export wrote a file, and nobody has changed it since. If the
+// record does not know the path, the file can only be a legacy one, and must have the time
+// legacyTime, from [output.legacyTime].
+func (e *exporter) isOurs(at string, onDisk fs.FileInfo, legacyTime time.Time) (bool, error) {
 	known, err := e.known.about(at)
 	switch {
-	case err != nil || e.isSpared(onDisk):
+	case err != nil || e.isProtected(onDisk):
 		return false, err
 	case len(known) == 0:
 		modified := onDisk.ModTime() // in whole seconds on some filesystems
-		if !modified.Equal(unlogged) && !modified.Equal(unlogged.Truncate(time.Second)) {
+		if !modified.Equal(legacyTime) && !modified.Equal(legacyTime.Truncate(time.Second)) {
 			return false, nil
 		}
-		return e.isOfEarlierRelease(at, onDisk)
+		return e.isLegacyFile(at, onDisk)
 	}
 	for _, f := range known {
 		if f.describes(onDisk) {
@@ -45,8 +46,9 @@ func (e *exporter) isOurs(at string, onDisk fs.FileInfo, unlogged time.Time) (bo
 	return hasContentOf(e.pathOf(at), onDisk, known)
 }
 
-// hasLostPages tells what a power failure has left of a file from an edit that has kept
-// its time. The pages that did not reach the disk are cut off, or are zeros.
+// hasLostPages reports whether a file looks damaged by a power failure, rather than
+// edited. Pages that did not reach the disk are either cut off or filled with zeros.
+// written is the size that the file should have.
 func hasLostPages(path string, size, written int64) (bool, error) {
 	const pageSize = 4096
 	if size != written {
@@ -66,10 +68,12 @@ func hasLostPages(path string, size, written int64) (bool, error) {
 	return false, nil
 }
 
-// isOfEarlierRelease is isOurs for a file that has the time of its sources, but not the
-// content that they give now. An edit can copy a time, so it takes a file that another
-// release or other flags may well have made otherwise, and no list may speak against it.
-func (e *exporter) isOfEarlierRelease(at string, onDisk fs.FileInfo) (bool, error) {
+// isLegacyFile decides isOurs for an unlogged file that has the time of its sources, but
+// not the content that they give now. The time alone proves little, since an editor can
+// preserve it. So the file must be one that another release or other flags could have
+// written differently: a computed file or an unedited .npz. If a checksum list has the
+// file, its sum must match too.
+func (e *exporter) isLegacyFile(at string, onDisk fs.FileInfo) (bool, error) {
 	name := path.Base(at)
 	isComputed := slices.Contains([]string{".xyz", ".extxyz", ".molden"}, path.Ext(name)) || name == calc.Overlap || strings.HasPrefix(name, "density_")
 	if !isComputed && (path.Ext(name) != ".npz" || !isUneditedNPZ(e.pathOf(at), onDisk.ModTime())) {
@@ -100,15 +104,15 @@ func (e *exporter) readListedSums() (map[uint64]sumlist.Sum, error) {
 	return sums, err
 }
 
-func (e *exporter) isSpared(onDisk fs.FileInfo) bool {
-	return slices.ContainsFunc(e.spared, func(spared fs.FileInfo) bool { return os.SameFile(spared, onDisk) })
+func (e *exporter) isProtected(onDisk fs.FileInfo) bool {
+	return slices.ContainsFunc(e.protected, func(protected fs.FileInfo) bool { return os.SameFile(protected, onDisk) })
 }
 
-// earlierTime returns the time that shows a file to be from an export without a
-// record, or zero. Those gave each file the time of its sources.
-// Other sets than calculations are left out, since it would be unknown which
-// of their files are left over.
-func (p product) earlierTime(onDisk fs.FileInfo) time.Time {
+// legacyTime returns the time that a legacy export would have given the file, which is
+// that of its sources. It returns zero if the file cannot be accepted as a legacy one.
+// That includes files of any set but a calculation, since there is no telling which files
+// of such a set are leftovers.
+func (p output) legacyTime(onDisk fs.FileInfo) time.Time {
 	if p.set.id != 0 && !p.set.isCalculation || p.size != onDisk.Size() && path.Ext(onDisk.Name()) != ".npz" {
 		return time.Time{}
 	}

@@ -23,16 +23,16 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A product is a file to put in place.
-type product struct {
+// An output is a file that the export has to produce.
+type output struct {
 	size   int64 // may be an estimate
 	inputs source.Inputs
 	set    set
 	write  func(io.Writer) error
 }
 
-func fileProduct(file views.File, in set) product {
-	p := product{size: file.Size(), set: in, write: func(w io.Writer) error { return copyFile(w, file) }}
+func fileOutput(file views.File, in set) output {
+	p := output{size: file.Size(), set: in, write: func(w io.Writer) error { return copyFile(w, file) }}
 	if made, ok := file.(tree.Made); ok {
 		p.inputs = made.Inputs()
 	} else {
@@ -41,24 +41,26 @@ func fileProduct(file views.File, in set) product {
 	return p
 }
 
-// digestOf also covers the release, which may have mended a fault.
-func (e *exporter) digestOf(p product) source.Digest { return p.inputs.And(e.release).Exact() }
+// digestOf returns the digest of an output's inputs. It includes the version of shardfs,
+// since a later one may produce different bytes.
+func (e *exporter) digestOf(p output) source.Digest { return p.inputs.And(e.release).Exact() }
 
-// A tally sums up what is written to it.
-type tally struct {
+// hashes are the running checksums of a file that is being written.
+type hashes struct {
 	crc hash.Hash32
 	sha hash.Hash // nil without checksums
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// tallied returns p with a write that starts t anew, and feeds it.
-func (e *exporter) tallied(p product, t *tally) product {
+// withHashes returns p with a write function that also resets and feeds t, and moves the
+// progress bar.
+func (e *exporter) withHashes(p output, t *hashes) output {
 	write := p.write
 	p.write = func(w io.Writer) error {
 		transfer := e.bar.Transfer(p.size)
 		defer transfer.End()
-		*t = tally{crc: crc32.New(castagnoli)}
+		*t = hashes{crc: crc32.New(castagnoli)}
 		if e.sums == nil {
 			return write(io.MultiWriter(w, transfer, t.crc))
 		}
@@ -68,7 +70,7 @@ func (e *exporter) tallied(p product, t *tally) product {
 	return p
 }
 
-func (t *tally) sum() *sumlist.Sum {
+func (t *hashes) sum() *sumlist.Sum {
 	if t.sha == nil {
 		return nil
 	}
@@ -78,21 +80,24 @@ func (t *tally) sum() *sumlist.Sum {
 // pathOf returns where a path of the tree is on disk.
 func (e *exporter) pathOf(at string) string { return filepath.Join(e.To, at) }
 
-// errRaced means that someone else has put a file in place meanwhile.
+// errRaced means that another process has changed the destination file during the write.
 var errRaced = errors.New("changed while it was being exported")
 
-// place makes the file at a path of the tree hold p.
-func (e *exporter) place(at string, p product) (err error) {
-	var t tally
+// place makes sure that the file at a path of the tree has the content of p, and counts
+// it.
+func (e *exporter) place(at string, p output) (err error) {
+	var t hashes
 	kept := false
 	if e.DryRun {
 		e.bytes.Add(logLineSize(at))
 		e.sums.note(at, new(sumlist.Sum))
 	} else {
-		p = e.tallied(p, &t)
+		p = e.withHashes(p, &t)
 		kept, err = e.keepOrWrite(at, p, &t)
-		// On another node, an export may also take the temporary file for an abandoned one.
-		if _, ofFile := errors.AsType[fileError](err); errors.Is(err, errRaced) || !ofFile && errors.Is(err, fs.ErrNotExist) {
+		// Try once more after a race. An export on another node may also have removed our
+		// temporary file, taking it for abandoned.
+		_, isFileError := errors.AsType[fileError](err)
+		if errors.Is(err, errRaced) || !isFileError && errors.Is(err, fs.ErrNotExist) {
 			kept, err = e.keepOrWrite(at, p, &t)
 		}
 		if err != nil {
@@ -109,7 +114,7 @@ func (e *exporter) place(at string, p product) (err error) {
 	return nil
 }
 
-func (e *exporter) keepOrWrite(at string, p product, t *tally) (kept bool, err error) {
+func (e *exporter) keepOrWrite(at string, p output, t *hashes) (kept bool, err error) {
 	onDisk, err := os.Lstat(e.pathOf(at))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, e.write(at, p, t, nil)
@@ -123,19 +128,20 @@ func (e *exporter) keepOrWrite(at string, p product, t *tally) (kept bool, err e
 	if kept, err := e.keep(at, p, t, onDisk); kept || err != nil {
 		return kept, err
 	}
-	if ours, err := e.isOurs(at, onDisk, p.earlierTime(onDisk)); !ours || err != nil {
+	if ours, err := e.isOurs(at, onDisk, p.legacyTime(onDisk)); !ours || err != nil {
 		return false, cmp.Or(err, e.inTheWay(at))
 	}
 	return false, e.write(at, p, t, onDisk)
 }
 
-// keep reports whether a file has the content of p, and if so sees to its record.
-// It reads neither where the record vouches for the file.
-func (e *exporter) keep(at string, p product, t *tally, onDisk fs.FileInfo) (bool, error) {
+// keep reports whether the file on disk already has the content of p, and if so makes sure
+// that the log has it. If the record shows that neither the file nor its inputs have
+// changed, it reads neither.
+func (e *exporter) keep(at string, p output, t *hashes, onDisk fs.FileInfo) (bool, error) {
 	want := e.describe(p, onDisk, 0)
-	vouches := func(f fact) bool { return f.describes(onDisk) && f.Inputs == want.Inputs }
-	isLogged := slices.ContainsFunc(e.known.own.about(at), func(f fact) bool { return vouches(f) && f.Version == want.Version })
-	if e.sums == nil { // a checksum has to come from the source
+	isCurrent := func(f fact) bool { return f.describes(onDisk) && f.Inputs == want.Inputs }
+	isLogged := slices.ContainsFunc(e.known.own.about(at), func(f fact) bool { return isCurrent(f) && f.Version == want.Version })
+	if e.sums == nil { // with checksums, the source has to be read in any case
 		if isLogged {
 			return true, nil
 		}
@@ -143,7 +149,7 @@ func (e *exporter) keep(at string, p product, t *tally, onDisk fs.FileInfo) (boo
 		if err != nil {
 			return false, err
 		}
-		if i := slices.IndexFunc(known, vouches); i >= 0 {
+		if i := slices.IndexFunc(known, isCurrent); i >= 0 {
 			return true, e.logKept(at, p, known[i].CRC, onDisk)
 		}
 	}
@@ -156,14 +162,14 @@ func (e *exporter) keep(at string, p product, t *tally, onDisk fs.FileInfo) (boo
 	return true, e.logKept(at, p, t.crc.Sum32(), onDisk)
 }
 
-func (e *exporter) describe(p product, onDisk fs.FileInfo, crc uint32) record.File {
+func (e *exporter) describe(p output, onDisk fs.FileInfo, crc uint32) record.File {
 	return record.File{
 		Size: onDisk.Size(), Modified: onDisk.ModTime().Unix(), Inode: inodeOf(onDisk),
 		Inputs: e.digestOf(p), Version: p.set.version, Set: p.set.id, CRC: crc,
 	}
 }
 
-func (e *exporter) logKept(at string, p product, crc uint32, onDisk fs.FileInfo) (err error) {
+func (e *exporter) logKept(at string, p output, crc uint32, onDisk fs.FileInfo) (err error) {
 	if onDisk.ModTime().Unix() != p.inputs.ModTime().Unix() {
 		if onDisk, err = setFileTime(e.pathOf(at), p.inputs.ModTime()); err != nil {
 			return err
@@ -182,8 +188,9 @@ func setFileTime(path string, modTime time.Time) (fs.FileInfo, error) {
 	return os.Lstat(path)
 }
 
-// write puts p in the place of the file that was there before, which may be nil.
-func (e *exporter) write(at string, p product, t *tally, before fs.FileInfo) error {
+// write writes p atomically and logs it. before describes the file that it replaces, or is
+// nil if there is none.
+func (e *exporter) write(at string, p output, t *hashes, before fs.FileInfo) error {
 	path := e.pathOf(at)
 	err := atomicfile.Write(path, atomicfile.Options{Mode: 0o644, Finish: func(temp string) error {
 		written, err := setFileTime(temp, p.inputs.ModTime())
@@ -209,7 +216,7 @@ var errDiffers = errors.New("content differs")
 
 // compareFile returns nil if the file at path has exactly the content of p,
 // errDiffers if it has not, and any other error if that cannot be told.
-func compareFile(path string, onDisk fs.FileInfo, p product) error {
+func compareFile(path string, onDisk fs.FileInfo, p output) error {
 	if p.size != onDisk.Size() && p.size < zip64Size {
 		return errDiffers
 	}
@@ -227,7 +234,8 @@ func compareFile(path string, onDisk fs.FileInfo, p product) error {
 	return nil
 }
 
-// A comparer is a writer that fails at the first byte that want does not have.
+// A comparer is a writer that fails as soon as its data differs from what it reads from
+// want.
 type comparer struct {
 	want io.Reader
 	buf  []byte

@@ -23,30 +23,30 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A set is a folder whose files make sense only together. See [tree.SetVersion].
-// The zero value stands for none.
+// A set is a folder whose files make sense only together. See [tree.SetVersion]. The zero
+// value is used for files that are in no set.
 type set struct {
 	id            uint32 // a digest of its path
 	version       source.Digest
 	isCalculation bool
 }
 
-// setOf returns the set that the files in a directory belong to, given that of its
-// parent, and whether it begins there.
+// setOf returns the set that the files of a directory belong to, given the set of its
+// parent. It also reports whether the directory is the top of that set.
 func setOf(item plan.Item, outer set) (in set, begins bool) {
 	version := tree.SetVersion(item.Node.(views.Dir))
 	if version == 0 {
 		return outer, false
 	}
-	return set{crc32.Checksum([]byte(item.Path), castagnoli) | 1, version, item.Record}, true
+	return set{crc32.Checksum([]byte(item.Path), castagnoli) | 1, version, item.IsCalculation}, true
 }
 
-// review deals with the files in a set's folder that earlier exports have written
-// and this one does not plan. Each is brought up to date if the tree can make it,
-// and is otherwise removed if it is of another version.
+// review handles the files in a set's folder that earlier exports wrote, but that this
+// export does not include. It updates each one that the tree can still produce, and
+// removes any other if it comes from another version of the set.
 //
-// planned is the folder in this export, and whole the same without any filter.
-// Either is nil if there is no such folder.
+// planned is the folder as this export has it, and whole is the same folder without any
+// filter. Either is nil if the tree has no such folder.
 func (e *exporter) review(in set, at string, planned, whole views.Dir) error {
 	entries, err := os.ReadDir(e.pathOf(at))
 	if err != nil {
@@ -60,12 +60,12 @@ func (e *exporter) review(in set, at string, planned, whole views.Dir) error {
 		case entry.IsDir():
 			err = e.reviewFolder(in, below, planned, whole)
 		case !lists(planned, entry.Name()):
-			err = e.reviewFile(in, below, func() (product, error) {
+			err = e.reviewFile(in, below, func() (output, error) {
 				file, err := childOf[views.File](whole, entry.Name())
 				if file == nil || err != nil {
-					return product{}, err
+					return output{}, err
 				}
-				return fileProduct(file, in), nil
+				return fileOutput(file, in), nil
 			})
 		}
 		if err := e.goOnAfter(below, err); err != nil {
@@ -75,7 +75,8 @@ func (e *exporter) review(in set, at string, planned, whole views.Dir) error {
 	return nil
 }
 
-// lists reports whether dir has a name, or may have it.
+// lists reports whether dir has an entry of that name. It is also true if the lookup
+// fails.
 func lists(dir views.Dir, name string) bool {
 	if dir == nil {
 		return false
@@ -114,8 +115,10 @@ func (e *exporter) reviewFolder(in set, at string, plannedParent, wholeParent vi
 	if e.removed.Load() > removed && unix.Rmdir(e.pathOf(at)) == nil {
 		return nil
 	}
-	// A batch that the epoch lacks must not stay in it, whoever has put it there.
-	if _, notNumber := strconv.Atoi(path.Base(at)); notNumber == nil && whole == nil && wholeParent != nil && strings.HasPrefix(at, "batches/") {
+	// If the epoch no longer has this batch, the folder must go even if export did not
+	// write it, since a loader would read it as part of the epoch.
+	_, notNumber := strconv.Atoi(path.Base(at))
+	if notNumber == nil && whole == nil && wholeParent != nil && strings.HasPrefix(at, "batches/") {
 		if ignoreAbsence(unix.Rmdir(e.pathOf(at))) != nil {
 			return e.inTheWay(at)
 		}
@@ -123,9 +126,9 @@ func (e *exporter) reviewFolder(in set, at string, plannedParent, wholeParent vi
 	return nil
 }
 
-// reviewFile is review for one file. current returns what it would be now, which
-// has no write if the tree cannot make it.
-func (e *exporter) reviewFile(in set, at string, current func() (product, error)) error {
+// reviewFile reviews one file. current returns the output that the tree would produce for
+// it now, whose write is nil if the tree has no such file.
+func (e *exporter) reviewFile(in set, at string, current func() (output, error)) error {
 	known, err := e.known.about(at)
 	if err != nil {
 		return err
@@ -137,12 +140,12 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 	if !slices.ContainsFunc(known, func(f fact) bool { return f.Set == in.id }) {
 		return e.reviewUnlogged(at, onDisk, current)
 	}
-	// Those that describe other contents of the path say nothing of this one.
+	// Prefer the facts about this very file to those about earlier files at its path.
 	if own := slices.DeleteFunc(slices.Clone(known), func(f fact) bool { return !f.isOf(onDisk) }); len(own) > 0 {
 		known = own
 	}
 	isSameVersion := slices.ContainsFunc(known, func(f fact) bool { return f.Version == in.version })
-	if e.Partial { // neither an absent file nor an absent scalar proves anything
+	if e.Partial { // a partial download may lack files and scalars that the source still has
 		if isSameVersion {
 			return nil
 		}
@@ -152,8 +155,9 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 	if err != nil {
 		return err
 	}
-	// A calculation can make every file that belongs in its folder, so one that it
-	// lacks is left over even if the shard was rewritten within the same second.
+	// An unfiltered calculation has every file that belongs in its folder. So a file that
+	// it lacks is a leftover, even if the version is the same because the shard was
+	// rewritten within one second.
 	if p.write == nil && in.isCalculation && path.Ext(at) != ".npz" {
 		isSameVersion = false
 	}
@@ -171,9 +175,10 @@ func (e *exporter) reviewFile(in set, at string, current func() (product, error)
 	return e.remove(at)
 }
 
-// reviewUnlogged is reviewFile for a file of unknown version, as an archive or an
-// earlier release leaves it. One that is newer than its sources is the user's.
-func (e *exporter) reviewUnlogged(at string, onDisk fs.FileInfo, current func() (product, error)) error {
+// reviewUnlogged reviews a file that the record does not know, such as one from an
+// unpacked archive or a legacy export. A file that is newer than its sources is taken to
+// be the user's, and left alone.
+func (e *exporter) reviewUnlogged(at string, onDisk fs.FileInfo, current func() (output, error)) error {
 	p, err := current()
 	if p.write == nil || e.Partial || onDisk.ModTime().After(p.inputs.SourceTime()) {
 		return err

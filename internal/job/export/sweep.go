@@ -11,12 +11,14 @@ import (
 	"github.com/shardfs/shardfs/internal/job/plan"
 )
 
-// abandonedAfter is how long a temporary file is spared in a folder that the
-// tasks of a job array share, since one node may not see another's locks.
+// abandonedAfter is how old a temporary file must be before it is removed from a folder
+// that the tasks of a job array share. Locks are not enough there, since one node may not
+// see another's.
 const abandonedAfter = time.Hour
 
-// sweep clears the temporary files that a kill left in dir, and reports whether
-// there were any. Where others are likely to be writing, it clears only old ones.
+// sweep removes the temporary files that a killed export left in dir, and reports whether
+// it removed any. If shared is set, other exports may be writing there, so it removes only
+// old ones.
 func sweep(dir string, shared bool) (swept bool, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -38,10 +40,11 @@ func sweep(dir string, shared bool) (swept bool, err error) {
 	return swept, nil
 }
 
-// sweepingAfterKill first clears the temporary files of a killed export from all of
-// the destination, since that export may have had another selection. The mark that
-// each export keeps there while it runs spares this walk when none was killed.
-func (e *exporter) sweepingAfterKill(export func() error) error {
+// withSweep calls export, after removing any temporary files that a killed export left. It
+// searches the whole destination, since that export may have had another selection. To
+// avoid this walk in the usual case, each export keeps a temporary file at the top while
+// it runs, and the walk happens only if an abandoned one is found.
+func (e *exporter) withSweep(export func() error) error {
 	if e.part.Count > 1 {
 		return export()
 	}

@@ -55,10 +55,10 @@ func (e *exporter) exportTar(p *plan.Plan) error {
 	return err
 }
 
-// keepArchive succeeds if the archive that is there is the one that write writes.
-// It has no record beside it, so nothing else can show that it may be replaced.
+// keepArchive succeeds if the existing archive has exactly the bytes that write produces.
+// An archive has no record that could show who wrote it, so it is never replaced.
 func (e *exporter) keepArchive(onDisk fs.FileInfo, write func(io.Writer) error) error {
-	err := compareFile(e.To, onDisk, product{size: onDisk.Size(), write: write})
+	err := compareFile(e.To, onDisk, output{size: onDisk.Size(), write: write})
 	if errors.Is(err, errDiffers) {
 		return e.archiveInTheWay()
 	}
@@ -78,14 +78,16 @@ var compressors = map[string]func(io.Writer) (io.WriteCloser, error){".gz": newG
 func newGzip(w io.Writer) (io.WriteCloser, error) { return gzip.NewWriter(w), nil }
 func newZstd(w io.Writer) (io.WriteCloser, error) { return zstd.NewWriter(w) }
 
-var unwritten = strings.Fields(".xz .txz .bz2 .bz .tbz .tbz2 .tb2 .lz .tlz .lzma .lzo .lz4 .z .taz .br .sz .zstd .gzip .bzip2 .zip .7z .rar .sqfs .squashfs")
+// unsupportedSuffixes are those of compressed files and archives that export cannot write.
+var unsupportedSuffixes = strings.Fields(".xz .txz .bz2 .bz .tbz .tbz2 .tb2 .lz .tlz .lzma .lzo .lz4 .z .taz .br .sz .zstd .gzip .bzip2 .zip .7z .rar .sqfs .squashfs")
 
-// CheckName refuses a destination whose suffix promises what the format is not.
+// CheckName refuses a destination whose suffix does not match what would be written there,
+// such as a folder named out.tar.
 func CheckName(to string, format Format) error {
 	suffix := strings.ToLower(filepath.Ext(to))
 	switch info, err := os.Stat(to); {
 	case err == nil && info.IsDir():
-	case slices.Contains(unwritten, suffix):
+	case slices.Contains(unsupportedSuffixes, suffix):
 		return fmt.Errorf("export cannot write %s; it writes .tar, .tar.gz and .tar.zst, or with --format tar --to - into a pipe", suffix)
 	case format != Tar && (suffix == ".tar" || compressors[suffix] != nil):
 		return fmt.Errorf("%s would be a folder; add --format tar", to)
@@ -93,8 +95,8 @@ func CheckName(to string, format Format) error {
 	return nil
 }
 
-// compressor returns what compresses an archive as its name asks. A dry run
-// reads no content, so it cannot tell how well that compresses.
+// compressor wraps w in the compression that the archive's name asks for. A dry run does
+// not compress, since it reads no content.
 func (e *exporter) compressor(w io.Writer) (io.WriteCloser, error) {
 	if compress := compressors[strings.ToLower(filepath.Ext(e.To))]; compress != nil && !e.DryRun {
 		return compress(w)
@@ -106,7 +108,8 @@ type nopCloser struct{ io.Writer }
 
 func (nopCloser) Close() error { return nil }
 
-// writeTar stops at a file that fails halfway, since a stream cannot take it back.
+// writeTar writes the archive. It stops if a file fails halfway, since bytes cannot be
+// taken back out of a stream.
 func (e *exporter) writeTar(to io.Writer, p *plan.Plan) error {
 	buffered := bufio.NewWriterSize(to, 256<<10)
 	compressed, err := e.compressor(countingWriter{buffered, &e.bytes})
@@ -124,7 +127,7 @@ type tarWriter struct {
 	*tar.Writer
 	*exporter
 	newest time.Time
-	lines  []byte // of the record, for a part
+	lines  []byte // the lines for the log that addRecord writes
 }
 
 func (t *tarWriter) addAll(p *plan.Plan) error {
@@ -137,7 +140,7 @@ func (t *tarWriter) addAll(p *plan.Plan) error {
 	}
 	var err error
 	if t.Ahead != nil {
-		err = p.EachInTurn(t.fetch, add)
+		err = p.EachInOrder(t.fetch, add)
 	} else {
 		err = p.Each(1, add)
 	}
@@ -161,7 +164,8 @@ func (t *tarWriter) addAll(p *plan.Plan) error {
 	return t.Close()
 }
 
-// addRecord tells the folder that the archive is unpacked in what else it needs.
+// addRecord adds a log to an archive that is one of several parts, or is incomplete. Once
+// the archive is unpacked, the log shows whether anything is missing.
 func (t *tarWriter) addRecord() error {
 	text := record.Line{Kind: record.Start}.Append([]byte(record.Header))
 	text = append(text, t.lines...)
@@ -175,21 +179,22 @@ func (t *tarWriter) addRecord() error {
 	return err
 }
 
-// fetch reads the start of an item, so that the caches have it when its turn comes.
-// That stays booked until the turn is over, and what finds no room is read then.
-func (t *tarWriter) fetch(item plan.Item, over <-chan struct{}) {
+// fetch reads the first files of an item ahead of time, so that they are cached when the
+// item is written. Their bytes stay reserved in t.Ahead until done is closed. It stops at
+// the first file for which there is no room.
+func (t *tarWriter) fetch(item plan.Item, done <-chan struct{}) {
 	const maxFetched = 16 << 20
-	var booked int64
+	var reserved int64
 	defer func() {
-		<-over
-		t.Ahead.Give(ahead.Decoded, booked)
+		<-done
+		t.Ahead.Give(ahead.Decoded, reserved)
 	}()
 	_ = tree.Walk(item.Path, item.Node, func(_ string, node views.Node, err error) error { // add reports the error
 		if file, isFile := node.(views.File); isFile && !t.DryRun {
-			if booked+file.Size() > maxFetched || t.Ahead.Take(ahead.Decoded, 1, file.Size()) == 0 {
+			if reserved+file.Size() > maxFetched || t.Ahead.Take(ahead.Decoded, 1, file.Size()) == 0 {
 				return fs.SkipAll
 			}
-			booked += file.Size()
+			reserved += file.Size()
 			return tree.Copy(io.Discard, file)
 		}
 		return err
@@ -214,8 +219,8 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 		t.note(at, record.File{})
 		return writeZeros(t, file.Size())
 	}
-	var sums tally
-	if err := t.tallied(fileProduct(file, set{}), &sums).write(t); err != nil {
+	var sums hashes
+	if err := t.withHashes(fileOutput(file, set{}), &sums).write(t); err != nil {
 		return fmt.Errorf("%s: %w", at, err)
 	}
 	t.sums.note(at, sums.sum())
@@ -223,8 +228,9 @@ func (t *tarWriter) add(at string, node views.Node, err error) error {
 	return nil
 }
 
-// note keeps a file's line for the record. A whole archive needs none, so it keeps
-// only its first, by which a later export can be seen to make up for a failure.
+// note saves a file's line for the log. An archive of a single part gets a log only if it
+// is incomplete, and then needs only the first line, by which a later export is recognised
+// as having completed it.
 func (t *tarWriter) note(at string, file record.File) {
 	if t.part.Count > 1 || t.lines == nil {
 		t.lines = record.Line{Kind: record.Wrote, Path: at, File: file}.Append(t.lines)
@@ -232,7 +238,8 @@ func (t *tarWriter) note(at string, file record.File) {
 }
 
 func tarHeader(at string, isDir bool, size int64, modTime time.Time) *tar.Header {
-	if modTime = modTime.Truncate(time.Second); isDir {
+	modTime = modTime.Truncate(time.Second)
+	if isDir {
 		return &tar.Header{Typeflag: tar.TypeDir, Name: at + "/", Mode: 0o755, ModTime: modTime}
 	}
 	return &tar.Header{Typeflag: tar.TypeReg, Name: at, Mode: 0o644, Size: size, ModTime: modTime}

@@ -10,27 +10,28 @@ import (
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
-// A Dataset is calculations to pack into one folder.
+// A Dataset is a list of calculations that are packed into one folder.
 type Dataset struct {
 	Path    string // below the tier
 	Listing *calc.Listing
 }
 
-// A calculation is one of a [Dataset], as a shard stores it.
+// A calculation is a member of a [Dataset], encoded as a shard stores it.
 type calculation struct {
 	*omol.Encoded
 	name string // in its source
 	calc calc.Calc
-	// own are its quantities, less the copies of files that any store computes.
+	// own are the quantities to store. copies are the source's copies of files that shardfs
+	// computes, such as geometry.xyz in an export. Those are checked, but not stored.
 	own    []calc.Quantity
 	copies []derive.File
 }
 
-// encoder opens the calculations of datasets. It does so once to plan and again to
-// write, so that only the shards being written are held in memory.
+// An encoder opens the calculations of datasets. Each is opened once for planning and
+// again for writing, so that only the shards being written are held in memory.
 type encoder struct {
 	omol.Encoder
-	splits sync.Map // from a *calc.Layout to the calculation that has only own and copies
+	splits sync.Map // caches own and copies for each *calc.Layout, as a calculation
 }
 
 func (e *encoder) open(d Dataset, i int) (*calculation, error) {

@@ -23,12 +23,13 @@ import (
 	"github.com/shardfs/shardfs/internal/format/zarrwrite"
 )
 
-// plainPiece is how much one checksum covers of data that can be read at any
-// offset. A read is widened to whole pieces, and each costs 12 bytes in the list.
+// plainPiece is how many bytes one checksum covers in a file that is not compressed.
+// Smaller pieces would make the list longer, by 12 bytes each. Larger ones would slow
+// small reads, which must check whole pieces.
 const plainPiece = 32 << 10
 
-// A folder is being filled under a temporary name. Its files may be written
-// concurrently.
+// A folder is a shard or tier that is being written under a temporary name. Its files may
+// be written concurrently.
 type folder struct {
 	// path is empty if only the checksums are wanted, and nothing is written.
 	path string
@@ -54,8 +55,8 @@ func (f *folder) takeDescriptor() (release func()) {
 
 var errTaken = errors.New("another folder has taken the place")
 
-// build makes a folder appear at path whole and synced, or not at all. Until
-// then its path is prefix and a random suffix.
+// build fills a new folder, syncs it, and renames it to path, so that it appears whole or
+// not at all. Its temporary path is prefix followed by a random suffix.
 func build(path, prefix string, descriptors chan struct{}, fill func(*folder) error) (written int64, err error) {
 	f := newFolder(prefix+rand.Text(), descriptors)
 	if err := os.Mkdir(f.path, 0o777); err != nil {
@@ -95,9 +96,8 @@ func (f *folder) publish(path string) error {
 	return atomicfile.SyncDir(filepath.Dir(path))
 }
 
-// discard removes a folder that build did not finish. A pack that is still
-// filling it then fails, because it is first renamed. Otherwise that pack could
-// publish what is left of it.
+// discard removes a folder that build did not finish. It renames the folder first, so that
+// a pack which is still filling it fails, rather than publish the remains.
 func discard(path string) error {
 	doomed := path + "~"
 	if err := os.Rename(path, doomed); errors.Is(err, fs.ErrNotExist) {
@@ -108,13 +108,15 @@ func discard(path string) error {
 	return os.RemoveAll(doomed)
 }
 
-// makeDir never makes the folder itself again, which discard relies on.
+// makeDir makes a subfolder and its parents. Unlike os.MkdirAll, it fails if the folder
+// itself is gone, which discard relies on.
 func (f *folder) makeDir(name string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	at := "."
 	for element := range strings.SplitSeq(name, "/") {
-		if at = path.Join(at, element); !f.dirs[at] {
+		at = path.Join(at, element)
+		if !f.dirs[at] {
 			if err := os.Mkdir(filepath.Join(f.path, at), 0o777); err != nil {
 				return err
 			}
@@ -181,7 +183,8 @@ func addPieces(table *checksum.Table, data []byte, cuts []int) {
 	table.Add(data[start:])
 }
 
-// makeDirs is [os.MkdirAll] for folders that outlast a power cut.
+// makeDirs is like [os.MkdirAll], but syncs each new folder so that it survives a power
+// failure.
 func makeDirs(path string) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return nil

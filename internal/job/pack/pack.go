@@ -2,7 +2,8 @@
 //
 // It first plans all the shards and publishes their list, the manifest. Then it
 // writes those of its part that are not there yet, each of which appears whole
-// or not at all. So a rerun, and another part, need only make the same plan.
+// or not at all. A rerun or another part makes the same plan, so they need no other
+// coordination.
 package pack
 
 import (
@@ -37,12 +38,13 @@ type Options struct {
 	DryRun    bool
 	// RoundFock rounds Fock matrices to whole micro-Hartree.
 	RoundFock bool
-	// Remote says that some source is slow to answer, so that many reads go out at once.
+	// Remote is set if some source is on a server. Many more reads are then made at once.
 	Remote bool
-	// Sources are the places that must not be written into.
+	// Sources are the paths of the sources, which must not be written into.
 	Sources    []string
 	Provenance manifest.Provenance
-	// Log gets the shards whose source is damaged. pack then writes the others.
+	// Log receives an error for each shard whose source is damaged. The other shards are
+	// still written.
 	Log *omission.Log
 }
 
@@ -54,7 +56,7 @@ type Totals struct {
 	MaxInodes int64
 	// Kept counts the shards that were there already, and Failed those left out.
 	Kept, Failed int64
-	// Written is the size on disk of the others.
+	// Written is the size on disk of the shards that this run wrote.
 	Written int64
 	// WhyFormat2 is why some shard was written in pack format 2, or nil.
 	WhyFormat2 error
@@ -73,7 +75,7 @@ type packer struct {
 
 // Run packs the datasets.
 func Run(datasets []Dataset, opts Options) (Totals, error) {
-	if opts.To != "" { // planning may take minutes, and this needs no plan
+	if opts.To != "" { // check this first, since planning may take minutes
 		if err := newTarget(opts).refuseOthers(opts.Sources); err != nil {
 			return Totals{}, err
 		}
@@ -116,8 +118,8 @@ func run(shards []*shard, from *encoder, opts Options) (totals Totals, err error
 	return totals, err
 }
 
-// writeAll writes the shards of this part. It also sees to those of other parts that
-// were finished before their sources changed, since those parts may not run again.
+// writeAll writes the shards of this part. It also checks any existing shard of another
+// part whose sources have changed, since that part may not be run again.
 func (p *packer) writeAll(shards, all []*shard) error {
 	if err := p.to.begin(); err != nil {
 		return err
@@ -130,7 +132,7 @@ func (p *packer) writeAll(shards, all []*shard) error {
 		own[s] = true
 	}
 	for _, s := range all {
-		if info, err := os.Stat(p.to.path(s.Path)); err == nil && !own[s] && !s.hasStamp(info) {
+		if info, err := os.Stat(p.to.path(s.Path)); err == nil && !own[s] && !s.isCurrent(info) {
 			shards = append(shards, s)
 		}
 	}
@@ -139,8 +141,9 @@ func (p *packer) writeAll(shards, all []*shard) error {
 		total += s.size
 	}
 	workers := 2 * parallel.Cores // half of them wait for the source or the disk at any time
-	if p.readsPerChunk = 1; p.Remote {
-		workers, p.readsPerChunk = parallel.IO, 8 // the calculations of a sample lie in as many files
+	p.readsPerChunk = 1
+	if p.Remote {
+		workers, p.readsPerChunk = parallel.IO, 8 // each calculation of a sample may be in a different file
 	}
 	p.encoder, p.bar = zarrwrite.NewEncoder(workers), progress.New("packing", progress.Bytes, total)
 	defer p.bar.Finish()
@@ -158,12 +161,13 @@ func (p *packer) place(s *shard) error {
 			return err
 		})
 	}
-	switch _, damaged := errors.AsType[sourceError](err); {
+	_, damaged := errors.AsType[sourceError](err)
+	switch {
 	case damaged && !source.IsTemporary(err):
 		p.failed.Add(1)
 		p.Log.Fail("cannot write the shard "+s.Path, err)
 		return nil
-	case kept && err == nil, errors.Is(err, errTaken): // by another pack with the same plan
+	case kept && err == nil, errors.Is(err, errTaken): // errTaken means that another pack with the same plan wrote it
 		p.kept.Add(1)
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
@@ -174,7 +178,7 @@ func (p *packer) place(s *shard) error {
 
 // keep reports whether a shard is in place and current. It removes one that is not.
 //
-// The time of a shard's folder stands for the exact inputs that it was made from.
+// The modification time of a shard's folder encodes the inputs that it was made from.
 // If those may have changed, as when a chunk was repaired or the source was copied,
 // the shard is encoded again and its checksums are compared.
 func (p *packer) keep(s *shard) (bool, error) {
@@ -186,7 +190,7 @@ func (p *packer) keep(s *shard) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if s.hasStamp(info) {
+	if s.isCurrent(info) {
 		p.bar.Add(s.size)
 		return true, nil
 	}

@@ -157,13 +157,15 @@ func (s *fakeSource) mustEqualAFreshPack(t *testing.T, dir string) {
 func TestARerunReadsOnlyWhatMayHaveChanged(t *testing.T) {
 	s, to := newFakeSource(t, 100, 100, 100), t.TempDir()
 	s.mustPack(t, to, 0, 0)
-	if s.mustPack(t, to, 3, 0); s.reads.Load() > 0 {
+	s.mustPack(t, to, 3, 0)
+	if s.reads.Load() > 0 {
 		t.Error("an unchanged source was read again")
 	}
 	s.touched++
 	s.values[1]++
 	s.mustPack(t, to, 2, 0)
-	if s.mustPack(t, to, 3, 0); s.reads.Load() > 0 {
+	s.mustPack(t, to, 3, 0)
+	if s.reads.Load() > 0 {
 		t.Error("the shards were compared twice")
 	}
 	s.mustEqualAFreshPack(t, to)

@@ -28,14 +28,14 @@ const (
 	MaxShardSize     = 64 << 30
 )
 
-// A reader parses all of a shard's attributes to get at one calculation, so
-// these end a shard before its bytes do.
+// A reader has to parse all of a shard's attributes to find one calculation. These limits
+// keep that quick, and may end a shard before it reaches ShardSize.
 const (
 	maxShardCalculations = 1 << 14
 	maxShardLabelSize    = 16 << 20
 )
 
-// A shard is one to be written.
+// A shard is the plan of one shard to write.
 type shard struct {
 	manifest.Shard
 	dataset         Dataset
@@ -107,8 +107,9 @@ func checkPaths(datasets []Dataset) error {
 	return nil
 }
 
-// openEach gives each goroutine a stretch of calculations, since neighbours
-// come from one source shard and would wait for the same files.
+// openEach opens count calculations in parallel, and passes each to take. Each goroutine
+// gets consecutive calculations, since neighbours come from one source shard and would
+// otherwise wait for the same files.
 func openEach(count int, open func(i int) (*calculation, error), take func(i int, c *calculation)) error {
 	stretch := min(count/parallel.IO+1, 256)
 	return parallel.For((count+stretch-1)/stretch, parallel.IO, func(k int) error {
@@ -123,7 +124,9 @@ func openEach(count int, open func(i int) (*calculation, error), take func(i int
 	})
 }
 
-// groupByTemplate lets calculations that had no place among others share shards.
+// groupByTemplate sorts calculations with the same template together, since a shard can
+// hold only one template. It is for loose calculations, which have no stored order worth
+// keeping.
 func groupByTemplate(summaries []summary) {
 	first := make(map[*omol.Template]int)
 	for _, s := range slices.Backward(summaries) {
@@ -132,6 +135,7 @@ func groupByTemplate(summaries []summary) {
 	slices.SortStableFunc(summaries, func(a, b summary) int { return first[a.template] - first[b.template] })
 }
 
+// cut splits the calculations of a dataset into shards, in order, and names them.
 func cut(d Dataset, summaries []summary, shardSize int64) []*shard {
 	var (
 		shards []*shard

@@ -18,8 +18,8 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// The reference reader decodes whole chunks, so a chunk is about as large as
-// one calculation's share of its array, within these bounds.
+// OMol25's own reader decodes whole chunks, so a chunk is made about as large as one
+// calculation's part of the array, within these bounds.
 const (
 	minChunkSize = blosc.EncodedBlockSize
 	maxChunkSize = 4 << 20
@@ -30,8 +30,8 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-// write fills the folder that start returns with the shard. If the numbers turn out to
-// need pack format 2, it begins again in another.
+// write encodes a shard. It calls start, which must make a folder and pass it to fill. If
+// the values turn out to need pack format 2, write calls start a second time.
 func (p *packer) write(s *shard, start func(fill func(*folder) error) error) error {
 	calcs, err := p.open(s)
 	if err == nil {
@@ -98,13 +98,18 @@ func (p *packer) fill(s *shard, calcs []*calculation, to *folder) error {
 	return to.writeFile(manifest.ChecksumsName, to.checksums.Bytes())
 }
 
-// stamp returns the time for the shard's folder. It is of the inputs that planning
-// saw, so a file that changes later can only make a rerun compare the shard.
+// stamp returns the modification time for the shard's folder, which encodes a digest of
+// the inputs that planning saw. If a source file changes after planning, the time no
+// longer matches, and a rerun compares the shard with its source.
 func (s *shard) stamp() time.Time { return s.inputs.Exact().Shift(s.inputs.SourceTime()) }
 
-func (s *shard) hasStamp(folder fs.FileInfo) bool { return folder.ModTime().Unix() == s.stamp().Unix() }
+// isCurrent reports whether an existing folder was written from the shard's present
+// inputs.
+func (s *shard) isCurrent(folder fs.FileInfo) bool {
+	return folder.ModTime().Unix() == s.stamp().Unix()
+}
 
-// open returns the shard's calculations, if they are still those of the plan.
+// open opens the shard's calculations, and fails if any has changed since planning.
 func (p *packer) open(s *shard) ([]*calculation, error) {
 	calcs := make([]*calculation, len(s.members))
 	return calcs, openEach(len(calcs), func(i int) (*calculation, error) {

@@ -29,11 +29,11 @@ import (
 type target struct {
 	root, tier string
 	manifest   *manifest.Manifest
-	// descriptors has a turn for each file that may be open for writing.
+	// descriptors is a semaphore that limits the files open for writing.
 	descriptors chan struct{}
 }
 
-// newTarget returns one whose manifest lists no shard yet.
+// newTarget returns a target whose manifest lists no shard yet.
 func newTarget(opts Options) *target {
 	// The sources take up to half of the descriptors.
 	turns := make(chan struct{}, min(max(local.DescriptorShare(1)/4, 1), parallel.IO))
@@ -42,15 +42,15 @@ func newTarget(opts Options) *target {
 
 func (t *target) path(below string) string { return filepath.Join(t.root, t.tier, below) }
 
-// stagingPrefix starts the temporary name of a shard or, given "", of the tier.
-// It is outside the tier, where no reader looks.
+// stagingPrefix returns the start of the temporary name of a shard, or of the tier if
+// below is empty. Such folders lie beside the tier, where no reader looks.
 func (t *target) stagingPrefix(below string) string {
 	sum := sha256.Sum256([]byte(t.tier + "/" + below))
 	return fmt.Sprintf(".packing-%x-", sum[:8])
 }
 
-// check refuses a target that holds anything but this pack, and reports
-// whether it has been begun.
+// check fails if the destination holds anything but this pack. It reports whether the tier
+// has been published already.
 func (t *target) check() (begun bool, err error) {
 	entries, err := readDir(t.root)
 	if err != nil {
@@ -149,7 +149,9 @@ func (t *target) begin() error {
 	return err
 }
 
-// raiseFormat must come before a shard appears whose format is above the planned one.
+// raiseFormat raises the format in the published manifest. It must be called before
+// publishing a shard in a higher format than planned, so that a release which cannot read
+// the shard refuses the store.
 func (t *target) raiseFormat(format int) error {
 	path := t.path(manifest.Name)
 	text, err := os.ReadFile(path)
@@ -179,7 +181,8 @@ func (t *target) stagingPath(below string) string {
 	return filepath.Join(t.root, t.stagingPrefix(below))
 }
 
-// withdraw takes a shard out of the store. The manifest then shows that it is lacking.
+// withdraw removes a shard from the store. The manifest still lists it, so readers see
+// that it is missing.
 func (t *target) withdraw(s *shard) error {
 	if err := refuseForeignFiles(t.path(s.Path)); err != nil {
 		return err
@@ -200,15 +203,16 @@ func (t *target) clean(shards []*shard) error {
 	}
 	entries, err := readDir(t.root)
 	for i := 0; i < len(entries) && err == nil; i++ {
-		if name := entries[i].Name(); own[name[:strings.LastIndexByte(name, '-')+1]] {
+		name := entries[i].Name()
+		if own[name[:strings.LastIndexByte(name, '-')+1]] {
 			err = discard(filepath.Join(t.root, name))
 		}
 	}
 	return err
 }
 
-// has reports whether a shard is in place. A copy that was interrupted can
-// leave part of one there, so its files must have the sizes that it lists.
+// has reports whether a shard is in place. An interrupted copy can leave part of one
+// there, so it also checks that each file has the size that the list of checksums gives.
 func (t *target) has(s *shard) (bool, error) {
 	dir := t.path(s.Path)
 	if entries, err := readDir(dir); err != nil || len(entries) == 0 {

@@ -9,8 +9,8 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 )
 
-// WalkExport visits all that is in the [record.TopFolders] of dir, by its path below dir.
-// The rest of dir is the user's, and may be any size.
+// WalkExport visits everything in the [record.TopFolders] of dir, with paths relative to
+// dir. It skips the rest of dir, which is the user's and may be very large.
 func WalkExport(dir string, visit func(at string, entry fs.DirEntry) error) error {
 	for _, top := range record.TopFolders {
 		err := fs.WalkDir(os.DirFS(dir), top, func(at string, entry fs.DirEntry, err error) error {

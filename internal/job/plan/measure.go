@@ -7,9 +7,10 @@ import (
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-// Measure calls take, concurrently, with the paths of some records and the sizes
-// of all that is below them. It returns a plan of the other items. Among those are
-// records that could not be measured, since only a walk tells what of them fails.
+// Measure finds the sizes of the calculations' files without opening them. It calls take
+// concurrently, each time with the paths of some calculations and the sizes of all entries
+// below them. It returns a plan of the other items. That includes calculations that could
+// not be measured, since only a walk shows which of their files fail.
 func (p *Plan) Measure(take func(paths []string, below []tree.Measured)) (rest *Plan, err error) {
 	left := make([][]span, len(p.spans))
 	err = parallel.For(len(p.spans), parallel.IO, func(k int) error {
@@ -34,7 +35,7 @@ func (p *Plan) Measure(take func(paths []string, below []tree.Measured)) (rest *
 func (s span) paths() []string {
 	paths := make([]string, s.to-s.from)
 	for i := range paths {
-		entry, _ := s.dir.Entry(s.from + i) // a record is never vacant
+		entry, _ := s.dir.Entry(s.from + i) // the position of a calculation is never vacant
 		paths[i] = s.path + "/" + entry.Name
 	}
 	return paths

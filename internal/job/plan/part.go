@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// fileCost is what creating a file costs, in bytes written meanwhile.
+	// fileCost is the cost of creating a file, as the bytes that could be written in that
+	// time.
 	fileCost = 64 << 10
-	// recordCost is that of the small files of one calculation.
-	recordCost = 40 * fileCost
+	// calculationCost is the cost of the small files of one calculation.
+	calculationCost = 40 * fileCost
 )
 
 // Keep drops all items but those of one part. Every machine that sees the same
@@ -30,7 +31,8 @@ func (p *Plan) Keep(part parallel.Part) error {
 	err := parallel.For(len(p.spans), parallel.IO, func(k int) (err error) {
 		s := p.spans[k]
 		defer bar.Add(int64(s.to - s.from))
-		if inputs[k], err = s.identity(); err == nil && part.Count > 1 {
+		inputs[k], err = s.identity()
+		if err == nil && part.Count > 1 {
 			var agreed source.Inputs
 			costs[k], agreed, err = s.costs()
 			inputs[k] = inputs[k].And(agreed)
@@ -49,7 +51,8 @@ func (p *Plan) Keep(part parallel.Part) error {
 	}
 	var kept []span
 	for _, cut := range assign(costs, part.Count) {
-		if s := p.spans[cut.span]; cut.part == part.Index {
+		if cut.part == part.Index {
+			s := p.spans[cut.span]
 			s.from, s.to = s.from+cut.from, s.from+cut.to
 			kept = append(kept, s)
 		}
@@ -58,8 +61,8 @@ func (p *Plan) Keep(part parallel.Part) error {
 	return nil
 }
 
-// identity tells a span from any other that a changed tree may have in its place. It
-// fails as costs does.
+// identity returns inputs that differ if a changed tree has other entries in this span.
+// Like costs, it fails only on an error that may be temporary.
 func (s span) identity() (source.Inputs, error) {
 	first, _ := s.dir.Entry(s.from)
 	inputs := source.Shape(s.path, first.Name, s.to-s.from)
@@ -73,13 +76,14 @@ func (s span) identity() (source.Inputs, error) {
 	return inputs.And(records), err
 }
 
-// costs estimates the work for each position of s, and returns the inputs on which
-// the parts must agree: all of its records, or the file that it has looked at. It fails on an error that may be
-// temporary, because the other parts would not see that error and would split
-// the work differently. All parts see the same damage, so that is left for the
-// visit of the item to report.
+// costs estimates the work for each position of s. It also returns the inputs behind the
+// estimate, on which all parts must agree.
+//
+// It fails on an error that may be temporary, because other parts might not get that
+// error, and would then split the work differently. It ignores damage, which all parts see
+// alike, and which is reported when the item is visited.
 func (s span) costs() (costs []int64, inputs source.Inputs, err error) {
-	costs, err = slices.Repeat([]int64{recordCost}, s.to-s.from), s.err
+	costs, err = slices.Repeat([]int64{calculationCost}, s.to-s.from), s.err
 	if s.sizes != nil {
 		var sizes []int64
 		if inputs, err = s.files(); err == nil {
@@ -140,7 +144,8 @@ func assign(costs [][]int64, parts int) []cut {
 	return cuts
 }
 
-// fill takes at least one item, and more for as long as that comes nearer to room.
+// fill takes items from the index from, until their total cost is as near to room as it
+// can be. It takes at least one.
 func fill(costs []int64, from int, room float64) (to int, taken float64) {
 	for to = from; to < len(costs) && (to == from || taken+float64(costs[to]/2) <= room); to++ {
 		taken += float64(costs[to])

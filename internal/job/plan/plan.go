@@ -1,5 +1,5 @@
-// Package plan cuts a tree into work, for the cores of one machine and for the
-// parts of a job array.
+// Package plan divides a tree into items of work, which are spread over the cores of one
+// machine and over the parts of a job array.
 package plan
 
 import (
@@ -26,7 +26,8 @@ type Plan struct {
 	Dirs []Item
 	// Part is the share of the tree that the items are.
 	Part parallel.Part
-	// Inputs are what decides which items all parts have together. [Plan.Keep] sets them.
+	// Inputs identify the items of all parts together, so that parts can tell whether they
+	// saw the same tree. [Plan.Keep] sets them.
 	Inputs source.Inputs
 	// Workers is how many items to work on at once, where their order does not matter.
 	Workers int
@@ -37,30 +38,33 @@ type Plan struct {
 type Item struct {
 	Path string
 	Node views.Node
-	// Record marks a calculation.
-	Record bool
+	// IsCalculation is set if Node is the folder of a calculation.
+	IsCalculation bool
 }
 
-// A span is consecutive positions of a directory, which are best kept together.
+// A span is a range of positions in a directory that are best worked on together, such as
+// the calculations of one shard.
 type span struct {
 	path     string
 	dir      views.Dir
 	from, to int
-	sizes    func() ([]int64, error)                     // by position; set only for records
-	measure  func(from, to int) ([]tree.Measured, error) // likewise
-	inputs   func() (source.Inputs, error)               // likewise
-	files    func() (source.Inputs, error)               // likewise
-	err      error                                       // why its one entry could not be listed
+	// These come from a [tree.Group], and are set only for a span of calculations.
+	sizes   func() ([]int64, error)
+	measure func(from, to int) ([]tree.Measured, error)
+	inputs  func() (source.Inputs, error)
+	files   func() (source.Inputs, error)
+
+	err error // why its one entry could not be listed
 }
 
-// New plans all of root. A directory that cannot be listed becomes an item
-// that comes with the reason, but one that is too large to walk fails the plan.
+// New plans all of root. A directory that cannot be listed becomes an item, whose error is
+// passed on when it is visited. A directory that is too large to walk makes New fail.
 func New(root views.Dir) (*Plan, error) {
 	p := &Plan{Part: parallel.Part{Count: 1}, Workers: 1}
 	return p, p.add("", root)
 }
 
-// add plans what is in dir, or reports that it cannot.
+// add adds the entries of dir to the plan.
 func (p *Plan) add(at string, dir views.Dir) error {
 	n, err := dir.Len()
 	var groups []tree.Group
@@ -126,35 +130,35 @@ func (p *Plan) Len() int {
 	return n
 }
 
-// Each starts do on the items in order, on up to workers goroutines, and stops
-// at its first error. An item that cannot be made comes with the reason.
+// Each calls do for each item, starting them in order on up to workers goroutines, and
+// stops at the first error. If an item cannot be opened, do gets the error with it.
 func (p *Plan) Each(workers int, do func(item Item, err error) error) error {
 	visit := p.visitor()
 	return parallel.For(p.Len(), workers, func(n int) error { return visit(n, do) })
 }
 
-// EachInTurn is Each on one goroutine, while others call prepare on the next
-// items, up to [Plan.Workers] of them. The channel that prepare gets is closed once
-// the item's turn is over, or will not come.
-func (p *Plan) EachInTurn(prepare func(item Item, over <-chan struct{}), do func(item Item, err error) error) error {
+// EachInOrder calls do for one item at a time, in order. Meanwhile other goroutines call
+// prepare for the next items, up to [Plan.Workers] ahead. The channel passed to prepare is
+// closed when do has finished with that item, or the loop has ended.
+func (p *Plan) EachInOrder(prepare func(item Item, done <-chan struct{}), do func(item Item, err error) error) error {
 	visit, total, ahead := p.visitor(), p.Len(), 1
 	var preparing sync.WaitGroup
 	defer preparing.Wait()
 	turns := []chan struct{}{make(chan struct{})} // of item n and those ahead
 	defer func() {
-		for _, over := range turns {
-			close(over)
+		for _, done := range turns {
+			close(done)
 		}
 	}()
 	for n := range total {
 		for ; ahead < min(n+max(p.Workers, 1), total); ahead++ {
-			next, over := ahead, make(chan struct{})
-			turns = append(turns, over)
+			next, done := ahead, make(chan struct{})
+			turns = append(turns, done)
 			preparing.Go(func() {
-				_ = parallel.Safely(func() error { // do meets the error in its turn
+				_ = parallel.Safely(func() error { // do gets the same error later
 					return visit(next, func(item Item, err error) error {
 						if err == nil {
-							prepare(item, over)
+							prepare(item, done)
 						}
 						return err
 					})
@@ -189,6 +193,6 @@ func (p *Plan) visitor() func(n int, do func(Item, error) error) error {
 			return do(Item{Path: path.Join(s.path, entry.Name)}, s.err)
 		}
 		node, err := s.dir.Child(i)
-		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, Record: s.sizes != nil}, err)
+		return do(Item{Path: path.Join(s.path, entry.Name), Node: node, IsCalculation: s.sizes != nil}, err)
 	}
 }

@@ -20,6 +20,8 @@ type parquetTable struct {
 	columns []*calc.Column
 }
 
+// mayBeAbsent reports whether a column of integers or flags needs nulls for missing
+// values.
 func mayBeAbsent(c *calc.Column) bool {
 	return (c.Kind == calc.Int || c.Kind == calc.Flag) && !c.HasSentinel
 }
@@ -97,9 +99,10 @@ func isUTF8(value any) bool {
 	return true
 }
 
-// leaf returns a value with its levels, given the definition level of what holds it.
-// A missing float is null. As NaN it would be left out of the statistics, by which
-// a reader skips rows, and a filter would then give the wrong ones.
+// leaf returns a Parquet value with its levels. definition is the level of the list or row
+// that holds it. A missing float becomes null rather than NaN. Parquet's statistics ignore
+// NaN, and readers use them to skip rows, so a filter could otherwise return the wrong
+// rows.
 func leaf(value any, repetition, definition, column int) parquet.Value {
 	if float, isFloat := value.(float64); isFloat {
 		if math.IsNaN(float) {

@@ -93,7 +93,8 @@ func (s Source) totals() []tree.Fact {
 	var sizes, others []tree.Fact
 	addSize := func(fact tree.Fact) (isSize bool) {
 		size, isSize := fact.Value.(tree.Size)
-		if i := slices.IndexFunc(sizes, func(sum tree.Fact) bool { return sum.Name == fact.Name }); isSize && i >= 0 {
+		i := slices.IndexFunc(sizes, func(sum tree.Fact) bool { return sum.Name == fact.Name })
+		if isSize && i >= 0 {
 			sizes[i].Value = sizes[i].Value.(tree.Size) + size
 		} else if isSize {
 			sizes = append(sizes, fact)
@@ -105,7 +106,7 @@ func (s Source) totals() []tree.Fact {
 			others = append(others, fact)
 		}
 	}
-	for _, part := range s.Parts { // which come tier by tier
+	for _, part := range s.Parts { // the datasets of one tier are consecutive
 		if count, ok := valueOf(part, "calculations").(int); ok {
 			if len(tiers) == 0 || tiers[len(tiers)-1].Value != tierOf(part) {
 				tiers = append(tiers, tree.Count{Value: tierOf(part)})

@@ -18,7 +18,7 @@ var Path = &calc.Column{Name: "path", Kind: calc.Text}
 
 // An encoder writes rows in one format.
 type encoder interface {
-	// write writes rows of which values holds one column each.
+	// write writes some rows. values has one element for each column.
 	write(values []calc.Values, rows int) error
 	close() error
 }
@@ -50,17 +50,19 @@ func NewTable(w io.Writer, format string, columns []*calc.Column, log *omission.
 	return &Table{out: out, encoder: formats[format](out, columns), columns: columns, log: log}
 }
 
-// Fit returns the columns with types that hold their values in a listing too.
+// Fit returns the columns with their types widened, where needed, to hold the values of a
+// listing too.
 func Fit(columns []*calc.Column, listing *calc.Listing) ([]*calc.Column, error) {
 	layouts, err := listing.Layouts()
 	columns = slices.Clone(columns)
 	for i, column := range columns {
 		for _, layout := range layouts {
-			if own := layout.Column(column.Name); column != Path && own != nil {
+			own := layout.Column(column.Name)
+			if column != Path && own != nil {
 				columns[i] = calc.Wider(columns[i], own)
 			}
 			// Only OMol25 shows a missing value as -1.
-			if own := layout.Column(column.Name); columns[i].HasSentinel && (!layout.IsOMol25 || own != nil && !own.HasSentinel) {
+			if columns[i].HasSentinel && (!layout.IsOMol25 || own != nil && !own.HasSentinel) {
 				columns[i] = &calc.Column{Name: column.Name, Kind: columns[i].Kind}
 			}
 		}

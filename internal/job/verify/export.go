@@ -58,7 +58,7 @@ func Export(root source.Path, lists []parallel.Part, part parallel.Part, out io.
 	return v.totals, leftOut, err
 }
 
-// readLists returns the entries that fall to a part, and the paths of all.
+// readLists returns the entries that this part has to check, and the paths in all lists.
 func readLists(dir string, lists []parallel.Part, part parallel.Part) (entries []sumlist.Entry, listed map[string]bool, faults []error) {
 	listed = make(map[string]bool)
 	line := 0

@@ -12,9 +12,9 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// Packed checks the shards that hold chosen calculations against their checksums,
-// where they have any. That covers the stored bytes which no file of the tree
-// needs. It writes a line to out for each fault, and counts them.
+// Packed checks the shards that hold chosen calculations against their checksums, if they
+// have any. Unlike reading the tree, this also covers stored bytes that no file needs. It
+// writes a line to out for each fault, and returns their number.
 func Packed(store *calc.Store, selection calc.Selection, tiers []string, part parallel.Part, out io.Writer) (damaged int64, err error) {
 	var checks []func(*progress.Bar) []error
 	count := 0

@@ -18,18 +18,20 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Physics checks that C_occᵀ F C_occ is the diagonal matrix of the orbital
-// energies, and that CᵀSC is the identity. A Fock matrix without orbitals has to
-// fit its geometry in its order, and a stored overlap has to be the computed one. This catches damage that still decompresses.
+// Physics finds damage that still decompresses, by checking a calculation's numbers
+// against each other. C_occᵀ F C_occ must be the diagonal matrix of the orbital energies,
+// and CᵀSC the identity. A Fock matrix without orbitals must fit its geometry in its
+// stated order of basis functions, and a stored overlap must equal the computed one.
 type Physics struct {
 	// Tolerance is in Hartree. If it is 0, each element gets the largest error
 	// that convergence and rounding to the stored precision can cause.
 	Tolerance float64
 
-	// Each calculation counts in one of these, whether it passes or fails.
+	// Each calculation is counted in one of these, by the check that it got, whether it
+	// passes or fails.
 	ByOrbitals atomic.Int64
-	ByOrder    atomic.Int64 // it has no orbitals that are flagged mo_ok
-	Unchecked  atomic.Int64 // it has no overlap either, and no Fock matrix that can show its order
+	ByOrder    atomic.Int64 // it has no trusted orbitals, so only its overlap or order was checked
+	Unchecked  atomic.Int64 // it has nothing that can be checked
 	// HadMatrices is set once a calculation of the tier with matrices has come up.
 	HadMatrices atomic.Bool
 }
@@ -46,7 +48,7 @@ func reserve(size int64) (release func()) {
 	return func() { memory.Release(size) }
 }
 
-// Check returns how a calculation fails, if it does.
+// Check returns an error if a calculation fails the checks.
 func (p *Physics) Check(c calc.Calc) error {
 	counter := &p.Unchecked
 	defer func() { counter.Add(1) }()
@@ -107,7 +109,8 @@ func checkOrthonormal(c calc.Calc) error {
 	if err != nil {
 		return err
 	}
-	// A ninth of the orbitals are occupied, and each takes 16 bytes a function.
+	// About a ninth of the orbitals are occupied, and each needs 16 bytes for each basis
+	// function.
 	defer reserve(2 * int64(m.Len()) * int64(m.Len()))()
 	return m.CheckOrthonormal()
 }
@@ -136,9 +139,9 @@ func (p *Physics) checkFock(c calc.Calc, spin *calc.Spin, useOrbitals bool) (che
 	return m.CheckFock(spin.Fock, true)
 }
 
-// checkElements refuses a Fock matrix that is not finite, or has a hole such as an
-// unfinished download leaves. A diagonal element that is rounded to 0 can happen, so it
-// counts only together with the one before it.
+// checkElements refuses a Fock matrix that is not finite, or has a run of zeros such as an
+// unfinished download leaves. It looks for those on the diagonal. One element there may
+// really round to 0, so the element before it must be 0 too.
 func checkElements(c calc.Calc, path string) error {
 	fock, err := c.Array(path)
 	if err != nil {

@@ -22,7 +22,8 @@ func TestOnlyLargeElementsGainFromTheAllowanceForFloat32(t *testing.T) {
 	if without, with := p.compare(product, energies, plain), p.compare(product, energies, widened); without == nil || with != nil {
 		t.Errorf("rounding gives %v without the allowance, and %v with it", without, with)
 	}
-	if energies[1] += 3e-5; p.compare(product, energies, widened) == nil {
+	energies[1] += 3e-5
+	if p.compare(product, energies, widened) == nil {
 		t.Error("the same error passes in a valence orbital")
 	}
 }

@@ -1,4 +1,4 @@
-// Package verify reads all of a tree and names what is damaged.
+// Package verify reads every file of a tree or an export, and reports what is damaged.
 package verify
 
 import (
@@ -19,7 +19,7 @@ import (
 // Totals say what was read.
 type Totals struct {
 	Files, Bytes int64
-	// Damaged counts calculations, and files outside them.
+	// Damaged counts each damaged calculation once, and each damaged file outside one.
 	Damaged int64
 }
 
@@ -55,7 +55,7 @@ func Run(p *plan.Plan, physics *Physics, out io.Writer) (Totals, error) {
 	return v.totals, err
 }
 
-// findings are those of one item.
+// findings are the results of checking one item.
 type findings struct {
 	bar          *progress.Bar
 	files, bytes int64
@@ -80,7 +80,7 @@ func (f *findings) read(path string, node views.Node, err error) error {
 	return nil
 }
 
-// add keeps the first file that each cause breaks.
+// add notes a damaged file, unless an earlier file of the item failed with the same error.
 func (f *findings) add(path string, err error) {
 	if !slices.Contains(f.causes, err.Error()) {
 		f.causes, f.lines = append(f.causes, err.Error()), append(f.lines, fmt.Sprintf("%s: %v", path, err))

@@ -14,13 +14,15 @@ import (
 type flagScope struct {
 	name  string
 	kinds []string
-	// with, if set, names flags of which any gives this one an effect anyway.
+	// with names other flags. If any of them is given, this one has an effect on any
+	// source.
 	with []string
-	// remote means that it has an effect on any source that is a URL.
+	// remote is set if the flag has an effect on every source that is a URL.
 	remote bool
 }
 
-// flagScopes lacks the flags that select calculations, which are an error without any.
+// flagScopes omits the flags that select calculations, because using those without any
+// calculations is an error and not just a warning.
 var flagScopes = []flagScope{
 	{name: "disk-cache", remote: true},
 	{name: "stall-timeout", remote: true},
@@ -48,7 +50,8 @@ func scopedFlags(c *cli.Context) []flagScope {
 	return scoped
 }
 
-func warnOfIdleFlags(log *slog.Logger, flags []flagScope, sources []catalog.Source) {
+// warnOfUnusedFlags warns of each flag that has no effect on any of the sources.
+func warnOfUnusedFlags(log *slog.Logger, flags []flagScope, sources []catalog.Source) {
 	for _, flag := range flags {
 		if slices.ContainsFunc(sources, func(s catalog.Source) bool { return slices.Contains(flag.kinds, s.Kind) || flag.remote && s.IsRemote() }) {
 			continue
