@@ -33,7 +33,8 @@ func TestRepeatedMountOptionsAllCount(t *testing.T) {
 	point := mountpoint(t)
 	options := `ids="` + textFile(t, "OH_0_2") + `",ids="` + textFile(t, "O2_0_3\nLi_0_2") + `",where=calc_id!='Li_0_2',where=formula!='O2',tier=p1,tier=p2`
 	mounted := shardfs(t, sample("store"), point, "-o", options)
-	if mounted.succeeded(t); strings.Count(mounted.stderr, "flag=--tier ignored=p1 used=p2") != 1 {
+	mounted.succeeded(t)
+	if strings.Count(mounted.stderr, "flag=--tier ignored=p1 used=p2") != 1 {
 		t.Errorf("want one warning of the repeated tier in:\n%s", mounted.stderr)
 	}
 	if names := string(contentOf(t, point+"/tables/p2/radicals/names.txt")); names != "OH_0_2\n" {
@@ -106,7 +107,8 @@ func TestAFlagThatAppliesToNoSourceGetsAWarning(t *testing.T) {
 		shardfs(t, "ls", flag, sample("acts")).failed(t, 0, "applies to no source", name)
 	}
 	quiet := shardfs(t, "ls", "--density", "--batch-size=2", "--epochs=2", "--seed=1", sample("store"), sample("training.zarr"), "/")
-	if quiet.succeeded(t); quiet.stderr != "" {
+	quiet.succeeded(t)
+	if quiet.stderr != "" {
 		t.Error(quiet.stderr)
 	}
 }

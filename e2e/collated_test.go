@@ -76,7 +76,8 @@ func TestBatchesFollowTheSelection(t *testing.T) {
 	for _, flags := range [][]string{{"--where=true"}, {"--where=is_uhf"}, {"--tier=p1", "--sample=5"}} {
 		want, dest := strings.Fields(shardfs(t, slices.Concat([]string{"select"}, flags, []string{sample("store")})...).succeeded(t)), t.TempDir()
 		r := shardfs(t, slices.Concat([]string{"export", "--batch-size=2", "--only=coords.npy", "--to", dest}, flags, []string{sample("store")})...)
-		if r.succeeded(t); strings.Contains(r.stderr, "applies to no source") {
+		r.succeeded(t)
+		if strings.Contains(r.stderr, "applies to no source") {
 			t.Errorf("%v: %s", flags, r.stderr)
 		}
 		if got := linesOf(t, dest+"/batches/store/ordered/*/paths.txt"); !slices.Equal(got, want) {
@@ -104,7 +105,8 @@ func TestEachStoreHasBatchesOfItsOwn(t *testing.T) {
 		for i := range got {
 			got[i] = filepath.Join(point, got[i])
 		}
-		if slices.Sort(got); len(want) == 0 || !slices.Equal(got, want) {
+		slices.Sort(got)
+		if len(want) == 0 || !slices.Equal(got, want) {
 			t.Errorf("%s has %v, want %v", name, got, want)
 		}
 	}

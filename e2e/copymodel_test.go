@@ -110,7 +110,8 @@ func (m *copyModel) repairChunk() {
 	chunk := m.shardPath(name) + "/fock_a/c/0"
 	before, err := os.Stat(chunk)
 	noError(m.t, errors.Join(err, os.WriteFile(chunk, contentOf(m.t, other+"/fock_a/c/0"), 0o644)))
-	if m.touch(chunk); keepsTime {
+	m.touch(chunk)
+	if keepsTime {
 		noError(m.t, os.Chtimes(chunk, before.ModTime(), before.ModTime()))
 		m.isSyncedStale = true
 	}
@@ -244,7 +245,8 @@ func (m *copyModel) checkExport() {
 	got, fresh, whole := snapshotOf(m.t, m.exported), snapshotOf(m.t, freshDir), snapshotOf(m.t, wholeDir)
 	written := make(map[string]bool)
 	for path, want := range fresh {
-		if written[setOf(path)] = true; got[path] != want && !strings.HasPrefix(path, "SHA256SUMS") {
+		written[setOf(path)] = true
+		if got[path] != want && !strings.HasPrefix(path, "SHA256SUMS") {
 			m.t.Fatalf("%s is not that of a fresh export", path)
 		}
 	}

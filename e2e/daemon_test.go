@@ -144,7 +144,8 @@ func TestKilledDaemonUnderLoad(t *testing.T) {
 			ended.Go(func() {
 				for start := sync.OnceFunc(started.Done); ; {
 					data, err := os.ReadFile(path)
-					if start(); err != nil {
+					start()
+					if err != nil {
 						return
 					}
 					if !shard.matches(data) {

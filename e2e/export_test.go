@@ -35,7 +35,8 @@ func TestExportEqualsTheMountInAnyForm(t *testing.T) {
 		unpacked, err := os.Stat(filepath.Join(dir, "tar", filepath.Dir(path)))
 		noError(t, err)
 		exported, err := os.Stat(filepath.Join(dir, "files", filepath.Dir(path)))
-		if noError(t, err); unpacked.ModTime().Unix() != exported.ModTime().Unix() {
+		noError(t, err)
+		if unpacked.ModTime().Unix() != exported.ModTime().Unix() {
 			t.Fatalf("tar gives the folder of %s the time %v, want %v", path, unpacked.ModTime(), exported.ModTime())
 		}
 	}
@@ -97,7 +98,8 @@ func TestPartsAreDisjointAndComplete(t *testing.T) {
 			t.Errorf("part %s has %d files, but verify %s", part, len(mine), out)
 		}
 	}
-	if union.mustEqual(t, snapshotOf(t, whole)); files != len(union) {
+	union.mustEqual(t, snapshotOf(t, whole))
+	if files != len(union) {
 		t.Errorf("the parts have %d files, and their union %d", files, len(union))
 	}
 	t.Setenv("SLURM_ARRAY_TASK_MAX", "9")

@@ -47,7 +47,8 @@ func TestOnlyWithCalculationsAndOtherSources(t *testing.T) {
 	} {
 		args, to := []string{"--only", only, sample("store"), sample("acts")}, t.TempDir()
 		listed := strings.Fields(shardfs(t, slices.Concat([]string{"ls"}, args, []string{"/"})...).succeeded(t))
-		if export(t, to, args...); strings.Join(listed, " ") != want.listed || len(snapshotOf(t, to)) != want.exported {
+		export(t, to, args...)
+		if strings.Join(listed, " ") != want.listed || len(snapshotOf(t, to)) != want.exported {
 			t.Errorf("--only %s lists %q and exports %d files", only, listed, len(snapshotOf(t, to)))
 		}
 	}

@@ -27,7 +27,8 @@ func TestARestagedStoreDeletesNothing(t *testing.T) {
 		finish(t, command(t, "cp", how[0], store+".old", staged)).succeeded(t)
 
 		again := shardfs(t, "export", "--to", to, staged, "--dataset", "closed_shell", "--only", "occ_b.npy", "--format", how[2])
-		if again.succeeded(t); again.stderr != "" {
+		again.succeeded(t)
+		if again.stderr != "" {
 			t.Errorf("%s: %s", call, again.stderr)
 		}
 		snapshotOf(t, to).mustEqual(t, want)

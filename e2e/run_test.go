@@ -29,7 +29,8 @@ func TestRunExitStatus(t *testing.T) {
 		shardfs(t, append([]string{"run", sample("acts"), point, "--"}, c.command...)...).failed(t, c.status, c.words)
 	}
 	r := shardfs(t, "run", "/no/such/source", point, "--", "echo", "ran")
-	if r.failed(t, 1, "/no/such/source"); r.stdout != "" || isMounted(t, point) {
+	r.failed(t, 1, "/no/such/source")
+	if r.stdout != "" || isMounted(t, point) {
 		t.Errorf("without a source the command printed %q; mounted: %v", r.stdout, isMounted(t, point))
 	}
 }

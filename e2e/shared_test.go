@@ -204,7 +204,8 @@ func TestSharedRunRefusesOtherSettings(t *testing.T) {
 		{run(store, "--ids", "-"), 2, "regular file"},
 	} {
 		r := finish(t, c.cmd)
-		if r.failed(t, c.status, c.words); r.stdout != "" {
+		r.failed(t, c.status, c.words)
+		if r.stdout != "" {
 			t.Errorf("%s ran its command", c.cmd)
 		}
 	}

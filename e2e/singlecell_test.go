@@ -46,7 +46,8 @@ func textBelow(t *testing.T, root string) string {
 	t.Helper()
 	var text strings.Builder
 	noError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if text.WriteString(path); err == nil && !entry.IsDir() {
+		text.WriteString(path)
+		if err == nil && !entry.IsDir() {
 			text.Write(bytes.ReplaceAll(contentOf(t, path), []byte{0}, nil))
 		}
 		return err

@@ -188,7 +188,8 @@ func (s *soak) readMapped(random *rand.Rand) error {
 		}
 		debug.SetPanicOnFault(true)
 		defer func() {
-			if err = unix.Munmap(mapped); recover() != nil {
+			err = unix.Munmap(mapped)
+			if recover() != nil {
 				err = errFault
 			}
 		}()
@@ -205,7 +206,8 @@ func (s *soak) interrupt(random *rand.Rand) error {
 	}
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 	_ = reader.Process.Signal([]os.Signal{syscall.SIGINT, syscall.SIGKILL}[random.IntN(2)])
-	if _ = reader.Wait(); !reader.ProcessState.Exited() {
+	_ = reader.Wait()
+	if !reader.ProcessState.Exited() {
 		s.interrupts.Add(1)
 	}
 	return nil

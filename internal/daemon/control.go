@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	// These are the requests that commands send to a server through its mount.
 	statusRequest uint8 = iota
 	refreshRequest
 )
@@ -111,12 +112,13 @@ func (d *daemon) answer(request uint8) []byte {
 	if err != nil {
 		r.Error = err.Error()
 	}
-	encoded, _ := json.Marshal(r) // it holds nothing that JSON lacks
+	encoded, _ := json.Marshal(r) // all its types can be encoded
 	return encoded
 }
 
-// ask goes by the path and not by the mount table, in which the mounts that a
-// container runtime makes do not have our type.
+// ask sends a request to the server of a mount. It tries the path without consulting the
+// mount table, because a mount made by a container runtime does not have the type
+// fuse.shardfs there.
 func ask(point string, request uint8) (r reply, err error) {
 	encoded, err := fs.Ask(point, request)
 	switch {
@@ -138,18 +140,18 @@ func ask(point string, request uint8) (r reply, err error) {
 	return r, nil
 }
 
-// StatusOf asks the daemon of a mount how it is doing.
+// StatusOf returns the status of the server of a mount.
 func StatusOf(point string) (*Status, error) {
 	r, err := ask(point, statusRequest)
 	if err != nil {
 		return nil, err
 	}
-	r.Status.Mountpoint, err = ospath.Abs(point) // a daemon that was handed /dev/fd/N cannot know
+	r.Status.Mountpoint, err = ospath.Abs(point) // a server that was given /dev/fd/N does not know its mountpoint
 	return r.Status, err
 }
 
-// Refresh has the daemon of a mount take in changed sources. It returns the
-// problems that came up meanwhile.
+// Refresh makes the server of a mount show the changes to its sources. It returns the
+// problems that were logged meanwhile.
 func Refresh(point string) ([]journal.Problem, error) {
 	r, err := ask(point, refreshRequest)
 	return r.Problems, err

@@ -1,5 +1,5 @@
-// Package daemon is the life of the process that serves a mount or a socket: its
-// start, its log, signals, refreshes, status and end.
+// Package daemon runs the process that serves a mount or a socket. It handles start-up,
+// logging, signals, refreshes, status requests and shutdown.
 package daemon
 
 import (
@@ -26,7 +26,7 @@ type Config struct {
 	// Open builds the tree, at the start and for each refresh.
 	Open  func(*slog.Logger) (views.Dir, []Source, error)
 	Cache *cache.Cache
-	// PageCache and DirectIO are those of [fs.Options].
+	// PageCache and DirectIO are passed on to [fs.Options].
 	PageCache, DirectIO bool
 
 	// Socket, if set, is where to serve over HTTP. Nothing is mounted then.
@@ -34,7 +34,7 @@ type Config struct {
 
 	Mountpoint string
 	Mount      mount.Options
-	FD         int // a descriptor that is mounted there already, or 0
+	FD         int // a FUSE descriptor that someone else has mounted at Mountpoint, or 0
 
 	Terminal slog.Handler // writes to stderr
 	LogFile  string       // empty for the default
@@ -42,7 +42,7 @@ type Config struct {
 	Version  string
 }
 
-// A Source is one of the things that a tree was built from.
+// A Source describes one source of the tree, for status reports.
 type Source struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
@@ -58,11 +58,12 @@ type Source struct {
 
 // A server answers requests about a tree, over FUSE or HTTP.
 type server interface {
-	Swap(root views.Dir) (settled time.Time)
+	// Swap replaces the tree. It returns the time by which all readers see the new one.
+	Swap(root views.Dir) (visibleAt time.Time)
 	Stats() fs.Stats
 }
 
-// A runFunc answers until the server is to end.
+// A runFunc serves requests, and returns when the server should exit.
 type runFunc func(stops <-chan os.Signal) error
 
 type daemon struct {
@@ -71,14 +72,15 @@ type daemon struct {
 	started time.Time
 	log     *serverLog
 	server  server
-	mounted *mount.Mount // nil if it is for someone else to unmount
+	mounted *mount.Mount // nil if someone else made the mount, and must unmount it
 
 	refreshing sync.Mutex
 	refreshes  atomic.Int64
 	sources    atomic.Pointer[[]Source]
 }
 
-// Serve answers until it is unmounted, or a signal or the mode ends the server.
+// Serve opens the tree and serves it. It returns once the tree is unmounted, or a signal
+// or the mode ends the server.
 func Serve(config Config, mode Mode) (err error) {
 	d := &daemon{Config: config, mode: mode, started: time.Now()}
 	if d.log, err = openLog(config, mode); err != nil {
@@ -95,7 +97,7 @@ func Serve(config Config, mode Mode) (err error) {
 	if err != nil {
 		return err
 	}
-	// From here on a signal must not kill the process, and leave a dead mount.
+	// Catch signals from here on, since being killed by one would leave a dead mount.
 	stops, hangups := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -121,7 +123,8 @@ func Serve(config Config, mode Mode) (err error) {
 	return run(stops)
 }
 
-// openUnlessAbandoned lets the process end while a slow source is still being opened.
+// openUnlessAbandoned opens the tree, but returns early if the process that started the
+// server exits while a slow source is still being opened.
 func (d *daemon) openUnlessAbandoned() (views.Dir, error) {
 	var root views.Dir
 	opened := make(chan error, 1)
@@ -150,7 +153,7 @@ func (d *daemon) open() (root views.Dir, err error) {
 	return root, err
 }
 
-// attachMount mounts, and returns the function that answers the kernel.
+// attachMount makes the mount, and returns the function that serves it.
 func (d *daemon) attachMount(root views.Dir) (_ runFunc, err error) {
 	if d.FD == 0 {
 		d.mounted = new(mount.Mount)

@@ -40,7 +40,8 @@ func (d *daemon) attachSocket(root views.Dir) (runFunc, error) {
 	return func(stops <-chan os.Signal) error { return d.runSocket(s, stops) }, nil
 }
 
-// runSocket does not wait for responses in progress, which break as the process ends.
+// runSocket serves HTTP until the server should exit. It does not wait for responses in
+// progress, which are cut off when the process ends.
 func (d *daemon) runSocket(s httpServer, stops <-chan os.Signal) error {
 	unused, err := d.mode.ready(d.log)
 	if err != nil {

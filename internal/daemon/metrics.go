@@ -15,7 +15,8 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote"
 )
 
-// listen comes before the mount, so that a taken port leaves nothing to undo.
+// listen opens the port for metrics. It is called before mounting, so that a port in use
+// leaves no mount to undo.
 func listen(address string) (net.Listener, error) {
 	if address == "" {
 		return nil, nil //nolint:nilnil // metrics are off
@@ -31,7 +32,7 @@ func (d *daemon) serveMetrics(listener net.Listener) {
 	if listener == nil {
 		return
 	}
-	d.Metrics = listener.Addr().String() // with the port that ":0" was given
+	d.Metrics = listener.Addr().String() // for ":0", this has the port that was chosen
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(d.collect),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -44,7 +45,8 @@ func (d *daemon) serveMetrics(listener net.Listener) {
 	go func() { d.log.Error("metrics are no longer served", "cause", server.Serve(listener)) }()
 }
 
-// collect gives no paths or names, since anyone who can reach the port may ask.
+// collect sends the current metrics. They contain no paths or names, since anyone who can
+// reach the port can read them.
 func (d *daemon) collect(out chan<- prometheus.Metric) {
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 	s, operations, stalled := d.status(), source.Counts{}, int64(0)
@@ -53,7 +55,8 @@ func (d *daemon) collect(out chan<- prometheus.Metric) {
 		if each.Remote != nil {
 			traffic = traffic.Plus(*each.Remote)
 		}
-		if operations = operations.Plus(each.Files.Counts()); each.Stalled != nil {
+		operations = operations.Plus(each.Files.Counts())
+		if each.Stalled != nil {
 			stalled++
 		}
 	}

@@ -18,12 +18,12 @@ import (
 // passes its own to [Serve].
 type Mode struct {
 	needsLogFile       bool // the server closes stderr once it is ready
-	onlyWarnsOnStderr  bool // stderr belongs to another program, which wants no progress lines
+	onlyWarnsOnStderr  bool // stderr is shared with another program, so info messages stay off it
 	ignoresStopSignals bool // SIGINT, SIGTERM and SIGQUIT do not end the server
 	// abandoned, if set, is closed when nobody waits for the server to start any more.
 	abandoned <-chan struct{}
-	// ready is called once the mount answers. The server unmounts and ends as
-	// soon as the returned channel is closed, and a nil channel means never.
+	// ready is called once the tree can be read. The server unmounts and exits when the
+	// returned channel is closed. The channel may be nil.
 	ready func(*serverLog) (unused <-chan struct{}, err error)
 }
 
@@ -78,8 +78,8 @@ func Shared(launcher child.Link, listener int, settings share.Settings) Mode {
 
 var errAbandoned = errors.New("the command that started this server is gone")
 
-// daemonize gives up the launcher's session, working directory and descriptors,
-// except stderr, and then tells the launcher that the mount is ready.
+// daemonize leaves the launcher's session and working directory, and drops its descriptors
+// except stderr. It then tells the launcher that the mount is ready.
 func daemonize(launcher child.Link) error {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
@@ -105,7 +105,8 @@ func dropInherited(null *os.File) error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, closed := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && closed == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, closed := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd > unix.Stderr && closed == nil && flags&unix.FD_CLOEXEC == 0 {
 			err = errors.Join(err, redirect(fd, null))
 		}
 	}

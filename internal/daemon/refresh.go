@@ -8,8 +8,8 @@ import (
 	"github.com/shardfs/shardfs/internal/daemon/journal"
 )
 
-// refresh takes in changed sources, and returns once the kernel shows them.
-// It reports the problems that came up on the way.
+// refresh builds a new tree from the sources as they are now, and returns once the kernel
+// shows it. It also returns the problems that were logged meanwhile.
 func (d *daemon) refresh() ([]journal.Problem, error) {
 	d.refreshing.Lock()
 	defer d.refreshing.Unlock()
@@ -20,24 +20,24 @@ func (d *daemon) refresh() ([]journal.Problem, error) {
 		d.log.Error(err.Error())
 		return nil, err
 	}
-	settled := d.server.Swap(root)
+	visibleAt := d.server.Swap(root)
 	for _, s := range *d.sources.Load() {
-		s.Files.CloseIdle() // or deleted shards would keep their disk space
+		s.Files.CloseIdle() // open descriptors would keep deleted shards on disk
 	}
 	d.refreshes.Add(1)
 	d.log.Info("refreshed")
 	problems := d.log.since(began)
 	// Waiting under the lock also keeps swaps apart: the kernel retries a path
 	// only once after ESTALE.
-	time.Sleep(time.Until(settled))
+	time.Sleep(time.Until(visibleAt))
 	return problems, nil
 }
 
 // maxRefreshWait is how long the command `refresh` waits for a hung source.
 const maxRefreshWait = 5 * time.Second
 
-// refreshUnlessHung is refresh for a caller who waits. If a source hangs, it
-// returns an error and leaves the refresh to finish once the source answers.
+// refreshUnlessHung calls refresh for the `refresh` command. If a source hangs, it returns
+// an error, and the refresh finishes in the background once the source answers.
 func (d *daemon) refreshUnlessHung() ([]journal.Problem, error) {
 	var (
 		problems []journal.Problem
@@ -67,8 +67,9 @@ func (d *daemon) refreshUnlessHung() ([]journal.Problem, error) {
 	}
 }
 
-// hangsSince reports whether an operation has been waiting for maxRefreshWait. On a
-// server one operation may take many requests, so no byte may have come since before.
+// hangsSince reports whether an operation on the source has been waiting for
+// maxRefreshWait. For a remote source one operation may take many requests, so it counts
+// as hung only if no byte has arrived since the earlier status.
 func (s Source) hangsSince(before Source) bool {
 	return s.Stalled != nil && s.Stalled.Seconds >= maxRefreshWait.Seconds() && (s.Remote == nil || s.Remote.Bytes == before.Remote.Bytes)
 }

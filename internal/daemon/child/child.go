@@ -66,7 +66,7 @@ func Self() (Role, Link) {
 		return "", Link{}
 	}
 	_ = os.Unsetenv(roleVariable)
-	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) // or ps would say "exe"
+	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0) // otherwise ps would show "exe"
 	return role, Inherit(fd)
 }
 

@@ -23,8 +23,8 @@ func NewLinks() (ours, theirs Link, err error) {
 // LinkOf takes over a connected Unix socket.
 func LinkOf(fd int) Link { return Link{os.NewFile(uintptr(fd), "link")} }
 
-// Inherit takes over the link that the parent has passed, and keeps it from this
-// process's own children.
+// Inherit takes over the link that the parent has passed, and sets close-on-exec so that
+// this process's children do not inherit it.
 func Inherit(fd int) Link {
 	unix.CloseOnExec(fd)
 	return LinkOf(fd)

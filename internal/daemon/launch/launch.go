@@ -35,8 +35,8 @@ const (
 	Monitor        child.Role = "monitor"
 )
 
-// Run is the launcher. It returns the command's exit status, or the server's
-// if that could not start.
+// Run starts the children and waits for the command. It returns the command's exit status,
+// or the server's if the server could not start.
 func Run(point string, private bool) (status int, err error) {
 	starter, fd, err := startStarter(private)
 	if err != nil {
@@ -60,15 +60,17 @@ func Run(point string, private bool) (status int, err error) {
 	return status, err
 }
 
-// reportIfKilled speaks for a server that had no chance to print why it ended.
+// reportIfKilled prints the signal that killed a server, which could not report that
+// itself.
 func reportIfKilled(point string, status int) {
 	if status > 128 {
 		fmt.Fprintf(os.Stderr, "shardfs: the server of %s was killed by %s\n", point, unix.SignalName(syscall.Signal(status-128)))
 	}
 }
 
-// startStarter returns the descriptor that the starter has mounted, or 0 if it
-// has no namespace to mount in.
+// startStarter starts the starter, in a private mount namespace if that is wanted and
+// possible. It returns the FUSE descriptor that the starter has mounted there, or 0 if
+// there is no namespace.
 func startStarter(private bool) (starter *child.Process, fd int, err error) {
 	for _, attr := range namespaces(private) {
 		if starter, err = child.Start(PrivateStarter, os.Args, attr); err != nil {

@@ -32,7 +32,7 @@ func MountPrivately(launcher child.Link, point string, opts mount.Options) bool 
 	return err == nil && launcher.GiveFD(fd) == nil
 }
 
-// Exec waits for the launcher's word that the mount at point is ready, and
+// Exec waits until the launcher says that the mount at point is ready, and
 // replaces the starter with the command. It returns only if that fails, or if
 // the launcher closes the link instead.
 func Exec(launcher child.Link, point string, command []string) (status int, err error) {

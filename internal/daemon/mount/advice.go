@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// explain adds the next step to a failed mount.
+// explain wraps the error of a failed mount with advice on what to do next.
 func explain(point string, err error) error {
 	return fmt.Errorf("cannot mount at %s: %w\n%s\n`shardfs ls`, `cat` and `export` give the same files without FUSE.", //nolint:revive,staticcheck // whole sentences for the user
 		point, err, advice(err))
@@ -37,7 +37,7 @@ func advice(err error) string {
 		return "Leave out --allow-other, or ask an administrator to add user_allow_other to /etc/fuse.conf."
 	case helperSaid(err, "mounting over filesystem type"):
 		return "fusermount3 allows mountpoints only on the filesystems that it knows, and BeeGFS, for example, is not one. Choose one on a local disk, as under /tmp; the source can stay where it is."
-	case helperSaid(err, "mountpoint is not empty"): // only the fusermount of FUSE 2 minds
+	case helperSaid(err, "mountpoint is not empty"): // only the fusermount of FUSE 2 refuses this
 		return "Choose an empty directory as the mountpoint."
 	case helperSaid(err, "mountpoint"):
 		return "Choose a mountpoint that you own and can write to, such as a new directory under /tmp."

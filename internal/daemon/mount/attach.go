@@ -74,8 +74,8 @@ func (m Mount) Unmount() error {
 	}
 }
 
-// Detach removes the mount from view at once. Files that are open stay usable
-// while the server lives.
+// Detach unmounts lazily: the mount disappears at once, but files that are open stay
+// usable while the server runs.
 func (m Mount) Detach() error { return m.remove(true) }
 
 func (m Mount) remove(lazy bool) error {

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SocketName returns a name for an abstract Unix socket that is particular to
-// the purpose, the user and the mountpoint. Only one process at a time can
-// listen under a name, and the kernel frees it however that process ends, so it
-// makes a lock that leaves no file behind.
+// SocketName returns the name of an abstract Unix socket that is unique to the purpose,
+// the user and the mountpoint. Only one process at a time can listen on a name, and the
+// kernel frees it however that process ends. So it works as a lock that leaves no file
+// behind.
 func SocketName(purpose, point string) (string, error) {
 	// In another container, the same path is another mountpoint.
 	namespace, err := os.Readlink("/proc/self/ns/mnt")

@@ -24,7 +24,8 @@ func Prepare(path string, sources []string) (string, error) {
 	if err := ClearDead(point); err != nil {
 		return "", err
 	}
-	// A stat would fail if a shared server happened to be ending there.
+	// Test for a directory without a stat, which would fail if a shared server were just
+	// exiting there.
 	if _, err := resolve(point + "/"); errors.Is(err, unix.ENOTDIR) {
 		return "", fmt.Errorf("the mountpoint %s is not a directory", path)
 	}
@@ -76,7 +77,8 @@ func deadAt(point string) (m Mount, dead bool, err error) {
 // passes such a path to hand over a FUSE descriptor that it has mounted itself.
 func Inherited(path string) (fd int, err error) {
 	number, ok := strings.CutPrefix(path, "/dev/fd/")
-	if fd, err = strconv.Atoi(number); !ok || err != nil {
+	fd, err = strconv.Atoi(number)
+	if !ok || err != nil {
 		return 0, nil //nolint:nilerr // an ordinary path
 	}
 	const fuseMajor, fuseMinor = 10, 229

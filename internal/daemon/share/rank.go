@@ -17,19 +17,19 @@ import (
 
 const (
 	retryDelay = 10 * time.Millisecond
-	// maxAttempts allows a minute for a server that is between two states. The
-	// time that it needs to open its sources is spent within one attempt.
+	// maxAttempts allows a minute for a server that is just starting or exiting. A server
+	// that is slow to open its sources uses up only one attempt.
 	maxAttempts = int(time.Minute / retryDelay)
 )
 
 // errNoAnswer means that the server was just starting or ending.
 var errNoAnswer = errors.New("its server does not answer")
 
-// A Rank is this process's use of a shared server.
+// A Rank is this process's connection to a shared server.
 type Rank struct{ conn child.Link }
 
-// A StartFunc starts a server and gives the listening socket away to it. Once the
-// mount is ready, it returns its link to the server.
+// A StartFunc starts a server, passes it the listening socket, and closes its own copy. It
+// returns its link to the server once the mount is ready.
 type StartFunc func(listener int) (child.Link, error)
 
 // Join makes this process a user of the server at point. If there is none, it
@@ -43,7 +43,7 @@ func Join(point string, settings Settings, start StartFunc) (*Rank, error) {
 		conn, err := connect(&unix.SockaddrUnix{Name: name}, start)
 		if err == nil {
 			rank := &Rank{conn}
-			if err = rank.agree(point, settings); err == nil {
+			if err = rank.checkSettings(point, settings); err == nil {
 				return rank, nil
 			}
 			rank.Leave()
@@ -82,7 +82,8 @@ func dial(address *unix.SockaddrUnix) (child.Link, error) {
 		return child.Link{}, err
 	}
 	conn := child.LinkOf(fd)
-	if err = checkPeer(conn); err == nil && conn.SendFD(unix.Stderr) != nil {
+	err = checkPeer(conn)
+	if err == nil && conn.SendFD(unix.Stderr) != nil {
 		err = errNoAnswer
 	}
 	if err != nil {
@@ -101,8 +102,8 @@ func newSocket(setUp func(fd int) error) (int, error) {
 	return fd, os.NewSyscallError("socket", err)
 }
 
-// agree waits until the server is ready, and checks that it serves what this rank wants.
-func (r *Rank) agree(point string, settings Settings) error {
+// checkSettings waits until the server is ready, and checks that it serves what this rank wants.
+func (r *Rank) checkSettings(point string, settings Settings) error {
 	var served Settings
 	if json.NewDecoder(r.conn).Decode(&served) != nil {
 		return errNoAnswer

@@ -81,17 +81,17 @@ func (h *host) admit(conn child.Link) {
 	}
 }
 
-// serve returns when the user has left.
+// serve sends the settings to a user, and waits until that user leaves.
 func (h *host) serve(u *user) {
 	_, _ = u.conn.Write(h.settings) // if the rank is gone, Receive shows it
 	u.conn.Receive()
 	u.conn.Send(0)
-	if last := h.remove(u); !last {
+	if wasLast := h.remove(u); !wasLast {
 		u.close()
 	}
 }
 
-// add reports false if the server is ending.
+// add registers a user. It reports false if the server is already exiting.
 func (h *host) add(u *user) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -102,7 +102,7 @@ func (h *host) add(u *user) bool {
 	return true
 }
 
-// remove reports whether u was the last user.
+// remove drops a user, and reports whether that was the last one.
 func (h *host) remove(u *user) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

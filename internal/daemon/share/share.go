@@ -33,15 +33,16 @@ import (
 	"github.com/shardfs/shardfs/internal/daemon/child"
 )
 
-// socketPurpose has the version of the steps above, so that programs with
-// different steps never talk to each other.
+// socketPurpose includes the version of the protocol above, so that releases with
+// different protocols never connect to each other.
 const socketPurpose = "share-1"
 
-// Settings are all that must be the same for two ranks to share a server. Keys
-// and values are written for the user, who is shown those that differ.
+// Settings are the options that must be equal for two ranks to share a server. Keys and
+// values are readable text, because an error shows the user those that differ.
 type Settings map[string]string
 
-// differences has a line for each setting that the server does not share with the rank.
+// differences returns a line for each setting that differs between the rank and the
+// server.
 func differences(rank, server Settings) (lines []string) {
 	all := maps.Clone(rank)
 	maps.Copy(all, server)

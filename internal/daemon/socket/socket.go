@@ -1,8 +1,9 @@
-// Package socket listens at a path in the filesystem that only its owner can use.
+// Package socket listens on a Unix socket in the filesystem that only its owner can use.
 //
-// The socket is made under a temporary name, and linked to its path once it
-// listens. So whoever sees it can connect, a link never replaces a file, and the
-// path may be longer than the 107 bytes that an address can hold.
+// The socket is made under a temporary name, and hard-linked to its path once it listens.
+// This has three benefits: a client that sees the path can connect at once, no existing
+// file is replaced, and the path may be longer than the 107 bytes that a socket address
+// can hold.
 package socket
 
 import (
@@ -28,8 +29,8 @@ type Listener struct {
 	file fs.FileInfo
 }
 
-// Listen makes a socket at path. It replaces nothing but a socket at which
-// nobody listens, as a server that was killed leaves behind.
+// Listen makes a socket at path. It fails if the path exists, unless that is a socket
+// which nobody listens on, as a killed server leaves behind.
 func Listen(path string) (*Listener, error) {
 	l, err := listen(path)
 	if err != nil {
@@ -79,10 +80,11 @@ func listen(path string) (*Listener, error) {
 	return l, nil
 }
 
-// shortPath returns a name of an open file that fits into an address.
+// shortPath returns a path to an open file that is short enough for a socket address.
 func shortPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
 
-// makePrivate comes before bind, which gives the new file the mode of the socket.
+// makePrivate sets the mode of a socket to 0600. It must run before bind, which copies
+// that mode to the file that it creates.
 func makePrivate(_, _ string, conn syscall.RawConn) error {
 	var chmodErr error
 	err := conn.Control(func(fd uintptr) { chmodErr = unix.Fchmod(int(fd), 0o600) })
@@ -116,7 +118,7 @@ func clearDead(path string) error {
 	return errors.Join(errors.New("another server is listening there"), conn.Close())
 }
 
-// Close leaves alone whatever has taken the socket's place.
+// Close stops listening and removes the socket, unless another file has replaced it.
 func (l *Listener) Close() error {
 	var removeErr error
 	if now, err := os.Lstat(l.path); err == nil && os.SameFile(now, l.file) {
