@@ -19,6 +19,7 @@ import (
 // The opcodes of linux/fuse.h that a conn looks at.
 const (
 	opLookup      = 1
+	opForget      = 2
 	opGetAttr     = 3
 	opOpen        = 14
 	opRead        = 15
@@ -26,8 +27,10 @@ const (
 	opInit        = 26
 	opOpenDir     = 27
 	opReadDir     = 28
+	opReleaseDir  = 29
 	opInterrupt   = 36
 	opIoctl       = 39
+	opBatchForget = 42
 	opReadDirPlus = 44
 )
 
@@ -38,10 +41,6 @@ const (
 	requestSize = 8192
 	// replySize holds the largest read, or any other reply with its header.
 	replySize = maxRead + 4096
-	// maxWorkers bounds the requests in progress; others wait in the kernel. It is
-	// far above the readers of a node, because those of a hung source must not
-	// take every worker. A worker that waits holds about 20 KiB.
-	maxWorkers = 8192
 )
 
 // A conn moves requests and replies over /dev/fuse. go-fuse decodes and
@@ -52,10 +51,10 @@ type conn struct {
 	raw      *rawFS
 	protocol *fuse.ProtocolServer
 
-	workers       sync.WaitGroup
-	running, idle atomic.Int32
-	lingering     atomic.Bool
-	calls         calls
+	pool       pool
+	lastThread atomic.Uint32 // that sent a request
+	lingering  atomic.Bool
+	calls      calls
 	// ended is closed once the connection has ended, and done once all workers have.
 	ended, done        chan struct{}
 	startOnce, endOnce sync.Once
@@ -113,8 +112,7 @@ func (c *conn) serve() {
 
 func (c *conn) run() {
 	defer close(c.done)
-	c.addWorker()
-	c.workers.Wait()
+	c.pool.run(func() { (&worker{conn: c}).work() })
 	// A connection that is cut releases none of its open files.
 	for _, number := range c.raw.files.numbers() {
 		c.raw.Release(nil, &fuse.ReleaseIn{Fh: number})
@@ -127,19 +125,8 @@ func (c *conn) run() {
 
 func (c *conn) end() { c.endOnce.Do(func() { close(c.ended) }) }
 
-func (c *conn) addWorker() {
-	if c.running.Add(1) > maxWorkers {
-		c.running.Add(-1)
-		return
-	}
-	c.idle.Add(1)
-	c.workers.Go((&worker{conn: c}).work)
-}
-
-// work answers requests. Any of them may wait for a source, so it first makes
-// sure that another worker is listening.
+// work answers requests until the connection ends, or the pool has enough other listeners.
 func (w *worker) work() {
-	defer w.running.Add(-1)
 	for {
 		size, err := w.receive()
 		if err != nil {
@@ -149,18 +136,28 @@ func (w *worker) work() {
 			w.end()
 			return
 		}
-		if w.idle.Add(-1) == 0 {
-			w.addWorker()
-		}
+		w.pool.received(w.isAlone())
 		w.answer(w.request[:size])
-		if int(w.idle.Load()) >= parallel.Cores+2 {
+		if w.pool.hasEnough() {
 			return
 		}
 		if w.inHeader().Opcode == opOpen && w.raw.openedLarge.Swap(false) {
+			w.pool.ensureListener()
 			runtime.Gosched() // the decoding that it has started gets this core, which is awake
 		}
 		w.linger()
-		w.idle.Add(1)
+		w.pool.listensAgain()
+	}
+}
+
+// isAlone reports whether the request is likely to be the only one until it is answered.
+// That is so if it is from the same thread as the last, since a thread waits for each reply.
+func (w *worker) isAlone() bool {
+	switch in := w.inHeader(); in.Opcode {
+	case opRelease, opReleaseDir, opForget, opBatchForget: // these name no thread
+		return true
+	default: // a thread of another PID namespace has the number 0
+		return w.lastThread.Swap(in.Pid) == in.Pid && in.Pid != 0
 	}
 }
 
