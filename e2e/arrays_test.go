@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,15 +102,13 @@ func TestRewrittenZarrChunk(t *testing.T) {
 	source := copySample(t, "training.zarr")
 	point := mount(t, source)
 	path := filepath.Join(point, "arrays/training/y.npy")
-	file, err := os.Open(path)
-	if err != nil {
+	if _, err := os.Stat(path); err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
 	if err := os.Rename(filepath.Join(source, "y/c/0"), filepath.Join(source, "y/c/1")); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := io.ReadAll(file); !errors.Is(err, syscall.ESTALE) {
+	if _, err := os.ReadFile(path); !errors.Is(err, syscall.ESTALE) {
 		t.Errorf("got %v, want ESTALE", err)
 	}
 	shardfs(t, "refresh", point).succeeded(t)

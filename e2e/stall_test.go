@@ -41,6 +41,9 @@ func TestReadersOfAHungSourceCanBeKilledAndDelayNoOthers(t *testing.T) {
 	for i := range victims {
 		victims[i] = reader()
 	}
+	for range 10 { // a small file is read by its open, on a recent kernel
+		victims = append(victims, command(t, "cat", filepath.Join(point, "acts/toy/2.npy")))
+	}
 	for _, cmd := range append(victims, survivor) {
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)

@@ -12,10 +12,10 @@ const (
 	// blockSize is also the buffer of stdio and Python. A larger one would
 	// make a look at a header decode data.
 	blockSize = 4096
-	// npyBlockSize is the usual length of a .npy header. With buffers of that
-	// size np.load reads the header once rather than three times, and has little
-	// or no tail to read. That counts where each read is a request and the file is
-	// under maxSmallNPY, which also bounds the harm to a program that reads by the byte.
+	// npyBlockSize is the usual length of a .npy header. With a buffer of that size,
+	// np.load reads the header once rather than three times. The saving matters under
+	// direct I/O, where each read is a request, and only for files under maxSmallNPY.
+	// That limit also bounds the harm to a program that reads byte by byte.
 	npyBlockSize = 128
 	maxSmallNPY  = 4 << 20
 
@@ -39,7 +39,7 @@ func (p place) inode() uint64 {
 }
 
 func (r *rawFS) attr(node views.Node, at place) fuse.Attr {
-	// One link tells find that it cannot count a directory's subdirectories.
+	// A link count of 1 tells find not to infer the number of subdirectories from it.
 	attr := fuse.Attr{Ino: at.inode(), Mode: fuse.S_IFDIR | 0o755, Size: blockSize, Nlink: 1, Owner: r.owner, Blksize: blockSize}
 	if file, ok := node.(views.File); ok {
 		attr.Mode, attr.Size = fuse.S_IFREG|0o644, uint64(file.Size())

@@ -52,13 +52,13 @@ type conn struct {
 	protocol *fuse.ProtocolServer
 
 	pool       pool
-	lastThread atomic.Uint32 // that sent a request
+	lastThread atomic.Uint32 // the thread that sent the last request
 	lingering  atomic.Bool
 	calls      calls
 	// ended is closed once the connection has ended, and done once all workers have.
 	ended, done        chan struct{}
 	startOnce, endOnce sync.Once
-	// closing keeps a notice from being written to fd once it is closed.
+	// closing guards closed, so that no notice is written to fd after it is closed.
 	closing sync.RWMutex
 	closed  bool
 }
@@ -78,13 +78,15 @@ type worker struct {
 
 func (w *worker) inHeader() *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&w.request)) }
 
-// handshake answers the kernel's first request, and returns what both sides agreed on.
-func (c *conn) handshake() (capabilities uint64, err error) {
+// handshake answers the kernel's first request, and returns what both sides agreed on,
+// and the kernel's version of the protocol.
+func (c *conn) handshake() (capabilities uint64, minor uint32, err error) {
 	w := &worker{conn: c}
 	size, err := w.receive()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
+	minor = (*fuse.InitIn)(unsafe.Pointer(&w.request)).Minor
 	var reply struct {
 		fuse.OutHeader
 		fuse.InitOut
@@ -92,11 +94,11 @@ func (c *conn) handshake() (capabilities uint64, err error) {
 	buf := bytesOf(&reply)
 	n, _ := c.protocol.HandleRequest([][]byte{w.request[:size]}, [][]byte{buf})
 	if w.inHeader().Opcode != opInit || n == 0 || reply.Status != 0 {
-		return 0, fmt.Errorf("the kernel's first request, of type %d, was refused", w.inHeader().Opcode)
+		return 0, 0, fmt.Errorf("the kernel's first request, of type %d, was refused", w.inHeader().Opcode)
 	}
 	reply.MaxWrite = maxWrite
 	_, err = unix.Write(c.fd, buf[:n])
-	return reply.Flags64(), err
+	return reply.Flags64(), minor, err
 }
 
 // serve returns once the connection has ended and all requests are answered.
@@ -113,7 +115,7 @@ func (c *conn) serve() {
 func (c *conn) run() {
 	defer close(c.done)
 	c.pool.run(func() { (&worker{conn: c}).work() })
-	// A connection that is cut releases none of its open files.
+	// If the connection was aborted, the kernel has not released its open files.
 	for _, number := range c.raw.files.numbers() {
 		c.raw.Release(nil, &fuse.ReleaseIn{Fh: number})
 	}
@@ -142,8 +144,9 @@ func (w *worker) work() {
 			return
 		}
 		if w.inHeader().Opcode == opOpen && w.raw.openedLarge.Swap(false) {
+			// The open has started to decode. That work gets this core, which is already awake.
 			w.pool.ensureListener()
-			runtime.Gosched() // the decoding that it has started gets this core, which is awake
+			runtime.Gosched()
 		}
 		w.linger()
 		w.pool.listensAgain()
@@ -231,7 +234,7 @@ const headerSize = int(unsafe.Sizeof(fuse.OutHeader{}))
 type replier struct {
 	fd     int
 	header fuse.OutHeader
-	vector [1 + readahead.MaxParts]unix.Iovec
+	vector [2 + readahead.MaxParts]unix.Iovec
 }
 
 func (r *replier) write(unique uint64, status fuse.Status, parts [][]byte) {

@@ -50,22 +50,24 @@ func (r *rawFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryLi
 	return r.errno(d.list(in.Offset, out.AddDirEntry), d.slot, "")
 }
 
-// ReadDirPlus also looks up the subdirectories, and the files if the caller is
-// going to (see [walkers]). The rest has node id 0, which stands for no lookup.
+// ReadDirPlus lists a directory and looks up its subdirectories. It looks up the files
+// too if the caller is likely to ask for them (see [walkers]). Other entries get node
+// id 0, which tells the kernel that there was no lookup.
 func (r *rawFS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	d := r.dirs.get(in.Fh)
 	var lookups []*fuse.EntryOut
 	err := d.list(in.Offset, func(e fuse.DirEntry) bool {
 		lookup := out.AddDirLookupEntry(e)
-		if position := int(e.Off) - 1 - dots; lookup != nil && position >= 0 && (e.Mode == fuse.S_IFDIR || d.withFiles) {
+		position := int(e.Off) - 1 - dots
+		if lookup != nil && position >= 0 && (e.Mode == fuse.S_IFDIR || d.withFiles) {
 			// A damaged entry is listed, and fails when it is looked up.
 			_ = parallel.Safely(func() error { return r.entry(d.binding, position, e.Name, lookup) })
 			lookups = append(lookups, lookup)
 		}
 		return lookup != nil
 	})
-	// If a later entry has waited for its source through a swap, the earlier ones
-	// reach the kernel after the notices to drop them, so it must not keep them.
+	// If the tree was swapped during the listing, these entries may reach the kernel
+	// after the notices that should drop them. So it must not cache them.
 	if !r.slots.isCurrent(d.binding) {
 		for _, lookup := range lookups {
 			lookup.SetEntryTimeout(0)

@@ -43,13 +43,16 @@ func (f hungFile) Open() (views.Handle, error) { return f, nil }
 func (f hungFile) Close() error                { close(f.closed); return nil }
 
 func (f hungFile) ReadAt(dst []byte, _ int64) (int, error) {
-	close(f.reading)
+	select {
+	case f.reading <- struct{}{}:
+	case <-f.resume:
+	}
 	<-f.resume
 	return len(dst), nil
 }
 
 func TestCloseStopsAServerThatIsInUse(t *testing.T) {
-	file := hungFile{text(strings.Repeat("x", 100)), make(chan struct{}), make(chan struct{}), make(chan struct{})}
+	file := hungFile{text(strings.Repeat("x", 2*maxSmall)), make(chan struct{}), make(chan struct{}), make(chan struct{})}
 	server, point := mounted(t, folder("f", file))
 	served, read := make(chan struct{}), make(chan error)
 	go func() {

@@ -21,7 +21,7 @@ const estale = fuse.Status(syscall.ESTALE)
 
 // errno is the one place where an error becomes an errno. A source's own errno
 // is never passed on, or a lost chunk file would look like a name that is not in
-// the tree. The request was about name in dir, which is nil if unknown.
+// the tree. dir and name are for the log, and dir may be nil.
 func (r *rawFS) errno(err error, dir *slot, name string) fuse.Status {
 	switch {
 	case err == nil:

@@ -27,7 +27,7 @@ type openFile struct {
 	id     uint64
 	attr   fuse.Attr
 	handle views.Handle
-	lender lender      // the handle, if it is one
+	lender lender      // the same handle, or nil if it cannot lend
 	direct atomic.Bool // it bypasses the page cache, and has not been seen mapped
 
 	// inUse is held for reading by each read. One that was abandoned may still be
@@ -41,7 +41,7 @@ type lender interface {
 	Lend(loan *readahead.Loan, off int64, size int, cancel <-chan struct{}) error
 }
 
-func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+func (r *rawFS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	if in.Flags&syscall.O_ACCMODE != syscall.O_RDONLY {
 		return fuse.EROFS
 	}
@@ -50,10 +50,15 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 		return r.errno(err, at.parent, at.name)
 	}
 	f := &openFile{place: at, id: in.NodeId, attr: r.attr(file, at)}
-	if f.handle, err = file.Open(); err != nil {
+	f.handle, err = file.Open()
+	if err != nil {
 		return r.errno(err, at.parent, at.name)
 	}
 	f.lender, _ = f.handle.(lender)
+	if err := r.push(f, in.Flags, cancel); err != nil {
+		f.handle.Close()
+		return r.errno(err, at.parent, at.name)
+	}
 	r.openedLarge.Store(f.attr.Size >= minDirectIO)
 	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
 	if r.suitsDirectIO(f.attr.Size) && !r.wasMapped(f.id) {
@@ -67,17 +72,11 @@ func (r *rawFS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse
 // handle that does, the kernel drops all pages of the file, even those that other
 // processes have mapped, and they would all be decoded again.
 func (r *rawFS) noteMapped(id uint64) {
-	serial, position, _ := splitID(id)
-	if parent, err := r.slots.holder(serial); err == nil {
-		r.slots.whileCurrent(parent, func(s *slot) { s.mapped.add(position) })
-	}
+	r.slots.withFile(id, func(s *slot, position int) { s.mapped.add(position) })
 }
 
 func (r *rawFS) wasMapped(id uint64) (mapped bool) {
-	serial, position, _ := splitID(id)
-	if parent, err := r.slots.holder(serial); err == nil {
-		r.slots.whileCurrent(parent, func(s *slot) { mapped = s.mapped.has(position) })
-	}
+	r.slots.withFile(id, func(s *slot, position int) { mapped = s.mapped.has(position) })
 	return mapped
 }
 
@@ -108,7 +107,8 @@ func (r *rawFS) read(in *fuse.ReadIn, out *reply, abandoned <-chan struct{}) fus
 	if f == nil { // the read was abandoned, and its file released, before it came this far
 		return fuse.EINTR
 	}
-	// A direct read names the owner of its locks, and one for the page cache does not.
+	// The kernel sets READ_LOCKOWNER on direct reads only. Without it, a read of a
+	// direct handle is for the page cache, which means that the file was mapped.
 	if in.ReadFlags&fuse.READ_LOCKOWNER == 0 && f.direct.CompareAndSwap(true, false) {
 		r.noteMapped(f.id)
 	}
@@ -156,7 +156,8 @@ func (p *reply) fill(f *openFile, off int64, size int, abandoned <-chan struct{}
 }
 
 func (p *reply) release() {
-	if p.loan.Return(); p.pooled != nil {
+	p.loan.Return()
+	if p.pooled != nil {
 		replyBuffers.Put(p.pooled)
 	}
 	*p = reply{}

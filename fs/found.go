@@ -13,12 +13,13 @@ type foundFile struct {
 	place
 }
 
-// foundFiles keeps the files of the latest lookups, so that they need not be made again
-// when they are opened. That mostly comes next, but rsync lists some thousand files ahead
-// of those that it copies. The zero value is empty.
+// foundFiles keeps the files of the latest lookups, so that they need not be built again
+// when they are opened. An open usually follows its lookup at once, but rsync lists some
+// thousand files ahead of those that it copies. The zero value is empty.
 type foundFiles struct {
 	last atomic.Pointer[foundFile]
-	// small has only small files, since a node may hold its content.
+	// small is a hash table in which a newer file replaces an older. It takes no file
+	// over maxSmall, since a file may hold its content in memory.
 	small [1 << foundBits]atomic.Pointer[foundFile]
 }
 
@@ -27,7 +28,7 @@ const (
 	maxSmall  = 16 << 10
 )
 
-func (all *foundFiles) placeOf(id uint64) *atomic.Pointer[foundFile] {
+func (all *foundFiles) bucketOf(id uint64) *atomic.Pointer[foundFile] {
 	const goldenRatio = 0x9e3779b97f4a7c15 // which spreads the ids evenly
 	return &all.small[id*goldenRatio>>(64-foundBits)]
 }
@@ -35,13 +36,13 @@ func (all *foundFiles) placeOf(id uint64) *atomic.Pointer[foundFile] {
 func (all *foundFiles) add(f *foundFile) {
 	all.last.Store(f)
 	if f.file.Size() <= maxSmall {
-		all.placeOf(f.id).Store(f)
+		all.bucketOf(f.id).Store(f)
 	}
 }
 
 // get returns the file with a node id, or nil.
 func (all *foundFiles) get(id uint64) *foundFile {
-	for _, f := range [...]*foundFile{all.last.Load(), all.placeOf(id).Load()} {
+	for _, f := range [...]*foundFile{all.last.Load(), all.bucketOf(id).Load()} {
 		if f != nil && f.id == id {
 			return f
 		}

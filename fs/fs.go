@@ -1,21 +1,3 @@
-// Package fs serves a [views.Dir] over FUSE, read-only.
-//
-// FUSE lets a process, the server, answer the kernel's requests for a mounted
-// filesystem. The kernel first looks up each name, which gives it a node id, and
-// later tells the server to forget that. A file is read either through the
-// kernel's page cache or with direct I/O, which passes each read on as it is.
-//
-// The server keeps a small slot for each directory that the kernel has looked up, and
-// one bit for a file until it is opened, so the size of the tree does not
-// matter. The kernel keeps names, attributes and listings until [Server.Swap]
-// replaces the tree. That works under running programs: open files keep their
-// bytes, and directories carry on by name.
-//
-// Mounting and unmounting are left to the caller, who hands [New] a descriptor
-// of /dev/fuse that is mounted already.
-//
-// A request that has waited for a second is answered with EINTR if its caller
-// has a signal that is meant to end it. The call into the tree is left to finish.
 package fs
 
 import (
@@ -65,7 +47,7 @@ type Server struct {
 	swapping sync.Mutex
 }
 
-// rawFS holds the FUSE methods, which are no part of this package's API.
+// rawFS holds the FUSE methods, which are not part of this package's API.
 type rawFS struct {
 	readOnly
 	opts     Options
@@ -75,10 +57,11 @@ type rawFS struct {
 	slots   *slotTable
 	files   handles[*openFile]
 	dirs    handles[*openDir]
+	pusher  pusher
 	walkers walkers
 	found   foundFiles
-	// openedLarge tells the worker that an open may have started decoding, which is
-	// then worth yielding to. After a small file that would only wake another thread.
+	// openedLarge tells the worker that the last open may have started to decode, so
+	// that it should yield its core. After a small file, that would only wake a thread.
 	openedLarge atomic.Bool
 
 	reads, bytes, failures atomic.Int64
@@ -101,11 +84,14 @@ func New(fd int, root views.Dir, opts Options) (*Server, error) {
 			return raw.errno(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()), nil, "")
 		},
 	})
-	capabilities, err := c.handshake()
+	capabilities, minor, err := c.handshake()
 	if err != nil {
 		return nil, fmt.Errorf("starting FUSE: %w", errors.Join(err, unix.Close(fd)))
 	}
 	raw.directIO = !opts.PageCache && (opts.DirectIO || capabilities&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0)
+	if minor >= pushSince {
+		raw.pusher.notify = c.notify
+	}
 	return &Server{raw: raw, conn: c}, nil
 }
 
@@ -138,16 +124,16 @@ func (s *Server) Close() error {
 }
 
 // Swap replaces the tree at once, and then has the kernel drop what it has kept
-// of the old one. The kernel may go on taking a new name for missing until the
-// time that Swap returns.
-func (s *Server) Swap(root views.Dir) (settled time.Time) {
+// of the old one. The kernel remembers for a short while that a name was missing,
+// so Swap returns the time from which all new names are sure to be found.
+func (s *Server) Swap(root views.Dir) (visibleAt time.Time) {
 	s.swapping.Lock()
 	defer s.swapping.Unlock()
 	old := s.raw.slots.swap(root)
-	settled = time.Now().Add(absenceTimeout + repliesLand)
+	visibleAt = time.Now().Add(absenceTimeout + replyDelay)
 	s.raw.found.clear()
 	s.conn.invalidate(old)
-	return settled
+	return visibleAt
 }
 
 // Stats are a server's figures since it started.
@@ -157,7 +143,7 @@ type Stats struct {
 	Bytes       int64
 	Failures    int64 // requests that failed and were logged
 	OpenFiles   int
-	Directories int // that the kernel remembers
+	Directories int // those that the kernel remembers
 }
 
 // Stats returns the current figures.

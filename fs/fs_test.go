@@ -54,7 +54,7 @@ func TestListingInAnyPieces(t *testing.T) {
 			for _, e := range entries {
 				got, offset = append(got, e.name), e.next
 				looked, status := k.lookup(fuse.FUSE_ROOT_ID, e.name)
-				if status.Ok() && looked.Ino != e.inode || e.id != 0 && (e.id != looked.NodeId || !looked.IsDir()) {
+				if status.Ok() && looked.Ino != e.inode || e.id != 0 && e.id != looked.NodeId {
 					t.Fatalf("%+v is looked up as %v", e, &looked)
 				}
 			}

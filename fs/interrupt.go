@@ -44,7 +44,7 @@ func (cs *calls) begin(in *fuse.InHeader, c *call) {
 	cs.active[in.Unique] = c
 }
 
-// end readies c for its worker's next request.
+// end removes a request, and readies c for its worker's next one.
 func (cs *calls) end(unique uint64, c *call) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -80,7 +80,7 @@ func (cs *calls) isSlowOn(dir uint64) bool {
 func (w *worker) interrupt(request []byte) {
 	unique := (*fuse.InterruptIn)(unsafe.Pointer(&w.request)).Unique
 	switch target := w.calls.find(unique); target.opcode {
-	case 0: // it has just ended or is about to begin, and the kernel knows which
+	case 0: // it has just ended or not yet begun; in that case EAGAIN makes the kernel interrupt again
 		w.send(fuse.EAGAIN, nil)
 	case opIoctl: // a control request can be resumed, and so ends at once
 		w.forward(request, w.replyBuffer(0))

@@ -20,10 +20,10 @@ const (
 	// cannot wait for a swap, because some kernels since 6.19 ignore the notice to
 	// drop a missing name.
 	absenceTimeout = time.Second
-	// repliesLand is the time that the kernel gets to take in the replies that were
-	// under way at a swap, which would undo a notice that came before them. It also
-	// covers the kernel's coarse clock.
-	repliesLand = 100 * time.Millisecond
+	// replyDelay is how long a swap waits for replies from the old tree to reach the
+	// kernel. A reply that came after a notice would bring back what that had dropped.
+	// It also covers the kernel's coarse clock.
+	replyDelay = 100 * time.Millisecond
 	// slowCall is the age from which a request may be waiting for a hung source.
 	slowCall = 20 * time.Millisecond
 	// maxSwapWait is how long a swap goes on waiting while no name can be dropped.
@@ -51,7 +51,7 @@ func (c *conn) invalidate(old []retiredDir) {
 		defer close(done)
 		c.dropAllFiles(old, &dropped)
 	}()
-	time.Sleep(repliesLand)
+	time.Sleep(replyDelay)
 	c.dropAttributesAndListings(old)
 	for {
 		before := dropped.Load()
@@ -68,7 +68,7 @@ func (c *conn) invalidate(old []retiredDir) {
 }
 
 // dropAllFiles drops the names of the directories' files, and counts them in
-// dropped. A directory that has to wait does so aside, and holds up no other.
+// dropped. A directory that has to wait gets its own goroutine, and holds up no other.
 func (c *conn) dropAllFiles(dirs []retiredDir, dropped *atomic.Int64) {
 	var postponed sync.WaitGroup
 	defer postponed.Wait()

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// lingerTime is how long a worker looks out for the next request before it sleeps.
+	// lingerTime is how long a worker polls for the next request before it sleeps.
 	lingerTime = 100 * time.Microsecond
-	// lingerInRead is that time after a request of the largest size. It is a piece of a
-	// larger read, whose next piece comes once the kernel has paged in its buffer.
+	// lingerInRead is that time after a request of the largest size. That is usually a piece
+	// of a larger read, whose next piece comes once the kernel has paged in its buffer.
 	lingerInRead = 500 * time.Microsecond
 )
 

@@ -12,11 +12,12 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A node id is a serial number, which is never reused, above positionBits that
-// are zero for a directory and the position plus one for a file. A directory's
-// serial is its slot's, and lasts. A file's is that of its directory's
-// binding, and ends with the tree, so the kernel cannot confuse the pages or
-// the size of two versions.
+// The high bits of a node id are a serial number, which is never reused. The low
+// positionBits are zero for a directory, and the position plus one for a file.
+//
+// A directory has the serial of its slot, which lasts across swaps. A file has the
+// serial of its directory's binding, which ends at a swap. So the kernel cannot mix up
+// the pages or the sizes of two versions of a file.
 const (
 	positionBits = 28
 	maxEntries   = 1<<positionBits - 1
@@ -48,9 +49,9 @@ type slot struct {
 	lookups       uint64
 	dir           views.Dir // nil from a swap until the next use
 	bindingSerial uint64
-	// known are the files of dir that the kernel was told about, and mapped those
-	// that a program has mapped into its memory.
-	known, mapped positions
+	// known are the files of dir that the kernel was told about, mapped those that a
+	// program has mapped into its memory, and opened the small ones that it has opened.
+	known, mapped, opened positions
 	// oldListing is set while the kernel may hold a listing from an earlier tree.
 	oldListing bool
 }
@@ -71,8 +72,8 @@ func (s *slot) path() string {
 
 var originSeed = maphash.MakeSeed()
 
-// originOf identifies the record that a [tree.Bound] directory stands for, and is 0
-// for any other. It is a hash, since a slot should not keep a long text alive.
+// originOf returns a hash of the origin of a [tree.Bound] directory, and 0 for any other.
+// After a swap, a slot carries on only with a directory of the same name and origin.
 func originOf(dir views.Dir) uint64 {
 	if bound, ok := dir.(tree.Bound); ok {
 		return maphash.String(originSeed, bound.Origin())
@@ -124,8 +125,8 @@ func (t *slotTable) dir(id uint64) (binding, error) {
 	return t.resolve(s)
 }
 
-// holder returns the binding that holds the files whose node ids have the given
-// serial, if it is still current.
+// holder returns the directory of the files whose node ids have the given serial. It
+// fails if they belong to an earlier tree.
 func (t *slotTable) holder(serial uint64) (binding, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -197,10 +198,22 @@ func (t *slotTable) enter(parent binding, name string, dir views.Dir) *slot {
 func (t *slotTable) whileCurrent(b binding, change func(*slot)) (current bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if current = b.isCurrent(); current {
-		change(b.slot)
+	if !b.isCurrent() {
+		return false
 	}
-	return current
+	change(b.slot)
+	return true
+}
+
+// withFile calls use under the table's lock, with the slot and the position of the file
+// that has a node id, unless that belongs to an earlier tree.
+func (t *slotTable) withFile(id uint64, use func(s *slot, position int)) {
+	serial, position, _ := splitID(id)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.bySerial[serial]; s != nil && s.bindingSerial == serial {
+		use(s, position)
+	}
 }
 
 // isCurrent reports whether b still belongs to the tree that is served.
@@ -225,7 +238,8 @@ func (t *slotTable) forget(serial, n uint64) {
 	if s == nil || s == t.root {
 		return
 	}
-	if s.lookups -= min(n, s.lookups); s.lookups > 0 {
+	s.lookups -= min(n, s.lookups)
+	if s.lookups > 0 {
 		return
 	}
 	t.unbind(s)
@@ -235,7 +249,7 @@ func (t *slotTable) forget(serial, n uint64) {
 	}
 }
 
-// swap lets go of every directory of the old tree, and returns them.
+// swap binds the root to a new tree, unbinds all other slots, and returns what they held.
 func (t *slotTable) swap(root views.Dir) []retiredDir {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -267,5 +281,5 @@ func (t *slotTable) unbind(s *slot) {
 	if s.bindingSerial != s.serial {
 		delete(t.bySerial, s.bindingSerial)
 	}
-	s.dir, s.bindingSerial, s.known, s.mapped = nil, 0, positions{}, positions{}
+	s.dir, s.bindingSerial, s.known, s.mapped, s.opened = nil, 0, positions{}, positions{}, positions{}
 }

@@ -11,15 +11,14 @@ const (
 	convincingLookups = 16
 	// walkEnds is how long after its last listing a thread's walk is taken to be over.
 	walkEnds = 10 * time.Second
-	// maxWalkers bounds the threads that are followed. Past it, all start anew.
+	// maxWalkers bounds the threads that are followed. Past it, all are forgotten.
 	maxWalkers = 4096
 )
 
-// walkers tells the threads that ask for the attributes of the files that they
-// list, as du and rsync do, from those that only want names, as find does. The
-// former are given the attributes with the listing, which spares them a request
-// for each file. For the latter that would be a waste, since a size can take
-// reads of the source.
+// walkers finds the threads that ask for the attributes of the files that they list, as
+// du and rsync do. Those get the attributes with later listings, which saves a request
+// for each file. A thread that only wants names, as find does, gets none, since
+// working out a size can take reads of the source.
 type walkers struct {
 	mu       sync.Mutex
 	byThread map[uint32]*walker

@@ -17,7 +17,7 @@ bin/shardfs completion zsh | install -Dm644 /dev/stdin "$(2)/share/zsh/site-func
 bin/shardfs completion fish | install -Dm644 /dev/stdin "$(2)/share/fish/vendor_completions.d/shardfs.fish"
 sed 's|/usr/bin/|$(3)/bin/|' packaging/shardfs@.service | install -Dm644 /dev/stdin "$(2)/lib/systemd/system/shardfs@.service"
 install -Dm644 -t "$(2)/share/doc/shardfs" README.md
-install -Dm644 -t "$(2)/share/doc/shardfs/docs" docs/*.md
+install -Dm644 -t "$(2)/share/doc/shardfs/docs" docs/*.md docs/*.svg
 endef
 
 .PHONY: install wheel dist $(ARCHES:%=dist-%)
