@@ -33,8 +33,9 @@ test-install:
 # The end-to-end tests under qemu, with the samples on NFS. It needs qemu-system-x86,
 # mmdebstrap and genext2fs. KERNEL is 6.1 or 5.10, and TESTS=NFS runs only those that match.
 KERNEL ?= 6.1
+SOAK ?= 3m
 test-guest: bin/guest/$(KERNEL)/root.img
-	scripts/guest/run.sh bin/guest/$(KERNEL) -test.run '$(TESTS)'
+	scripts/guest/run.sh bin/guest/$(KERNEL) -test.run '$(TESTS)' -soak $(SOAK)
 
 bin/guest/%/root.img: scripts/guest/build.sh scripts/guest/init.sh
 	scripts/guest/build.sh bin/guest/$* $*
@@ -60,7 +61,7 @@ fuzz:
 	@scripts/fuzz.sh $(FUZZTIME)
 
 bench: bin/shardfs
-	$(PYTHON) bench/run.py $(CASES)
+	PYTHONPATH=python $(PYTHON) bench/run.py $(CASES)
 
 clean:
 	rm -rf bin build dist

@@ -42,7 +42,7 @@ def whole() -> None:
                 times[label].append(mean_ms(np.load, (point / f"acts/model/{k}.npy" for k in range(25))))
                 np.testing.assert_array_equal(np.load(point / "acts/model/3.npy"), in_process(3))
         times["NumPy mmap"].append(mean_ms(in_process, range(25)))
-    compare("activation layer", times)
+    compare("activation layer", times, ours=[label for label, _ in MOUNTS])
 
 
 def batches() -> None:
@@ -72,4 +72,4 @@ def batches() -> None:
                     read = partial(through_mount, point / f"batches/model/seed_{seed}")
                     times[label].append(mean_ms(read, range(len(rows))) * len(rows))
                     np.testing.assert_array_equal(read(3), mapped(rows[3]))
-        compare(f"epoch of an activation layer, in batches of {size}", times)
+        compare(f"epoch of an activation layer, in batches of {size}", times, ours=[label for label, _ in MOUNTS])

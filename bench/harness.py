@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("SHARDFS", ROOT / "bin/shardfs")).resolve()
 CORPORA = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "shardfs-bench")
 ROUNDS = 5
+# What `compare` has printed in this run: the times of each reader, by label.
+RESULTS: dict[str, Mapping[str, Sequence[float]]] = {}
 
 Key = TypeVar("Key")
 
@@ -65,13 +67,15 @@ def mean_ms(read: Callable[[Key], object], keys: Iterable[Key]) -> float:
     return (time.perf_counter() - start) / len(todo) * 1e3
 
 
-def compare(label: str, times: Mapping[str, Sequence[float]]) -> None:
-    """Print median milliseconds, and how many times longer than "shardfs" each other one takes, round by round."""
-    ours = times["shardfs"]
-    peers = (
-        f"{name} {statistics.median(theirs):.2f} ms "
-        f"({statistics.median(t / o for t, o in zip(theirs, ours, strict=True)):.2f}x)"
-        for name, theirs in times.items()
-        if name != "shardfs"
-    )
-    print(f"{label}: shardfs {statistics.median(ours):.2f} ms", *peers, sep="; ", flush=True)
+def ratios(theirs: Sequence[float], ours: Sequence[float]) -> list[float]:
+    """How many times longer the other reader takes, round by round."""
+    return [t / o for t, o in zip(theirs, ours, strict=True)]
+
+
+def compare(label: str, times: Mapping[str, Sequence[float]], ours: Sequence[str] = ("shardfs",)) -> None:
+    """Print median milliseconds, and how many times longer each other reader takes than each of ours."""
+    RESULTS[label], parts = times, []
+    for name, taken in times.items():
+        against = [] if name in ours else [f"{statistics.median(ratios(taken, times[own])):.2f}x" for own in ours]
+        parts.append(f"{name} {statistics.median(taken):.2f} ms" + (f" ({', '.join(against)})" if against else ""))
+    print(f"{label}: {'; '.join(parts)}", flush=True)

@@ -14,12 +14,13 @@ import numpy as np
 import tensorstore as ts
 import zarr
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dtpttr
+from scipy.linalg.lapack import dtpttr, stpttr
 
 from harness import ROUNDS, compare, mean_ms, mounted
 from store import FOCK_DATASETS, fock_store
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
+BATCH_SIZES = dict(zip(FOCK_DATASETS, (16, 4, 1), strict=True))
 READERS = 8
 WORKERS = 4
 
@@ -44,14 +45,15 @@ class Peers:
         shard, n, span = self.places[k]
         return unpack(np.asarray(self.arrays[shard][span]), n)
 
-    def tensorstore(self, k: int) -> Matrix:
+    def tensorstore(self, k: int, float32: bool = False) -> Matrix:
         shard, n, span = self.places[k]
-        return unpack(self.stores[shard][span].read().result(), n)
+        return unpack(self.stores[shard][span].read().result(), n, float32)
 
 
-def unpack(triangle: NDArray[np.int32], n: int) -> Matrix:
+def unpack(triangle: NDArray[np.int32], n: int, float32: bool = False) -> Matrix:
     """The fastest way that we know in Python: LAPACK's unpacker, then a mirror by blocks."""
-    matrix: Matrix = dtpttr(n, triangle * 1e-6, uplo="L")[0].T
+    values = triangle * 1e-6
+    matrix: Matrix = (stpttr(n, values.astype("f4"), uplo="L") if float32 else dtpttr(n, values, uplo="L"))[0].T
     for i in range(0, n, 128):
         j = i + 128
         matrix[i:j, i:j] += np.triu(matrix[i:j, i:j], 1).T
@@ -83,7 +85,7 @@ def fock() -> None:
                 np.testing.assert_array_equal(np.load(paths[0]), peers.tensorstore(order[0]).astype(np.float32))
             times["TensorStore"].append(mean_ms(peers.tensorstore, order))
             times["zarr-python"].append(mean_ms(peers.zarr_python, order[:10]))
-        compare(f"fock {dataset}", times)
+        compare(f"fock {dataset}", times, ours=("shardfs", "--page-cache", "--float32"))
 
 
 _peers: dict[Path, Peers] = {}
@@ -133,10 +135,11 @@ def read_batches(epoch: Path, workers: int, worker: int) -> int:
     return count
 
 
-def _threaded_ms(peers: Peers, order: Sequence[int]) -> float:
+def threaded_ms(read: Callable[[int], Matrix], order: Sequence[int]) -> float:
+    """Wall time for each matrix, from two threads for each core."""
     with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as threads:
         start = time.perf_counter()
-        list(threads.map(lambda k: peers.tensorstore(k).size, order))
+        list(threads.map(lambda k: read(k).size, order))
         return (time.perf_counter() - start) / len(order) * 1e3
 
 
@@ -145,7 +148,7 @@ def collated() -> None:
     source = fock_store()
     with multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
         pool.map(time.sleep, [2] * WORKERS, chunksize=1)  # until every worker is up
-        for dataset, size in zip(FOCK_DATASETS, (16, 4, 1), strict=True):
+        for dataset, size in BATCH_SIZES.items():
             peers, times = Peers(source / "p2" / dataset), defaultdict(list)
             order = np.random.RandomState(0).permutation(len(peers.names)).tolist()
             flags = ("--dataset", dataset, "--only", "fock_a.npy", "--batch-size", size, "--epochs", 1)
@@ -158,5 +161,5 @@ def collated() -> None:
                         first = peers.tensorstore(order[0]).ravel()
                         np.testing.assert_array_equal(np.load(epoch / "000000/fock_a.npy")[: first.size], first)
                 times["TensorStore"].append(mean_ms(peers.tensorstore, order))
-                times["TensorStore from threads"].append(_threaded_ms(peers, order))
+                times["TensorStore from threads"].append(threaded_ms(peers.tensorstore, order))
             compare(f"collated {dataset}", times)

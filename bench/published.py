@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -16,19 +17,22 @@ from scale import peak_mib
 ROWS = 130_831
 
 
-def _write(folder: Path, count: int) -> None:
-    """The sample's molecules are smaller than QH9's, but each row has a page of its own, as there."""
+def write_qh9(folder: Path, count: int, rows: Sequence[tuple[object, ...]] = ()) -> None:
+    """Write qh9.db by repeating some rows of N, Z, pos and Ham, or else those of the sample.
+
+    The sample's molecules are smaller than QH9's, but each row has a page of its own, as there.
+    """
     folder.mkdir()
     with closing(sqlite3.connect(f"file:{ROOT}/testdata/published/qh9.db?mode=ro", uri=True)) as sample:
         (table,) = sample.execute("SELECT sql FROM sqlite_schema").fetchone()
-        rows = sample.execute("SELECT N, Z, pos, Ham FROM data").fetchall()
+        rows = rows or sample.execute("SELECT N, Z, pos, Ham FROM data").fetchall()
     with closing(sqlite3.connect(folder / "qh9.db")) as db, db:
         db.execute(table)
         db.executemany("INSERT INTO data VALUES (?, ?, ?, ?, ?)", ((k, *rows[k % len(rows)]) for k in range(count)))
 
 
 def _measure(name: str, count: int) -> None:
-    source, figures = corpus(name, lambda folder: _write(folder, count)) / "qh9.db", defaultdict(list)
+    source, figures = corpus(name, lambda folder: write_qh9(folder, count)) / "qh9.db", defaultdict(list)
     validation = ("--where", 'split_random == "val"', source)
     for _ in range(3):
         start = time.perf_counter()

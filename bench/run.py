@@ -1,4 +1,4 @@
-"""Run the named benchmarks, or all: python bench/run.py [CASE...]"""
+"""Run the named benchmarks, or all. `make bench CASES=...` calls it."""
 
 import sys
 from collections.abc import Callable
@@ -8,10 +8,12 @@ import arrays
 import chemistry
 import matrices
 import packing
+import plot
 import published
 import remote
 import scale
 import single_cell
+import training
 import walking
 
 CASES: dict[str, Callable[[], None]] = {
@@ -21,6 +23,8 @@ CASES: dict[str, Callable[[], None]] = {
     "overlap": chemistry.overlap,
     "derived-memory": chemistry.memory,
     "collated": matrices.collated,
+    "feed": training.feed,
+    "qh9-blocks": training.blocks,
     "acts": activations.whole,
     "acts-batches": activations.batches,
     "array": arrays.whole,
@@ -30,6 +34,7 @@ CASES: dict[str, Callable[[], None]] = {
     "tokens": single_cell.tokens,
     "experiment": single_cell.experiment,
     "walk": walking.walk,
+    "copy": walking.copy,
     "million": scale.million,
     "four-million": scale.four_million,
     "loose": scale.loose,
@@ -50,3 +55,4 @@ if __name__ == "__main__":
         sys.exit(f"no case {unknown[0]!r}; there are: {', '.join(CASES)}")
     for name in sys.argv[1:] or CASES:
         CASES[name]()
+    plot.draw()

@@ -16,7 +16,7 @@ bin/shardfs completion bash | install -Dm644 /dev/stdin "$(2)/share/bash-complet
 bin/shardfs completion zsh | install -Dm644 /dev/stdin "$(2)/share/zsh/site-functions/_shardfs"
 bin/shardfs completion fish | install -Dm644 /dev/stdin "$(2)/share/fish/vendor_completions.d/shardfs.fish"
 sed 's|/usr/bin/|$(3)/bin/|' packaging/shardfs@.service | install -Dm644 /dev/stdin "$(2)/lib/systemd/system/shardfs@.service"
-install -Dm644 -t "$(2)/share/doc/shardfs" README.md
+install -Dm644 -t "$(2)/share/doc/shardfs" README.md CHANGELOG.md
 install -Dm644 -t "$(2)/share/doc/shardfs/docs" docs/*.md docs/*.svg
 endef
 
