@@ -123,6 +123,17 @@ def test_blocks_equal_those_of_a_loop(root, batch, name, cutoff, requires_grad):
     assert np.array_equal(torch.cat([got.diagonal_mask, got.off_diagonal_mask]), ~np.isnan(want))
 
 
+def test_a_batch_of_closed_shells_has_masked_blocks_for_the_second_spin(root):
+    loader = torch.utils.data.DataLoader(Batches(root / "batches/store/ordered"), batch_size=None, num_workers=1)
+    closed = next(batch for batch in loader if "e3nn/fock_b" not in batch).to("cpu")
+    got, first = blocks(closed, SHELLS, name="fock_b"), blocks(closed, SHELLS)
+    assert got.off_diagonal.shape == first.off_diagonal.shape and got.diagonal.dtype == first.diagonal.dtype
+    assert not any(part.any() for part in (got.diagonal, got.off_diagonal, got.diagonal_mask, got.off_diagonal_mask))
+    names = ["atomic_numbers", "e3nn/ao", "e3nn/positions", "e3nn/fock_a"]
+    not_loaded = Batches(root / "batches/store/ordered", names)[0]
+    pytest.raises(ValueError, blocks, not_loaded, SHELLS, name="fock_b").match("lacks e3nn/fock_b")
+
+
 def test_blocks_refuse_matrices_that_their_offsets_do_not_describe(batch):
     short = batch["e3nn/fock_a"][: -batch["nbas"][-1]]
     pytest.raises(ValueError, blocks, {**batch, "e3nn/fock_a": short}, SHELLS).match("square matrix")

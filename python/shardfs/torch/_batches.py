@@ -1,6 +1,7 @@
 """An epoch of batches as a dataset."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -25,12 +26,16 @@ _DEFAULTS_AS_STORED = ("coords", "fock_a", "fock_b")
 class Batch(dict[str, Any]):
     """A batch's files by their paths without the suffix. Numbers are tensors, and the rest is lists."""
 
+    # The second spins, such as "e3nn/fock_b", that were asked for and that no member has.
+    absent: frozenset[str] = frozenset()
+
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Batch":
         """Return the batch with its tensors on a device."""
-        return Batch(
-            (name, value.to(device, non_blocking=non_blocking) if isinstance(value, torch.Tensor) else value)
-            for name, value in self.items()
-        )
+        moved = copy.copy(self)
+        for name, value in self.items():
+            if isinstance(value, torch.Tensor):
+                moved[name] = value.to(device, non_blocking=non_blocking)
+        return moved
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
@@ -87,7 +92,9 @@ class Batches(torch.utils.data.Dataset[Batch]):
         with self._epoch.reading() as epoch:
             folder = epoch / name
             files = _load_default(folder, self._defaults) if self._names is None else _load_named(folder, self._names)
-        return Batch((name, _converted(name, value)) for name, value in files.items())
+        batch = Batch((name, _converted(name, value)) for name, value in files.items())
+        batch.absent = frozenset(self._names or self._defaults or ()).difference(files)
+        return batch
 
 
 def _place_in_job(rank: int | None, ranks: int | None) -> tuple[int, int]:

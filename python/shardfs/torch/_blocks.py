@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from shardfs.torch._batches import Batch
 from shardfs.torch._layout import Indices, Layout, edges, layout_of
 
 
@@ -54,6 +55,8 @@ def blocks(
     atom's shells of one l fill the first of that l's places. `cutoff` is the longest edge in Å.
     """
     key = f"e3nn/{name}"
+    if isinstance(batch, Batch) and key in batch.absent:
+        batch = _with_no_matrices(batch, key)
     for needed in (key, "e3nn/ao", "e3nn/positions", "atomic_numbers"):
         if needed not in batch or f"{needed}.offsets" not in batch:
             raise ValueError(f"the batch lacks {needed} or its offsets; it needs with_='e3nn', and that file in names")
@@ -78,6 +81,14 @@ def blocks(
         member=torch.as_tensor(layout.member, device=flat.device),
         _layout=layout,
     )
+
+
+def _with_no_matrices(batch: Batch, key: str) -> Mapping[str, Tensor]:
+    """Return a batch of closed shells as if it had the second spin's file, with nothing in it."""
+    first_spin = f"{key.removesuffix('_b')}_a"
+    if first_spin not in batch:
+        raise ValueError(f"no member of the batch has {key}; for blocks of zeros, give {first_spin} in names too")
+    return {**batch, key: batch[first_spin][:0], f"{key}.offsets": torch.zeros_like(batch[f"{first_spin}.offsets"])}
 
 
 def _cut(flat: Tensor, offsets: Indices, layout: Layout, pair_lists: list[Indices]) -> list[Tensor]:
