@@ -5,38 +5,39 @@ import (
 	"sync"
 )
 
-// A Use is a form in which bytes wait for their reader.
+// A Use is one of the three forms that data takes between being read ahead and being read.
 type Use int
 
 // The uses, from the source to the reader.
 const (
 	Downloads Use = iota // pages on their way from a server
 	Decoded              // entries of the cache
-	Buffers              // pinned for one reader
-	uses
+	Buffers              // buffers that are pinned for one reader
+	uses                 // the number of uses
 )
 
-// An Account counts the bytes that are ahead of their readers, so that they are
-// still in the cache when the readers come. No use may hold more than it leaves
-// free. So one alone gets half of the limit, and none can shut the others out.
+// An Account limits how many bytes are read ahead, so that the cache does not evict them
+// before they are read. No [Use] may hold more bytes than remain free in the account. One
+// use alone therefore gets half of the limit, and cannot starve the others.
 //
-// Nobody waits for an Account: what it refuses is read on demand. It is safe for
-// concurrent use.
+// No method waits for room. If the account refuses, the caller does not read ahead, and the
+// data is read on demand. An Account is safe for concurrent use.
 type Account struct {
 	mu           sync.Mutex // guards all below
 	free         int64
 	held         [uses]int64
 	reservations []reservation
-	arrivals     int64
+	arrivals     int64 // the number of calls of Arrive
 	holders      map[*Holder]struct{}
-	clock        int64 // in ticks
+	clock        int64 // advanced by NoteRead; see tickBytes
 }
 
-// A reservation holds decoded bytes for a reader who may never come.
+// A reservation is room for decoded data that a reader is predicted to open. It expires,
+// because the prediction may be wrong.
 type reservation struct {
 	key      any
 	size     int64
-	deadline int64 // in arrivals
+	deadline int64 // it expires once Account.arrivals exceeds this
 }
 
 // NewAccount returns an account of limit bytes.
@@ -44,7 +45,7 @@ func NewAccount(limit int64) *Account {
 	return &Account{free: limit, holders: make(map[*Holder]struct{})}
 }
 
-// Room returns how many more bytes a use may take, once idle holders have yielded.
+// Room asks idle holders to yield, and then returns how many more bytes use may take.
 func (a *Account) Room(use Use) int64 {
 	a.Reclaim()
 	a.mu.Lock()
@@ -52,8 +53,8 @@ func (a *Account) Room(use Use) int64 {
 	return a.room(use)
 }
 
-// Take books as many pieces of size bytes as there is room for, up to count, and
-// returns their number. The caller must give their bytes back.
+// Take takes room for up to count pieces of size bytes each, and returns how many pieces
+// fit. The caller must return their bytes with [Account.Give].
 func (a *Account) Take(use Use, count, size int64) int64 {
 	a.lockFor(use, count*size)
 	defer a.mu.Unlock()
@@ -69,12 +70,13 @@ func (a *Account) Give(use Use, size int64) {
 	a.book(use, -size)
 }
 
-// Reserve books size decoded bytes under a comparable key, and reports whether it
-// did. It does not if they have no room, or the key has a reservation already.
+// Reserve reserves room for size decoded bytes under key, which must be comparable. It
+// reports false if there is no room, if key is already reserved, or if there are too many
+// reservations.
 //
-// A reservation needs no giving back. It ends when its reader arrives, or else lapses
-// once readers have arrived elsewhere so often that this one seems to have left.
-// The reader is expected after distance arrivals.
+// The caller does not give the bytes back. The reservation ends when [Account.Arrive] is
+// called with key, which is expected after about distance calls with other keys. If many
+// more calls than that go by, the reservation expires.
 func (a *Account) Reserve(key any, size, distance int64) bool {
 	const patience, maxReservations = 16, 1024
 	a.lockFor(Decoded, size)
@@ -88,8 +90,8 @@ func (a *Account) Reserve(key any, size, distance int64) bool {
 	return true
 }
 
-// Resize corrects the size of a reservation, and reports whether the reservation stands. It
-// ends if it no longer has room.
+// Resize changes the size of the reservation for key, and reports whether that reservation
+// still exists. If the new size does not fit, the reservation is cancelled.
 func (a *Account) Resize(key any, size int64) bool {
 	a.lockFor(Decoded, size)
 	defer a.mu.Unlock()
@@ -107,15 +109,15 @@ func (a *Account) Resize(key any, size int64) bool {
 	return true
 }
 
-// Arrive notes that a reader has come for what key names. It ends the reservation on
-// that, and reports whether there was one.
+// Arrive records that a reader has opened the data that key names. It ends the reservation
+// for key, and reports whether there was one. It also ends all expired reservations.
 func (a *Account) Arrive(key any) (reserved bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.arrivals++
-	for i, c := range slices.Backward(a.reservations) {
-		if c.key == key || c.deadline < a.arrivals {
-			reserved = reserved || c.key == key
+	for i, r := range slices.Backward(a.reservations) {
+		if r.key == key || r.deadline < a.arrivals {
+			reserved = reserved || r.key == key
 			a.end(i)
 		}
 	}
@@ -124,12 +126,13 @@ func (a *Account) Arrive(key any) (reserved bool) {
 
 // The methods below need a.mu.
 
+// room is half of the difference, since each byte taken both adds to held and leaves free.
 func (a *Account) room(use Use) int64 { return max(a.free-a.held[use], 0) / 2 }
 
 func (a *Account) book(use Use, size int64) { a.held[use], a.free = a.held[use]+size, a.free-size }
 
 func (a *Account) find(key any) int {
-	return slices.IndexFunc(a.reservations, func(c reservation) bool { return c.key == key })
+	return slices.IndexFunc(a.reservations, func(r reservation) bool { return r.key == key })
 }
 
 func (a *Account) end(i int) {

@@ -16,7 +16,7 @@ func TestNoUseHoldsMoreThanItLeavesFree(t *testing.T) {
 	}
 }
 
-func TestEveryClaimEnds(t *testing.T) {
+func TestEveryReservationEnds(t *testing.T) {
 	for name, end := range map[string]func(a *Account) bool{
 		"its reader arrives": func(a *Account) bool { return a.Arrive("key") && !a.Arrive("key") },
 		"it outgrows":        func(a *Account) bool { return a.Resize("key", 400) && !a.Resize("key", 401) },

@@ -1,21 +1,24 @@
 package ahead
 
-// An account's clock advances with what its readers read: by one tick for a read,
-// and by one more for each tickBytes of it.
+// An account measures time by reads, and not in seconds. Its clock advances by one tick for
+// each read, and by one more for each tickBytes of that read.
 const (
 	tickBytes = 128 << 10
-	// A holder is idle after twice its longest pause, within these bounds in ticks.
-	// So readers who take turns do not keep robbing each other.
+	// A holder counts as idle once it has not read for twice its longest pause so far, clamped
+	// to this range of ticks. Readers that take turns therefore do not keep taking each other's
+	// room.
 	minPatience, maxPatience = 16, 1024
 )
 
-// A Holder is a reader that keeps room between its reads, and may never read again.
+// A Holder is a reader that keeps read-ahead data between its reads. It may never read
+// again, so the account asks for the room back when the holder is idle.
 type Holder struct {
-	// Yield gives back all that the reader holds, unless it is busy. It is called by
-	// whoever needs the room, under their locks, so it must not wait for its own.
+	// Yield gives back all the room that the reader holds, or does nothing if the reader is
+	// busy. It runs on the goroutine that needs the room, which may hold locks, so it must not
+	// wait for the reader's lock.
 	Yield func()
 
-	lastRead, longestPause int64 // guarded by the account
+	lastRead, longestPause int64 // in ticks; guarded by Account.mu
 }
 
 // NoteRead notes that h has read size bytes. From then until [Account.Forget], h is
@@ -30,7 +33,7 @@ func (a *Account) NoteRead(h *Holder, size int64) {
 	h.lastRead, a.holders[h] = a.clock, struct{}{}
 }
 
-// Forget notes that h holds nothing.
+// Forget records that h no longer holds any room, so that it is not asked to yield.
 func (a *Account) Forget(h *Holder) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -52,8 +55,9 @@ func (a *Account) Reclaim() {
 	}
 }
 
-// lockFor locks a.mu for booking size bytes. It reclaims first, and does so while
-// there is still room for them, because work in progress delays what is yielded.
+// lockFor locks a.mu for a caller that wants size bytes. If those are over half of the room,
+// it first asks idle holders to yield. It asks before the room runs out, because a holder's
+// bytes come back only when its running tasks end.
 func (a *Account) lockFor(use Use, size int64) {
 	a.mu.Lock()
 	if size > a.room(use)/2 {

@@ -1,13 +1,13 @@
-// Package ahead has what all reading ahead shares: the [Run] that tells whether a
-// reader is sequential, and the [Account] of the bytes that are ahead of their readers.
+// Package ahead has the parts that all kinds of readahead share. A [Run] detects a
+// sequential reader, and an [Account] limits the bytes that have been read ahead.
 package ahead
 
 // A Run follows reads that continue one another, in any unit: bytes, elements or
 // batches. The zero value has had no read. It is not safe for concurrent use.
 type Run struct {
 	start, end int64
-	total      int64 // of all its reads, with what they repeat
-	asked      int64 // how far it has been read ahead of
+	total      int64 // the sum of the lengths of the reads, even where they overlap
+	asked      int64 // the position up to which readahead has been started
 }
 
 // Continues reports whether a read of [from, to) lies within slack of the run's

@@ -27,8 +27,8 @@ const (
 	MaxBytes = 1 << 50
 )
 
-// CheckShape refuses a shape that is negative or past the limits, so that
-// products of its lengths cannot overflow.
+// CheckShape returns an error if a shape has a negative length or exceeds the limits.
+// Products of the lengths of a shape that passes cannot overflow.
 func CheckShape(shape []int64, elementSize int) error {
 	if len(shape) > MaxAxes {
 		return fmt.Errorf("has %d axes, over the limit of %d", len(shape), MaxAxes)

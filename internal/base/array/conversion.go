@@ -12,8 +12,8 @@ import (
 type Conversion struct {
 	To         npy.DType
 	StoredSize int
-	// Apply fills dst from as many stored elements. It is nil if they are of
-	// type To already. It is called concurrently.
+	// Apply converts the elements in stored into the same number of elements in dst. It is nil
+	// if the stored elements already have the type To. It is called concurrently.
 	Apply func(dst, stored []byte) error
 }
 
@@ -25,8 +25,8 @@ func AsStored(t npy.DType, bigEndian bool) Conversion {
 	return InPlace(t, nil)
 }
 
-// InPlace returns the conversion that keeps the size of an element and calls
-// change, unless that is nil.
+// InPlace returns a conversion that copies the elements and then calls change on the copy.
+// If change is nil, the elements are served as they are stored.
 func InPlace(t npy.DType, change func(elements []byte)) Conversion {
 	c := Conversion{To: t, StoredSize: t.Size}
 	if change != nil {
@@ -87,8 +87,8 @@ func FromRecords(size int, fields []StoredField) (Conversion, error) {
 	return c, nil
 }
 
-// convertFields goes one field at a time, through as many records as stay in
-// the processor's cache.
+// convertFields converts records one field at a time. It works on runs of records that are
+// small enough to stay in the processor's cache.
 func (c Conversion) convertFields(dst, stored []byte, fields []StoredField) error {
 	const runSize = 64 << 10
 	run := min(max(runSize/max(c.To.Size, c.StoredSize), 1), len(dst)/c.To.Size)

@@ -43,10 +43,11 @@ func checkReal(t npy.DType) error {
 // converting as NumPy's astype does. It borrows scratch from c.
 func ReadAs[T int32 | int64 | float32 | float64](c *cache.Cache, a npy.Array, dst []T, first int64) error {
 	dtype := a.DType()
-	switch singles, toSingles := any(dst).([]float32); {
+	singles, toSingles := any(dst).([]float32)
+	switch {
 	case dtype == typeOf[T]():
 		return a.Read(Bytes(dst), first)
-	case toSingles && dtype == Float16: // widened in place
+	case toSingles && dtype == Float16: // read into the second half of dst, and widen in place
 		halves := Bytes(dst)[2*len(dst):]
 		err := a.Read(halves, first)
 		simd.Widen(singles, As[uint16](halves))
@@ -80,7 +81,7 @@ func typeOf[T int32 | int64 | float32 | float64]() npy.DType {
 	}
 }
 
-// ConvertInto is [Convert] into dst, which sets how many values there are.
+// ConvertInto is like [Convert], but converts len(dst) values into dst.
 func ConvertInto[T Number](dst []T, data []byte, dtype npy.DType) {
 	switch dtype {
 	case Int8:
@@ -116,7 +117,7 @@ func ConvertInto[T Number](dst []T, data []byte, dtype npy.DType) {
 	}
 }
 
-// Cast fills dst from the start of src.
+// Cast converts the first len(dst) values of src into dst.
 func Cast[T, S Number](dst []T, src []S) {
 	for i, value := range src[:len(dst)] {
 		dst[i] = T(value)

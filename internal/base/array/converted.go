@@ -9,21 +9,22 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// What an array that is stored in chunks may offer beside [npy.Array].
+// These are optional interfaces of an [npy.Array] that is stored in chunks.
 type (
 	// A Gatherer reads scattered rows, which are indexes along the first axis,
 	// chunk by chunk.
 	Gatherer interface {
 		Gather(dst []byte, rows []int64) error
 	}
-	// A Streamer has a faster form for one sequential reader, until closed is.
+	// A Streamer can read ahead for one sequential reader. Stream returns the array for that
+	// reader, who closes the channel when it is done.
 	Streamer interface {
 		Stream(closed <-chan struct{}) npy.Array
 	}
 )
 
-// Gather fills dst with the given rows of a, in the best way that a offers. The
-// cache is that of its source.
+// Gather fills dst with the given rows of a. It uses a's own method if a is a [Gatherer],
+// and otherwise reads the rows in parallel. c is the cache of a's source.
 func Gather(c *cache.Cache, a npy.Array, dst []byte, rows []int64) error {
 	if g, ok := a.(Gatherer); ok {
 		return g.Gather(dst, rows)
@@ -34,8 +35,8 @@ func Gather(c *cache.Cache, a npy.Array, dst []byte, rows []int64) error {
 	return parallel.For(len(rows), c.Work.Workers(), func(k int) error { return a.Read(dst[int64(order[k])*size:][:size], rows[order[k]]*width) })
 }
 
-// InStoredOrder returns the positions in rows by ascending row. Rows that share a
-// chunk then follow each other, so that it need not stay in the cache for long.
+// InStoredOrder returns the indexes of rows, sorted by row number. In that order the rows of
+// one chunk are read together, so the chunk need not stay in the cache for long.
 func InStoredOrder(rows []int64) []int {
 	order := make([]int, len(rows))
 	for i := range order {
@@ -60,12 +61,12 @@ func (g gatherer) Gather(dst []byte, rows []int64) error { return g.gather(dst, 
 // rowWidth returns the number of elements in a row. A scalar is one row.
 func rowWidth(a npy.Array) int64 { return Count(a.Shape()[min(1, len(a.Shape())):]) }
 
-// A Converted array has the elements of another, after a conversion whose Apply
-// is set. It is a [Gatherer] and a [Streamer] as far as the other is.
+// A Converted array applies a conversion to the elements of Stored. The conversion's Apply
+// must not be nil. Gather and Stream use the fast paths of Stored, if it has them.
 type Converted struct {
 	Stored npy.Array
 	Conversion
-	// Cache lends the room for stored elements.
+	// Cache provides scratch buffers for the stored elements.
 	Cache *cache.Cache
 }
 
@@ -97,8 +98,8 @@ func (c *Converted) Gather(dst []byte, rows []int64) (err error) {
 // that are mostly padding can be any number of times larger than they are served.
 func scratchLimit(dst []byte) int { return max(len(dst), 1<<20) }
 
-// convert fills dst, which holds whole units of width elements. It calls read for
-// n stored units at a time, with the number of those that are done.
+// convert fills dst, which holds whole units of width elements, in steps. In each step, read
+// must fill stored with the next n units, after the done units of earlier steps.
 func (c *Converted) convert(dst []byte, width int, read func(stored []byte, done, n int) error) error {
 	if len(dst) == 0 {
 		return nil

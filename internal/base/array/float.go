@@ -6,7 +6,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/simd"
 )
 
-// NaN returns NumPy's NaN. That of package math has other bits.
+// NaN returns the NaN that NumPy writes, whose bits differ from those of [math.NaN].
 func NaN() float64 { return math.Float64frombits(0x7ff8 << 48) }
 
 // FloatValue returns the float of size bytes that has the given bits.
@@ -35,10 +35,11 @@ func FloatBits(f float64, size int) uint64 {
 	}
 }
 
-// Round returns f as a float of size bytes holds it. Rounding the float64
-// result of one operation gives what the narrower operation would.
+// Round rounds f to the nearest float of size bytes. Doing one arithmetic operation in
+// float64 and rounding it gives the same result as doing it in the narrower type.
 func Round(f float64, size int) float64 { return FloatValue(FloatBits(f, size), size) }
 
+// halfBits returns the bits of the float16 that is nearest to f.
 func halfBits(f float64) uint64 {
 	const fractionBits, minExponent, infinity, quiet = 10, -14, 0x7c00, 0x200
 	sign, magnitude := math.Float64bits(f)>>48&0x8000, math.Abs(f)

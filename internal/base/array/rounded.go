@@ -5,14 +5,15 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A Rounder is an array of f8 that can produce its elements as f4 for less than it
-// takes to convert them.
+// A Rounder is a float64 array that can produce float32 elements directly, which is faster
+// than reading and converting them.
 type Rounder interface {
 	// Rounded returns the array in which each element is the nearest f4.
 	Rounded() npy.Array
 }
 
-// Rounded returns a real array as f4, in the best way that it offers. It borrows scratch from c.
+// Rounded returns an array of real numbers as float32. Unless a is a [Rounder], it converts
+// the elements in scratch buffers from c.
 func Rounded(c *cache.Cache, a npy.Array) npy.Array {
 	if r, ok := a.(Rounder); ok {
 		return r.Rounded()
@@ -30,5 +31,5 @@ type rounder struct {
 
 func (r rounder) Rounded() npy.Array { return r.rounded() }
 
-// FitsFloat32 reports whether a number may have been stored as f4.
+// FitsFloat32 reports whether a float32 can hold value exactly.
 func FitsFloat32(value float64) bool { return float64(float32(value)) == value }

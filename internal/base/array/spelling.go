@@ -17,14 +17,15 @@ var NamedTypes = map[string]string{
 	"complex64": "<c8", "complex128": "<c16",
 }
 
-// letterTypes lacks C's long, whose size depends on the writer's system.
+// letterTypes maps NumPy's one-letter type codes. It leaves out "l" and "L", C's long, whose
+// size depends on the system that wrote the file.
 var letterTypes = map[string]string{
 	"?": "b1", "b": "i1", "h": "i2", "i": "i4", "q": "i8", "B": "u1", "H": "u2", "I": "u4", "Q": "u8",
 	"e": "f2", "f": "f4", "d": "f8", "F": "c8", "D": "c16",
 }
 
-// ParseType is [npy.ParseDType] for the other spellings that np.dtype takes too,
-// such as "float32", "=f4" and ">f". One without a byte order is little-endian.
+// ParseType is like [npy.ParseDType], but also accepts other spellings that np.dtype does,
+// such as "float32", "=f4" and ">f". The default byte order is little-endian.
 func ParseType(spelling string) (t npy.DType, bigEndian bool, err error) {
 	order, code := "<", cmp.Or(NamedTypes[spelling], spelling)
 	if strings.IndexAny(code, "<>|=") == 0 {

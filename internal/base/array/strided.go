@@ -25,15 +25,15 @@ func CopyStrided(dst, src []byte, count, width, dstStride, srcStride int) {
 	}
 }
 
-// copyValues spares narrow runs a call of copy each.
+// copyValues copies each run as one value of type T, which is faster than calling copy.
 func copyValues[T Number](dst, src []byte, count, dstStride, srcStride int) {
 	for i := range count {
 		*(*T)(unsafe.Pointer(&dst[i*dstStride])) = *(*T)(unsafe.Pointer(&src[i*srcStride]))
 	}
 }
 
-// Strides returns the C-order distance between neighbours along each axis of a
-// shape, where that along the last axis is unit.
+// Strides returns the strides of a C-order array of a shape. The last axis has the stride
+// unit.
 func Strides(shape []int64, unit int64) []int64 {
 	strides := make([]int64, len(shape))
 	for axis := len(shape) - 1; axis >= 0; axis-- {

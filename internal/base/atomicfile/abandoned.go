@@ -14,9 +14,10 @@ var tempPattern = regexp.MustCompile(`^\.shardfs-[0-9a-f]+\.part$`)
 // IsTemp reports whether a name is that of a temporary file of this package.
 func IsTemp(name string) bool { return name[0] == '.' && tempPattern.MatchString(name) }
 
-// RemoveIfAbandoned removes a temporary file unless a writer holds its lock, and
-// reports whether it did. Some cluster filesystems do not show one node the locks
-// of another, and a writer there then fails with [fs.ErrNotExist].
+// RemoveIfAbandoned removes a temporary file unless a writer holds its lock, and reports
+// whether it did. On some cluster filesystems, locks are not visible from other nodes. The
+// file of a writer on another node is then removed, and that writer fails with
+// [fs.ErrNotExist].
 func RemoveIfAbandoned(temp string) (bool, error) {
 	file, err := os.OpenFile(temp, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err == nil {
@@ -26,7 +27,7 @@ func RemoveIfAbandoned(temp string) (bool, error) {
 		}
 		err = os.Remove(temp)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // finished, or another user's
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) { // the writer has finished, or is another user
 		return false, nil
 	}
 	return err == nil, err
@@ -35,12 +36,13 @@ func RemoveIfAbandoned(temp string) (bool, error) {
 // hasName reports whether file is still at path, and has not been renamed.
 func hasName(file *os.File, path string) bool {
 	held, err := file.Stat()
-	named, gone := os.Lstat(path)
-	return err == nil && gone == nil && os.SameFile(held, named)
+	named, lstatErr := os.Lstat(path)
+	return err == nil && lstatErr == nil && os.SameFile(held, named)
 }
 
-// Mark puts an empty temporary file into dir until release is called. If the
-// process is killed first, the file is abandoned, and so tells of the kill.
+// Mark creates an empty, locked temporary file in dir, which release removes. If the process
+// is killed first, the file stays behind, and shows a later run that work in dir was
+// interrupted.
 func Mark(dir string) (release func() error, err error) {
 	file, err := os.CreateTemp(dir, ".shardfs-*.part")
 	if err != nil {
@@ -48,7 +50,7 @@ func Mark(dir string) (release func() error, err error) {
 	}
 	_ = unix.Flock(int(file.Fd()), unix.LOCK_EX) // Lustre may be mounted without locks
 	return func() error {
-		// NFS keeps a file that is removed while open under another name.
+		// Close first: NFS only renames a file that is removed while it is open.
 		err := errors.Join(file.Close(), os.Remove(file.Name()))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

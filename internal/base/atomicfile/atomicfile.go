@@ -30,11 +30,11 @@ type Options struct {
 	Finish func(temp string) error
 }
 
-// Write makes the file at path hold what write writes. Writers of one path
-// take turns, where the filesystem has locks.
+// Write creates or replaces the file at path with the bytes that write produces. Concurrent
+// writers of one path take turns, if the filesystem has locks.
 func Write(path string, opts Options, write func(io.Writer) error) error {
 	temp := tempName(path)
-	file, err := claim(temp, opts.Mode)
+	file, err := openLocked(temp, opts.Mode)
 	if err != nil {
 		return err
 	}
@@ -45,10 +45,12 @@ func Write(path string, opts Options, write func(io.Writer) error) error {
 		return errors.Join(err, file.Close())
 	}
 	defer unix.Close(lock) //nolint:errcheck // the other close has flushed
-	if err = write(file); err == nil && opts.Sync {
+	err = write(file)
+	if err == nil && opts.Sync {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil && opts.Finish != nil {
+	err = errors.Join(err, file.Close())
+	if err == nil && opts.Finish != nil {
 		err = opts.Finish(temp)
 	}
 	if err == nil {
@@ -63,7 +65,8 @@ func Write(path string, opts Options, write func(io.Writer) error) error {
 	return err
 }
 
-// tempName is as released exports spell it, so that their leftovers are cleared too.
+// tempName returns the path of the temporary file for path. The formula must not change, or
+// the temporary files that another release left behind would not be reused.
 func tempName(path string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", []any{filepath.Base(path)}))
 	return filepath.Join(filepath.Dir(path), fmt.Sprintf(".shardfs-%016x.part", binary.LittleEndian.Uint64(sum[:])))
@@ -77,8 +80,10 @@ func publish(temp, path string, keepExisting bool) error {
 	return os.Rename(temp, path)
 }
 
-// claim returns the empty, locked file at temp, once no one else is writing it.
-func claim(temp string, mode fs.FileMode) (*os.File, error) {
+// openLocked opens or creates the file at temp, waits for its lock, and empties it. The
+// writer that held the lock may have renamed the file meanwhile, so it starts again unless
+// the locked file is still at temp.
+func openLocked(temp string, mode fs.FileMode) (*os.File, error) {
 	for {
 		file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, mode)
 		if err != nil {
@@ -86,8 +91,8 @@ func claim(temp string, mode fs.FileMode) (*os.File, error) {
 		}
 		lockErr := unix.Flock(int(file.Fd()), unix.LOCK_EX) // Lustre may be mounted without locks
 		held, err := file.Stat()
-		named, gone := os.Lstat(temp)
-		if err == nil && gone == nil && os.SameFile(held, named) && !errors.Is(lockErr, unix.EINTR) {
+		named, lstatErr := os.Lstat(temp)
+		if err == nil && lstatErr == nil && os.SameFile(held, named) && !errors.Is(lockErr, unix.EINTR) {
 			if held.Size() > 0 {
 				err = file.Truncate(0)
 			}
@@ -95,10 +100,10 @@ func claim(temp string, mode fs.FileMode) (*os.File, error) {
 				return file, nil
 			}
 		}
-		if errors.Is(gone, fs.ErrNotExist) { // the other writer has renamed it
-			gone = nil
+		if errors.Is(lstatErr, fs.ErrNotExist) { // the other writer has renamed it
+			lstatErr = nil
 		}
-		if err := errors.Join(err, gone, file.Close()); err != nil {
+		if err := errors.Join(err, lstatErr, file.Close()); err != nil {
 			return nil, err
 		}
 	}

@@ -2,10 +2,10 @@
 // and parsed metadata, merges concurrent loads of one key, and lends out
 // scratch and readahead buffers.
 //
-// Buffers are reused, so an [Entry] is pinned until it is released, and its
-// bytes must not be touched afterwards. An allocation never waits for memory,
-// which rules out deadlock. When every entry is pinned the budget is overdrawn,
-// and the [work.Limits] of each source keep the overdraft small.
+// Buffers are reused, so an [Entry] is pinned until it is released, and its bytes must not
+// be touched afterwards. An allocation never waits for memory, which rules out deadlock. If
+// every entry is pinned, the cache exceeds its budget. The [work.Limits] of each source keep
+// that excess small.
 package cache
 
 import (
@@ -38,20 +38,21 @@ type Stats struct {
 	Hits, Misses   int64
 }
 
-// A Cache is one source's way to a byte-bounded LRU cache, which all sources
-// share. It is safe for concurrent use.
+// A Cache is one source's handle on the LRU cache that all sources share, which is bounded
+// in bytes. It is safe for concurrent use.
 type Cache struct {
 	*budget
-	// Work admits the work on this source, which is what pins buffers.
+	// Work limits the reads and decodes of this source, and so the buffers that they pin.
 	Work *work.Limits
 }
 
 // A budget is the memory that all sources share.
 type budget struct {
-	// Ahead counts what is ahead of its readers, which may be half of the capacity.
+	// Ahead limits the bytes that are read ahead to half of the capacity.
 	Ahead *ahead.Account
 
-	// maxCapacity is what the limits of the process allow, and limit names the tightest.
+	// maxCapacity is the largest capacity that the process's resource limits allow, and limit is
+	// the command, such as "ulimit -v", that sets the tightest one.
 	maxCapacity int64
 	limit       string
 
@@ -61,8 +62,8 @@ type budget struct {
 	mu           sync.Mutex // guards all below, and the pins and links of entries
 	entries      map[Key]*Entry
 	idle         Entry            // head of the ring of unpinned entries, newest first
-	retired      Entry            // head of a like ring of those that go first
-	recycled     map[Key]struct{} // retired entries whose buffers were reused
+	retired      Entry            // head of the ring of retired entries, which are evicted first
+	recycled     map[Key]struct{} // keys of retired entries whose buffers were reused
 	free         []*Entry         // buffers without content, oldest first
 	used         int64            // by all entries and free buffers
 	idleBytes    int64
@@ -108,8 +109,8 @@ func (c *Cache) Stats() Stats {
 	return Stats{Capacity: c.capacity, Used: c.used, Hits: c.hits, Misses: c.misses}
 }
 
-// Bytes returns the pinned entry for key. On a miss, fill must write all size
-// bytes of a buffer that is not cleared. Errors are not cached.
+// Bytes returns the entry for key, which the caller must release. On a miss it calls fill,
+// which must write all size bytes, since the buffer is not zeroed. Errors are not cached.
 func (c *Cache) Bytes(key Key, size int, fill func([]byte) error) (*Entry, error) {
 	e, err := c.load(key, func(e *Entry) error {
 		if err := c.allocate(e, size); err != nil {
@@ -149,7 +150,7 @@ func (c *Cache) Has(key Key) bool {
 	return c.entries[key] != nil
 }
 
-// Scratch returns a pinned buffer of size bytes, which is not cleared.
+// Scratch returns a buffer of size bytes that is not zeroed. The caller must release it.
 func (c *Cache) Scratch(size int) (*Entry, error) {
 	class := scratchClass(size)
 	c.mu.Lock()
@@ -165,9 +166,9 @@ func (c *Cache) Scratch(size int) (*Entry, error) {
 	return e.lend(), nil
 }
 
-// Spare is Scratch for reading ahead, and is booked in c.Ahead until its release. It
-// returns nil if there is no room there, or if over a quarter of the cache would be
-// pinned: many readers at once need the rest for what they decode.
+// Spare is like Scratch, but for reading ahead: the buffer counts against c.Ahead until it
+// is released. Spare returns nil if c.Ahead has no room, or if over a quarter of the cache
+// would be pinned, because concurrent readers need the rest for decoding.
 func (c *Cache) Spare(size int) *Entry {
 	if !c.mayPin(size) {
 		c.Ahead.Reclaim()
@@ -192,6 +193,8 @@ func (c *Cache) mayPin(size int) bool {
 
 var errAbandoned = errors.New("a concurrent load of the same data panicked")
 
+// load returns the pinned entry for key. The first caller to miss runs fill, and concurrent
+// callers wait for its result.
 func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
 	c.mu.Lock()
 	e, found := c.entries[key]
@@ -201,7 +204,7 @@ func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
 	} else {
 		c.misses++
 		e = &Entry{cache: c, key: key, pins: 1, listed: true, err: errAbandoned}
-		_, e.proven = c.recycled[key]
+		_, e.reloaded = c.recycled[key]
 		e.loading.Add(1)
 		c.entries[key] = e
 	}
@@ -237,8 +240,8 @@ func (c *Cache) complete(e *Entry, fill func(*Entry) error) {
 	e.err = fill(e)
 }
 
-// Close frees all that is not pinned, and keeps nothing from then on. Without
-// it, the buffers outside the Go heap would outlive the cache.
+// Close frees all entries that are not pinned, and the others as they are released. It is
+// needed because the garbage collector does not free buffers outside the Go heap.
 func (c *Cache) Close() {
 	c.mu.Lock()
 	c.closed = true

@@ -1,7 +1,7 @@
 package cache
 
-// Drop removes an entry whose content has turned out wrong, so that the next use
-// of its key loads it again. Those who hold it keep it until they release it.
+// Drop removes an entry whose content has turned out to be wrong, so that the next use of
+// its key loads it again. Callers that have pinned it can use it until they release it.
 func (c *Cache) Drop(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -6,7 +6,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/ahead"
 )
 
-// An Entry is a pinned buffer.
+// An Entry is a buffer or a value in the cache. While a caller holds it, it is pinned, which
+// means that it cannot be evicted.
 type Entry struct {
 	cache *Cache
 	key   Key
@@ -16,19 +17,19 @@ type Entry struct {
 	value   any
 	err     error
 
-	cost       int64
-	booked     int64 // in the account of what is ahead
+	cost       int64 // the bytes that it adds to budget.used
+	booked     int64 // the bytes that Spare took from Cache.Ahead
 	pins       int
-	listed     bool // it can be found by its key
-	proven     bool // it was needed again after it had been retired
+	listed     bool // it is in budget.entries
+	reloaded   bool // it was retired, evicted and loaded again, so Retire ignores it
 	prev, next *Entry
 
-	// lender is set only in a checked build, on the Entry that a borrower holds.
-	// Its pins are that borrower's alone.
+	// In a checked build, each caller gets its own Entry, which counts only that caller's pins.
+	// lender then points to the shared Entry. Otherwise it is nil.
 	lender *Entry
 }
 
-// lend returns the Entry to hand to the borrower who holds e's newest pin.
+// lend returns the Entry to give to a caller for whom e has just been pinned.
 func (e *Entry) lend() *Entry {
 	if !checked {
 		return e
@@ -39,7 +40,7 @@ func (e *Entry) lend() *Entry {
 // Bytes returns the content, which is valid until Release.
 func (e *Entry) Bytes() []byte { return e.buf }
 
-// Retain adds a pin to a pinned entry, for another call of Release.
+// Retain adds a pin to an entry that is already pinned. Each pin needs its own Release.
 func (e *Entry) Retain() {
 	e.cache.mu.Lock()
 	defer e.cache.mu.Unlock()
@@ -103,7 +104,7 @@ func (c *Cache) unlink(e *Entry) {
 }
 
 func (c *Cache) unlist(e *Entry) {
-	if e.listed { // after a Drop, its key may be another entry's
+	if e.listed { // after a Drop, the key may belong to a newer entry
 		delete(c.entries, e.key)
 	}
 	e.listed = false

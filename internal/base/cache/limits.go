@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrNoMemory means that the kernel has refused a buffer even to an emptied cache.
-// It says nothing about the data that the buffer was for.
+// ErrNoMemory means that the kernel refused to allocate a buffer, even after the cache had
+// evicted all that it could. It does not mean that the data is damaged.
 var ErrNoMemory = errors.New("out of memory")
 
 // memoryLimits are the limits on a process that its mappings count against.
@@ -28,27 +28,26 @@ func limitOn(resource int) (int64, bool) {
 	return int64(limit.Cur), err == nil && limit.Cur <= math.MaxInt64
 }
 
-// affordable returns the largest capacity that the limits of the process allow,
-// and the command that sets the tightest of them.
-// The Go runtime ends a process whose heap cannot grow, so the cache takes only
-// half of what is left after the first steps of the heap.
+// affordable returns the largest capacity that the process's resource limits allow, and the
+// command that sets the tightest of them. The Go runtime crashes if its heap cannot grow, so
+// the cache leaves heapReserve bytes for the heap, and takes only half of the rest.
 func affordable() (capacity int64, command string) {
-	const heapSteps, least = 128 << 20, 8 << 20
+	const heapReserve, least = 128 << 20, 8 << 20
 	capacity = math.MaxInt64
 	for _, l := range memoryLimits {
 		limit, isSet := limitOn(l.resource)
 		if !isSet {
 			continue
 		}
-		if allowed := max((limit-usage(l.usage)-heapSteps)/2, least); allowed < capacity {
+		if allowed := max((limit-usage(l.usage)-heapReserve)/2, least); allowed < capacity {
 			capacity, command = allowed, l.command
 		}
 	}
 	return capacity, command
 }
 
-// LimitAgainst returns the command, such as "ulimit -v", whose limit rules out a
-// cache of some capacity. It returns "" if none does.
+// LimitAgainst returns the command, such as "ulimit -v", whose limit is too low for a cache
+// of the given capacity. It returns "" if the capacity is allowed.
 func (c *Cache) LimitAgainst(capacity int64) string {
 	if capacity <= c.maxCapacity {
 		return ""

@@ -10,9 +10,9 @@ const (
 	// minMapped is the size from which buffers live outside the Go heap, where
 	// the collector's headroom would double their footprint.
 	minMapped = 32 << 10
-	// maxFree bounds the buffers that are kept without content.
+	// maxFree limits the total size of the empty buffers that are kept for reuse.
 	maxFree = 32 << 20
-	// entryOverhead is an Entry and its place in the map.
+	// entryOverhead is about the size of an Entry and of its slot in the map.
 	entryOverhead = 192
 )
 
@@ -28,7 +28,8 @@ func sizeClass(size int) int {
 	return (size + step - 1) / step * step
 }
 
-// scratchClass is coarser for small sizes, which come in great variety.
+// scratchClass is like sizeClass, but rounds sizes of up to 1 MiB to a power of two. Small
+// scratch buffers vary so much in size that they would rarely be reused otherwise.
 func scratchClass(size int) int {
 	if size > 1<<20 {
 		return sizeClass(size)
@@ -51,7 +52,7 @@ func (c *Cache) allocateMapped(e *Entry, size, class int) error {
 	if buf == nil {
 		var err error
 		if buf, err = c.pages.get(class, size); err != nil {
-			c.shed()
+			c.evictAll()
 			buf, err = c.pages.get(class, size)
 		}
 		if err != nil {
@@ -63,16 +64,16 @@ func (c *Cache) allocateMapped(e *Entry, size, class int) error {
 	return nil
 }
 
-// shed gives back all that is not pinned.
-func (c *Cache) shed() {
+// evictAll evicts every entry that is not pinned, and returns its memory to the kernel.
+func (c *Cache) evictAll() {
 	c.mu.Lock()
 	_, surplus := c.makeRoom(c.capacity, 0)
 	c.mu.Unlock()
 	unmap(surplus...)
 }
 
-// charge sets the cost of e and evicts to make up for it. It returns a buffer
-// of the given class if one is or falls free.
+// charge sets the cost of e, and evicts other entries to stay within the budget. If a buffer
+// of the size class is free, or is freed by that, it returns the buffer for reuse.
 func (c *Cache) charge(e *Entry, cost int64, class int) []byte {
 	c.mu.Lock()
 	reused, surplus := c.makeRoom(cost-e.cost, class)

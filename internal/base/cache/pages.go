@@ -9,30 +9,32 @@ import (
 
 const (
 	slabSize = 32 << 20
-	// maxSlabbed bounds what is ever cut from slabs. The gap that a freed buffer
-	// leaves in one is not filled again, and Linux limits a process's mappings.
+	// maxSlabbed limits the total size of all slabs ever mapped. A freed buffer leaves a hole
+	// that splits its slab into two mappings, and Linux limits their number.
 	maxSlabbed = 1 << 30
 )
 
-// pages gets memory from the kernel. Faulting in small pages can cost as
-// much as decoding into them, so a growing cache is cut from slabs of huge pages.
+// pages allocates memory from the kernel. Page faults on small pages can cost as much as
+// decoding into them, so buffers are cut from large slabs that use huge pages.
 type pages struct {
 	mu      sync.Mutex
 	slab    []byte // the part that is not handed out yet
 	slabbed int
 }
 
-// get returns size bytes, a whole number of pages, with the first used of them paged in.
+// get returns a buffer of size bytes, which must be a whole number of pages. It faults in
+// the first used bytes.
 func (p *pages) get(size, used int) (buf []byte, err error) {
 	if checked {
 		return make([]byte, size), nil
 	}
-	if buf = p.cut(size); buf == nil {
+	buf = p.cut(size)
+	if buf == nil {
 		if buf, err = mapAnonymous(size); err != nil {
 			return nil, err
 		}
 	}
-	_ = unix.Madvise(buf[:used], unix.MADV_POPULATE_WRITE) // before Linux 5.14 they fault in one by one
+	_ = unix.Madvise(buf[:used], unix.MADV_POPULATE_WRITE) // before Linux 5.14 this fails, and pages fault in on first use
 	return buf, nil
 }
 

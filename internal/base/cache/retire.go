@@ -3,14 +3,14 @@ package cache
 // maxRecycled bounds the keys that the cache remembers having recycled.
 const maxRecycled = 1 << 14
 
-// Retire tells the cache that an entry has served its purpose. It stays until
-// the next load needs a buffer of its size, so a pass over many files keeps to
-// a few warm buffers: fresh pages can cost as much as decoding into them. An
-// entry that has to be loaded again after that is not retired a second time.
+// Retire tells the cache that an entry will probably not be read again. The next load that
+// needs a buffer of its size evicts it and reuses the buffer. One pass over many files thus
+// reuses a few buffers, and avoids page faults, which can cost as much as decoding. If the
+// entry has to be loaded again after that, later calls ignore it.
 func (c *Cache) Retire(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.entries[key]; e != nil && e.pins == 0 && !e.proven && cap(e.buf) >= minMapped {
+	if e := c.entries[key]; e != nil && e.pins == 0 && !e.reloaded && cap(e.buf) >= minMapped {
 		c.unlink(e)
 		c.link(e, &c.retired)
 	}

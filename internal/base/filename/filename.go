@@ -53,7 +53,7 @@ func escape(id string) string {
 	return name.String() + id[copied:]
 }
 
-// Free returns name, with as many "~" added as it takes for it not to be taken.
+// Free appends "~" to name until taken reports false, and returns the result.
 func Free(name string, taken func(name string) bool) string {
 	for taken(name) {
 		name += "~"

@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// IsWithin reports whether a path is outer, or lies below it.
+// IsWithin reports whether path equals outer or lies below it.
 func IsWithin(path, outer string) bool { return strings.HasPrefix(path+"/", outer+"/") }
 
-// OverlapsAny reports whether a path is at, above or below one of some others.
+// OverlapsAny reports whether at equals, contains or lies below any of paths.
 func OverlapsAny(paths []string, at string) bool {
 	return slices.ContainsFunc(paths, func(other string) bool { return IsWithin(other, at) || IsWithin(at, other) })
 }

@@ -41,7 +41,7 @@ func Hint(typed string, known []string) string {
 	return fmt.Sprintf("; did you mean %q?", Name(typed, known))
 }
 
-// IsClose reports whether typed could be a slip for name, rather than another word.
+// IsClose reports whether typed is similar enough to name to be a typo of it.
 func IsClose(typed, name string) bool {
 	return 2*distance(fold(typed), fold(name)) <= utf8.RuneCountInString(typed)
 }
@@ -49,9 +49,9 @@ func IsClose(typed, name string) bool {
 // shortlistLength is how many names [Name] compares in a few milliseconds.
 const shortlistLength = 1000
 
-// Shortlist returns those of very many names that are worth giving to [Name].
-// A slip leaves what is before and after it, so it takes the names that differ
-// from typed over the shortest stretch, which is far cheaper to find than edits.
+// Shortlist narrows a very long list of names to the candidates to give to [Name]. A typo
+// leaves the text before and after it intact, so Shortlist picks the names that differ from
+// typed over the shortest stretch. That is far cheaper than edit distances.
 func Shortlist(typed string, known iter.Seq[string]) []string {
 	var byStretch [maxCompared + 1][]string
 	typed = fold(typed)
@@ -80,8 +80,8 @@ func fold(name string) string {
 	return name[:min(len(name), maxCompared)]
 }
 
-// distance counts the edits that turn typed into name. Leaving out the end of a
-// name (--cache for --cache-size) or its qualifier (nocc_a for mo.nocc_a) is one.
+// distance counts the edits that turn typed into name. Leaving out the end of a name
+// (--cache for --cache-size) or its qualifier (nocc_a for mo.nocc_a) counts as one edit.
 func distance(typed, name string) int {
 	edits := levenshtein.ComputeDistance(typed, name)
 	const shortestAbbreviation = 3

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// ResolveParents follows the links of a path up to its last "..". The rest need
-// not exist, and keeps its names. A path without ".." is returned as it is.
+// ResolveParents resolves the symbolic links in path up to its last "..". The part after
+// that is not resolved, and need not exist. A path without ".." is returned as it is.
 func ResolveParents(path string) (string, error) {
 	last := strings.LastIndex("/"+path+"/", "/../")
 	if last < 0 {
@@ -29,7 +29,7 @@ func ResolveParents(path string) (string, error) {
 // Abs is like [filepath.Abs], but names the file that the kernel would open.
 func Abs(path string) (string, error) {
 	if !filepath.IsAbs(path) {
-		dir, err := os.Getwd() // which may lead through links too
+		dir, err := os.Getwd() // the result may contain symbolic links too
 		if err != nil {
 			return "", err
 		}

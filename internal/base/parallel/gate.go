@@ -5,10 +5,10 @@ import (
 	"sync"
 )
 
-// A Gate is a weighted, first-come-first-served semaphore that can also hold
-// work back while some resource is scarce. An empty gate always lets work in.
-// Work therefore waits only for other work in the same gate, and never for
-// whoever else has made the resource scarce.
+// A Gate is a weighted, first-come-first-served semaphore that can also hold work back while
+// some resource is scarce. An empty gate always lets work in, even then. Work therefore
+// waits only for other work in the same gate, and never for another user of the scarce
+// resource.
 type Gate struct {
 	// Limit is the total weight that may be inside.
 	Limit int64
@@ -46,7 +46,7 @@ func (g *Gate) Enter(weight int64, cancel <-chan struct{}) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.Index(g.waiting, w)
-	if i < 0 { // it was admitted just as it gave up
+	if i < 0 { // admit let w in just as cancel was closed
 		return true
 	}
 	g.waiting = slices.Delete(g.waiting, i, i+1)

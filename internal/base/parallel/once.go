@@ -5,18 +5,20 @@ import (
 	"sync/atomic"
 )
 
-// A Turn lets one caller at a time do some loading. If that fails, those who
-// were waiting get the same error. Otherwise each would wait for a timeout of
-// its own, after those of all the others. The zero value is ready.
+// A Turn lets one caller at a time run a load. If the load fails, the callers that were
+// waiting get the same error. Otherwise a source that hangs would make them time out one
+// after another. The zero value is ready to use.
 type Turn struct {
 	start sync.Once
-	// taken is a lock. Waiting for a channel, unlike for a mutex, lets the clock of synctest go on.
+	// taken serves as a lock. It is a channel because the fake clock of testing/synctest does
+	// not advance while a goroutine waits for a mutex.
 	taken    chan struct{}
 	failures atomic.Int64
 	failure  error // the last one
 }
 
-// Do calls load, unless another's has failed while it was waiting.
+// Do waits for its turn and calls load. If another caller's load fails during the wait, Do
+// returns that error instead.
 func (t *Turn) Do(load func() error) error {
 	before := t.failures.Load()
 	t.start.Do(func() { t.taken = make(chan struct{}, 1) })

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 )
 
-// IO is how many source operations to keep in flight: on a network filesystem
-// they wait rather than compute.
+// IO is how many operations on a source to run at once. It does not depend on the cores,
+// because on a network filesystem the operations mostly wait.
 const IO = 32
 
-// Cores is how many goroutines to give work that computes. It is capped since
-// each holds buffers, and since one reader cannot drain more.
+// Cores is how many goroutines to use for CPU-bound work. It is capped because each one
+// holds buffers, and because one reader cannot consume the output of more.
 var Cores = min(runtime.GOMAXPROCS(0), 16)
 
 // For calls do(0) to do(n-1), starting them in order, on at most limit

@@ -29,7 +29,8 @@ func TestAGateLetsOneInWhateverIsScarce(t *testing.T) {
 		t.Error("the limit of 3 does not hold")
 	}
 	g.Leave(3)
-	if scarce = true; !g.Enter(5, cancelled) {
+	scarce = true
+	if !g.Enter(5, cancelled) {
 		t.Error("an empty gate is closed")
 	}
 	admitted := make(chan bool)

@@ -2,8 +2,8 @@ package parallel
 
 import "sync"
 
-// A Stack is a pool that hands out what was put back last, whose memory is
-// paged in and likely in the processor's cache. It keeps up to Limit values.
+// A Stack is a last-in-first-out pool of up to Limit values. The value that was put back
+// last is the likeliest to be paged in and in the processor's cache.
 type Stack[T any] struct {
 	New   func() T
 	Limit int

@@ -75,7 +75,7 @@ type Transfer struct {
 	left int64
 }
 
-// Transfer starts one of size bytes. The caller must call End.
+// Transfer starts a transfer of size bytes. The caller must call End.
 func (b *Bar) Transfer(size int64) *Transfer {
 	if b == nil {
 		return nil
@@ -135,7 +135,7 @@ func (b *Bar) measure(now time.Time) (from, to sample) {
 	if now.Sub(b.first.time) >= max(2*b.newer.time.Sub(b.first.time), time.Second) {
 		b.older, b.newer = b.newer, to
 	}
-	if to.fraction <= b.older.fraction && to.steps == b.older.steps { // no recent progress, so use the whole task's
+	if to.fraction <= b.older.fraction && to.steps == b.older.steps { // no recent progress, so measure from the start
 		return b.first, to
 	}
 	return b.older, to

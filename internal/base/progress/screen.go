@@ -24,14 +24,14 @@ const (
 // current is the screen that new bars are drawn on, or nil.
 var current atomic.Pointer[screen]
 
-// Enable has bars drawn on standard error, if that is a terminal.
+// Enable turns bars on, if standard error is a terminal. They are drawn there.
 func Enable() {
 	if term.IsTerminal(unix.Stderr) {
 		current.Store(&screen{out: os.Stderr, width: terminalWidth})
 	}
 }
 
-// Disable has bars that start from now on do nothing.
+// Disable turns off the bars that start after the call.
 func Disable() { current.Store(nil) }
 
 // IsEnabled reports whether bars are drawn. A caller can then skip work that only

@@ -1,5 +1,5 @@
-// Package shuffle repeats the seeded shuffles of NumPy and of Python, so that users
-// get the orders and the splits that their own code would give.
+// Package shuffle reproduces the seeded shuffles of NumPy and of Python, so that users get
+// the same orders and splits as from their own code.
 package shuffle
 
 import (

@@ -13,7 +13,8 @@ func NewGather(from []int32, negated []bool) Gather {
 	g := Gather{make([]int32, len(from)), make([]int8, len(from))}
 	for i, index := range from {
 		_ = from[index] // the assembly checks no bounds
-		if g.from[i] = index; negated[i] {
+		g.from[i] = index
+		if negated[i] {
 			g.signs[i] = -1
 		}
 	}
@@ -23,7 +24,8 @@ func NewGather(from []int32, negated []bool) Gather {
 // Bits is a type that holds the bits of a float.
 type Bits interface{ uint32 | uint64 }
 
-// GatherRow fills dst with the elements from first on, all times −1 if negate is set.
+// GatherRow applies g to row, and fills dst with the result from element first on. If negate
+// is set, it also flips the sign of every element.
 func GatherRow[B Bits](g Gather, dst, row []B, first int, negate bool) {
 	signBit, flip := ^(^B(0) >> 1), B(0)
 	if negate {

@@ -60,8 +60,8 @@ func transposeBits(x uint64) uint64 {
 	return x ^ t ^ t<<28
 }
 
-// A Float is a type that integers are scaled into. The product is always taken in
-// float64, and a float32 is that rounded.
+// A Float is a type that integers are scaled into. The product is always computed in
+// float64, and then rounded if the type is float32.
 type Float interface{ float32 | float64 }
 
 // Scale sets dst[i] to float64(src[i]) * factor.
@@ -83,8 +83,8 @@ const Tile = 8
 type Triangle struct {
 	// Values starts at the rectangle's first element.
 	Values []int32
-	// Step is the distance from its first row to its second. Each further row is
-	// one element nearer to the row before.
+	// Step is the distance in Values from the first row to the second. The distance shrinks by
+	// one with each further row.
 	Step          int
 	Rows, Columns int
 }
@@ -128,8 +128,8 @@ func Prefetch[T any](value *T) { prefetch(unsafe.Pointer(value)) }
 // MaxFloat16 is the largest finite float16.
 const MaxFloat16 = 65504
 
-// Widen converts float16 to float32. A NaN comes out quiet, with its payload.
-// As for WidenFinite, src may be the second half of dst's memory.
+// Widen converts float16 to float32. A NaN becomes a quiet NaN with the same payload. Here
+// and in WidenFinite, src may be the second half of dst's memory.
 func Widen(dst []float32, src []uint16) {
 	done := widenVector(dst[:len(src)], src)
 	widenPortable(dst[done:], src[done:])

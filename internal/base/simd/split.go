@@ -5,18 +5,19 @@ package simd
 func shuffleVector(dst, src []byte, elementSize int) int {
 	count := len(src) / elementSize
 	done := count &^ 7
-	if !hasVectors || done == 0 || !splits(elementSize) {
+	if !hasVectors || done == 0 || !canSplit(elementSize) {
 		return 0
 	}
 	split(dst, src, count, done, elementSize)
 	return done
 }
 
-// splits covers the sizes that stores have in bulk.
-func splits(elementSize int) bool { return elementSize == 4 || elementSize == 8 }
+// canSplit reports whether split supports an element size. It supports the sizes of the
+// large arrays of calculations.
+func canSplit(elementSize int) bool { return elementSize == 4 || elementSize == 8 }
 
-// split deals the bytes of count elements, a multiple of 8, to elementSize
-// planes that start stride bytes apart.
+// split distributes the bytes of count elements, a multiple of 8, over elementSize planes
+// that start stride bytes apart. Plane b gets byte b of each element.
 func split(planes, src []byte, stride, count, elementSize int) {
 	if elementSize == 4 {
 		split4(&planes[0], &src[0], stride, count)
@@ -29,7 +30,7 @@ func split(planes, src []byte, stride, count, elementSize int) {
 func bitShuffleVector(dst, src []byte, elementSize int) int {
 	plane := len(src) / elementSize / 8
 	done := plane &^ 3
-	if !hasVectors || done == 0 || !splits(elementSize) {
+	if !hasVectors || done == 0 || !canSplit(elementSize) {
 		return 0
 	}
 	const tile = 256 // bytes of a bit plane
@@ -50,7 +51,7 @@ func split4(planes, src *byte, stride, count int)
 //go:noescape
 func split8(planes, src *byte, stride, count int)
 
-// scatterBits deals the bits of count bytes, a multiple of 32, to 8 bit planes.
+// scatterBits distributes the bits of count bytes, a multiple of 32, over 8 bit planes.
 //
 //go:noescape
 func scatterBits(planes, src *byte, stride, count int)

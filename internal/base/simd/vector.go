@@ -4,20 +4,21 @@ package simd
 
 import "unsafe"
 
-// Each function here does as much of a job as whole vectors allow, and returns
-// how far it got. The assembly checks no bounds, so these do.
+// Each function here processes as many elements as fill whole vectors, and returns their
+// number. The portable code does the rest. The assembly checks no bounds, so its callers
+// must.
 
 func unshuffleVector(dst, src []byte, elementSize int) int {
 	count := len(src) / elementSize
 	done := count &^ 31
-	if !hasVectors || done == 0 || !interleaves(elementSize) {
+	if !hasVectors || done == 0 || !canInterleave(elementSize) {
 		return 0
 	}
 	interleave(dst, src, count, done, elementSize)
 	return done
 }
 
-func interleaves(elementSize int) bool {
+func canInterleave(elementSize int) bool {
 	return elementSize == 1 || elementSize == 2 || elementSize == 4 || elementSize == 8
 }
 
@@ -42,7 +43,7 @@ func interleave(dst, planes []byte, stride, count, elementSize int) {
 func bitUnshuffleVector(dst, src []byte, elementSize int) int {
 	plane := len(src) / elementSize / 8
 	done := plane &^ 31
-	if !hasVectors || done == 0 || !interleaves(elementSize) {
+	if !hasVectors || done == 0 || !canInterleave(elementSize) {
 		return 0
 	}
 	const tile = 256 // bytes of a bit plane
@@ -75,8 +76,8 @@ func scaleVector[F Float](dst []F, src []int32, factor float64) int {
 // in the first-level cache from one tile to the next.
 const panel = 64
 
-// mirrorVector does all of t or nothing. Where the tiles do not come out even,
-// the last ones overlap those before them.
+// mirrorVector mirrors all of t, or reports false and does nothing. If a side of t is not a
+// multiple of Tile, the last tiles overlap the ones before them.
 func mirrorVector[F Float](dst []F, stride int, t Triangle, factor float64) bool {
 	if !hasVectors || t.Rows < Tile || t.Columns < Tile || stride < t.Rows || t.Step < t.Rows {
 		return false

@@ -1,5 +1,5 @@
-// Package work limits the work in flight on one source. That work waits for its
-// source, so with common limits one source that hangs would block all the others.
+// Package work limits the reads and decodes that run at once on one source. Each source has
+// its own limits, because with shared ones a source that hangs would block the others.
 package work
 
 import (
@@ -18,13 +18,13 @@ const (
 	maxDecoding = 128 << 20
 )
 
-// Limits admit the work on one source, and let in more of it the slower the
-// source answers. They are safe for concurrent use.
+// Limits bound the concurrent work on one source. They allow more of it when the source is
+// slow. They are safe for concurrent use.
 type Limits struct {
 	reads, decodes parallel.Gate
 	speculative    chan struct{}
 	remote         bool
-	lateAnswers    atomic.Uint32 // a bit for each operation on the source, the last one lowest
+	lateAnswers    atomic.Uint32 // bit i is set if the i-th most recent operation was slow
 }
 
 // New returns the limits of a source, which is remote if it is on a server. While
@@ -40,8 +40,8 @@ func New(remote bool, scarce func() bool) *Limits {
 // IsRemote reports whether the source is on a server.
 func (l *Limits) IsRemote() bool { return l.remote }
 
-// NoteAnswer records how long the source took over one operation, which read so
-// many bytes.
+// NoteAnswer records the duration of one operation on the source, and the number of bytes
+// that it read, for [Limits.IsSlow].
 func (l *Limits) NoteAnswer(took time.Duration, bytes int) {
 	// The page cache answers in microseconds, and copies a byte in well under a nanosecond.
 	const patience = 500 * time.Microsecond
@@ -49,7 +49,7 @@ func (l *Limits) NoteAnswer(took time.Duration, bytes int) {
 	if took > patience+time.Duration(bytes)*time.Nanosecond {
 		history |= 1
 	}
-	l.lateAnswers.Store(history) // one that is lost to a race does not matter
+	l.lateAnswers.Store(history) // a race may lose an update, which is harmless
 }
 
 // IsSlow reports whether the source is on a server, or half of its last eight
@@ -59,8 +59,8 @@ func (l *Limits) IsSlow() bool {
 	return l.remote || bits.OnesCount8(uint8(l.lateAnswers.Load())) >= 4
 }
 
-// Workers returns how many goroutines to give work that reads the source and
-// then computes. They are enough for the cores, and on a server for its latency.
+// Workers returns how many goroutines to use for work that reads the source and then
+// computes: one for each core, or on a server enough to hide its latency.
 func (l *Limits) Workers() int {
 	if l.remote {
 		return parallel.IO
@@ -76,15 +76,15 @@ func (l *Limits) BeginRead(cancel <-chan struct{}) bool { return l.reads.Enter(1
 // EndRead ends a read that BeginRead has let in.
 func (l *Limits) EndRead() { l.reads.Leave(1) }
 
-// BeginDecode waits until a block of size bytes may be read and decoded, and
-// returns the weight to pass to EndDecode. It lets in twice as many blocks as
-// there are cores, because a decode starts by waiting for its input, and more
-// than that if the blocks are so small, or the source so slow, that the wait is
-// most of the work.
+// BeginDecode waits until a block of size bytes may be read and decoded, and returns the
+// weight to pass to EndDecode. It allows twice as many blocks as there are cores, because a
+// decode first waits for its input. It allows parallel.IO blocks if they are small or the
+// filesystem is slow, since waiting then takes most of the time.
 func (l *Limits) BeginDecode(size int64) (weight int64) {
 	const small = 64 << 10
 	atOnce := 2 * parallel.Cores
-	// The chunks of a remote source are on their way before their blocks get here.
+	// A remote source needs no more, because its chunks are requested before their blocks are
+	// decoded.
 	if size <= small || l.IsSlow() && !l.remote {
 		atOnce = parallel.IO
 	}
@@ -96,9 +96,9 @@ func (l *Limits) BeginDecode(size int64) (weight int64) {
 // EndDecode ends a decode that BeginDecode has let in.
 func (l *Limits) EndDecode(weight int64) { l.decodes.Leave(weight) }
 
-// Speculate starts a task that no reader waits for yet, unless many are running
-// already, and reports whether it did. The task's error is dropped, because the
-// read that needs the result will try again and report its own.
+// Speculate starts a readahead task in the background, and reports whether it did. It does
+// not if too many are running. The task's error is dropped, because the read that needs the
+// result will try again and report its own.
 func (l *Limits) Speculate(task func() error) bool {
 	select {
 	case l.speculative <- struct{}{}:
