@@ -17,9 +17,9 @@ import (
 // bufferSize is how much is read at a time. Each response in progress holds a
 // buffer, and these count against the cache's budget.
 //
-// A mount borrows the bytes of readahead instead of copying them. But such a loan
-// takes one of the source's turns to read, and a client that has stopped reading
-// would keep it for good.
+// A mount avoids this copy by borrowing the readahead buffers. But a loan counts against the
+// source's limit on concurrent reads, and an HTTP client that stops reading would hold it
+// forever.
 const bufferSize = 512 << 10
 
 func (h *Handler) sendFile(w *response, r *http.Request, file views.File) error {
@@ -29,21 +29,22 @@ func (h *Handler) sendFile(w *response, r *http.Request, file views.File) error 
 	w.Header().Set("Content-Type", "application/octet-stream")
 	t := &transfer{response: w, handler: h, file: file}
 	defer t.close()
-	// No time is given, since that of a newer content may be earlier, and
-	// If-Modified-Since would then keep the old one.
+	// Send no Last-Modified. Newer content may have an earlier time, and If-Modified-Since would
+	// then make a client keep the old content.
 	http.ServeContent(t, r, "", time.Time{}, io.NewSectionReader(t, 0, file.Size()))
 	return t.err
 }
 
-// A transfer is both ends of [http.ServeContent]. It reads in larger pieces than
-// that would, and keeps the error that it would drop.
+// A transfer is both the writer and the content that [http.ServeContent] is given. That lets
+// it copy in larger pieces, and record the error that ServeContent would discard.
 type transfer struct {
 	*response
 	handler *Handler
 	file    views.File
 	err     error
 
-	// A request for several ranges is read by another goroutine, which may outlast it.
+	// For a request with several ranges, ServeContent reads on another goroutine, which may
+	// still run after the handler has returned.
 	mu     sync.Mutex   // guards handle and closed
 	handle views.Handle // nil until the first read, since an open starts to decode
 	closed bool
@@ -60,7 +61,7 @@ func (t *transfer) ReadFrom(body io.Reader) (sent int64, err error) {
 	return sent, err
 }
 
-// ReadAt gives all of dst, which lies within the file, or nothing and an error.
+// ReadAt fills all of dst, or returns 0 and an error. The range must lie within the file.
 func (t *transfer) ReadAt(dst []byte, off int64) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -85,7 +86,7 @@ func (t *transfer) fill(dst []byte, off int64) error {
 		t.handler.openFiles.Add(1)
 	}
 	if n, err := t.handle.ReadAt(dst, off); n < len(dst) {
-		// Wrapping also keeps io.EOF from passing for the end of the body.
+		// Wrapping also keeps io.EOF from being mistaken for the end of the body.
 		return fmt.Errorf("reading from byte %d: %w", off, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
 	return nil

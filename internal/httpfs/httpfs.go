@@ -5,8 +5,8 @@
 // Any other failure is a status from 500 up with the cause as its text, or a
 // broken connection once the body has begun.
 //
-// The query "version" gives the version of a path, and a request with the query
-// "pin=VERSION/PATH" is answered only from a tree in which that still holds.
+// The query "version" returns the version of a path. A request with the query
+// "pin=VERSION/PATH" fails unless PATH still has that version.
 package httpfs
 
 import (
@@ -73,7 +73,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.failures.Add(1)
 	h.log.Error(err.Error(), slog.Group("request", "path", r.URL.Path))
 	if out.begun {
-		// The client gets all that was sound, so it can ask again from there for the cause.
+		// Send the bytes that were read, and break the connection. The client can then request the
+		// rest, and gets the cause as an error response.
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	}
@@ -115,8 +116,8 @@ func (h *Handler) answer(w *response, r *http.Request) error {
 	return sendListing(w, r, dir)
 }
 
-// A response holds its status back until the first byte of the body is at hand,
-// so that a failure before then can still be answered with its cause.
+// A response delays sending its status until the first byte of the body is ready, so that an
+// earlier failure can still be sent as an error status with its cause.
 type response struct {
 	http.ResponseWriter
 	status     int

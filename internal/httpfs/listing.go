@@ -10,7 +10,8 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// sendListing holds no more than a buffer of names, however many there are.
+// sendListing streams the names in dir as a JSON list, so its memory does not grow with
+// their number.
 func sendListing(w *response, r *http.Request, dir views.Dir) error {
 	n, err := dir.Len()
 	if err != nil {
@@ -42,8 +43,9 @@ func sendListing(w *response, r *http.Request, dir views.Dir) error {
 	return out.Flush()
 }
 
-// appendName appends a JSON string. A byte that is not UTF-8 becomes a lone surrogate,
-// as in Python's file names. encoding/json would replace it, and so name no file.
+// appendName appends name as a JSON string. A byte that is not UTF-8 becomes a lone
+// surrogate, as in Python's file names. encoding/json would replace it with U+FFFD, and the
+// client could then not open the file.
 func appendName(dst []byte, name string) []byte {
 	dst = append(dst, '"')
 	for len(name) > 0 {

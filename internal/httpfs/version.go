@@ -13,7 +13,8 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A servedTree keeps its versions in the cache, since each pinned request asks for one.
+// A servedTree is a root and the cached versions of its paths. They are cached because every
+// pinned request needs one.
 type servedTree struct {
 	root  views.Dir
 	cache *cache.Cache
@@ -37,7 +38,8 @@ func (t *servedTree) sendVersion(w *response, path string) error {
 	return err
 }
 
-// checkPins returns [source.ErrStale] unless each VERSION/PATH holds in this tree.
+// checkPins returns [source.ErrStale] unless, for each pin VERSION/PATH, PATH has that
+// version in this tree.
 func (t *servedTree) checkPins(pins []string) error {
 	for _, pin := range pins {
 		want, path, _ := strings.Cut(pin, "/")

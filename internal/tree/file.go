@@ -20,25 +20,30 @@ type Content interface {
 	Size() int64
 }
 
-// A File serves a Content, and keeps bands of it ready ahead of a sequential
-// reader.
+// A File serves a Content. For a sequential reader it computes the next bands (ranges of
+// bytes) in the background.
 type File struct {
 	Content
+	// From is what the content is made from. It determines the file's time.
 	From source.Inputs
-	// Cache is that of the file's source, and lends the buffers of its reads. It
-	// is nil for content that is in memory, and the fields below then do not apply.
+	// Cache is the cache of the file's source, and provides the buffers for reads. It is nil for
+	// content that is in memory. The fields below are then ignored.
 	Cache *cache.Cache
-	// BandSize is the unit of readahead in bytes, if the default does not suit,
-	// or [readahead.NoBands].
+	// BandSize is the unit of readahead in bytes. It is 0 for the default, or
+	// [readahead.NoBands] for no readahead.
 	BandSize int
-	// Stream is [readahead.Reader.Stream].
+	// Stream, if set, returns a faster reader of the content for sequential access. See
+	// [readahead.Reader.Stream].
 	Stream func(closed <-chan struct{}) io.ReaderAt
-	// Hold is that of [readahead.Reader].
+	// Hold, if set, pins a buffer with the end of the content, so that reads need no copy. See
+	// [readahead.Reader.Hold].
 	Hold func() (buffer *cache.Entry, last []byte, err error)
-	// OnOpen, if set, is called at each Open to start background work, which
-	// should end when closed is.
+	// OnOpen, if set, is called at each Open to start background work. The channel is closed
+	// when the handle is, and the work should then stop.
 	OnOpen func(closed <-chan struct{})
-	// OnFinish, if set, is called when a reader who has reached the end closes the file.
+	// OnFinish, if set, is called when a handle is closed, if its last run of sequential reads
+	// covered over half of the file and reached the end. It may be called once for each handle.
+	// Views use it to retire cache entries that will not be needed again.
 	OnFinish func()
 }
 
@@ -52,24 +57,26 @@ func BytesFile(data []byte, from source.Inputs) *File {
 	return &File{Content: bytes.NewReader(data), From: from}
 }
 
-// UseFewBands makes the bands as large as readahead allows, which is two at a
-// time. That suits a file for which every band has to decode or read the same
-// stored data again.
+// UseFewBands makes the bands so large that only two fit in the room for readahead. That
+// suits a file for which every band has to read or decode the same stored data again.
 func (f *File) UseFewBands() { f.BandSize = int(max(f.Cache.Capacity()/10, 1<<20)) }
 
-// FitBands suits the bands to the largest matrix in the file, whose reader keeps
-// going back to workingSet bytes of the cache. With 0 it changes nothing.
+// FitBands chooses the band size for a file whose largest matrix is matrix. workingSet is
+// how many bytes of cached data that matrix reads repeatedly. If it is 0, the band size is
+// left as it is.
 func (f *File) FitBands(matrix npy.Array, workingSet int64) {
 	// Below minBanded, handing bands to another core costs more than filling them.
 	const minBanded, minRows = 3 << 20, 32
-	switch capacity := f.Cache.Capacity(); {
+	capacity := f.Cache.Capacity()
+	switch {
 	case workingSet == 0:
 	case workingSet > capacity/2:
 		f.UseFewBands()
 	case f.Size() < minBanded:
 		f.BandSize = readahead.NoBands
 	default:
-		// Each band takes a run from every stored row, and runs should be long.
+		// A band of a symmetric matrix needs a slice of every stored row above it. More rows in a
+		// band make those slices longer, which is faster.
 		rowSize := array.Count(matrix.Shape()[1:]) * int64(matrix.DType().Size)
 		f.BandSize = int(min(max(minRows*rowSize, 1<<20), capacity/16))
 	}

@@ -13,7 +13,7 @@ import (
 // A Folder is a directory whose entries are listed in the order they were
 // added. It must be complete before it is shared.
 type Folder struct {
-	// Version is that of [SetVersion].
+	// Version is what [SetVersion] returns for the folder. It is 0 unless the folder is a set.
 	Version source.Digest
 
 	modTime   time.Time
@@ -97,7 +97,7 @@ func (f *Folder) graft(path string, node views.Node) bool {
 // ModTime implements [views.Dir].
 func (f *Folder) ModTime() time.Time { return f.modTime }
 
-// SetVersion is for the function of that name.
+// SetVersion returns f.Version. It is a getter; see the function [SetVersion].
 func (f *Folder) SetVersion() source.Digest { return f.Version }
 
 // Len implements [views.Dir].

@@ -71,8 +71,8 @@ func (t treeFS) Open(name string) (fs.File, error) {
 	return f, nil
 }
 
-// hideAbsence keeps a source file that is lost from passing for a name that the
-// tree does not have.
+// hideAbsence keeps err from matching [fs.ErrNotExist]. A caller would otherwise mistake a
+// lost source file for a name that the tree does not have.
 func hideAbsence(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New(err.Error())

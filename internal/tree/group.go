@@ -14,28 +14,28 @@ type Grouped interface {
 	Groups() ([]Group, error)
 }
 
-// A Group is the positions From to To of a directory.
+// A Group is the positions [From, To) of a directory, such as the calculations of one shard.
 type Group struct {
 	From, To int
-	// Inputs returns what decides which records those are.
+	// Inputs returns the inputs that determine which records are in the group.
 	Inputs func() (source.Inputs, error)
-	// Files returns all source files behind them, which takes a stat of each.
+	// Files returns the inputs of all the group's source files. It has to stat each one.
 	Files func() (source.Inputs, error)
 	// Sizes estimates the bytes below each position.
 	Sizes func() ([]int64, error)
-	// Measure returns what a walk would find below some of the positions, up to
-	// [MaxMeasured], in far less time. It fails if the walk would meet any error.
+	// Measure returns the files and sizes that a walk would find below at most [MaxMeasured] of
+	// the group's positions, but is far faster. It fails if the walk would meet any error.
 	Measure func(from, to int) ([]Measured, error)
 }
 
-// MaxMeasured bounds the memory that measuring takes.
+// MaxMeasured is the most positions for one call of [Group.Measure]. It bounds memory.
 const MaxMeasured = 4096
 
 // A Measured is a file or a directory that records may have.
 type Measured struct {
 	Path  string // below a record
 	IsDir bool
-	// Sizes are by record. One is negative if the record lacks the entry, and
-	// else 0 for a directory.
+	// Sizes has one size for each record. It is negative if the record lacks the entry. A
+	// directory has the size 0.
 	Sizes []int64
 }

@@ -5,15 +5,16 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A Made file knows what it is made from. Every file of a view is one.
+// A Made is a file that reports the inputs that it is made from. All files of the views
+// implement it.
 type Made interface {
 	views.File
 	Inputs() source.Inputs
 }
 
-// SetVersion returns the version of a directory whose files make sense only
-// together, such as a calculation, a table or some epochs. A copy must not keep
-// files of such a set from another version. It returns 0 for any other directory.
+// SetVersion returns the version of a set, or 0 if dir is not a set. A set is a directory
+// whose files make sense only together, such as a calculation, a table or some epochs. A
+// copy must not mix files from different versions of a set.
 func SetVersion(dir views.Dir) source.Digest {
 	if set, ok := dir.(interface{ SetVersion() source.Digest }); ok {
 		return set.SetVersion()
@@ -30,7 +31,8 @@ func Unfiltered(dir views.Dir) views.Dir {
 	return dir
 }
 
-// Narrowed returns dir, for which [Unfiltered] then gives whole.
+// Narrowed returns a directory that behaves like dir, and for which [Unfiltered] returns
+// whole.
 func Narrowed(dir, whole views.Dir) views.Dir { return narrowed{dir, whole} }
 
 type narrowed struct {

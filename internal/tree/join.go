@@ -2,8 +2,8 @@ package tree
 
 import "slices"
 
-// Join returns the view that has all of a, and all of b, which is derived from a
-// and so needs no scan of its own.
+// Join returns a view with the grafts and summaries of both a and b. It keeps only a's Scan,
+// so b must be derived from the same data as a.
 func Join(a, b *View) *View {
 	return &View{
 		Grafts: slices.Concat(a.Grafts, b.Grafts),

@@ -64,7 +64,7 @@ func (d *lazyDir) Child(i int) (views.Node, error) {
 // their positions rather than stored.
 type Series struct {
 	Time     time.Time
-	Version  source.Digest // that of [SetVersion]
+	Version  source.Digest // what [SetVersion] returns
 	Count    int
 	OfDirs   bool
 	Name     func(i int) string
@@ -75,7 +75,7 @@ type Series struct {
 // ModTime implements [views.Dir].
 func (s *Series) ModTime() time.Time { return s.Time }
 
-// SetVersion is for the function of that name.
+// SetVersion returns s.Version. It is a getter; see the function [SetVersion].
 func (s *Series) SetVersion() source.Digest { return s.Version }
 
 // Len implements [views.Dir].
@@ -86,8 +86,8 @@ func (s *Series) Entry(i int) (views.Entry, bool) {
 	return views.Entry{Name: s.Name(i), IsDir: s.OfDirs}, true
 }
 
-// Find implements [views.Dir]. Position may be lenient, since only a position
-// in range that has exactly this name counts.
+// Find implements [views.Dir]. It checks that the result of Position is in range and has
+// exactly this name, so Position need not.
 func (s *Series) Find(name string) (int, error) {
 	if i, ok := s.Position(name); ok && i >= 0 && i < s.Count && s.Name(i) == name {
 		return i, nil

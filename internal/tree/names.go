@@ -16,16 +16,16 @@ type RowNames struct {
 	positions map[string]int
 }
 
-// Add names the next entry, and reports whether it got its id's own name. If
-// an earlier entry has that, it gets "~row" after it, and more "~" until the
-// name is free.
+// Add names the next entry after its id, and reports whether that name was free. If it was
+// not, Add appends "~" and the row number, and then more "~" until the name is free.
 func (n *RowNames) Add(id string, row int) (own bool) {
 	if n.positions == nil {
 		n.positions = make(map[string]int)
 	}
 	taken := func(name string) bool { _, ok := n.positions[name]; return ok }
 	name := filename.Of(id)
-	if own = !taken(name); !own {
+	own = !taken(name)
+	if !own {
 		name = filename.Free(name+"~"+strconv.Itoa(row), taken)
 	}
 	n.positions[name] = len(n.names)

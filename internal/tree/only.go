@@ -44,12 +44,12 @@ const (
 	SomePicked
 )
 
-// The budgets of a search, in names read. A view is searched once, but a folder
-// each time that its parent is listed.
+// A search's budget is counted in names read. A folder gets less than a view, because it is
+// searched each time that its parent is listed, and a view only once.
 const (
 	viewBudget   = 1_000_000
 	folderBudget = 10_000
-	// enteringCost is far above that of a name, since entering may read the source.
+	// enteringCost is the cost of entering a folder. It is high, since that may read the source.
 	enteringCost = 100
 )
 
@@ -82,13 +82,15 @@ func (g Globs) searchBelow(at string, dir views.Dir, budget *int) (found Finding
 			folders = append(folders, i)
 		}
 		// Stop while there is enough left to enter the folders seen so far.
-		if *budget--; *budget < 2*len(folders)*enteringCost {
+		*budget--
+		if *budget < 2*len(folders)*enteringCost {
 			found = Undecided
 			break
 		}
 	}
 	for k := 0; k < len(folders) && found != SomePicked; k++ {
-		if *budget -= enteringCost; *budget < 0 {
+		*budget -= enteringCost
+		if *budget < 0 {
 			return Undecided
 		}
 		found = max(found, g.searchInside(at, dir, folders[k], budget))
@@ -106,9 +108,9 @@ func (g Globs) searchInside(at string, dir views.Dir, i int, budget *int) Findin
 	return g.searchBelow(path.Join(at, entry.Name), child.(views.Dir), budget)
 }
 
-// Filter returns the tree with only the files that the globs pick, and without
-// the folders that a short search shows to have none. A folder that is picked as
-// a whole is the original, with any further methods that it has.
+// Filter returns the tree with only the files that the globs pick. It also hides each folder
+// that a short search shows to have no such file. A folder that a glob picks is not wrapped,
+// so it keeps its optional interfaces.
 func (g Globs) Filter(root views.Dir) views.Dir { return &filteredDir{Dir: root, globs: g} }
 
 // A filteredDir has a vacant position for each entry that its globs do not pick.

@@ -11,8 +11,8 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// An Outline is the entries that each of many like directories may have, such as
-// all calculations of a layout. F says how one of their files is made.
+// An Outline lists the entries that many similar directories may have, such as all
+// calculations of a layout. F describes how to make one file.
 type Outline[F any] struct{ Slots []Slot[F] }
 
 // A Slot is a file of an [Outline], or a folder of them.
@@ -66,7 +66,8 @@ func (o *Outline[F]) At(path string) *F {
 	}
 }
 
-// Add adds a file, and the folders on the way to it. Either gets another name if its own is taken.
+// Add adds a file, and the folders on its path. If the name of the file or of a folder
+// clashes with another entry, "~" is appended to it.
 func (o *Outline[F]) Add(path string, file F) {
 	name, rest, nested := strings.Cut(path, "/")
 	name = filename.Free(name, func(name string) bool {
@@ -84,11 +85,13 @@ func (o *Outline[F]) Add(path string, file F) {
 	o.Slots[i].Folder.Add(rest, file)
 }
 
-// A Presence records which slots of an outline one directory has. Its Len calls
-// [Presence.Load], because its Entry cannot report that the source did not answer.
+// A Presence records which slots of an outline one directory has. The directory's Len should
+// call [Presence.Load], because Len can return an error if the source is unavailable, and
+// Entry cannot.
 type Presence struct{ listed atomic.Pointer[[]bool] }
 
-// Load asks about each of count slots, unless that has been done.
+// Load calls isPresent for each of count slots, on up to workers goroutines, and keeps the
+// answers. After it has succeeded once, it does nothing.
 func (p *Presence) Load(count, workers int, isPresent func(i int) (bool, error)) error {
 	if p.listed.Load() != nil {
 		return nil
@@ -104,7 +107,9 @@ func (p *Presence) Load(count, workers int, isPresent func(i int) (bool, error))
 	return err
 }
 
-// Has counts a damaged entry as present, so that it fails rather than goes missing.
+// Has reports whether slot i is present, from the loaded answers or else from isPresent. A
+// damaged entry counts as present, so that opening it fails and it does not silently go
+// missing. Only temporary errors are returned.
 func (p *Presence) Has(i int, isPresent func(i int) (bool, error)) (bool, error) {
 	if listed := p.listed.Load(); listed != nil {
 		return (*listed)[i], nil

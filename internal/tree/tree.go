@@ -17,12 +17,12 @@ type View struct {
 	// Summarise describes the source for `shardfs info`. It may read metadata,
 	// but no bulk data.
 	Summarise func() ([]Summary, error)
-	// Scan, if set, enters every directory that is loaded on first use and could
-	// leave something out, so that those omissions come to light.
+	// Scan, if set, enters every lazily loaded directory that could leave something out, so that
+	// those omissions are reported.
 	Scan func() error
 }
 
-// Move gives graft i another path, and so the summary that has its path.
+// Move changes the path of graft i, and of the summaries that have the same path.
 func (v *View) Move(i int, to string) {
 	from, summarise := v.Grafts[i].Path, v.Summarise
 	v.Grafts[i].Path = to
@@ -81,19 +81,20 @@ type Count struct {
 // A Bin counts the values from Min to Max, inclusive.
 type Bin struct{ Min, Max, Count int64 }
 
-// A Bound directory stands for one record of a source. If the directory at its
-// path has another origin after a refresh, those who hold the old one get
-// ESTALE rather than another record's files.
+// A Bound directory stands for one record of a source, which Origin identifies. If a refresh
+// puts a directory with another origin at its path, a process that still has the old one
+// open gets ESTALE, and not another record's files.
 type Bound interface {
 	views.Dir
 	Origin() string
 }
 
-// A Keyed directory may find a subdirectory much sooner than its position, which takes
-// knowing all entries.
+// A Keyed directory can look up a subdirectory by name without finding its position, which
+// would need a list of all entries.
 type Keyed interface {
 	views.Dir
-	// Subdir returns [errors.ErrUnsupported] to leave the name to Find.
+	// Subdir returns the named subdirectory, or [errors.ErrUnsupported] if the caller should use
+	// Find instead.
 	Subdir(name string) (views.Node, error)
 }
 

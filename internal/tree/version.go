@@ -18,9 +18,9 @@ type versionedRoot struct {
 	version source.Digest
 }
 
-// Version returns a digest of all that is at and below a path, or 0 if nothing is there.
-// It is the same on every node, so readers can tell by it whether several reads were of
-// one tree. It takes a walk only for a directory that is in no set.
+// Version returns a digest of everything at and below a path, or 0 if nothing is there. It
+// is the same on every machine, so readers can compare it to tell whether several reads saw
+// the same data. It walks a directory only if that is not part of a set.
 func Version(root views.Dir, at string) (source.Digest, error) {
 	if known, ok := root.(versionedRoot); ok {
 		return known.version, nil
@@ -35,7 +35,8 @@ func Version(root views.Dir, at string) (source.Digest, error) {
 			return 0, nil
 		}
 		var err error
-		if node, err = Lookup(dir, name); errors.Is(err, views.ErrNotFound) {
+		node, err = Lookup(dir, name)
+		if errors.Is(err, views.ErrNotFound) {
 			return 0, nil
 		} else if err != nil {
 			return 0, err
@@ -54,8 +55,9 @@ func Version(root views.Dir, at string) (source.Digest, error) {
 	return inputs.Portable(), err
 }
 
-// innermostSet returns the version of the last of some nested directories that is a set.
-// It stops at a dataset, whose version would take its whole index.
+// innermostSet returns the version of the innermost set among dirs, which are nested and
+// start with the outermost. It returns 0 on reaching a dataset, because a dataset's version
+// needs its whole index.
 func innermostSet(dirs []views.Dir) source.Digest {
 	for _, dir := range slices.Backward(dirs) {
 		if _, isDataset := dir.(Grouped); isDataset {
@@ -68,7 +70,8 @@ func innermostSet(dirs []views.Dir) source.Digest {
 	return 0
 }
 
-// inputsBelow enters neither sets nor groups, which know their inputs.
+// inputsBelow combines the inputs of node and of everything below it. It does not walk sets
+// or groups, which report their own inputs.
 func inputsBelow(node views.Node) (source.Inputs, error) {
 	if file, ok := node.(Made); ok {
 		return file.Inputs().And(source.Shape(file.Size())), nil
@@ -79,7 +82,7 @@ func inputsBelow(node views.Node) (source.Inputs, error) {
 	}
 	set := SetVersion(dir)
 	inputs := source.Shape("folder", set)
-	grouped, isDataset := dir.(Grouped) // which may have other datasets in it, besides a set
+	grouped, isDataset := dir.(Grouped) // a dataset may contain other datasets even if it is a set
 	if set != 0 && !isDataset {
 		return inputs, nil
 	}
@@ -117,7 +120,8 @@ func inputsBelow(node views.Node) (source.Inputs, error) {
 	return inputs, nil
 }
 
-// inputsOfChild counts damage as a version, so that it does not keep readers from what is sound.
+// inputsOfChild is inputsBelow for child i. A damaged child adds a marker to the inputs
+// instead of failing, so that its undamaged siblings can still be read.
 func inputsOfChild(dir views.Dir, i int) (inputs source.Inputs, err error) {
 	child, err := dir.Child(i)
 	if err == nil {

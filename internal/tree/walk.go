@@ -22,8 +22,8 @@ func CheckWalkable(n int) error {
 	return nil
 }
 
-// A WalkFunc is told of a node, or of the error that stood in its place. An
-// error from it ends the walk.
+// A WalkFunc is called with each node, or with a nil node and the error from loading or
+// listing it. If it returns an error, the walk ends.
 type WalkFunc func(path string, node views.Node, err error) error
 
 // Walk visits node, which is at the given path, and then all below it in

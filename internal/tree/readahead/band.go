@@ -9,8 +9,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/work"
 )
 
-// A band is a range of a file. It is filled by whoever gets to it first, a
-// background goroutine or the reader that needs it.
+// A band is a range of a file that is read ahead into a buffer. It is filled once, by a
+// background goroutine or by the reader that needs it, whichever comes first.
 type band struct {
 	start, end int64
 	buffer     *cache.Entry // pinned by the window, each loan and the background fill
@@ -45,7 +45,7 @@ func (b *band) fillAhead(content io.ReaderAt, c *cache.Cache) {
 }
 
 const (
-	// maxLent is how many bands one loan can hold; the rest is read directly.
+	// maxLent is how many bands one loan can hold. The rest of a read bypasses the bands.
 	maxLent = 4
 	// MaxParts is the most parts that a loan has.
 	MaxParts = 2*maxLent + 1
@@ -60,7 +60,7 @@ type Loan struct {
 
 	scratch  *cache.Entry // holds the parts that are in no band
 	holding  *cache.Entry // from [Reader.Hold]
-	admitted *work.Limits // has let the read in
+	admitted *work.Limits // if set, Return calls its EndRead
 }
 
 // Parts returns the bytes in order, which are valid until Return.

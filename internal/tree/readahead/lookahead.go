@@ -25,33 +25,34 @@ type Preparation struct {
 	Download, Decode func() error
 }
 
-// A List is the file of one name in each of a series of folders, such as the
-// calculations of a dataset or the batches of an epoch.
+// A List is the files with the same name in a series of folders, such as the calculations of
+// a dataset or the batches of an epoch.
 type List struct {
 	Cache *cache.Cache
 	Len   int64
-	// Preparation returns that of the file at a position.
+	// Preparation returns the Preparation of the file at a position.
 	Preparation func(position int64) (Preparation, error)
-	// IsEpoch says that the list is made to be read to its end. It is then read
-	// ahead of from its first file on, and by more than one file.
+	// IsEpoch is true if the list is meant to be read to its end. Readahead then starts as soon
+	// as the first file is opened, and goes several files ahead.
 	IsEpoch bool
 }
 
 // A Lookahead prepares the files of one List that are about to be opened. The
 // zero value is ready for concurrent use.
 type Lookahead struct {
-	mu   sync.Mutex
-	pace pace
+	mu      sync.Mutex
+	strides strideDetector
 }
 
-// A fileKey names the reservation on a file.
+// A fileKey is the key of a file's reservation in the [ahead.Account].
 type fileKey struct {
 	lookahead *Lookahead
 	position  int64
 }
 
-// Opened starts to prepare a file that was just opened, and then those that its
-// readers will open next. Their errors are left for the readers to meet.
+// Opened records that the file at position was opened. In the background it prepares that
+// file, and then the files that are predicted to be opened next. Errors are dropped, since a
+// read of the file will report them.
 func (l *Lookahead) Opened(list List, position int64, opened Preparation) {
 	reserved, near := l.reserveNext(list, position, opened.Size)
 	work := list.Cache.Work
@@ -59,18 +60,19 @@ func (l *Lookahead) Opened(list List, position int64, opened Preparation) {
 		work.Speculate(func() error { return l.each(list, reserved, func(p Preparation) error { return call(p.Download) }) })
 	}
 	work.Speculate(func() error {
-		_ = call(opened.Decode) // the next files may be sound even so
+		_ = call(opened.Decode) // a failure here must not stop the next files
 		return l.each(list, near, func(p Preparation) error { return call(p.Decode) })
 	})
 }
 
-// reserveNext notes an open, and reserves room for the next files, which it takes to
-// be of the same size. It returns the new reservations, and the files to decode now.
+// reserveNext records an open, and reserves room for the predicted next files, assuming that
+// they have the same size. It returns the positions that it newly reserved, and those to
+// decode now.
 func (l *Lookahead) reserveNext(list List, position, size int64) (reserved, near []int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	account := list.Cache.Ahead
-	stride, expected := l.pace.step(position)
+	stride, expected := l.strides.step(position)
 	wasReserved := account.Arrive(fileKey{l, position})
 	if !wasReserved && !expected && (position > 0 || !list.IsEpoch) {
 		return nil, nil
@@ -81,9 +83,9 @@ func (l *Lookahead) reserveNext(list List, position, size int64) (reserved, near
 		if position >= list.Len {
 			break
 		}
-		// The further files leave room for the next one of another list.
+		// Go beyond the next file only if that leaves room for the next file of another list.
 		hasRoom := distance == 0 || account.Room(ahead.Decoded) >= 2*size
-		isNew := hasRoom && !l.pace.justOpened(position) && account.Reserve(fileKey{l, position}, size, distance)
+		isNew := hasRoom && !l.strides.justOpened(position) && account.Reserve(fileKey{l, position}, size, distance)
 		if isNew {
 			reserved = append(reserved, position)
 		}
@@ -108,7 +110,9 @@ func (list List) depths(size int64) (decoded, downloaded int64) {
 	return decoded, decoded
 }
 
-// each takes a step for all files at once whose reservations stand at their true size.
+// each runs step for the files at all positions, in parallel. It first corrects each
+// reservation to the file's true size, and skips the file if the reservation has ended or no
+// longer fits.
 func (l *Lookahead) each(list List, positions []int64, step func(Preparation) error) error {
 	return parallel.For(len(positions), len(positions), func(i int) error {
 		p, err := list.Preparation(positions[i])

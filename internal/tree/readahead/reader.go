@@ -1,6 +1,6 @@
-// Package readahead has other cores work ahead of the readers of a tree. Within a
-// file, a [Reader] computes the next bands, which are ranges of bytes. From one
-// file to the next, a [Lookahead] decodes those that are about to be opened.
+// Package readahead prepares data on other cores before a tree's readers ask for it. Within
+// a file, a [Reader] computes the next bands, which are ranges of bytes. Across files, a
+// [Lookahead] decodes the files that are about to be opened.
 package readahead
 
 import (
@@ -35,12 +35,13 @@ const (
 
 // A Reader is an open file with readahead, safe for concurrent use.
 type Reader struct {
-	// Stream, if set before the first read, returns a faster form of the content for
-	// a sequential reader. That form gives back what it holds when closed is, and
-	// must stay readable. A reader who goes on after that gets a new one.
+	// Stream, if set before the first read, returns a faster reader of the content for
+	// sequential access. When the channel is closed, that reader must free its buffers, but stay
+	// usable. Stream is called again if sequential reading resumes.
 	Stream func(closed <-chan struct{}) io.ReaderAt
-	// Hold, if set before the first read, pins a buffer that has the content's last bytes,
-	// which are then lent without a copy. If it fails, they are read as usual.
+	// Hold, if set before the first read, pins a buffer and returns the part of it that holds
+	// the last bytes of the content. Reads of those bytes then need no copy. If Hold fails, they
+	// are read as usual.
 	Hold func() (buffer *cache.Entry, last []byte, err error)
 
 	content  io.ReaderAt
@@ -52,7 +53,7 @@ type Reader struct {
 
 	mu           sync.Mutex // guards all below
 	run          ahead.Run
-	window       []*band     // consecutive
+	window       []*band     // consecutive bands near the reader's position
 	stream       io.ReaderAt // nil until there has been a long run
 	streamClosed chan struct{}
 	reading      int // reads in progress
@@ -72,14 +73,15 @@ func New(content io.ReaderAt, size int64, bandSize int, c *cache.Cache) *Reader 
 // Closed returns a channel that Close closes.
 func (r *Reader) Closed() <-chan struct{} { return r.closed }
 
-// Finished reports whether the last reads went through most of the file, to its end.
+// Finished reports whether the latest run of sequential reads covered over half of the file,
+// and reached its end.
 func (r *Reader) Finished() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.run.End() == r.size && r.run.Length() > r.size/2
 }
 
-// Close ends the readahead. Later calls of it and of ReadAt give [fs.ErrClosed].
+// Close stops the readahead. Later calls of Close and ReadAt return [fs.ErrClosed].
 func (r *Reader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -130,10 +132,10 @@ func (r *Reader) ReadAt(dst []byte, off int64) (int, error) {
 // ErrCancelled means that a read was given up before it had started.
 var ErrCancelled = errors.New("the read was cancelled")
 
-// Lend is ReadAt without the caller's buffer and without a copy. It fills an
-// empty loan with size bytes from off, or with as many as the file has left.
-// If the source has many reads in progress, it first waits for its turn or for
-// cancel to be closed. The caller returns the loan even after an error.
+// Lend is like ReadAt, but avoids a copy by lending the Reader's own buffers. It fills an
+// empty loan with size bytes from off, or with as many as the file has left. If the source
+// has many reads in progress, it first waits for its turn or for cancel to be closed. The
+// caller must call loan.Return, even after an error.
 func (r *Reader) Lend(loan *Loan, off int64, size int, cancel <-chan struct{}) error {
 	if !r.cache.Work.BeginRead(cancel) {
 		return ErrCancelled
@@ -142,8 +144,8 @@ func (r *Reader) Lend(loan *Loan, off int64, size int, cancel <-chan struct{}) e
 	return r.fill(loan, nil, off, min(off+int64(size), r.size))
 }
 
-// fill puts [off, end) into loan. What is in no band is read into buf, or into
-// scratch if buf is nil.
+// fill puts the bytes [off, end) into loan. Bytes that no band holds are read into buf, or
+// into a scratch buffer if buf is nil.
 func (r *Reader) fill(loan *Loan, buf []byte, off, end int64) error {
 	if off >= end {
 		return nil
@@ -183,7 +185,7 @@ func (r *Reader) fill(loan *Loan, buf []byte, off, end int64) error {
 		if err := direct(b.start); err != nil {
 			return err
 		}
-		// A band that failed may still be sound where this read wants it.
+		// If a band failed, read its range directly: the damage may lie outside this read.
 		if b.fill(content) == nil {
 			upTo := min(end, b.end)
 			loan.add(b.buffer.Bytes()[at-b.start : upTo-b.start])
@@ -193,8 +195,9 @@ func (r *Reader) fill(loan *Loan, buf []byte, off, end int64) error {
 	return direct(end)
 }
 
-// advance moves the window to a read of [off, end), and puts the bands that
-// overlap it into loan. It returns the form of the content that suits the read.
+// advance moves the window to a read of [off, end), and puts the bands that overlap the read
+// into loan. It returns what to read from: r.stream during a long run, and otherwise
+// r.content.
 func (r *Reader) advance(loan *Loan, off, end int64) (content io.ReaderAt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -239,7 +242,7 @@ func (r *Reader) endRead(size int64) {
 	defer r.mu.Unlock()
 	r.reading--
 	r.cache.Ahead.NoteRead(&r.holder, size)
-	// A gap in the run may be a read that was overtaken, and still wants its band.
+	// A gap in the run may be a read that is arriving late, and still needs its band.
 	atEnd := r.run.End() == r.size && r.run.Skipped() == 0 && r.reading == 0
 	if atEnd || len(r.window) == 0 && r.stream == nil {
 		r.release()
@@ -267,7 +270,8 @@ func (r *Reader) release() {
 	r.cache.Ahead.Forget(&r.holder)
 }
 
-// extend starts bands until enough lie beyond from. It needs r.mu.
+// extend adds bands to the window until it reaches far enough past from, or the cache has no
+// room. It needs r.mu.
 func (r *Reader) extend(content io.ReaderAt, from int64) {
 	limit := min(from+max(int64(parallel.Cores+1)*defaultBandSize, r.bandSize/2), r.size)
 	if n := len(r.window); n > 0 {
