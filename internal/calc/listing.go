@@ -54,10 +54,10 @@ func (l *Listing) Calc(i int) Calc { return l.calc(l.position(i)) }
 // Name returns the directory name of calculation i.
 func (l *Listing) Name(i int) string { return l.name(l.position(i)) }
 
-// IsContested reports whether calculation i shares its name with another
+// HasNameClash reports whether calculation i shares its name with another
 // calculation or a nested dataset. Which calculation keeps the name then depends on
 // which shards are present.
-func (l *Listing) IsContested(i int) bool { return l.contested[l.position(i)] }
+func (l *Listing) HasNameClash(i int) bool { return l.contested[l.position(i)] }
 
 // Inputs returns the inputs that determine the listing's calculations and their
 // order.

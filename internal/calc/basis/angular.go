@@ -104,8 +104,8 @@ func (t *translation) compute(h *scaledHarmonics, d [3]float64, upTo, depth int)
 	}
 }
 
-// set stores a factor for the harmonics m and −m. For m = 0 they are one, and
-// the real part stays.
+// set stores a factor for the harmonics m and −m. For m = 0 both are the same harmonic, and
+// the real part must win, so it is written last.
 func (t *translation) set(cosine, sine, column int, value complex128) {
 	t[sine][column] = imag(value) * translationScale[sine][column]
 	t[cosine][column] = real(value) * translationScale[cosine][column]

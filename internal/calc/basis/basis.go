@@ -1,5 +1,5 @@
-// Package basis knows Gaussian basis sets: their numbers, the orders in which
-// programs list their functions, and their overlap integrals. It reads no files.
+// Package basis describes Gaussian basis sets: their exponents and coefficients, the orders
+// in which programs list their functions, and their overlap integrals. It reads no files.
 //
 // A primitive is one Gaussian. A shell is a fixed sum of primitives with one
 // angular momentum l, and it gives 2l+1 basis functions, for m = −l to l. An
@@ -43,7 +43,7 @@ var builtIn = func() map[string]func() *Basis {
 	all := make(map[string]func() *Basis)
 	for _, name := range BuiltInNames {
 		all[name] = sync.OnceValue(func() *Basis {
-			text, _ := builtInFiles.ReadFile("builtin/" + name + ".json") // Parse refuses no text
+			text, _ := builtInFiles.ReadFile("builtin/" + name + ".json") // if this fails, Parse rejects the empty text
 			b, err := Parse(name, text)
 			if err != nil {
 				panic(err)

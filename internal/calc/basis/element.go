@@ -23,7 +23,8 @@ type Element struct {
 	Number int16
 	// Shells are in the order of the basis file, which need not be sorted by l.
 	Shells []Shell
-	// ECP is as PySCF takes it, or empty. It stands in for CoreElectrons.
+	// ECP is the effective core potential in PySCF's format, or empty. CoreElectrons is the
+	// number of electrons that it replaces.
 	ECP           pyjson.Raw
 	CoreElectrons int
 
@@ -36,16 +37,17 @@ type Shell struct {
 	L          int
 	Primitives []Primitive
 
-	first   int // its first function among those of the element, in ORCA's order
+	first   int // the index of its first function in the element, in ORCA's order
 	norm    float64
-	weights []float64 // of the primitives, in a [radialTable]
-	place   int       // among the shells of the element, in ORCA's order
+	weights []float64 // one for each primitive; see [weights]
+	place   int       // its index among the element's shells, in ORCA's order
 }
 
 // A Primitive is a Gaussian of norm 1 and its coefficient in a shell.
 type Primitive struct{ Exponent, Coefficient float64 }
 
-// parseElement returns errors that follow the name of the element.
+// parseElement parses the shells and the ECP of one element. Its error messages have no
+// subject, because the caller puts the element's name in front.
 func parseElement(number int16, shells, ecp json.RawMessage) (*Element, error) {
 	var contractions [][]json.RawMessage
 	if json.Unmarshal(shells, &contractions) != nil || len(contractions) == 0 {
@@ -91,7 +93,7 @@ func parseContraction(items []json.RawMessage) ([]Shell, error) {
 		return nil, fmt.Errorf("has l = %d, over the limit of %d", l, maxL)
 	}
 	rows := items[1:]
-	if json.Unmarshal(rows[0], &kappa) == nil { // it matters only for spinors
+	if json.Unmarshal(rows[0], &kappa) == nil { // skip the optional kappa, which matters only for spinors
 		rows = rows[1:]
 	}
 	var shells []Shell
@@ -131,7 +133,7 @@ func (e *Element) setECP(text json.RawMessage) (err error) {
 	return err
 }
 
-// Charge returns that of the nucleus together with the electrons that an ECP replaces.
+// Charge returns the nuclear charge, less the electrons that an ECP replaces.
 func (e *Element) Charge() int { return int(e.Number) - e.CoreElectrons }
 
 func (s *Shell) size() int { return 2*s.L + 1 }

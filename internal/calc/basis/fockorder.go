@@ -11,18 +11,20 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A Fock matrix shows the order of its basis functions even without orbitals. An
-// atom's tightest s function c is nearly an orbital, so F[c, j] ≈ F[c, c] S[c, j].
-// Over the functions j with l > 0 on other atoms, the cosine between those two
-// sides is 0.68 to 1 in the right order, and at most 0.46 in another. It sees the
-// order of shells and of p functions, and hardly that of d or the signs of f.
+// The order of the basis functions can be told from a Fock matrix F alone, without orbitals.
+// An atom's tightest s function c is nearly an orbital, so F[c, j] ≈ F[c, c] S[c, j], where
+// S is the overlap. Take both sides as vectors over the functions j with l > 0 on other
+// atoms. Their cosine is 0.68 to 1 if S is in the right order, and at most 0.46 otherwise.
+// The test detects a wrong order of shells or of p functions, but hardly one of d functions,
+// or wrong signs of f functions.
 
 const (
 	// maxProbedAtoms bounds the rows that are compared. More add no certainty.
 	maxProbedAtoms = 32
-	// leastFit is the cosine below which a matrix is not in an order.
+	// leastFit is the lowest cosine at which a matrix may be in an order.
 	leastFit = 0.5
-	// clearFit and clearLead are the cosine, and its lead over another, that leave no doubt.
+	// An order is certain if its cosine is at least clearFit, and exceeds that of the order it
+	// is compared with by at least clearLead.
 	clearFit, clearLead = 0.6, 0.2
 	// leastSignal is the norm in Hartree below which the expected elements are lost in rounding.
 	leastSignal = 1e-2
@@ -30,12 +32,13 @@ const (
 
 // A FockFit says how well a Fock matrix fits each of [Orders].
 type FockFit struct {
-	// Cosines are by Order.
+	// Cosines is indexed by Order.
 	Cosines [orderCount]float64
 	// Telling is false if the atoms are too few or too far apart to show any order.
 	Telling  bool
-	compared int // elements
-	// strength is the norm of the elements found over that of those expected, in the best order.
+	compared int // the number of matrix elements that were compared
+	// strength is the norm of the actual elements divided by that of the expected ones, in the
+	// order that fits best.
 	strength float64
 }
 
@@ -45,26 +48,29 @@ func (f FockFit) Fits(order Order) bool {
 	return f.Cosines[order] >= leastFit && !other
 }
 
-// ClearlyOther returns the order that the matrix is in beyond doubt, if that is
-// not the claimed one. A matrix that fits nothing is in no other order.
+// ClearlyOther returns the order that fits best, and reports whether it fits clearly better
+// than the order that the data claims. It reports false if no order fits.
 func (f FockFit) ClearlyOther(claimed Order) (Order, bool) { return f.clearlyAbove(f.Cosines[claimed]) }
 
 func (f FockFit) best() Order {
 	return slices.MaxFunc(Orders, func(a, b Order) int { return cmp.Compare(f.Cosines[a], f.Cosines[b]) })
 }
 
+// clearlyAbove returns the order that fits best, and reports whether its cosine is both high
+// and clearly above the given one.
 func (f FockFit) clearlyAbove(cosine float64) (Order, bool) {
 	// The cosine of n random numbers scatters by 1/√n, which matters for a tiny molecule.
 	needed, best := min(max(3.5/math.Sqrt(float64(f.compared)), clearFit), 0.9), f.best()
 	return best, f.Telling && f.Cosines[best] >= needed && f.Cosines[best]-cosine >= clearLead
 }
 
-// OtherUnit returns "bohr" if a matrix clearly fits better with the positions in Å
-// taken for bohr, "Å" for the reverse, and otherwise "". fit is what
-// [Molecule.FitFock] has given for the same rows.
+// OtherUnit detects coordinates in the wrong unit. It returns "bohr" if the matrix fits
+// clearly better when m's positions in Å are read as bohr, "Å" for the reverse, and
+// otherwise "". fit is the result of [Molecule.FitFock] for the same rows.
 //
-// The cosine hardly sees the length of a lone bond, but the strength does. Where an
-// atom has a core orbital, that is 0.85 to 1.4 in the right unit.
+// If there is only one bond, its length hardly changes the cosine, but it does change
+// fit.strength. In the right unit the strength is 0.85 to 1.4, provided that some atom has a
+// core orbital.
 func (m Molecule) OtherUnit(rows []int, fock [][]float64, fit FockFit) (string, error) {
 	cosine := fit.Cosines[fit.best()]
 	hasCore := slices.ContainsFunc(rows, func(row int) bool { return m.Elements[m.atomOf(row)].Number > 2 })
@@ -81,19 +87,21 @@ func (m Molecule) OtherUnit(rows []int, fock [][]float64, fit FockFit) (string, 
 		if err != nil {
 			return "", err
 		}
-		_, pointsBetter := fit.clearlyAbove(cosine)
-		_, pointsAsWell := fit.clearlyAbove(cosine - clearLead - 0.01)
-		// The last few digits of atoms that are far apart may point anywhere.
-		if pointsBetter && fit.strength > 0.1 || pointsAsWell && isStrengthOff && fit.strength > 0.8 && fit.strength < 1.5 {
+		_, fitsBetter := fit.clearlyAbove(cosine)
+		_, fitsAsWell := fit.clearlyAbove(cosine - clearLead - 0.01)
+		// If the atoms are far apart, the elements are rounding noise, whose cosine may be high by
+		// chance. So the strength must be plausible too.
+		if fitsBetter && fit.strength > 0.1 || fitsAsWell && isStrengthOff && fit.strength > 0.8 && fit.strength < 1.5 {
 			return unit, nil
 		}
 	}
 	return "", nil
 }
 
-// CoreRows returns the rows of a Fock matrix of f8 that show its order, and their
-// values. For each of the first atoms, that is the row of the s function with the lowest
-// diagonal element, among those that have one place in every order.
+// CoreRows returns the indexes and values of the rows of a float64 Fock matrix that reveal
+// its order. It picks one row for each of the first maxProbedAtoms atoms: that of the s
+// function with the lowest diagonal element. Only an atom's leading s functions are
+// considered, since they have the same index in every order.
 func (m Molecule) CoreRows(fock npy.Array) (rows []int, values [][]float64, err error) {
 	n := int64(m.Len())
 	for atom, element := range m.Elements[:min(len(m.Elements), maxProbedAtoms)] {
@@ -119,9 +127,10 @@ func (m Molecule) CoreRows(fock npy.Array) (rows []int, values [][]float64, err 
 	return rows, values, nil
 }
 
-// ClearlyFits reports whether the two deepest of those rows show beyond doubt that a
-// matrix is in an order and in the molecule's unit. That settles the usual case in a
-// fraction of the time that all rows take.
+// ClearlyFits is a quick test on the two rows from [Molecule.CoreRows] with the lowest
+// diagonal elements. It reports whether they show beyond doubt that the matrix is in order,
+// and that m has the right unit. That decides the usual case in a fraction of the time that
+// all rows take.
 func (m Molecule) ClearlyFits(rows []int, fock [][]float64, order Order) (bool, error) {
 	const deepest, surest = 2, 0.9
 	if len(rows) <= deepest {
@@ -182,7 +191,8 @@ type fitSums struct {
 	count                                   int
 }
 
-// add takes in one atom's functions other than s, in the row of a core function of that energy.
+// add adds the elements of one atom's functions with l > 0. They are from the row of a core
+// function whose diagonal element is energy.
 func (s *fitSums) add(functions []Function, fock []float64, energy float64, overlap []float64) {
 	for i, f := range functions {
 		if f.L == 0 {

@@ -17,8 +17,8 @@ const (
 	repulsionTolerance = 1e-4
 )
 
-// A Geometry is a list of atoms with their positions in both units of length.
-// Those in the stored unit are the stored numbers, to the bit.
+// A Geometry is a list of atoms with their positions in both units of length. The positions
+// in the unit of the source are exactly the stored numbers.
 type Geometry struct {
 	Numbers        []int16
 	Angstrom, Bohr [][3]float64
@@ -118,7 +118,8 @@ type Set struct {
 	Offsets []int
 }
 
-// OnStored is [Basis.On] for atomic numbers of any type, which need not be sound.
+// OnStored is like [Basis.On] for atomic numbers as a file stores them. It checks that they
+// are whole numbers, and that there are not too many.
 func OnStored[T int32 | float64](b *Basis, stored []T) (*Set, error) {
 	if len(stored) == 0 || len(stored) > MaxAtoms {
 		return nil, fmt.Errorf("has %d atoms, want 1 to %d", len(stored), MaxAtoms)
@@ -149,7 +150,7 @@ func (b *Basis) On(numbers []int16) (*Set, error) {
 // Len returns the number of functions, which ORCA calls nbas.
 func (s *Set) Len() int { return s.Offsets[len(s.Elements)] }
 
-// atomOf returns the atom that has a function.
+// atomOf returns the index of the atom that a basis function belongs to.
 func (s *Set) atomOf(function int) int { return sort.SearchInts(s.Offsets, function+1) - 1 }
 
 // Permutation says how to bring a vector from one order into another: element i

@@ -58,7 +58,8 @@ func TestOrdersListMAndSigns(t *testing.T) {
 		var negated []int
 		stored := lookup(8).Functions(ORCA)
 		for _, f := range lookup(8).Functions(order) {
-			if byL[f.L] = append(byL[f.L], f.M); f.Negated {
+			byL[f.L] = append(byL[f.L], f.M)
+			if f.Negated {
 				negated = append(negated, f.M)
 			}
 			if s := stored[f.InORCA]; s.M != f.M || lookup(8).ShellsIn(ORCA)[s.Shell] != lookup(8).ShellsIn(order)[f.Shell] {

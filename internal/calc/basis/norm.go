@@ -6,8 +6,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// A pair is the values of two vectors at one place. Two vectors cost little more
-// than one, since they share the radial factors.
+// A pair holds the elements of two vectors at one index. Processing two vectors costs little
+// more than one, since they share the radial factors.
 type pair [2]float64
 
 // squaredNorms returns xᵀSx for two vectors in ORCA's order, without forming S.

@@ -14,8 +14,8 @@ import (
 type Orbitals struct {
 	// Occupied is the number of occupied orbitals, which come first.
 	Occupied int
-	// Virtual lists the others, less those that were dropped for linear
-	// dependence, which need not be normalised.
+	// Virtual lists the indexes of the unoccupied orbitals. It omits those that were dropped for
+	// linear dependence, since they need not be normalised.
 	Virtual []int
 	// Roundoff is the largest relative error of a stored coefficient.
 	Roundoff float64
@@ -23,7 +23,7 @@ type Orbitals struct {
 	Read func(dst []float64, first int) error
 }
 
-// orbitalBuffers spares each check the fresh pages of a new buffer.
+// orbitalBuffers lets checks reuse buffers, which avoids page faults.
 var orbitalBuffers = sync.Pool{New: func() any { return new([]float64) }}
 
 // each calls visit with the n coefficients of each listed orbital. It reads
@@ -60,7 +60,7 @@ func (o *Orbitals) occupiedFrom(first int) (listed []int) {
 
 // A NotOrthonormalError says that CᵀSC is not the identity.
 type NotOrthonormalError struct {
-	// What names the product that was computed.
+	// What names the quantity that is wrong, for the message.
 	What                 string
 	Deviation, Tolerance float64
 	// OnlyVirtual says that the occupied orbitals are orthonormal.
@@ -71,7 +71,7 @@ func (e *NotOrthonormalError) Error() string {
 	return fmt.Sprintf("%s is off by %.3g, over the tolerance of %.3g", e.What, e.Deviation, e.Tolerance)
 }
 
-// exceeds is also true of a deviation that is NaN or infinite.
+// exceeds reports whether a deviation is over the tolerance, NaN or infinite.
 func exceeds(deviation, tolerance float64) bool {
 	return math.IsNaN(deviation) || math.IsInf(deviation, 0) || math.Abs(deviation) > tolerance
 }
@@ -92,12 +92,12 @@ func (o *Orbitals) errorBound(c []float64) float64 {
 // its overlap with each is that orbital's weight, so one mixture tests many.
 type mixture struct {
 	coefficients []float64
-	squaredNorm  float64 // if the orbitals are orthonormal
+	squaredNorm  float64 // the value that is expected if the orbitals are orthonormal
 	squaredError float64 // the orbitals' errors are independent, so their squares add up
 }
 
-// add mixes an orbital in and returns its weight, which is the smaller the less
-// precise the orbital is.
+// add adds an orbital to the mixture and returns its weight. A less precise orbital gets a
+// smaller weight.
 func (x *mixture) add(c []float64, errorBound float64, rng *rand.Rand) float64 {
 	weight := (0.5 + rng.Float64()) * minusOneTo(rng.IntN(2)) / errorBound
 	if x.coefficients == nil {

@@ -29,7 +29,7 @@ const (
 // Orders are those that a calculation may be stored in, and is served in.
 var Orders = []Order{ORCA, PySCF, E3NN}
 
-// ParseOrder returns the one of [Orders] that has a name, in any letter case.
+// ParseOrder finds the member of [Orders] with the given name, ignoring letter case.
 func ParseOrder(name string) (Order, bool) {
 	i := slices.IndexFunc(Orders, func(o Order) bool { return strings.EqualFold(o.String(), name) })
 	return Orders[max(i, 0)], i >= 0
@@ -62,10 +62,10 @@ func orcaPlace(m int) int {
 
 // A Function is one basis function of an atom.
 type Function struct {
-	// Shell is the place of its shell in the atom, in the order at hand.
+	// Shell is the index of its shell within the atom, in the order that lists this function.
 	Shell int
 	L, M  int
-	// InORCA is its place in the atom in ORCA's order.
+	// InORCA is its index within the atom in ORCA's order.
 	InORCA int
 	// Negated says that it is ORCA's function times −1.
 	Negated bool
@@ -75,7 +75,7 @@ type Function struct {
 type layout struct {
 	shells    []*Shell
 	functions []Function
-	places    []int // of the functions, by their place in ORCA's order
+	places    []int // maps an index in ORCA's order to an index in functions
 }
 
 func newLayout(e *Element, order Order) layout {

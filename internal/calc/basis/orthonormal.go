@@ -23,7 +23,8 @@ const quickOrbitals = 16
 func (m Molecule) QuickCheck(o *Orbitals) error {
 	chosen := o.occupiedFrom(o.Occupied - quickOrbitals)
 	end := len(o.Virtual) - len(o.Virtual)/8 // the very highest are made of core functions
-	if chosen = append(chosen, o.Virtual[max(end-quickOrbitals, 0):end]...); len(chosen) == 0 {
+	chosen = append(chosen, o.Virtual[max(end-quickOrbitals, 0):end]...)
+	if len(chosen) == 0 {
 		return nil
 	}
 	// There are two mixtures, as the errors in one can cancel by chance. The first
@@ -40,7 +41,7 @@ func (m Molecule) QuickCheck(o *Orbitals) error {
 	if err != nil {
 		return err
 	}
-	// Only exact integrals may refuse a calculation.
+	// Rough integrals are faster and enough to pass. A failure is confirmed with exact ones.
 	if m.checkNorms(&mixtures, rough) == nil {
 		return nil
 	}
@@ -139,9 +140,9 @@ func checkOccupied(vectors, images *mat.Dense, bounds []float64) error {
 	return nil
 }
 
-// checkVirtual compares the overlap of each virtual orbital and each mixture with
-// its weight there. It names the worst, since one damaged orbital disturbs the
-// mixtures and so the results of the others.
+// checkVirtual checks that the overlap of each virtual orbital with each mixture is the
+// orbital's weight in that mixture. It reports the worst orbital, since one damaged orbital
+// disturbs the mixtures, and so makes others fail too.
 func checkVirtual(o *Orbitals, mixtures []mixture, weights map[int][]float64, images *mat.Dense) error {
 	_, n := images.Dims()
 	var worst error

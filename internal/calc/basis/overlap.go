@@ -9,7 +9,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
-// minParallel is the number of elements from which more cores pay.
+// minParallel is about the fewest matrix elements that are worth a goroutine of their own.
 const minParallel = 1 << 15
 
 // Overlap fills dst with the elements from flat index first of the overlap
@@ -82,7 +82,8 @@ func (w *workspace) start(m Molecule, a, b int, level precision, only *Shell) bo
 	return true
 }
 
-// fillBlock writes what dst holds of the rows of atom a and the columns of atom b.
+// fillBlock computes the block of the overlap with the rows of atom a and the columns of
+// atom b. It writes only the part that lies in dst, which starts at flat index first.
 func (w *workspace) fillBlock(m Molecule, a, b int, order Order, dst []float64, first int) {
 	n, rows, columns := m.Len(), m.Elements[a].Functions(order), m.Elements[b].Functions(order)
 	var only *Shell
@@ -163,8 +164,8 @@ func dot(a, b []float64) (sum float64) {
 	return sum
 }
 
-// SameOverlap is the deviation below which a stored overlap is the computed one. It
-// allows for coordinates and elements of f4.
+// SameOverlap is the deviation below which a stored overlap counts as equal to the computed
+// one. It allows for coordinates and elements that were stored as float32.
 const SameOverlap = 1e-4
 
 // OverlapDeviation returns the largest difference between some stored elements, from flat

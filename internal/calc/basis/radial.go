@@ -23,8 +23,8 @@ func (p precision) cutoff(l int, amplitude float64) float64 {
 	return max(base*(1+float64(l)/20)+math.Log(min(amplitude, 1)), 1)
 }
 
-// A radialTable holds all that the radial factors of two elements need, but for
-// the distance. The factor k of two shells is this sum over their primitives:
+// A radialTable holds everything that is needed to compute the radial factors of two
+// elements, except the distance. Factor k of two shells is this sum over their primitives:
 //
 //	(−1)^lb (−½)^k (2k−1)!! Σ w_a w_b p^(−3/2) μ^(la+lb−k) exp(−μR²)
 //
@@ -56,6 +56,7 @@ type product struct {
 	slot, left, right uint16
 }
 
+// A rankedShell is a shell with the lowest steepness among its radial terms.
 type rankedShell struct {
 	*Shell
 	steepness float32
@@ -160,7 +161,7 @@ func (t *radialTable) evaluate(factors []float64, terms []radialTerm, squaredDis
 // a hundred to a few thousand terms.
 const maxTerms = 1 << 19
 
-// radialTables are those of one basis, by precision and by the two atomic numbers.
+// radialTables caches the tables of one basis, by precision and by the two atomic numbers.
 type radialTables struct {
 	byNumbers [2][MaxNumber][MaxNumber]atomic.Pointer[radialTable]
 	terms     atomic.Int64

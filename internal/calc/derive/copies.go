@@ -20,12 +20,13 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// ErrEdited means that a source holds a computed file with other content. Serving
-// either would pass a model's predictions off as the truth, or the reverse.
+// ErrEdited means that a source has a stored copy of a file that shardfs computes, and that
+// the two differ. Serving either one could pass a model's predictions off as the truth, or
+// the reverse.
 var ErrEdited = errors.New("is not what shardfs computes from the calculation's other files")
 
-// asCopy returns a computed file that is checked against the source's copy of it.
-// Unless it was asked for, it is only in the calculations that have a copy.
+// asCopy wraps a computed file so that it is checked against the source's stored copy of it.
+// If isAsked is false, the file appears only in calculations that have such a copy.
 func asCopy(computed File, isAsked bool) File {
 	f := computed
 	if !isAsked {
@@ -65,8 +66,8 @@ func asCopy(computed File, isAsked bool) File {
 	return f
 }
 
-// checkOfCopy returns the inputs of the stored copy at a path, and a check of it
-// that remembers having passed.
+// checkOfCopy returns the inputs of the stored copy at path, and a function that runs
+// compare on the copy. A successful comparison is cached.
 func checkOfCopy(c calc.Calc, path string, compare func(stored npy.Array) error) (source.Inputs, func() error, error) {
 	stored, err := c.Array(path)
 	if errors.Is(err, calc.ErrAbsent) { // only other calculations of a [calc.Union] have one
@@ -86,7 +87,7 @@ func checkOfCopy(c calc.Calc, path string, compare func(stored npy.Array) error)
 	}, err
 }
 
-// Check returns why a file cannot be served of a calculation, or nil.
+// Check returns the error that keeps this file of c from being served, or nil.
 func (f *File) Check(c calc.Calc) error {
 	var check func() error
 	if f.Array != nil {
@@ -108,12 +109,14 @@ func (f *File) Check(c calc.Calc) error {
 	return check()
 }
 
-// isClose allows for a computation in another order, or on another processor.
+// isClose reports whether two numbers are equal up to the rounding that differs between
+// processors, or between orders of summation.
 func isClose(a, b, tolerance float64) bool {
 	return a == b || math.Abs(a-b) <= tolerance*max(math.Abs(a), 1) || math.IsNaN(a) && math.IsNaN(b)
 }
 
-// isCloseElement also allows for a matrix that was saved as f4, as under --float32.
+// isCloseElement is isClose for array elements. It is more tolerant of a square matrix that
+// may have been saved as float32, as --float32 does.
 func isCloseElement(a, b float64, form calc.Form) bool {
 	const tolerance = 1e-9
 	if form == calc.Square && (array.FitsFloat32(a) || array.FitsFloat32(b)) {
@@ -143,9 +146,12 @@ func compareArrays(want, found npy.Array, form calc.Form) error {
 	return nil
 }
 
-// compareTexts goes word by word, so that line endings and last digits do not count.
-// It also accepts what earlier releases exported: a geometry.xyz in the stored unit,
-// and a Molden file whose atoms have their whole charge.
+// compareTexts returns [ErrEdited] if two texts differ. It compares word by word, and
+// numbers with a tolerance, so that line endings and last digits do not count.
+//
+// Existing exports may have a geometry.xyz in bohr, or a Molden file whose nuclear charges
+// include the ECP's electrons. So it accepts coordinates in bohr, and skips the part of a
+// Molden file before [GTO].
 func compareTexts(path string, want, found io.Reader) error {
 	a, b := bufio.NewScanner(want), bufio.NewScanner(found)
 	for _, words := range []*bufio.Scanner{a, b} {

@@ -15,15 +15,17 @@ import (
 // once. The blocks are fixed, so an element's rounding cannot depend on the read.
 const densityBlockSize = 1 << 20
 
+// A density computes a density matrix from orbitals, and caches it in blocks of rows.
 type density struct {
 	orbitals    matrix.Grouped // the occupied ones
 	nbas        int64
 	occupations []float64
 	cache       *cache.Cache
-	owner       cache.Owner // of the blocks
+	owner       cache.Owner // for the cache keys of the blocks
 }
 
-// densityFile returns the density of a spin, if a layout has what that is made from.
+// densityFile returns the file of a spin's density matrix. It reports false if the layout
+// lacks the occupied orbitals or their occupations.
 func densityFile(l *calc.Layout, spin *calc.Spin) (File, bool) {
 	orbitals := l.Quantity(spin.OccupiedOrbitals)
 	if orbitals == nil || orbitals.Form != calc.Coefficients || l.Quantity(spin.OccupiedOccupations) == nil {
@@ -82,8 +84,8 @@ func (d *density) read(dst []byte, first int64) error {
 	})
 }
 
-// multiplying lets in as many products as there are cores to compute them, since
-// each holds scratch. None waits for a source, so all sources can share it.
+// multiplying limits the matrix products in progress to one for each core, since each holds
+// a scratch buffer. A product never waits for a source, so all sources can share the limit.
 var multiplying = parallel.Gate{Limit: int64(parallel.Cores)}
 
 // compute fills rows of the matrix from top on, adding one group of orbitals at a time.

@@ -11,13 +11,16 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/basis"
 )
 
-// checkDensity refuses a density that clearly fits another order, or bohr.
+// checkDensity returns an error if a density matrix clearly fits another order of basis
+// functions, or fits only if the coordinates are in bohr.
 //
-// The density of one determinant has D S D = k D, where k is 1 for one spin and 2 for
-// both. That is tried on one random vector, so the work is that of computing S. A matrix
-// that fits nothing passes, since it may be a guess or a model's output.
+// The density D of one determinant satisfies D S D = k D, where S is the overlap, and k is 1
+// for one spin and 2 for both. This is tested on one random vector, so it costs about as
+// much as computing S. A matrix that fits nothing passes, since it may be an initial guess
+// or a model's output.
 func (m *Molecule) checkDensity(path string) error {
-	// These are relative errors. A misfit is clear if it is clearLead times that of a fit.
+	// The first two are relative errors. An alternative is clearly better if its error is
+	// clearLead times smaller than that of the claimed order.
 	const surelyFits, fits, clearLead = 0.01, 0.1, 5
 	stored, err := m.calc.Array(path)
 	if calc.IsAbsent(err) {
@@ -50,7 +53,7 @@ func (m *Molecule) checkDensity(path string) error {
 	best, least := m.Order, math.Inf(1)
 	for _, order := range basis.Orders {
 		molecule := m.Molecule
-		if order == m.Order { // which is left to try in the other unit
+		if order == m.Order { // this order has failed in Å, so try it in bohr
 			molecule = m.takenAsBohr()
 		}
 		if other, err := misfit(molecule, order); err != nil {
@@ -59,7 +62,8 @@ func (m *Molecule) checkDensity(path string) error {
 			best, least = order, other
 		}
 	}
-	switch isClear := least < min(fits, claimed/clearLead); { // never for the NaN of an empty density
+	isClear := least < min(fits, claimed/clearLead) // false for an all-zero density, whose errors are NaN
+	switch {
 	case !isClear:
 		return nil
 	case best == m.Order:

@@ -11,11 +11,12 @@ import (
 // An extra is a set of files that a calculation has only on request.
 type extra struct {
 	name string
-	// files returns them for a layout, given its other arrays.
+	// files returns the extra's files for a layout, given the layout's other arrays.
 	files func(l *calc.Layout, arrays []File) []File
 }
 
-// densityName is no row of extras, since each density is listed with its spin.
+// densityName is the one name of --with that is not in extras, because each density is
+// listed beside the other files of its spin, and not at the end.
 const densityName = "density"
 
 // extras are in the order of their files in a listing.
@@ -27,7 +28,7 @@ var extras = []extra{
 	{"extxyz", func(*calc.Layout, []File) []File { return []File{{Path: "structure.extxyz", Text: structure}} }},
 }
 
-// Extras returns the names that add files to a calculation.
+// Extras returns the names of --with that add files to a calculation.
 func Extras() []string {
 	names := []string{densityName}
 	for _, e := range extras {
@@ -44,7 +45,8 @@ func orderFolder(order basis.Order, own ...File) extra {
 		}
 		for _, stored := range arrays {
 			top, _, _ := strings.Cut(stored.Path, "/")
-			if _, isInOrder := basis.ParseOrder(top); stored.Form != calc.Plain && !isInOrder {
+			_, isInOrderFolder := basis.ParseOrder(top)
+			if stored.Form != calc.Plain && !isInOrderFolder {
 				files = append(files, reorderedFile(stored, order))
 			}
 		}

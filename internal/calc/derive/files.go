@@ -1,6 +1,6 @@
-// Package derive computes what follows from a calculation: its matrices in other
-// orders, its overlap and density, and the text formats of chemistry programs.
-// [Files] is the table of all that a calculation shows, stored or computed.
+// Package derive computes files from a calculation's stored data: its matrices in other
+// orders, its overlap and density, and the text formats of chemistry programs. [Files] lists
+// all files of a calculation, stored or computed.
 package derive
 
 import (
@@ -13,27 +13,28 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// A File is one that a calculation may have. It has either Array or Text.
+// A File describes a file that a calculation may have. Exactly one of Array and Text is set.
 type File struct {
 	Path string // within the calculation
 	Form calc.Form
-	// IsStored says that it is the calculation's quantity at that path, as it is.
+	// IsStored is true if the file is the stored quantity at Path, and is not computed.
 	IsStored bool
-	// Present is nil for a file that every calculation of the layout has.
+	// Present reports whether a calculation has the file. It is nil if every calculation of the
+	// layout does.
 	Present func(calc.Calc) (bool, error)
-	// Array and Text return an error that matches [calc.IsAbsent] if it is not there.
+	// Array and Text open the file. If it is missing, their error matches [calc.IsAbsent].
 	Array func(calc.Calc) (calc.Array, error)
 	Text  func(calc.Calc) (Text, error)
 }
 
-// A Text is the content of a file that is no array.
+// A Text is the content of a file that is not an array.
 type Text struct {
 	Content interface {
 		io.ReaderAt
 		Size() int64
 	}
 	Inputs source.Inputs
-	// InMemory says that reading it costs nothing.
+	// InMemory is true if reading Content needs no decoding and no I/O.
 	InMemory bool
 	// Check, if set, must pass before any of it is served.
 	Check func() error
@@ -43,16 +44,17 @@ func textOf(content []byte, inputs source.Inputs) Text {
 	return Text{Content: bytes.NewReader(content), Inputs: inputs, InMemory: true}
 }
 
-// Files returns the files of a layout's calculations in the order of a listing,
-// with those that some of the [Extras] add.
+// Files returns the files of a layout's calculations, in listing order. with names the
+// [Extras] to include.
 //
-// A source may hold a file that is computed here, as an export does. That file is
-// there without being asked for, and fails unless the two agree.
+// A source, such as an export, may have a stored copy of a computed file. That file is
+// listed even if with does not ask for it, and fails unless the copy matches.
 func Files(l *calc.Layout, with []string) []File {
 	var files []File
 	for _, f := range table(l) {
 		stored := l.Quantity(f.Path)
-		switch isAsked := !slices.ContainsFunc(f.extras, func(name string) bool { return !slices.Contains(with, name) }); {
+		isAsked := !slices.ContainsFunc(f.extras, func(name string) bool { return !slices.Contains(with, name) })
+		switch {
 		case f.IsStored, isAsked && stored == nil:
 			files = append(files, f.File)
 		case stored != nil:
@@ -62,11 +64,12 @@ func Files(l *calc.Layout, with []string) []File {
 	return files
 }
 
-// Split returns the quantities of a layout that are its own, and the files for those
-// that are only copies of what is computed from the others.
+// Split divides a layout's stored quantities into original data, and copies of files that
+// can be computed from that data.
 func Split(l *calc.Layout) (own []calc.Quantity, copies []File) {
 	for _, f := range table(l) {
-		if stored := l.Quantity(f.Path); f.IsStored {
+		stored := l.Quantity(f.Path)
+		if f.IsStored {
 			own = append(own, *stored)
 		} else if stored != nil {
 			copies = append(copies, asCopy(f.File, false))
@@ -75,7 +78,7 @@ func Split(l *calc.Layout) (own []calc.Quantity, copies []File) {
 	return own, copies
 }
 
-// A row is a file, and the names of the extras that it takes to add it.
+// A row is a file, and the names that --with must all have to add it.
 type row struct {
 	File
 	extras []string
@@ -105,7 +108,8 @@ func table(l *calc.Layout) []row {
 	return rows
 }
 
-// A placedRow follows the quantity at a path, or all of them if that is empty.
+// A placedRow is a computed file and its place in the listing. It comes right after the
+// quantity whose path is after, or at the end if after is empty.
 type placedRow struct {
 	row
 	after string
@@ -116,7 +120,7 @@ func computedFiles(l *calc.Layout) (all []placedRow) {
 	for _, q := range l.Quantities {
 		matrices = append(matrices, storedFile(q))
 	}
-	var onRequest []string // among the matrices
+	var onRequest []string // the paths in matrices that need --with density
 	for _, spin := range calc.Spins {
 		density, ok := densityFile(l, spin)
 		if !ok {
@@ -132,7 +136,7 @@ func computedFiles(l *calc.Layout) (all []placedRow) {
 		matrices = slices.DeleteFunc(matrices, func(f File) bool { return f.Path == density.Path })
 		matrices = slices.Insert(matrices, 1+slices.IndexFunc(matrices, func(f File) bool { return f.Path == after }), density)
 	}
-	hasGeometry := lackOfGeometry(l) == ""
+	hasGeometry := missingForGeometry(l) == ""
 	if hasGeometry {
 		all = append(all, placedRow{row{File: File{Path: GeometryName, Present: having(l, calc.Coords), Text: geometryXYZ}}, lastOf(l, calc.Coords, calc.Forces)})
 	}
@@ -162,7 +166,8 @@ func lastOf(l *calc.Layout, paths ...string) (last string) {
 	return last
 }
 
-// having returns a [File.Present] for what is there whenever a quantity is.
+// having returns the [File.Present] of a file that exists whenever the quantity at path
+// does.
 func having(l *calc.Layout, path string) func(calc.Calc) (bool, error) {
 	if !l.Quantity(path).Optional {
 		return nil
@@ -190,8 +195,8 @@ func storedFile(q calc.Quantity) File {
 	return f
 }
 
-// IsPresent reports whether a calculation has the file. In a partial download it
-// has only those that can be made.
+// IsPresent reports whether a calculation has the file. In a partial download, a file is
+// present only if the data that it needs was downloaded.
 func (f *File) IsPresent(c calc.Calc) (present bool, err error) {
 	if f.Present != nil {
 		if present, err := f.Present(c); !present || err != nil {

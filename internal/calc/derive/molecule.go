@@ -19,7 +19,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 )
 
-// What this package keeps in the cache for each calculation.
+// The kinds of cache entry that this package has for each calculation.
 const (
 	moleculeEntry = iota
 	ownerEntry
@@ -30,7 +30,8 @@ func keyOf(c calc.Calc, kind int) cache.Key {
 	return cache.Key{Owner: c.Shard.Owner, Part: int64(c.Row*entryKinds + kind)}
 }
 
-// ownerOf returns the owner of further entries that are computed for a purpose.
+// ownerOf returns the cache owner for the entries of one calculation and one purpose, such
+// as the blocks of a density matrix.
 func ownerOf(c calc.Calc, purpose string) cache.Owner {
 	const size = 512
 	owners, _ := cache.Value(c.Shard.Cache(), keyOf(c, ownerEntry), func() (*sync.Map, int, error) { return new(sync.Map), size, nil }) // the load cannot fail
@@ -42,13 +43,15 @@ func ownerOf(c calc.Calc, purpose string) cache.Owner {
 type atoms struct {
 	numbers []int16
 	coords  []float64
-	// repulsion shows the unit of coords, which is Å if it is NaN.
+	// repulsion is the stored nuclear repulsion energy, from which the unit of coords is
+	// inferred. If it is NaN, the unit is Å.
 	repulsion float64
 	inputs    source.Inputs
 }
 
-// lackOfGeometry returns the file that an export must also have for a geometry, or "".
-func lackOfGeometry(l *calc.Layout) string {
+// missingForGeometry names the file that a layout lacks to have a geometry, for an error
+// message. It returns "" if nothing is missing.
+func missingForGeometry(l *calc.Layout) string {
 	switch {
 	case l.Quantity(calc.AtomicNumbers) == nil:
 		return calc.AtomicNumbers
@@ -60,13 +63,14 @@ func lackOfGeometry(l *calc.Layout) string {
 	return ""
 }
 
-// readAtoms reads the parts at once the first time, as each then opens files.
+// readAtoms reads a calculation's atomic numbers and coordinates. The first time in a shard
+// it reads them in parallel, since each read then has to open files.
 func readAtoms(c calc.Calc) (a atoms, err error) {
 	layout, err := c.Layout()
 	if err != nil {
 		return a, err
 	}
-	if lack := lackOfGeometry(layout); lack != "" {
+	if lack := missingForGeometry(layout); lack != "" {
 		return a, c.Errorf("has no %s, which the files of --with need; export it again with that", lack)
 	}
 	var parts [3]source.Inputs
@@ -104,8 +108,9 @@ func (a atoms) geometry(c calc.Calc) (*basis.Geometry, error) {
 	return g, nil
 }
 
-// A Molecule is a calculation whose nbas is what its basis gives for its atoms.
-// Nothing derived from it may be served before [Molecule.CheckOrder] has passed.
+// A Molecule is a calculation's atoms with their basis functions, whose number has been
+// checked against nbas. Nothing derived from it may be served before [Molecule.CheckOrder]
+// has passed.
 type Molecule struct {
 	basis.Molecule
 	// Order is that of the stored matrices.
@@ -147,8 +152,9 @@ func readMolecule(c calc.Calc) (*Molecule, error) {
 	if m.Set, err = b.On(stored.numbers); err != nil {
 		return nil, c.Errorf("is not in the basis %s: %w", b.Name, err)
 	}
-	// Without matrices there need be no nbas.
-	if n := nbas.At(0); n != nil && n != int64(m.Len()) || m.Len() == 0 {
+	// A calculation without matrices may have no nbas.
+	n := nbas.At(0)
+	if n != nil && n != int64(m.Len()) || m.Len() == 0 {
 		return nil, c.Errorf("is not in the basis %s: nbas is %v, but that basis has %d functions for its %d atoms%s",
 			b.Name, n, m.Len(), len(stored.numbers), basisThatFits(stored.numbers, nbas.Ints[0]))
 	}
@@ -156,7 +162,8 @@ func readMolecule(c calc.Calc) (*Molecule, error) {
 	return m, err
 }
 
-// basisThatFits returns the end of a message.
+// basisThatFits returns a hint for an error message, which names the built-in basis sets
+// that have nbas functions on these atoms. It returns "" if none does.
 func basisThatFits(numbers []int16, nbas int64) string {
 	fitting := slices.DeleteFunc(slices.Clone(basis.BuiltInNames), func(name string) bool {
 		set, err := basis.BuiltIn(name).On(numbers)
@@ -187,15 +194,16 @@ func convention(c calc.Calc) (b *basis.Basis, order basis.Order, inputs source.I
 	case !isKnown && (!layout.IsOMol25 || orderName.Texts[0] != ""):
 		return nil, order, inputs, c.Errorf(`has no known order of basis functions (its order is %q), so only its stored files can be read. A loose calculation is saved with order="pyscf", "orca" or "e3nn"`, orderName.Texts[0])
 	}
-	if b = basis.BuiltIn(name); b != nil {
+	b = basis.BuiltIn(name)
+	if b != nil {
 		return b, order, inputs, nil
 	}
 	b, fileInputs, err := readBasis(c, name)
 	return b, order, inputs.And(fileInputs), err
 }
 
-// basisFiles owns the parsed basis files in the cache. They are there by their
-// content, so that all calculations in one basis share its integrals.
+// basisFiles is the cache owner of parsed basis files. Their keys are hashes of their name
+// and content, so all calculations in one basis share its integral tables.
 var basisFiles = cache.NewOwner()
 
 func readBasis(c calc.Calc, name string) (*basis.Basis, source.Inputs, error) {

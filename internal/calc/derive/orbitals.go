@@ -17,8 +17,8 @@ func Roundoff(t npy.DType) float64 {
 	return map[int]float64{2: 0x1p-11, 4: 0x1p-24, 8: 0x1p-53}[t.Size]
 }
 
-// OrbitalsOf returns all that are stored of a spin. Its error matches
-// [calc.IsAbsent] if there are none.
+// OrbitalsOf returns all stored orbitals of a spin. Its error matches [calc.IsAbsent] if
+// there are none.
 func OrbitalsOf(c calc.Calc, spin *calc.Spin) (calc.Orbitals, error) {
 	if reader, ok := c.Shard.Reader.(calc.OrbitalReader); ok {
 		return reader.Orbitals(c.Row, spin.Name)
@@ -47,7 +47,8 @@ func hasForm(c calc.Calc, path string, form calc.Form) bool {
 	return err == nil && layout.Quantity(path) != nil && layout.Quantity(path).Form == form
 }
 
-// grouped returns the first rows of some orbitals, for a reader who comes back to them.
+// grouped returns the first count orbitals as a matrix that caches its rows, for a caller
+// that reads them repeatedly.
 func grouped(c calc.Calc, orbitals npy.Array, count int64, purpose string) matrix.Grouped {
 	owner := ownerOf(c, purpose)
 	return matrix.Grouped{
@@ -56,9 +57,9 @@ func grouped(c calc.Calc, orbitals npy.Array, count int64, purpose string) matri
 	}
 }
 
-// checkableOrbitals returns the stored orbitals that have to be orthonormal, in
-// ORCA's order. Of a calculation that lacks some arrays, it returns those that are
-// known to be such.
+// checkableOrbitals returns the stored orbitals that must be orthonormal, in ORCA's order.
+// That excludes those dropped for linear dependence. If the arrays that identify them are
+// missing, it returns only the orbitals that cannot have been dropped.
 func (m *Molecule) checkableOrbitals(spin *calc.Spin) (*basis.Orbitals, error) {
 	c := m.calc
 	stored, err := OrbitalsOf(c, spin)
@@ -81,7 +82,7 @@ func (m *Molecule) checkableOrbitals(spin *calc.Spin) (*basis.Orbitals, error) {
 	if orbitals.Occupied == count {
 		return orbitals, nil
 	}
-	// ORCA gives the energy 0 to those that it has dropped.
+	// ORCA gives the energy 0 to the orbitals that it has dropped.
 	energies, _, err := calc.ReadAll[float64](c, spin.AllEnergies)
 	if calc.IsAbsent(err) {
 		return orbitals, nil
@@ -94,7 +95,7 @@ func (m *Molecule) checkableOrbitals(spin *calc.Spin) (*basis.Orbitals, error) {
 	return orbitals, err
 }
 
-// inORCAOrder returns a [basis.Orbitals.Read].
+// inORCAOrder returns a [basis.Orbitals.Read] that converts orbitals to ORCA's order.
 func (m *Molecule) inORCAOrder(orbitals npy.Array) func(dst []float64, first int) error {
 	n := m.Len()
 	return func(dst []float64, first int) error {

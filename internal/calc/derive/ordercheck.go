@@ -10,9 +10,9 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/basis"
 )
 
-// CheckOrder makes a quick test that the stored orbitals are orthonormal in the order
-// that the calculation claims, and that its matrices are in no other. Only a pass is
-// remembered, so a read that failed is tried again.
+// CheckOrder quickly tests the order of basis functions that the calculation claims. The
+// stored orbitals must be orthonormal in it, and no matrix may clearly fit another order.
+// Only success is remembered, so a check whose read failed is tried again.
 func (m *Molecule) CheckOrder() error {
 	if m.checked.Load() {
 		return nil
@@ -22,14 +22,16 @@ func (m *Molecule) CheckOrder() error {
 	if m.checked.Load() {
 		return nil
 	}
+	// The orbitals of a calc.OrbitalReader come from the same run as its Fock matrices. If they
+	// pass, the Fock matrix of their spin needs no check.
 	_, orbitalsVouch := m.calc.Shard.Reader.(calc.OrbitalReader)
-	vouched, isShown := make(map[string]bool), false
+	vouched, isConfirmed := make(map[string]bool), false
 	for _, spin := range calc.Spins {
 		hasOrbitals, err := m.checkOrbitals(spin, m.QuickCheck)
 		if err != nil {
 			return err
 		}
-		vouched[spin.Fock], isShown = hasOrbitals && orbitalsVouch, isShown || hasOrbitals
+		vouched[spin.Fock], isConfirmed = hasOrbitals && orbitalsVouch, isConfirmed || hasOrbitals
 	}
 	layout, err := m.calc.Layout()
 	if err != nil {
@@ -39,15 +41,16 @@ func (m *Molecule) CheckOrder() error {
 		if q.Form != calc.Square || !strings.HasPrefix(q.Path, "fock_") || vouched[q.Path] {
 			continue
 		}
-		isTelling, err := m.CheckFock(q.Path, false)
+		isConclusive, err := m.CheckFock(q.Path, false)
 		if err != nil {
 			return err
 		}
-		isShown = isShown || isTelling
+		isConfirmed = isConfirmed || isConclusive
 	}
 	err = m.checkOverlap()
-	// A density takes the whole overlap to check, so it is the last resort.
-	for i := 0; i < len(layout.Quantities) && err == nil && !isShown; i++ {
+	// Checking a density needs the whole overlap matrix, so it is done only if neither orbitals
+	// nor a Fock matrix could confirm the order.
+	for i := 0; i < len(layout.Quantities) && err == nil && !isConfirmed; i++ {
 		if q := layout.Quantities[i]; q.Form == calc.Square && strings.HasPrefix(q.Path, "density_") {
 			err = m.checkDensity(q.Path)
 		}
@@ -76,10 +79,10 @@ func (m *Molecule) checkOrbitals(spin *calc.Spin, check func(*basis.Orbitals) er
 	return true, err
 }
 
-// CheckFock refuses a Fock matrix that clearly fits another order or another unit of
-// length. With mustFit, it also refuses one that fits nothing. It reports whether
-// there is a matrix, and whether the atoms are such that it can show its order.
-func (m *Molecule) CheckFock(path string, mustFit bool) (isTelling bool, err error) {
+// CheckFock returns an error if a Fock matrix clearly fits another order or another unit of
+// length. With mustFit, it also does so if the matrix fits nothing. isConclusive is false if
+// there is no matrix, or if the atoms are too few or too far apart to tell.
+func (m *Molecule) CheckFock(path string, mustFit bool) (isConclusive bool, err error) {
 	c := m.calc
 	rows, values, err := m.coreRows(path)
 	if rows == nil || err != nil {
@@ -95,7 +98,8 @@ func (m *Molecule) CheckFock(path string, mustFit bool) (isTelling bool, err err
 		return false, err
 	}
 	unit, err := m.OtherUnit(rows, values, fit)
-	switch other, isOther := fit.ClearlyOther(m.Order); {
+	other, isOther := fit.ClearlyOther(m.Order)
+	switch {
 	case err != nil:
 		return false, err
 	case unit == "bohr":
@@ -125,14 +129,14 @@ func (m *Molecule) coreRows(path string) (rows []int, values [][]float64, err er
 
 const fitsBohr = `fits its coordinates only if they are in bohr. Save them in Å, or with length_unit="bohr"`
 
-// takenAsBohr returns the molecule that it is if its coordinates were saved in bohr.
+// takenAsBohr returns the molecule with its coordinates in Å reinterpreted as bohr.
 func (m *Molecule) takenAsBohr() basis.Molecule {
 	return basis.Molecule{Geometry: &basis.Geometry{Numbers: m.Numbers, Bohr: m.Angstrom}, Set: m.Set}
 }
 
-// checkOverlap compares the last row of the first atom, and that of the last, with the
-// computed overlap. It passes a matrix that fits nothing only if its functions lack
-// the norm 1 that any true overlap gives them, since that one is a model's output.
+// checkOverlap compares two rows of the stored overlap with the computed one: the last rows
+// of the first atom and of the last atom. A matrix that fits no order passes only if its
+// diagonal is not 1. It is then not a true overlap, and is assumed to be a model's output.
 func (m *Molecule) checkOverlap() error {
 	if !hasForm(m.calc, calc.Overlap, calc.Square) {
 		return nil

@@ -7,7 +7,8 @@ import (
 	"github.com/shardfs/shardfs/internal/calc/matrix"
 )
 
-// guard makes a's reads wait for [Molecule.CheckOrder].
+// guard adds the molecule's inputs to a, and makes reads of a fail unless
+// [Molecule.CheckOrder] passes.
 func (m *Molecule) guard(a calc.Array) calc.Array {
 	a.Inputs = a.Inputs.And(m.Inputs)
 	return a.WithCheck(m.CheckOrder)

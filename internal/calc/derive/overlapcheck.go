@@ -24,7 +24,7 @@ func CheckOverlap(c calc.Calc) (isStored bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	if err := m.checkOverlap(); err != nil { // which can name what does fit
+	if err := m.checkOverlap(); err != nil { // its error names the order or unit that fits
 		return true, err
 	}
 	const band = matrix.Tile * matrix.Tile

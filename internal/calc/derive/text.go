@@ -33,8 +33,9 @@ func scalarsJSON(c calc.Calc) (Text, error) {
 // GeometryName is the file with the atoms in the extended XYZ format, whose unit is Å.
 const GeometryName = "geometry.xyz"
 
-// geometryXYZ converts coordinates that are shown to be in bohr. Unlike a
-// [Molecule], it takes any others as they are.
+// geometryXYZ returns the content of [GeometryName]. It converts the coordinates if the
+// nuclear repulsion shows that they are in bohr. Unlike [MoleculeOf], it accepts coordinates
+// that fit neither unit, and leaves them unchanged.
 func geometryXYZ(c calc.Calc) (Text, error) {
 	a, err := readAtoms(c)
 	if err != nil {
@@ -66,18 +67,21 @@ func coordinate(value float64) string {
 	return strconv.FormatFloat(value, 'f', 8, 64)
 }
 
-// MaxNarrowCoordinate is the largest that fits its column, with a sign and 8 decimals.
+// MaxNarrowCoordinate is the largest coordinate that fits its column of [GeometryName], with
+// a sign and 8 decimals.
 const MaxNarrowCoordinate = 999_999
 
 var atomLineSize = int64(len(appendAtom(nil, 1, make([]float64, 3))))
 
-// GeometrySize returns the size of [GeometryName] if all coordinates are narrow.
+// GeometrySize returns the size of [GeometryName], provided that no coordinate exceeds
+// [MaxNarrowCoordinate] in magnitude.
 func GeometrySize(atoms int64) int64 {
 	return int64(len(strconv.FormatInt(atoms, 10))+len(xyzComment)) + atoms*atomLineSize
 }
 
-// pyscfMolecule is of the neutral molecule with the lowest spin, as far as the
-// calculation names neither. OMol25 always does, so there that would be a guess.
+// pyscfMolecule returns the content of mol.json. A missing charge defaults to 0, and a
+// missing multiplicity to the lowest possible. OMol25 always records both, so there a
+// missing value is an error.
 func pyscfMolecule(c calc.Calc) (Text, error) {
 	m, err := MoleculeOf(c)
 	if err != nil {
@@ -85,7 +89,7 @@ func pyscfMolecule(c calc.Calc) (Text, error) {
 	}
 	layout, layoutErr := c.Layout()
 	charges, inputs, chargeErr := c.Value(calc.Charge)
-	multiplicities, _, err := c.Value(calc.Multiplicity) // which has the same inputs
+	multiplicities, _, err := c.Value(calc.Multiplicity) // its inputs are those of the charge
 	if err := cmp.Or(layoutErr, chargeErr, err); err != nil {
 		return Text{}, err
 	}
@@ -109,8 +113,9 @@ func pyscfMolecule(c calc.Calc) (Text, error) {
 	return text, checkOccupied(c, (electrons+multiplicity-1)/2)
 }
 
-// checkOccupied refuses a calculation whose occupied alpha orbitals are not as many as
-// mol.json would give it. That shows a forgotten charge, or an ECP that was not used.
+// checkOccupied returns an error unless the number of occupied alpha orbitals equals
+// electrons, the number that mol.json implies. A mismatch means that the charge was not
+// saved, or that the calculation did not use the basis's ECP.
 func checkOccupied(c calc.Calc, electrons int64) error {
 	path := calc.Spins[0].OccupiedOrbitals
 	if !hasForm(c, path, calc.Coefficients) {
@@ -194,8 +199,8 @@ func molden(c calc.Calc) (Text, error) {
 	return Text{Content: chemfile.NewMolden(m.Molecule, m.Order, spins), Inputs: inputs, Check: m.CheckOrder}, nil
 }
 
-// unlessRestricted returns an error about the beta spin, unless the calculation
-// is known to have none.
+// unlessRestricted returns cause, an error about missing beta orbitals, unless the
+// calculation is restricted (RHF) and so has none.
 func unlessRestricted(c calc.Calc, cause error) error {
 	v, _, err := c.Value(calc.HFType)
 	if err != nil || v.Texts[0] == "RHF" {
@@ -204,7 +209,8 @@ func unlessRestricted(c calc.Calc, cause error) error {
 	return cause
 }
 
-// moldenOrbitals reads no orbital yet. It gives none if the spin has none.
+// moldenOrbitals describes a spin's orbitals for a Molden file, without reading their
+// coefficients yet. Count is 0 if the spin has none.
 func moldenOrbitals(c calc.Calc, spin *calc.Spin) (o chemfile.SpinOrbitals, inputs source.Inputs, err error) {
 	stored, err := OrbitalsOf(c, spin)
 	if errors.Is(err, calc.ErrAbsent) {

@@ -1,6 +1,6 @@
-// Package matrix produces any flat range of a matrix from the form that it is
-// stored in. A part takes the stored data piece by piece, so that no more than
-// a piece needs to be in memory.
+// Package matrix reads any flat range of a matrix that is stored in another form: as a
+// triangle, transposed, or in another order. A [SymmetricPart] or [TransposedPart] takes the
+// stored data piece by piece, so only one piece needs to be in memory.
 package matrix
 
 // A rectangle is rows [top, bottom) and columns [left, right) of a matrix.
@@ -8,8 +8,9 @@ type rectangle struct{ top, bottom, left, right int }
 
 func (r rectangle) empty() bool { return r.top >= r.bottom || r.left >= r.right }
 
-// split covers count elements from flat index first, in a matrix of the given
-// width: the end of a row, whole rows, and the start of a row. Any may be empty.
+// split divides count elements from flat index first, in a matrix of the given width, into
+// three rectangles: the end of a row, whole rows, and the start of a row. Any of them may be
+// empty.
 func split(first, count, width int) (parts [3]rectangle) {
 	row, column := first/width, first%width
 	if column > 0 {

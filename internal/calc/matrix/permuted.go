@@ -10,11 +10,11 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Permuted returns a matrix under a permutation, which is made when it is first needed.
-// A read takes the stored rows that its range draws on. Basis functions move only
-// within their atom, so those are little more than the range.
+// Permuted returns stored with a permutation applied. It calls permutation once, at the
+// first read. Each read fetches the span of stored rows that it needs. Basis functions move
+// only within their atom, so that span is little larger than the read.
 //
-// It is an [array.Rounder], which moves the rounded elements.
+// The result is an [array.Rounder], which rounds to float32 first and then permutes.
 func Permuted(c *cache.Cache, stored npy.Array, permutation func() *Permutation) npy.Array {
 	permutation = sync.OnceValue(permutation)
 	return array.WithRounded(permuted(c, stored, permutation), func() npy.Array { return permuted(c, array.Rounded(c, stored), permutation) })
@@ -46,7 +46,7 @@ func permuted(c *cache.Cache, stored npy.Array, permutation func() *Permutation)
 type Permutation struct {
 	from    []int32
 	negated []bool
-	columns *simd.Gather // nil if they stay
+	columns *simd.Gather // nil if the columns are not permuted
 	width   int
 }
 
@@ -63,15 +63,15 @@ func PermuteSquare(from []int32, negated []bool) *Permutation {
 	return p
 }
 
-// Needs returns the rows of the source that count elements from flat index first
-// draw on. The count must be above 0.
+// Needs returns the range of source rows that is needed for count elements from flat index
+// first. count must be positive.
 func (p *Permutation) Needs(first, count int) (top, bottom int) {
 	rows := p.from[first/p.width : (first+count-1)/p.width+1]
 	return int(slices.Min(rows)), int(slices.Max(rows)) + 1
 }
 
-// Fill fills dst from flat index first. The source's rows start at top, and an
-// element has size bytes.
+// Fill fills dst with the permuted matrix from flat index first. rows holds the source's
+// rows from top on, and an element has size bytes.
 func (p *Permutation) Fill(dst []byte, first int, rows []byte, top, size int) {
 	for row, left := first/p.width, first%p.width; len(dst) > 0; row, left = row+1, 0 {
 		line := dst[:min(len(dst), (p.width-left)*size)]

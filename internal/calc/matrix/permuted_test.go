@@ -30,7 +30,8 @@ func checkPermutation[T float32 | float64](t *rapid.T, elementSize int) {
 		if square {
 			column, negate = int(from[column]), negate != negated[column]
 		}
-		if want[i] = source[int(from[row])*width+column]; negate {
+		want[i] = source[int(from[row])*width+column]
+		if negate {
 			want[i] = -want[i]
 		}
 	}

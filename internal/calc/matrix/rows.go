@@ -9,8 +9,8 @@ import (
 // groupSize is about how many bytes of rows are read and cached together.
 const groupSize = 1 << 20
 
-// Grouped is a matrix whose rows are cached in groups, for a reader who keeps
-// coming back to them.
+// Grouped is a matrix whose rows are cached in groups, for callers that read them
+// repeatedly.
 type Grouped struct {
 	npy.Array
 	Cache *cache.Cache
@@ -18,7 +18,8 @@ type Grouped struct {
 	Key func(row int64) cache.Key
 }
 
-// Visit hands over groups of whole rows that cover those in [from, to).
+// Visit calls take for each group that overlaps the rows [from, to), with the index of the
+// group's first row. The bytes are valid only during the call.
 func (g Grouped) Visit(from, to int64, take func(first int64, rows []byte) error) error {
 	height, width := g.Shape()[0], g.Shape()[1]
 	rowSize := width * int64(g.DType().Size)
@@ -51,8 +52,8 @@ func (g Grouped) ReadTransposed(dst []byte, first int64) error {
 	})
 }
 
-// Tile is the side of the squares in which a matrix is worked through. They fit
-// the processor's cache, and bound the memory whatever the size of the basis.
+// Tile is the side of the square blocks in which large matrices are processed. A block fits
+// the processor's cache, and bounds the memory whatever the size of the basis.
 const Tile = 512
 
 // Block returns a rectangle of a matrix, and how many elements apart its rows

@@ -10,9 +10,9 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Symmetric returns the n×n matrix of f8 whose upper triangle is an array of real
-// numbers, row by row. Each row takes an element from every row above it, so the
-// triangle is kept in the cache, in pieces.
+// Symmetric returns the n×n float64 matrix whose upper triangle is stored row by row in
+// triangle. Each row needs an element from every stored row above it, so the triangle is
+// cached, in pieces.
 func Symmetric(c *cache.Cache, triangle npy.Array, n int) npy.Array {
 	const pieceLength = 1 << 17
 	owner, length := cache.NewOwner(), n*(n+1)/2
@@ -54,7 +54,7 @@ func NewSymmetricPart[T Element, F simd.Float](dst []F, first, n int, factor flo
 // stored returns where element (row, column) is in the triangle, for row ≤ column.
 func (m *SymmetricPart[T, F]) stored(row, column int) int { return row*m.n - row*(row+1)/2 + column }
 
-// Needs returns the range of the triangle that the part draws on.
+// Needs returns the range of the triangle that must be passed to Take.
 func (m *SymmetricPart[T, F]) Needs() (from, to int) {
 	from = math.MaxInt
 	for _, r := range m.parts {
@@ -72,7 +72,8 @@ type piece[T Element] struct {
 	start, end int
 }
 
-// Take fills in all that follows from values, which start at index at of the triangle.
+// Take writes the elements of the part that come from values, which start at index at of the
+// triangle.
 func (m *SymmetricPart[T, F]) Take(values []T, at int) {
 	p := piece[T]{values, at, at + len(values)}
 	top := sort.Search(m.n, func(row int) bool { return m.stored(row, m.n) > p.start })

@@ -20,7 +20,7 @@ func NewTransposedPart(dst []byte, first, height, width, elementSize int) Transp
 	return TransposedPart{dst, first, height, width, elementSize, split(first, len(dst)/elementSize, width)}
 }
 
-// Needs returns the range of columns that the part draws on.
+// Needs returns the range of columns that must be passed to Take.
 func (m *TransposedPart) Needs() (from, to int) {
 	from = math.MaxInt
 	for _, r := range m.parts {
@@ -31,7 +31,8 @@ func (m *TransposedPart) Needs() (from, to int) {
 	return min(from, to), to
 }
 
-// Take fills in all that follows from whole columns, the first of which is at.
+// Take writes the elements of the part that come from columns, which holds whole columns
+// from index at on.
 func (m *TransposedPart) Take(columns []byte, at int) {
 	switch m.elementSize {
 	case 2:

@@ -1,5 +1,5 @@
-// Package batches cuts a source into training batches, in order and in shuffled
-// epochs: arrays along their first axis, and a store between its calculations.
+// Package batches serves a source as training batches, both in order and in shuffled epochs.
+// A batch is some rows of arrays, or some calculations of a store.
 package batches
 
 import (
@@ -18,10 +18,12 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// Options say how a source is cut. Those with the tag choose which files there
-// are, and change none. Any other goes into the inputs of every file.
+// Options say how a source is cut into batches. Fields tagged shapes:"no" only choose which
+// files exist. The others can change a file's content, so they are part of every file's
+// inputs.
 type Options struct {
-	// Size is the number of rows in a batch. With a Budget it is the most, or 0 for any.
+	// Size is the number of rows in a batch. With a Budget it is an upper limit, and 0 means no
+	// limit.
 	Size int64
 	// Budget, unless it is 0, bounds the sum of nbas² in a batch of calculations.
 	Budget int64
@@ -34,7 +36,7 @@ type Options struct {
 	DropRemainder bool `shapes:"no"`
 }
 
-// AreAsked reports whether there are to be any batches.
+// AreAsked reports whether the options ask for batches.
 func (o Options) AreAsked() bool { return o.Size != 0 || o.Budget != 0 }
 
 // Check refuses options that are out of range.
@@ -71,10 +73,10 @@ type Table struct {
 	Name    string
 	Source  source.Path
 	Members []arrays.Member
-	// Inputs are what decides which rows there are.
+	// Inputs are the inputs that determine the table's rows.
 	Inputs source.Inputs
-	// IsUnchunked says that a row costs as much to read alone as among many, so
-	// that nothing is gained by gathering many batches at once.
+	// IsUnchunked is true if reading a row alone is as cheap as reading it with others, so that
+	// gathering many batches at once gains nothing.
 	IsUnchunked bool
 }
 
@@ -83,8 +85,9 @@ func MemberOf(name string, a npy.Array, inputs source.Inputs) arrays.Member {
 	return arrays.Member{Name: name, Shape: a.Shape(), Open: func() (npy.Array, source.Inputs, error) { return a, inputs, nil }}
 }
 
-// OfArrays returns the batches of a table, and opens its members when their folder
-// is first entered. The view is empty without opts.Size, since rows have no budget.
+// OfArrays returns the batches of a table, and opens its members when their folder is first
+// entered. The view is empty if opts.Size is 0, since opts.Budget applies only to
+// calculations.
 func OfArrays(log *omission.Log, table Table, opts Options) (*tree.View, error) {
 	if opts.Size == 0 {
 		return &tree.View{Summarise: func() ([]tree.Summary, error) { return nil, nil }}, nil
@@ -93,7 +96,7 @@ func OfArrays(log *omission.Log, table Table, opts Options) (*tree.View, error) 
 	if err := opts.Check(); err != nil {
 		return nil, err
 	}
-	s := &set{log: log, cache: table.Source.Cache(), path: table.Source.String(), isUnchunked: table.IsUnchunked}
+	s := &batchedTable{log: log, cache: table.Source.Cache(), path: table.Source.String(), isUnchunked: table.IsUnchunked}
 	if err := s.choose(table.Members, opts); err != nil {
 		return nil, fmt.Errorf("%s: %w", table.Source, err)
 	}
@@ -107,8 +110,8 @@ func OfArrays(log *omission.Log, table Table, opts Options) (*tree.View, error) 
 	}, nil
 }
 
-// A set is the members of a table that are cut.
-type set struct {
+// A batchedTable is the members of a [Table] that are cut into batches, and their schedule.
+type batchedTable struct {
 	schedule
 	log         *omission.Log
 	cache       *cache.Cache
@@ -118,7 +121,7 @@ type set struct {
 	isUnchunked bool
 }
 
-func (s *set) choose(members []arrays.Member, opts Options) (err error) {
+func (s *batchedTable) choose(members []arrays.Member, opts Options) (err error) {
 	for _, m := range members {
 		switch {
 		case slices.ContainsFunc(s.members, func(chosen arrays.Member) bool { return chosen.Name == m.Name }):
@@ -140,7 +143,7 @@ func (s *set) choose(members []arrays.Member, opts Options) (err error) {
 	return err
 }
 
-func (s *set) facts() []tree.Fact {
+func (s *batchedTable) facts() []tree.Fact {
 	names := make([]string, len(s.members))
 	for i, m := range s.members {
 		names[i] = m.Name

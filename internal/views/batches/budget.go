@@ -7,8 +7,8 @@ import (
 	"github.com/shardfs/shardfs/internal/base/cache"
 )
 
-// A budget ends a batch of calculations before the sum of its members' nbas² would
-// pass [Options.Budget]. Where that is depends on the order, so each epoch has its own cut.
+// A budget ends each batch of calculations before the sum of its members' nbas² would exceed
+// [Options.Budget]. The boundaries depend on the order, so each epoch has its own cut.
 type budget struct {
 	nbas  []int32 // by row
 	cache *cache.Cache
@@ -17,7 +17,7 @@ type budget struct {
 
 func newBudget(nbas []int32, c *cache.Cache) *budget { return &budget{nbas, c, newMemo[cut](c)} }
 
-// cut goes through an epoch once.
+// cut computes the boundaries of an epoch's batches, in one pass over its rows.
 func (b *budget) cut(s *schedule, e epoch) (cut, error) {
 	const pieceLength = 4096
 	var (

@@ -26,7 +26,7 @@ func (c *collator) addFiles() {
 	}
 	for _, path := range c.members.Arrays {
 		s := &series{collate: func(b batch) (*collated, error) { return collateArray(b, path) }}
-		// A store names its own columns, and one of them may be "x.offsets".
+		// A store's names are arbitrary, so it may already have an array "x.offsets".
 		stem := filename.Free(strings.TrimSuffix(path, ".npy")+".offsets", func(stem string) bool {
 			return slices.Contains(c.members.Arrays, stem+".npy")
 		})
@@ -48,15 +48,15 @@ func pathsFile(b batch) (views.File, error) {
 	return tree.BytesFile(lines, b.inputs), err
 }
 
-// A collated is a file that is made of one file of each member of a batch. Making
-// it finds its size and time, and leaves the bulk of the decoding for later.
+// A collated is a file of a batch that joins the same file of all its members. Making one
+// finds its size and time, but leaves most of the decoding until it is read.
 type collated struct {
 	file *tree.File // nil if no member has such a file
 	// offsets is where each member's rows start, and where the last one's end.
 	offsets []int64
-	// heapSize is about how many bytes it holds on to.
+	// heapSize is about how many bytes of the Go heap it keeps alive.
 	heapSize int
-	// Preparation leaves heapSize out of its size.
+	// Preparation.Size does not include heapSize. The method preparation adds it.
 	readahead.Preparation
 }
 
@@ -66,7 +66,7 @@ func (c *collated) preparation() readahead.Preparation {
 	return p
 }
 
-// A series is the file at one path in all batches.
+// A series makes and caches the files that have the same path in all batches.
 type series struct {
 	collate func(batch) (*collated, error)
 	epochs  perEpoch[readahead.Lookahead]

@@ -10,18 +10,18 @@ import (
 	"github.com/shardfs/shardfs/npy"
 )
 
-// A column is one array of a set.
+// A column is one array of a batchedTable.
 type column struct {
 	loader  *loader
 	name    string
 	array   npy.Array
-	sparse  *anndata.Matrix // the array, if it is one whose windows leave out the zeros
+	sparse  *anndata.Matrix // the array if it is sparse, or nil; its windows omit the zeros
 	inputs  source.Inputs
 	width   int64 // of a row, in elements
 	rowSize int64 // in bytes
 	windows windows
-	// maxWindow is the most batches that are gathered at once. With 0, even
-	// one is too large to hold.
+	// maxWindow is the most batches that are gathered at once. It is 0 if even one batch is too
+	// large for a window.
 	maxWindow int64
 }
 
@@ -49,7 +49,7 @@ func (c *column) file(e epoch, b int64) *tree.File {
 		return tree.ArrayFile(l.cache, array.New(dtype, shape, stream), c.inputs)
 	}
 	file := tree.ArrayFile(l.cache, array.New(dtype, shape, func(dst []byte, first int64) error {
-		// A window that failed may still be sound where this read wants it.
+		// If the window failed, read directly: the damage may lie outside this read.
 		if c.sparse == nil || c.readSparse(dst, e, b, first) != nil {
 			return stream(dst, first)
 		}
@@ -66,7 +66,8 @@ func (c *column) file(e epoch, b int64) *tree.File {
 	return file
 }
 
-// stream reads from the array as an epoch orders it, without a window.
+// stream fills dst from flat index first of the array with its rows in the order of epoch e.
+// It uses no window.
 func (c *column) stream(dst []byte, e epoch, first int64) error {
 	if e == ordered {
 		return c.array.Read(dst, first)
@@ -81,7 +82,8 @@ func (c *column) stream(dst []byte, e epoch, first int64) error {
 		} else { // the range starts or ends inside a row
 			var row [1]int64
 			n = min(int64(len(dst)), c.rowSize-skip*size)
-			if err = c.loader.orders.read(row[:], e, position); err == nil {
+			err = c.loader.orders.read(row[:], e, position)
+			if err == nil {
 				err = c.array.Read(dst[:n], row[0]*c.width+skip)
 			}
 		}

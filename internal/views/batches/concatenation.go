@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// partHeapSize is about what an open array of a calculation holds on to.
+	// partHeapSize is about how much of the Go heap an open array of a calculation takes.
 	partHeapSize = 512
-	// minStreamed is the mean size of the members' arrays from which a batch is
-	// produced as it is read. Smaller ones would each keep a whole decoded block
-	// in the cache, of which they need little.
+	// A batch's file is streamed if its members' arrays have at least minStreamed bytes on
+	// average. Streaming smaller ones would keep a whole decoded block in the cache for each,
+	// and use little of it.
 	minStreamed = 256 << 10
 )
 
@@ -85,8 +85,8 @@ func openPart(m calcs.Member, path string) (part, error) {
 	return part{Array: a, shape: a.Shape(), member: m}, nil
 }
 
-// add appends a part. Shards may store floats of different widths, and as in
-// NumPy the widest counts.
+// add appends a part. Shards may store floats of different widths. As in NumPy, the result
+// has the widest.
 func (c *concatenation) add(p part) error {
 	dtype := p.DType()
 	if c.parts == nil {
@@ -117,7 +117,8 @@ func (c *concatenation) readPart(dst []byte, p *part, first int64) error {
 	return array.ReadAs(c.cache, p, array.As[float64](dst), first)
 }
 
-// serveWhole has the file made in one piece, from all members at once, and cached.
+// serveWhole sets up made so that its file is gathered from all members in parallel, and
+// cached in one piece.
 func (c *concatenation) serveWhole(made *collated, size int64) {
 	key, width := cache.Key{Owner: cache.NewOwner()}, int64(c.dtype.Size)
 	gather := func(dst []byte) error {
@@ -142,9 +143,10 @@ func (c *concatenation) serveWhole(made *collated, size int64) {
 	made.Preparation = readahead.Preparation{Size: size, Download: load, Decode: load}
 }
 
-// serveStreamed has the file produced in bands as it is read. What is decoded
-// ahead is then the stored form, which for a Fock matrix is a quarter of the size.
-// Of a large batch only the leading members are, and the reader starts the others.
+// serveStreamed sets up made so that its file is produced in bands as it is read. Only the
+// members' stored form is then decoded ahead, which for a Fock matrix is a quarter of the
+// size. If the batch is large, that is done only for the leading members, and
+// [concatenation.enter] prepares the others as the reader gets near them.
 func (c *concatenation) serveStreamed(made *collated) {
 	leading, largest := 0, &c.parts[0]
 	for i := range c.parts {
@@ -190,7 +192,7 @@ func (c *concatenation) stream(dst []byte, first int64, leading int) error {
 	return nil
 }
 
-// enter notes that a reader has reached part i, and starts on the next.
+// enter records that a reader has reached part i, and starts to prepare the next part.
 func (c *concatenation) enter(i int) {
 	c.cache.Ahead.Arrive(&c.parts[i])
 	if i+1 == len(c.parts) {
@@ -201,7 +203,8 @@ func (c *concatenation) enter(i int) {
 	}
 }
 
-// retire keeps what the members share with their neighbours, since the epoch will come to those too.
+// retire tells the cache that the members' decoded blocks are no longer needed. It keeps the
+// blocks that they share with other calculations, which the epoch will read too.
 func (c *concatenation) retire() {
 	for _, p := range c.parts {
 		if p.Retire != nil {

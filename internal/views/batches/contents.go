@@ -15,8 +15,8 @@ import (
 // An item is a file that a batch may have.
 type item struct {
 	open func(batch) (views.File, error)
-	// needs is a path in a calculation. The item is in the batches where some member
-	// has that file, or in all if it is empty.
+	// needs is a path in a calculation. A batch has the item if any of its members has that
+	// file. If needs is empty, every batch has the item.
 	needs string
 }
 
@@ -34,8 +34,8 @@ func (c *collator) folder(e epoch, number int64) (views.Dir, error) {
 
 func (d *batchDir) ModTime() time.Time { return d.batch.inputs.SourceTime() }
 
-// Origin implements [tree.Bound], so that a reader who holds the folder over a
-// refresh cannot get the offsets of some calculations and the numbers of others.
+// Origin implements [tree.Bound]. A reader that keeps the folder open across a refresh must
+// not get the offsets of one list of calculations and the data of another.
 func (d *batchDir) Origin() string {
 	members, err := d.batch.memberList()
 	digest := sha256.New()
@@ -78,7 +78,7 @@ func (d *batchDir) isPresent(i int) (bool, error) {
 }
 
 func (d *batchDir) Entry(i int) (views.Entry, bool) {
-	listed, _ := d.listed.Has(i, d.isPresent) // Child meets the same error
+	listed, _ := d.listed.Has(i, d.isPresent) // Child will report the error
 	return d.contents.Slots[i].Entry(), listed
 }
 

@@ -11,17 +11,17 @@ import (
 	"github.com/shardfs/shardfs/views"
 )
 
-// A loader is a set whose arrays are open.
+// A loader is a batchedTable whose arrays are open.
 type loader struct {
-	*set
+	*batchedTable
 	columns   []*column
 	positions map[string]int // of the files in a batch, by name
 	inputs    source.Inputs
 }
 
 // load opens the arrays, and returns the directory of epochs.
-func (s *set) load() (views.Dir, error) {
-	l := &loader{set: s, columns: make([]*column, len(s.members))}
+func (s *batchedTable) load() (views.Dir, error) {
+	l := &loader{batchedTable: s, columns: make([]*column, len(s.members))}
 	err := parallel.For(len(s.members), parallel.Cores, func(i int) error {
 		a, inputs, err := s.members[i].Open()
 		if err == nil {
@@ -35,7 +35,8 @@ func (s *set) load() (views.Dir, error) {
 	rowSize, taken := int64(array.Int64.Size), map[string]bool{indexName: true}
 	for i, c := range l.columns {
 		own := filename.Of(s.members[i].Name)
-		if c.name = filename.Free(own, func(name string) bool { return taken[name] }); c.name != own {
+		c.name = filename.Free(own, func(name string) bool { return taken[name] })
+		if c.name != own {
 			s.log.Warn("renamed an array in the batches, since its name is taken", "source", s.path, "name", c.name+".npy")
 		}
 		taken[c.name], rowSize, l.inputs = true, rowSize+c.windowRowSize(), l.inputs.And(c.inputs)
@@ -47,7 +48,8 @@ func (s *set) load() (views.Dir, error) {
 	return l.epochs(l.inputs.And(s.cuts), l.batch), nil
 }
 
-// batch makes each file on demand, since a reader of one layer needs none of the others.
+// batch returns the directory of batch b. Its files are made on demand, since a reader often
+// wants only one of many arrays, such as one layer of a model.
 func (l *loader) batch(e epoch, b int64) (views.Dir, error) {
 	return &tree.Series{
 		Time: l.inputs.SourceTime(), Count: len(l.columns) + 1,

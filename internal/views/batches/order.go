@@ -10,7 +10,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/shuffle"
 )
 
-// An epoch is an order of the rows: a seed, or ordered.
+// An epoch names an order of the rows. It is the seed of a shuffle, or the constant ordered.
 type epoch int64
 
 const ordered epoch = -1
@@ -23,12 +23,12 @@ func (e epoch) String() string {
 	return seedPrefix + strconv.FormatInt(int64(e), 10)
 }
 
-// A memo keeps in the cache a value that takes a pass over an epoch to make.
+// A memo caches one value for each epoch, such as its permutation.
 type memo[T any] struct {
 	cache *cache.Cache
 	owner cache.Owner
-	// last outlives its place in the cache, so that the chunks of an epoch
-	// cannot push out the value that they are read for.
+	// last keeps the latest value even if the cache evicts it. Otherwise the chunks that are
+	// read during an epoch could evict that epoch's own value.
 	last atomic.Pointer[memoEntry[T]]
 }
 

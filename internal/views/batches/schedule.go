@@ -22,8 +22,8 @@ const (
 	indexName   = "sample_index"
 )
 
-// A schedule says which rows are in each batch of each epoch. A row is one along
-// the first axis of some arrays, or a calculation.
+// A schedule says which rows are in each batch of each epoch. A row is an index along the
+// first axis of some arrays, or a calculation.
 type schedule struct {
 	opts   Options
 	rows   int64
@@ -48,7 +48,7 @@ func newSchedule(opts Options, rows int64, c *cache.Cache) (schedule, error) {
 // A cut says where the batches of an epoch start and end.
 type cut struct {
 	count int64 // of batches
-	// bounds has count+1 positions. Without it, all batches but the last have one size.
+	// bounds has count+1 positions. If it is nil, every batch but the last has size rows.
 	bounds     []uint32
 	rows, size int64
 }
@@ -100,7 +100,7 @@ func (s *schedule) epochs(inputs source.Inputs, batch func(e epoch, b int64) (vi
 		return epoch(s.opts.Seed + int64(i) - 1)
 	}
 	return &tree.Series{
-		// Without the last batch, an epoch is another one, though its files are the same.
+		// Dropping the last batch changes no file, but must still change the version.
 		Version: inputs.And(source.Shape(s.even.count, s.budget != nil && s.opts.DropRemainder)).Portable(),
 		Time:    modTime, Count: int(1 + s.opts.Epochs), OfDirs: true,
 		Name: func(i int) string { return epochAt(i).String() },
@@ -115,8 +115,8 @@ func (s *schedule) epochs(inputs source.Inputs, batch func(e epoch, b int64) (vi
 	}
 }
 
-// An epochDir has a folder for each batch. It asks for its cut only when it is entered,
-// and does not keep it, so that a thousand epochs cost no more than those in use.
+// An epochDir has a folder for each batch. It computes its cut only when it is entered, and
+// leaves it to the cache, so unused epochs cost nothing.
 type epochDir struct {
 	schedule *schedule
 	epoch    epoch
@@ -150,7 +150,8 @@ func (d *epochDir) Find(name string) (int, error) {
 
 func (d *epochDir) Child(i int) (views.Node, error) { return d.batch(d.epoch, int64(i)) }
 
-// maxEpochs is how many epochs can be read side by side and keep their readahead.
+// maxEpochs is how many epochs a perEpoch tracks. One more makes it forget them all, which
+// only restarts their readahead.
 const maxEpochs = 64
 
 // perEpoch keeps a state for each of the epochs that were last read.

@@ -32,14 +32,17 @@ func checkMembers(count, cacheSize int64) error {
 	return nil
 }
 
-// A Store is the sources whose calculations are cut together, into /batches/<Name>.
+// A Store is a source of calculations under the name that the user knows it by. Sources has
+// several paths if several sources have that name. Their calculations are batched together,
+// in /batches/<Name>.
 type Store struct {
 	Name    string
 	Sources []source.Path
 }
 
-// OfCalculations returns the batches of some stores. Each is cut from the highest
-// of the served tiers that it has, and is indexed when its folder is first entered.
+// OfCalculations returns the batches of some stores. Each store is batched from the highest
+// served tier that it has, and is indexed when its folder is first entered. all holds the
+// calculations of every store.
 func OfCalculations(all *calc.Store, files calcs.Options, stores []Store, opts Options) (*tree.View, error) {
 	if err := opts.Check(); err != nil {
 		return nil, err
@@ -144,7 +147,7 @@ func newCollator(members *calcs.Members, opts Options, shared *cache.Cache) (*co
 type batch struct {
 	*collator
 	epoch         epoch
-	number, count int64 // count is that of the epoch's batches
+	number, count int64 // it is batch number of the epoch's count
 	from, to      int64 // its positions in the epoch
 }
 

@@ -12,9 +12,9 @@ import (
 // A window is consecutive batches of one column, gathered at once and cached.
 // Its length is a power of two, and its start a multiple of that.
 //
-// A shuffled batch decodes a block for each row, and uses little of it. The
-// rows of hundreds of batches share their blocks, so windows grow for as long
-// as a reader keeps to the order.
+// A shuffled batch decodes a block for each row, and uses little of it. Gathering hundreds
+// of batches at once decodes each shared block only once. So windows grow for as long as a
+// reader opens the batches in sequence.
 type window struct{ start, length int64 }
 
 const (
@@ -26,8 +26,8 @@ const (
 	// unchunkedWindowSize is large enough to hand to another core, and small enough
 	// to stay in the processor's cache until it is read.
 	unchunkedWindowSize = 1 << 20
-	// A batch of unchunked rows that is larger than this is read in bands, since fresh
-	// pages for its window would cost more than its rows.
+	// A batch of unchunked rows that is larger than this gets no window, and is read in bands.
+	// The page faults for a new window would cost more than reading its rows.
 	maxUnchunkedBatch = 8 << 20
 	// slack is how far a batch may be from the last and still continue a run, since
 	// the workers of a data loader overtake each other.
@@ -49,7 +49,7 @@ func (c *column) windowLimit(allRowSize int64) int64 {
 
 func floorPowerOfTwo(n int64) int64 { return 1 << bits.Len64(uint64(n)) >> 1 }
 
-// windows has the runs of the epochs that a column was last read in.
+// windows is a column's readahead state, with a run for each recently read epoch.
 type windows struct {
 	perEpoch[ahead.Run]
 	finished atomic.Pointer[cache.Key] // the window that was last read to its end
@@ -62,8 +62,9 @@ func (w window) key(r *run) cache.Key {
 	return cache.Key{Owner: r.owner, Part: 2*w.start + w.length} // the window's middle, doubled
 }
 
-// extend notes that batch b was opened, and returns the run's length. A reader
-// that skips batches, as one rank of several does, builds up none.
+// extend records that batch b was opened, and returns the run's length less the batches that
+// it skipped. That stays near 0 for a reader that skips most batches, as one rank of several
+// does.
 func (ws *windows) extend(r *run, b int64) int64 {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -71,19 +72,20 @@ func (ws *windows) extend(r *run, b int64) int64 {
 	return max(r.readers.Length()-r.readers.Skipped(), 0)
 }
 
-// find returns a window that has batch b and is cached or on its way, or else
-// the window of b alone.
+// find returns a window that contains batch b and is cached or being loaded. If there is
+// none, it returns the window of b alone, and false.
 func (c *column) find(r *run, b int64) (w window, found bool) {
 	for length := c.maxWindow; length > 0; length /= 2 {
-		if w = (window{b - b%length, length}); c.loader.cache.Has(w.key(r)) {
+		w = window{b - b%length, length}
+		if c.loader.cache.Has(w.key(r)) {
 			return w, true
 		}
 	}
 	return w, false
 }
 
-// load returns the content of a window. For a sparse matrix that is the buffer of
-// a selection, which it returns too.
+// load returns the pinned content of a window. For a sparse matrix it also returns the
+// selection of rows, which is needed to read that content.
 func (c *column) load(r *run, e epoch, w window) (content *cache.Entry, selection *anndata.Selection, err error) {
 	l, key := c.loader, w.key(r)
 	from, to := l.even.span(w.start, w.length)
@@ -131,16 +133,17 @@ func (c *column) readSparse(dst []byte, e epoch, b, first int64) error {
 	return selection.Read(dst, content.Bytes(), first+(b-w.start)*c.loader.opts.Size*c.width)
 }
 
-// retireBefore lets the next window have the buffer of the one that ends where
-// batch b starts, since fresh pages cost much beside reading sparse rows.
+// retireBefore retires the window that ends where batch b starts, so that the next window
+// can reuse its buffer. Page faults are a large part of the cost of sparse rows.
 func (c *column) retireBefore(r *run, b int64) {
 	if w, found := c.find(r, max(b-1, 0)); found && w.start+w.length == b {
 		c.loader.cache.Retire(w.key(r))
 	}
 }
 
-// finish notes that batch b has been read. If that ends a window, it lets the next have
-// the buffer of the one before. Its own may still be lent to the last reply.
+// finish records that batch b has been read. If b is the last of its window, finish retires
+// the window that was finished before. The buffer of b's own window may still be pinned by
+// the last reply, and then could not be retired.
 func (c *column) finish(r *run, b int64) {
 	w, found := c.find(r, b)
 	if !found || w.start+w.length != b+1 {
@@ -151,7 +154,8 @@ func (c *column) finish(r *run, b int64) {
 	}
 }
 
-// readAhead starts on the window after that of batch b, unless the reader jumps about.
+// readAhead starts to load the window that follows the one with batch b, unless the batches
+// are being opened at random.
 func (c *column) readAhead(e epoch, b int64) {
 	l, r := c.loader, c.windows.of(e)
 	inOrder := c.windows.extend(r, b)

@@ -12,8 +12,8 @@ import (
 	"github.com/shardfs/shardfs/internal/tree"
 )
 
-// Options shape the tree. Those with the tag choose which files there are, and
-// change none. Any other goes into the version of every calculation.
+// Options shape the tree. Fields tagged shapes:"no" only choose which files exist. The
+// others can change a file's content, so they are part of every calculation's version.
 type Options struct {
 	// Tiers are those to serve.
 	Tiers []string `shapes:"no"`
@@ -22,7 +22,7 @@ type Options struct {
 	// Only keeps the files of a calculation that match one of these globs, or
 	// lie in a folder that does; nil keeps all.
 	Only []string `shapes:"no"`
-	// With names the files on request to add. Names outside [derive.Extras] are ignored.
+	// With names the optional files to add. Names outside [derive.Extras] are ignored.
 	With []string `shapes:"no"`
 	// Float32 rounds the square matrices over basis functions to f4.
 	Float32 bool
@@ -39,7 +39,7 @@ type view struct {
 	shape   source.Inputs // of the options
 	log     *omission.Log
 	store   *calc.Store
-	shown   map[string]bool // paths of the datasets on the way to a selected one
+	shown   map[string]bool // paths of the selected datasets and of their ancestors
 	layouts sync.Map        // *calc.Layout to *folder
 	// unfiltered is the view with every file that a calculation can have.
 	unfiltered *view

@@ -52,8 +52,9 @@ type calcDir struct {
 	position int
 	calc     calc.Calc
 	version  source.Inputs
-	// files says which the calculation shows. That takes its layout, which may have to
-	// be read, so it is left until the directory is entered. A nested one has its folder.
+	// files is the view that decides which files the calculation shows. That needs the
+	// calculation's layout, which may have to be read, so it is put off until the directory is
+	// entered. A folder inside a calculation has nested set instead.
 	files  *view
 	nested *folder
 	listed tree.Presence
@@ -89,7 +90,8 @@ func (d *calcDir) folder() (*folder, error) {
 	return f, err
 }
 
-// Len asks about all entries together on a cold shard, where each may take several operations.
+// Len also finds out which optional entries are present. The first time in a shard it checks
+// them in parallel, since each check may take several storage operations.
 func (d *calcDir) Len() (int, error) {
 	f, err := d.folder()
 	if err != nil {
@@ -105,7 +107,7 @@ func (d *calcDir) Len() (int, error) {
 	return len(f.Slots), d.listed.Load(len(f.Slots), workers, d.isPresent)
 }
 
-// isPresent may be called once the folder is known.
+// isPresent reports whether slot i is present. d.folder must have succeeded before.
 func (d *calcDir) isPresent(i int) (bool, error) {
 	return isPresent(&cmp.Or(d.nested, d.loaded.Load()).Slots[i], d.calc)
 }
@@ -115,7 +117,7 @@ func (d *calcDir) Entry(i int) (views.Entry, bool) {
 	if err != nil {
 		return views.Entry{}, false
 	}
-	listed, _ := d.listed.Has(i, d.isPresent) // Child meets the same error
+	listed, _ := d.listed.Has(i, d.isPresent) // Child will report the error
 	return f.Slots[i].Entry(), listed
 }
 
@@ -143,7 +145,8 @@ func (d *calcDir) Child(i int) (views.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.all.listing.IsContested(d.position) {
+	// Another calculation may get this name later, and its files must then count as changed.
+	if d.all.listing.HasNameClash(d.position) {
 		file.From = file.From.And(d.version)
 	}
 	if check != nil {
@@ -168,8 +171,8 @@ func (d *calcDir) openFile(e *entry) (_ *tree.File, check func() error, _ error)
 	return file, text.Check, err
 }
 
-// A checkedFile opens only if a check passes, such as that of its order of basis
-// functions. That is left until then so that a listing need not read orbitals.
+// A checkedFile opens only if a check passes, such as that of its order of basis functions.
+// The check is put off until Open so that a listing need not read orbitals.
 type checkedFile struct {
 	tree.Made
 	check func() error
@@ -207,7 +210,8 @@ func (d *calcDir) arrayFile(path string, a calc.Array) *tree.File {
 	return file
 }
 
-// preparation returns that of the array at a path in one of the calculations.
+// preparation returns the readahead steps for the array at path in the calculation at
+// position.
 func (all *calculations) preparation(position int, path string) (readahead.Preparation, error) {
 	c := all.listing.Calc(position)
 	if c.Shard.Fault != nil {

@@ -18,14 +18,14 @@ import (
 // known without the dataset's index:
 //
 //   - the datasets that are nested in it
-//   - the calculations that were found by name while some shard had a fault, which
-//     is empty as a rule. They are never listed
-//   - its own content, once the dataset is whole
+//   - the calculations of the readable shards, if some other shard has a fault. They
+//     can be found by name, but are never listed. Normally this range is empty
+//   - its own content, once all its shards are readable
 type datasetDir struct {
 	modTime time.Time
 	parts   [3]func() (views.Dir, error)
 	isWhole atomic.Bool // the third range has been loaded
-	// byKey, if set, finds one calculation without the index, and keyed counts its calls.
+	// byKey, if set, finds one calculation without the index. keyed counts its calls.
 	byKey func(name string) (views.Node, error)
 	keyed atomic.Int64
 }
@@ -36,8 +36,8 @@ const (
 	wholePart
 )
 
-// datasetDir returns the directory of d. With byName, the content of sound shards
-// can be found by its names even if the dataset cannot be listed.
+// datasetDir returns the directory of d, whose own entries content makes. If byName is set,
+// the entries of readable shards can be found by name even if the dataset cannot be listed.
 func (v *view) datasetDir(d *calc.Dataset, content func(*calc.Dataset, *calc.Listing) (views.Dir, error), byName bool) *datasetDir {
 	dir := &datasetDir{modTime: d.ModTime()}
 	dir.parts[nestedPart] = parallel.Once(func() (views.Dir, error) {
@@ -82,8 +82,8 @@ func (v *view) datasetDir(d *calc.Dataset, content func(*calc.Dataset, *calc.Lis
 	return dir
 }
 
-// Subdir implements [tree.Keyed]. A calculation that is found alone takes more memory
-// than one of the index, so a reader of very many gets the index after all.
+// Subdir implements [tree.Keyed]. A calculation that is found by key takes more memory than
+// one in the index, so after maxKeyed lookups the index is used instead.
 func (d *datasetDir) Subdir(name string) (views.Node, error) {
 	const maxKeyed = 1 << 14
 	if d.byKey == nil || d.isWhole.Load() || d.keyed.Add(1) > maxKeyed {
@@ -101,8 +101,8 @@ type positions struct {
 	first, end int
 }
 
-// firstPart returns the first range that is wanted, or else the last. It loads
-// none after that one.
+// firstPart loads the ranges in order, and returns the first for which wanted reports true,
+// or else the last.
 func (d *datasetDir) firstPart(wanted func(positions) bool) (p positions, err error) {
 	for part, load := range d.parts {
 		p.part, p.first = part, p.end
@@ -136,7 +136,8 @@ func (d *datasetDir) Entry(i int) (views.Entry, bool) {
 	return entry, ok && p.part != byNamePart
 }
 
-// Find fails for a name that no sound shard has, since a faulty one may have it.
+// Find implements [views.Dir]. If a shard has a fault, a name that is not found gives that
+// fault instead of [views.ErrNotFound], since the name may be in that shard.
 func (d *datasetDir) Find(name string) (int, error) {
 	i, notFound := 0, views.ErrNotFound
 	p, err := d.firstPart(func(p positions) bool {
@@ -196,7 +197,7 @@ func (d *datasetDir) Groups() ([]tree.Group, error) {
 	return groups, nil
 }
 
-// roughSizes estimates the bytes of each calculation by one matrix.
+// roughSizes estimates the size of each calculation as that of one float64 matrix.
 func roughSizes(run calc.Run) ([]int64, error) {
 	layouts, err := run.Shard.Layouts()
 	sizes := make([]int64, run.Len())

@@ -23,7 +23,8 @@ type entry struct {
 // A folder is the entries of one directory, for all calculations of a layout.
 type folder = tree.Outline[entry]
 
-// isPresent takes a folder for present unless a partial download has none of its files.
+// isPresent reports whether c has a file or folder. A folder is always present, unless a
+// partial download has none of its files.
 func isPresent(s *tree.Slot[entry], c calc.Calc) (bool, error) {
 	if s.Folder == nil {
 		return s.File.IsPresent(c)
@@ -39,8 +40,8 @@ func isPresent(s *tree.Slot[entry], c calc.Calc) (bool, error) {
 	return false, nil
 }
 
-// open returns an entry's array, or [views.ErrNotFound]. It tries the array before it
-// asks whether it is present, which on a cold shard takes fewer round trips.
+// open returns an entry's array, or [views.ErrNotFound]. It opens the array before it checks
+// that it is present, because on a cold shard that order takes fewer round trips.
 func (e *entry) open(c calc.Calc) (calc.Array, error) {
 	a, err := e.Array(c)
 	if !e.IsStored {
@@ -54,10 +55,11 @@ func (e *entry) open(c calc.Calc) (calc.Array, error) {
 	return a, notFoundIfAbsent(err)
 }
 
-// rounding is among the inputs of a rounded file. The others keep their times.
+// rounding is added to the inputs of rounded files only, so that --float32 does not change
+// the times of other files.
 var rounding = source.Shape(Options{Float32: true})
 
-// openText is open for an entry that is no array.
+// openText is like open, for an entry that is not an array.
 func (e *entry) openText(c calc.Calc) (derive.Text, error) {
 	if e.Present != nil {
 		if present, err := e.Present(c); err != nil || !present {
@@ -125,15 +127,16 @@ func IdleGlobs(store *calc.Store, opts Options) ([]string, error) {
 		anyLayout = anyLayout || len(layouts) > 0
 		return err
 	}
-	// Indexing a dataset takes requests, so the chosen ones, which have an index, come first.
+	// Indexing a dataset may need requests, so try the selected ones first. They are already
+	// indexed.
 	for _, listing := range opts.Selection {
-		_ = dropMatched(listing) // the search below meets its error
+		_ = dropMatched(listing) // the loop below handles the error
 		if len(idle) == 0 {
 			return nil, nil
 		}
 	}
 	highestFirst := slices.Clone(opts.Tiers)
-	slices.Reverse(highestFirst) // it has all the files of the lower
+	slices.Reverse(highestFirst) // a higher tier has all the files of a lower one
 	for listing, err := range store.Indexed(highestFirst...) {
 		if err == nil {
 			err = dropMatched(listing)

@@ -72,14 +72,16 @@ func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 	return nil
 }
 
-// isOMol25 is false for a damaged calculation, whose damage the sizes have reported.
+// isOMol25 reports whether c follows OMol25's conventions. It ignores an error, which
+// measuring the calculation's sizes has already reported.
 func isOMol25(c calc.Calc) bool {
 	layout, err := c.Layout()
 	return err == nil && layout.IsOMol25
 }
 
-// textsOf returns a column of a run, with "" for each calculation that has no text
-// there. A user's calculations may have a number under the name.
+// textsOf returns a text column of a run, with "" for each calculation that has no text
+// there. If the column cannot be read as text, it reads each calculation alone, because some
+// of a user's calculations may have a number under that name.
 func textsOf(run calc.Run, name string) ([]string, error) {
 	column := &calc.Column{Name: name, Kind: calc.Text}
 	all, err := run.Values(column)

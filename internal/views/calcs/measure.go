@@ -24,7 +24,7 @@ type measuring struct {
 
 func newMeasuring(run calc.Run) measuring { return measuring{run, make(map[string][]int64)} }
 
-// headerSize is that of a .npy file of numbers with two axes.
+// headerSize is the size of the header of a .npy file of numbers with two axes.
 const headerSize = 128
 
 // sizes returns the size of an entry in each calculation, or [calc.Absent].
@@ -42,11 +42,12 @@ func (m measuring) sizes(e *entry) ([]int64, error) {
 	return sizes, err
 }
 
-// unroundedSizes returns the sizes that an entry has without --float32. If there
-// is no quick way, or that fails, it asks each calculation, which can do without an
-// array that was not downloaded and can name the damage.
+// unroundedSizes returns the sizes that an entry has without --float32. If there is no fast
+// path, or it fails, it opens the file of each calculation. That copes with arrays that were
+// not downloaded, and gives a precise error for damage.
 func (m measuring) unroundedSizes(e *entry) (sizes []int64, err error) {
-	switch err = errors.ErrUnsupported; {
+	err = errors.ErrUnsupported // unless a case below has a fast path
+	switch {
 	case e.IsStored && m.stored[e.Path] != nil:
 		return m.stored[e.Path], nil
 	case e.IsStored:
@@ -79,7 +80,7 @@ func (m measuring) measure(f *folder, above string) (all []tree.Measured, err er
 		switch {
 		case slot.Folder == nil:
 			measured.Sizes, err = m.sizes(&slot.File)
-		case m.Shard.IsPartial(): // which calculations have the folder takes a walk
+		case m.Shard.IsPartial(): // only a walk can tell which calculations have the folder
 			err = errors.ErrUnsupported
 		default:
 			measured.Sizes = make([]int64, m.Len())
@@ -93,7 +94,7 @@ func (m measuring) measure(f *folder, above string) (all []tree.Measured, err er
 	return all, nil
 }
 
-// size returns that of one calculation's entry, which it makes for that.
+// size opens the entry's file in one calculation and returns its size, or [calc.Absent].
 func (e *entry) size(c calc.Calc) (int64, error) {
 	switch present, err := e.IsPresent(c); {
 	case !present || err != nil:
@@ -112,8 +113,9 @@ func (e *entry) size(c calc.Calc) (int64, error) {
 	return text.Content.Size(), nil
 }
 
-// scanned returns the run's shard if that is stored by column and is all there.
-func scanned(run calc.Run) (calc.Scanner, error) {
+// scannerOf returns the run's shard as a [calc.Scanner]. It returns [errors.ErrUnsupported]
+// unless the shard is stored by column and is fully downloaded.
+func scannerOf(run calc.Run) (calc.Scanner, error) {
 	scanner, ok := run.Shard.Reader.(calc.Scanner)
 	if !ok || run.Shard.IsPartial() {
 		return nil, errors.ErrUnsupported
@@ -121,10 +123,11 @@ func scanned(run calc.Run) (calc.Scanner, error) {
 	return scanner, nil
 }
 
-// scalarsSizes uses that the calculations of such a shard have the same keys and
-// white space, and differ only in the length of their values.
+// scalarsSizes returns the size of scalars.json for each calculation of a run. In a shard
+// that is stored by column, those files have the same keys and white space. So it formats
+// only the first, and adjusts its size by the lengths of the values.
 func scalarsSizes(run calc.Run) ([]int64, error) {
-	if _, err := scanned(run); err != nil {
+	if _, err := scannerOf(run); err != nil {
 		return nil, err
 	}
 	layout, layoutErr := run.Calc(0).Layout()
@@ -171,9 +174,11 @@ func addLengths(sizes []int64, v *calc.Values) {
 
 var errWideCoordinate = errors.New("a coordinate may be wider than its column")
 
-// geometrySizes uses that all atoms have lines of one length.
+// geometrySizes returns the size of geometry.xyz for each calculation of a run. It needs
+// only the number of atoms, since each atom's line has the same length unless a coordinate
+// is huge.
 func geometrySizes(run calc.Run) ([]int64, error) {
-	scanner, err := scanned(run)
+	scanner, err := scannerOf(run)
 	if err != nil {
 		return nil, err
 	}

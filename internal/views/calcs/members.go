@@ -20,7 +20,8 @@ type Members struct {
 	Arrays []string
 	// HasScalars reports whether the members have the file [calc.ScalarsName].
 	HasScalars bool
-	// Inputs are what decides who is a member, and Shape the options that shape their files.
+	// Inputs determine which calculations are members. Shape is the digest of the options that
+	// change their files.
 	Inputs, Shape source.Inputs
 
 	view     *view
@@ -81,7 +82,7 @@ func (m *Members) addFiles(f *folder) {
 // Len returns the number of members.
 func (m *Members) Len() int64 { return m.count }
 
-// At returns the member that has a number.
+// At returns the member with the given number.
 func (m *Members) At(row int64) Member {
 	d := &m.datasets[sort.Search(len(m.datasets), func(i int) bool { return m.datasets[i].first > row })-1]
 	position := int(row - d.first)
@@ -126,7 +127,7 @@ func (m *Members) readNBas(nbas []int32, run calc.Run, first int64) (inputs sour
 			nbas[row] = int32(column.Ints[i])
 			continue
 		}
-		n, own, err := m.At(row).NBas() // which knows other ways, or the cause
+		n, own, err := m.At(row).NBas() // this can use the Fock matrix instead, or gives a precise error
 		if err != nil {
 			return inputs, err
 		}
@@ -186,7 +187,7 @@ func (m Member) NBas() (int64, source.Inputs, error) {
 	if err == nil && nbas.At(0) != nil || err != nil && !calc.IsAbsent(err) {
 		return nbas.Ints[0], inputs, err
 	}
-	// A partial download may have a Fock matrix, whose size tells too.
+	// A partial download may lack nbas but have a Fock matrix, whose shape gives it.
 	for _, spin := range calc.Spins {
 		if fock, err := m.calc.Array(spin.Fock); err == nil {
 			return fock.Shape()[0], fock.Inputs, nil

@@ -16,7 +16,7 @@ import (
 
 // summarise describes the datasets that it can, and reports the others to the log.
 func (v *view) summarise() (summaries []tree.Summary, err error) {
-	// The shards of all datasets are read together, so that one bar can show the whole.
+	// The shards of all datasets are read together, so that one progress bar covers them all.
 	var (
 		datasets []*datasetTally
 		runs     []calc.Run
@@ -109,7 +109,7 @@ func (d *datasetTally) facts() []tree.Fact {
 	total := d.Listing.Len()
 	share := func(count int) tree.Share { return tree.Share(count) / tree.Share(max(total, 1)) }
 	facts := []tree.Fact{{Name: "calculations", Value: total}}
-	// Only the shards of a Zarr store are on disk. Other formats make theirs up.
+	// Only a Zarr store has shards on disk. For other formats they are an internal grouping.
 	if len(d.runs) == 0 || isZarr(d.runs[0].Shard) {
 		facts = append(facts, tree.Fact{Name: "shards", Value: len(d.runs)})
 	}
@@ -150,7 +150,8 @@ func (v *view) tallyRun(run calc.Run) (t *tally, err error) {
 	}
 	for from := 0; from < run.Len() && err == nil; from += tree.MaxMeasured {
 		m := newMeasuring(run.Part(from, min(from+tree.MaxMeasured, run.Len())))
-		if err = t.addCounts(m, stored); err == nil {
+		err = t.addCounts(m, stored)
+		if err == nil {
 			err = t.addSizes(m, served)
 		}
 	}
@@ -214,8 +215,8 @@ func (m measuring) countWithAny(count *int, f *folder, paths ...string) error {
 	return nil
 }
 
-// addSizes notes which files there are, and adds up the sizes of the .npy files. Some
-// text files would have to be written to be measured.
+// addSizes records which files exist, and adds up the sizes of the .npy files. It leaves out
+// the sizes of text files, since some would have to be generated to be measured.
 func (t *tally) addSizes(m measuring, f *folder) error {
 	for e := range f.Files {
 		if e.Array == nil {
@@ -264,7 +265,7 @@ func (m measuring) supportedSizes(e *entry) (sizes []int64, err error) {
 // anyHas reports whether some calculation has a file that is no array.
 func (m measuring) anyHas(e *entry) (present bool, err error) {
 	if e.IsStored {
-		if sizes, err := m.Sizes(e.Path); err == nil { // which spares opening each calculation
+		if sizes, err := m.Sizes(e.Path); err == nil { // this avoids opening each calculation
 			return slices.Max(sizes) != calc.Absent, nil
 		}
 	}

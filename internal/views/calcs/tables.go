@@ -40,7 +40,8 @@ func (v *view) tables(d *calc.Dataset, listing *calc.Listing) (views.Dir, error)
 		if column.Name == calc.DatasetName.Name || strings.HasPrefix(column.Name, calc.OrbitalPrefix) || listing.Lacks(column) {
 			continue
 		}
-		// Only a float can show that it is missing.
+		// If some calculations lack an integer or flag column, serve it as floats, so that NaN can
+		// mark the missing values.
 		isLacking := func(l *calc.Layout) bool { own := l.Column(column.Name); return own == nil || own.Kind != column.Kind }
 		if (column.Kind == calc.Int || column.Kind == calc.Flag) && !column.HasSentinel && slices.ContainsFunc(layouts, isLacking) {
 			column = &calc.Column{Name: column.Name, Kind: calc.Float}
@@ -61,7 +62,8 @@ func columnFile(listing *calc.Listing, rows source.Inputs, column *calc.Column) 
 	runs := listing.Runs(0, listing.Len())
 	parts, widths := make([]source.Inputs, len(runs)), make([]int, len(runs))
 	err := parallel.For(len(runs), parallel.IO, func(i int) (err error) {
-		if parts[i], err = runs[i].ColumnInputs(column); err != nil || column.Kind != calc.Text {
+		parts[i], err = runs[i].ColumnInputs(column)
+		if err != nil || column.Kind != calc.Text {
 			return err
 		}
 		values, err := runs[i].Values(column)
