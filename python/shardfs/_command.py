@@ -1,4 +1,4 @@
-"""The `shardfs` command: where it is, how it is called, and what it says."""
+"""The `shardfs` command: finding it, building its arguments, running it, and reading its messages."""
 
 import importlib.metadata
 import logging
@@ -15,7 +15,7 @@ log = logging.getLogger("shardfs")
 
 _FILE_FLAGS = {"ids", "exclude-ids", "log"}
 _OWN_FLAGS = {"socket", "owner-fd", "remove-mountpoint"}
-# Without one of these everything is kept, which an empty list cannot have meant.
+# Leaving out one of these flags keeps everything. An empty list would leave it out, so that is an error.
 _CHOOSING_FLAGS = {"ids", "dataset", "only", "columns", "batch-arrays"}
 
 
@@ -33,7 +33,7 @@ def binary() -> str:
 
 
 def arguments(sources: Sequence[Source], flags: Mapping[str, Flag]) -> list[str]:
-    """Return the flags and then the sources, in a form that holds in any working directory."""
+    """Return the flags and then the sources, with absolute paths so that they work from any directory."""
     options = [option for keyword, value in flags.items() for option in _options(keyword, value)]
     return [*options, "--", *map(_absolute_source, sources)]
 
@@ -53,7 +53,7 @@ def _options(keyword: str, value: Flag) -> list[str]:
 
 
 def _absolute(path: Source) -> str:
-    """os.path.abspath drops "link/..", which is the parent of the link's target."""
+    """Return an absolute path. Unlike os.path.abspath, take "link/.." as the parent of the link's target."""
     whole = Path(path).absolute()
     folder = next((folder for folder in (whole, *whole.parents) if folder.name == ".."), None)
     if folder is None or not os.path.isdir(folder):
@@ -62,7 +62,7 @@ def _absolute(path: Source) -> str:
 
 
 def _absolute_source(source: Source) -> str:
-    """A source is PATH or NAME=PATH. What names no file is a URL, or is for the command to refuse."""
+    """Make the path in PATH or NAME=PATH absolute. Leave a URL or a missing path for the command to handle."""
     if not isinstance(source, str) or os.path.lexists(source):
         return _absolute(source)
     name, _, path = source.partition("=")
@@ -75,7 +75,7 @@ def start(args: Sequence[str], stdout: int, stderr: int, pass_fds: Sequence[int]
         return subprocess.Popen(
             [path, *args], stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, pass_fds=pass_fds
         )
-    except OSError as error:  # a FileNotFoundError would pass for a name that the tree lacks
+    except OSError as error:  # a FileNotFoundError would look like a missing file in the tree
         raise OSError(f"cannot run {path}: {error.strerror}") from None
 
 
@@ -83,11 +83,11 @@ def run(*args: str) -> bytes:
     """Run a command to its end, and return its output."""
     with start(args, subprocess.PIPE, subprocess.PIPE) as process:
         try:
-            output, said = process.communicate()
+            output, stderr = process.communicate()
         finally:
             process.kill()  # after an interrupt
     messages = Messages()
-    for line in said.splitlines():
+    for line in stderr.splitlines():
         messages.add(line)
     if process.returncode != 0:
         raise OSError(messages.cause(process.returncode))
@@ -95,10 +95,10 @@ def run(*args: str) -> bytes:
 
 
 class Messages:
-    """Takes the lines of the command's stderr. It passes its log on, and keeps why it failed."""
+    """Sorts the command's stderr. Log lines go to the logger, and the others are kept as the cause of a failure."""
 
     def __init__(self) -> None:
-        self._last_words: list[str] = []
+        self._error_lines: list[str] = []
 
     def add(self, line: bytes) -> None:
         text = line.decode(errors="backslashreplace").rstrip("\n")
@@ -108,8 +108,8 @@ class Messages:
                 logging.getLevelNamesMapping().get(level, logging.ERROR), "shardfs: %s", message.removeprefix("msg=")
             )
         else:
-            self._last_words.append(text)
+            self._error_lines.append(text)
 
     def cause(self, status: int) -> str:
         ending = f"was killed by signal {-status}" if status < 0 else f"has ended with status {status}"
-        return "\n".join(self._last_words) or f"shardfs {ending}"
+        return "\n".join(self._error_lines) or f"shardfs {ending}"

@@ -1,9 +1,11 @@
 """A server or a mount that ends with the process that started it.
 
-The daemon holds one end of a socket, and ends when the other end closes, which the
-kernel sees to however this process ends. A parent-death signal would not do, since
-it comes when the starting thread ends. The daemon's stderr is the same socket, so
-its first warnings arrive before the zero byte that says that it is ready.
+The daemon holds one end of a socket pair, and exits when this process's end (the "link")
+closes. The kernel closes it even if this process is killed. A parent-death signal would
+not work, since it is sent when the thread that started the daemon ends.
+
+The daemon writes a zero byte to the socket when it is ready. Its stderr is the same
+socket, so its first warnings arrive before that byte.
 """
 
 import os
@@ -58,13 +60,13 @@ class Daemon:
     def _listen(self) -> None:
         try:
             # A buffered reader has a lock, which a forked child would find taken.
-            with self._link.makefile("rb", buffering=0) as said:
-                while first := said.read(1):
+            with self._link.makefile("rb", buffering=0) as stderr:
+                while first := stderr.read(1):
                     if first == b"\0":
                         self._ready = True
                         self._starting.set()
                     else:
-                        self._messages.add(first if first == b"\n" else first + said.readline())
+                        self._messages.add(first if first == b"\n" else first + stderr.readline())
         finally:
             with _links_lock:
                 _links.remove(self._link)
@@ -84,7 +86,7 @@ class Daemon:
         self._listener.join()
 
     def is_running(self) -> bool:
-        """In a forked child this is not known, and false."""
+        """Return whether the daemon is running. A forked child cannot tell, and gets False."""
         return self._link in _links
 
     def failure(self) -> str | None:

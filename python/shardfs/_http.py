@@ -18,7 +18,7 @@ Query: TypeAlias = tuple[tuple[str, str], ...]
 
 
 def request(server: Server, method: str, path: str, query: Query, start: int = 0) -> http.client.HTTPResponse:
-    """Return a response that is no failure. For a folder that is named without its slash, it is a redirect."""
+    """Return a successful response, or raise OSError. A folder without a trailing slash gives a redirect."""
     connection = http.client.HTTPConnection("localhost")
     connection.sock = server.connect()
     headers = {"Connection": "close"} | ({"Range": f"bytes={start}-"} if start else {})
@@ -35,7 +35,7 @@ def request(server: Server, method: str, path: str, query: Query, start: int = 0
         raise broken(path) from error
     if response.status == HTTPStatus.NOT_FOUND:
         raise os_error(errno.ENOENT, path)
-    if method == "HEAD":  # which has no body to tell the cause in
+    if method == "HEAD":  # its response has no body, so repeat it as GET to learn the cause
         return request(server, "GET", path, query)
     raise OSError(errno.ESTALE if response.headers["Shardfs-Error"] == "stale" else errno.EIO, cause, path)
 
@@ -49,7 +49,7 @@ def broken(path: str) -> OSError:
 
 
 class File(io.RawIOBase):
-    """A served file. A read gives the right bytes or raises, and only the real end looks like one."""
+    """A served file. A read returns the right bytes or raises, so a broken connection never looks like EOF."""
 
     _response: http.client.HTTPResponse | None = None
 
@@ -80,10 +80,10 @@ class File(io.RawIOBase):
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if self._position >= self._size or not memoryview(buffer).nbytes:
             return 0
-        if self._pid != os.getpid():  # the parent may read on from the same connection
+        if self._pid != os.getpid():  # after a fork, the parent may still use this connection
             self._hang_up()
             self._pid = os.getpid()
-        # A server that fails midway can only hang up. Asked for the rest, it tells the cause.
+        # A server that fails midway can only close the connection. A second request then gets the cause.
         count = self._receive(buffer) or self._receive(buffer)
         if not count:
             raise broken(self.name)
@@ -91,7 +91,7 @@ class File(io.RawIOBase):
         return count
 
     def _receive(self, buffer: "WriteableBuffer") -> int:
-        """Read from the connection, which is made if there is none, and dropped if it gives nothing."""
+        """Read into buffer, connecting first if necessary. Close the connection if it gives no bytes."""
         count = 0
         try:
             if self._response is None:
@@ -100,7 +100,7 @@ class File(io.RawIOBase):
                     raise OSError(errno.ESTALE, "the file has changed since it was opened", self.name)
             count = self._response.readinto(buffer)
         finally:
-            if not count:  # also after an interrupt, which leaves unknown how much was taken
+            if not count:  # also after an interrupt, when the position in the stream is unknown
                 self._hang_up()
         return count
 

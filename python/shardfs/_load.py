@@ -1,4 +1,4 @@
-"""Files and folders as Python values."""
+"""Loading files and folders as Python values."""
 
 import collections
 import errno
@@ -29,12 +29,12 @@ _MIN_DIRECT_SIZE = 8 << 20 if _KERNEL >= [6, 6] else 1 << 20
 _MAX_HEADER_SIZE = 1 << 20
 
 
-def load(path: ServedPath | str | os.PathLike[str]) -> Any:  # noqa: ANN401 (the file decides)
+def load(path: ServedPath | str | os.PathLike[str]) -> Any:  # noqa: ANN401 (the type depends on the file)
     """Return a .npy file as a writable array, a .json file parsed, and any other as text.
 
-    A folder gives a dict of all files below it, by their paths without the last suffix.
-    Files that only their suffixes tell apart keep them. They are all of one version, or
-    the error is ESTALE. Pickles are never loaded.
+    A folder gives a dict of all files below it, keyed by their paths without the last suffix.
+    Files whose keys would clash keep their suffixes. If the folder changes while it is
+    loaded, this raises OSError with ESTALE. Pickles are never loaded.
     """
     if isinstance(path, ServedPath):
         return _load(path)
@@ -83,8 +83,8 @@ def _load_file(path: ServedPath | Path) -> object:
 
 
 def _read_array(file: io.BufferedReader) -> NDArray[Any]:
-    """Unlike np.load, this reads any stream straight into the array."""
-    if npy.read_magic(file) != (1, 0):  # only records with very many or non-Latin names need another
+    """Read a .npy file. Unlike np.load, this reads any stream straight into the array, without a copy."""
+    if npy.read_magic(file) != (1, 0):  # later versions are only for very many or non-Latin field names
         return _read_with_numpy(file)
     shape, fortran_order, dtype = npy.read_array_header_1_0(file, max_header_size=_MAX_HEADER_SIZE)
     if dtype.hasobject:
@@ -105,7 +105,7 @@ def _read_with_numpy(file: IO[bytes]) -> NDArray[Any]:
 
 
 def _bypass_page_cache(fd: int) -> None:
-    """Spare a large file of a mount the copy through the page cache. Other filesystems would need aligned reads."""
+    """Set O_DIRECT on a large file of a shardfs mount, to save a copy. Other filesystems would need aligned reads."""
     stat = os.fstat(fd)
     if stat.st_size < _MIN_DIRECT_SIZE:
         return
@@ -116,7 +116,7 @@ def _bypass_page_cache(fd: int) -> None:
 
 
 def _latest_error(path: Path) -> str | None:
-    """Ask the mount that holds path for the cause, since the kernel passes on only a number."""
+    """Return the latest error message of the mount that holds path, since the kernel passes on only an errno."""
     path = Path(os.path.realpath(path))
     point = next(folder for folder in (path, *path.parents) if os.path.ismount(folder))
     try:

@@ -13,13 +13,13 @@ from shardfs._daemon import Daemon
 
 
 class Mount(PosixPath):
-    """The root of a mount. Pickled, it is a plain path, which holds on this node only."""
+    """The root of a mount. It is pickled as a plain path, which is valid only on this machine."""
 
     _daemon: Daemon | None = None
     _is_temporary = False
 
     def close(self) -> None:
-        """Unmount, if this process has mounted."""
+        """Unmount, if this process created the mount."""
         daemon, self._daemon = self._daemon, None
         if daemon is None:
             return

@@ -14,7 +14,10 @@ _UNKNOWN_IOCTL = (errno.ENOTTY, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP)
 
 
 class Pin:
-    """A folder as it is now. A server checks that with each request, and a mount is asked after the reads."""
+    """A folder and its current version.
+
+    A server checks the version with each request. On a mount, it is checked after the reads.
+    """
 
     def __init__(self, folder: ServedPath | Path) -> None:
         self._folder = folder._pinned() if isinstance(folder, ServedPath) else folder.absolute()
@@ -22,7 +25,7 @@ class Pin:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[ServedPath | Path]:
-        """Give the folder, and raise ESTALE if what was read from it may be of another version."""
+        """Yield the folder, and raise ESTALE if what was read from it may be of another version."""
         try:
             yield self._folder
         finally:
@@ -32,7 +35,7 @@ class Pin:
 
 
 def mount_version(folder: Path) -> bytes | None:
-    """Return None unless a mount has the folder."""
+    """Return the version of a folder in a shardfs mount, or None if it is missing or in no such mount."""
     try:
         fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:

@@ -26,6 +26,6 @@ def _series(column: "pyarrow.ChunkedArray") -> "pandas.Series":
     import pandas
     import pyarrow
 
-    # With gaps, integers would otherwise become floats, and flags objects.
+    # Without nullable types, a missing value would turn integers into floats, and booleans into objects.
     nullable = {pyarrow.int64(): pandas.Int64Dtype(), pyarrow.bool_(): pandas.BooleanDtype()}
     return column.to_pandas(types_mapper=nullable.get if column.null_count else None)

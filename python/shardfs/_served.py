@@ -18,10 +18,10 @@ from shardfs._server import Server
 
 
 class ServedPath(Traversable):
-    """A file or folder of a served tree. It works from threads, after a fork, and pickled.
+    """A file or folder of a served tree. It can be pickled, and used from threads and after a fork.
 
-    Only a name that the tree does not have raises FileNotFoundError, or is neither
-    a file nor a folder. Any other failure raises an OSError with its cause.
+    FileNotFoundError, or False from exists(), means only that the tree has no such name.
+    Any other failure raises an OSError with its cause.
     """
 
     def __init__(self, server: Server, path: str, pins: _http.Query = ()) -> None:
@@ -31,7 +31,10 @@ class ServedPath(Traversable):
         return type(self), (self._server, self._path, self._pinned()._pins)
 
     def _pinned(self) -> "ServedPath":
-        """Return a path that gives what this one has now, or raises ESTALE. So do the paths made from it."""
+        """Return this path pinned to its current version.
+
+        Once that version changes, reads of the result, and of paths made from it, raise ESTALE.
+        """
         if any(PurePosixPath(self._path).is_relative_to(pin[pin.index("/") :]) for _, pin in self._pins):
             return self
         with _http.request(self._server, "GET", self._path, (*self._pins, ("version", ""))) as response:
@@ -112,7 +115,7 @@ class ServedPath(Traversable):
     def open(self, mode: Literal["rb"]) -> IO[bytes]: ...
 
     def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> IO[str] | IO[bytes]:
-        """Open the file, which can seek. Further arguments are those of io.TextIOWrapper."""
+        """Open the file as a seekable stream. Further arguments are those of io.TextIOWrapper."""
         if mode not in ("r", "rt", "rb"):
             raise ValueError(f"the tree is read-only, so the mode is 'r' or 'rb', and not {mode!r}")
         file = io.BufferedReader(_http.File(self._server, self._path, self._pins))
@@ -123,7 +126,7 @@ class ServedRoot(ServedPath):
     """The root of a served tree."""
 
     def close(self) -> None:
-        """End the use of the tree in this process, and the server if this process has started it."""
+        """Close the tree in this process, and stop the server if this process started it."""
         self._server.close()
 
     def __enter__(self) -> Self:

@@ -16,10 +16,10 @@ from shardfs._daemon import Daemon
 
 
 class Server:
-    """A `shardfs serve`, which is known in every process by the socket that it first had.
+    """A handle on a `shardfs serve` process. The path of its first socket identifies it in every process.
 
-    Only a copy that was unpickled starts a server where it finds none. The original
-    stays ended once it is killed, and either stays closed.
+    An unpickled copy starts its own server if it cannot connect, as on another machine. The
+    original never restarts a server that was killed. After close(), neither starts one.
     """
 
     def __init__(self, args: list[str], first_socket: str | None = None) -> None:
@@ -45,7 +45,7 @@ class Server:
         connection = _connect(tried)
         if connection is None and self._is_copy:
             with _starting:
-                if self._socket == tried and not self._is_closed:  # or another thread has been quicker
+                if self._socket == tried and not self._is_closed:  # unless another thread has already started one
                     self._end_daemon()
                     self._socket = self._start()
             connection = _connect(self._socket)
@@ -76,8 +76,8 @@ class Server:
                     os.unlink(self._socket)
 
 
-# All paths that a process unpickles from one tree share a server, which ends with the last
-# of them. The latest trees are kept, since a worker holds no path between two tasks.
+# All paths that a process unpickles from one tree share a Server, which ends when the last of them is
+# collected. _latest keeps the most recent ones alive, since a worker holds no path between two tasks.
 _copies: weakref.WeakValueDictionary[str, Server] = weakref.WeakValueDictionary()
 _latest: collections.deque[Server] = collections.deque(maxlen=4)
 _starting = threading.Lock()
@@ -107,11 +107,11 @@ def _connect(path: str) -> socket.socket | None:
         connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
         connection.settimeout(None)
         try:
-            fd = os.open(path, os.O_PATH)  # an address holds only 107 bytes of a path
+            fd = os.open(path, os.O_PATH)  # a socket address is limited to 107 bytes, so go through /proc
             cleanup.callback(os.close, fd)
             connection.connect(f"/proc/self/fd/{fd}")
         except (FileNotFoundError, PermissionError, ConnectionRefusedError):
             return None
-        # Once a server has ended, anybody may take its name in /tmp.
+        # Once a server has ended, another user could create a socket at its path, so check the peer.
         _, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         return connection.dup() if uid == os.geteuid() else None

@@ -24,7 +24,7 @@ _DEFAULTS_AS_STORED = ("coords", "fock_a", "fock_b")
 
 
 class Batch(dict[str, Any]):
-    """A batch's files by their paths without the suffix. Numbers are tensors, and the rest is lists."""
+    """A batch's files, keyed by their paths without the suffix. Numeric arrays are tensors, and the rest are lists."""
 
     # The second spins, such as "e3nn/fock_b", that were asked for and that no member has.
     absent: frozenset[str] = frozenset()
@@ -41,15 +41,16 @@ class Batch(dict[str, Any]):
 class Batches(torch.utils.data.Dataset[Batch]):
     """One rank's batches of an epoch, such as `root / "batches/store/seed_0"`, from step `start` on.
 
-    Rank r of n takes every n-th batch from r on. All must take as many steps, so the
-    batches of a last, incomplete round are left out. `rank` and `ranks` default to those
+    Rank r of n takes every n-th batch from r on. All ranks must take the same number of steps, so
+    the batches of a last, incomplete round are left out. `rank` and `ranks` default to those
     of torch.distributed. Give a DataLoader `batch_size=None`, since these are batches already.
 
-    `names` are the files to load, such as "e3nn/overlap", and each brings its offsets. One that
-    a batch lacks is an error, unless it is a second spin such as "fock_b" and the first is there.
-    The default is what `blocks` needs, with "sample_index" and "paths", or of other data all files.
+    `names` are the files to load, such as "e3nn/overlap", each with its offsets. A missing
+    file is an error, unless it is a second spin such as "fock_b" and the first spin is there.
+    For calculations, the default is "sample_index", "paths", "nbas", the atoms and the Fock
+    matrices, in the form that `blocks` needs if the batch has it. For other data it is all files.
 
-    All batches are of the epoch as it was at the start. Once that has changed, a step raises ESTALE.
+    If the epoch changes after this object was made, loading a batch raises OSError with ESTALE.
     """
 
     def __init__(
@@ -109,7 +110,7 @@ def _place_in_job(rank: int | None, ranks: int | None) -> tuple[int, int]:
 
 
 def _exists(path: ServedPath | Path) -> bool:
-    """Path.exists takes any error for absence, from Python 3.14 on."""
+    """Like Path.exists, but raise other errors. From Python 3.14 on, that returns False for any error."""
     if isinstance(path, ServedPath):
         return path.exists()
     try:
@@ -120,7 +121,7 @@ def _exists(path: ServedPath | Path) -> bool:
 
 
 def _default_names(batch: ServedPath | Path) -> tuple[str, ...] | None:
-    """Return None unless the batch is of calculations."""
+    """Return the default names for a batch of calculations, or None for any other batch."""
     if not _exists(batch / _NOT_ARRAYS["paths"]):
         return None
     return _DEFAULTS + (_DEFAULTS_IN_E3NN if _exists(batch / "e3nn") else _DEFAULTS_AS_STORED)
@@ -146,7 +147,7 @@ def _load_named(folder: ServedPath | Path, names: Iterable[str]) -> dict[str, ob
             if not (name.endswith("_b") and (first_spin in files or _exists(folder / f"{first_spin}.npy"))):
                 raise
         else:
-            if name not in _WITHOUT_OFFSETS:  # which spares a request for each
+            if name not in _WITHOUT_OFFSETS:  # this saves a request that would fail
                 with contextlib.suppress(FileNotFoundError):
                     files[f"{name}.offsets"] = load(folder / f"{name}.offsets.npy")
     return files

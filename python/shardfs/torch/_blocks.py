@@ -16,7 +16,8 @@ from shardfs.torch._layout import Indices, Layout, edges, layout_of
 class Blocks:
     """The blocks of a batch with A atoms and E edges, for a model of the width W.
 
-    A mask is false for padding, and for all of a member that lacks the matrix. The blocks are 0 there.
+    A member is one calculation of the batch. A mask is false for padding, and for every block of
+    a member that lacks the matrix. The blocks are 0 there.
     """
 
     diagonal: Tensor  # (A, W, W)
@@ -52,7 +53,8 @@ def blocks(
     """Cut a batch's matrices in e3nn's order into padded blocks, on the batch's device.
 
     `shells` is the model's number of shells for each l, so (3, 2, 1) is a width of 14. An
-    atom's shells of one l fill the first of that l's places. `cutoff` is the longest edge in Å.
+    atom with fewer shells of some l fills the first slots for that l, and the rest is padding.
+    `cutoff` is the longest edge in Å.
     """
     key = f"e3nn/{name}"
     if isinstance(batch, Batch) and key in batch.absent:
@@ -94,13 +96,13 @@ def _with_no_matrices(batch: Batch, key: str) -> Mapping[str, Tensor]:
 def _cut(flat: Tensor, offsets: Indices, layout: Layout, pair_lists: list[Indices]) -> list[Tensor]:
     """Return the blocks for each list of pairs of atoms, which is sorted by member.
 
-    An index for each element would take five times as long. So a matrix first gets its columns padded to
-    the model's width for every atom, and a last row of zeros. Each row of a block is then one run of that.
+    Indexing each element would take five times as long. So each matrix is first padded: every atom's columns
+    to the model's width, plus a last row of zeros. Each row of a block is then a contiguous slice of it.
     """
     width, atoms = layout.functions.shape[1], np.diff(layout.atom_offsets)
     row_runs = np.where(layout.functions >= 0, layout.functions, layout.nbas[layout.member, None])
     row_runs *= atoms[layout.member, None]
-    row_runs -= layout.atom_offsets[layout.member, None]  # since a column atom is counted through the batch
+    row_runs -= layout.atom_offsets[layout.member, None]  # column atoms are numbered across the whole batch
     results = [flat.new_empty(pairs.shape[1], width, width) for pairs in pair_lists]
     bounds = [np.searchsorted(pairs[1], layout.atom_offsets).tolist() for pairs in pair_lists]
     for m, n in enumerate(layout.nbas.tolist()):
@@ -113,7 +115,7 @@ def _cut(flat: Tensor, offsets: Indices, layout: Layout, pair_lists: list[Indice
 
 
 def _masks(is_used: NDArray[np.bool_], pair_lists: list[Indices], device: torch.device) -> list[Tensor]:
-    """Return the masks for each list of pairs. Atoms use their places in few ways, so a table has all masks."""
+    """Return the masks for each list of pairs. Atoms have few padding patterns, so masks come from a table."""
     width = is_used.shape[1]
     _, examples, kind = np.unique(is_used.view(f"V{width}").ravel(), return_index=True, return_inverse=True)
     used = is_used[examples]
@@ -125,7 +127,7 @@ def _masks(is_used: NDArray[np.bool_], pair_lists: list[Indices], device: torch.
 
 
 def _pad(matrix: Tensor, places: Indices, shape: tuple[int, int]) -> Tensor:
-    """Return zeros, with the columns of matrix at some places."""
+    """Return a zero matrix of the given shape, with the columns of matrix copied to the indexes in places."""
     if _suits_numpy(matrix):
         padded = np.zeros(shape, matrix.numpy().dtype)
         padded[: len(matrix), places] = matrix.numpy()
@@ -144,5 +146,9 @@ def _take(source: Tensor, index: Indices, result: Tensor) -> None:
 
 
 def _suits_numpy(values: Tensor) -> bool:
-    """NumPy copies on one core. PyTorch would wake all, which then spin while the server needs them to decode."""
+    """Return whether NumPy can copy these values.
+
+    NumPy is preferred because it uses one core. PyTorch would wake threads on all cores,
+    which then spin while the server needs the cores to decode.
+    """
     return values.is_cpu and not values.requires_grad and values.dtype != torch.bfloat16

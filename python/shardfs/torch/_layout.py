@@ -28,7 +28,7 @@ class Layout:
 
 
 def layout_of(batch: Mapping[str, Tensor], shells: Sequence[int]) -> Layout:
-    """Return the layout for a model with so many shells of each l."""
+    """Return the layout for a model with shells[l] shells of each l."""
     atom_offsets, function_offsets, ao = (
         batch[name].numpy(force=True) for name in ("atomic_numbers.offsets", "e3nn/ao.offsets", "e3nn/ao")
     )
@@ -40,7 +40,7 @@ def layout_of(batch: Mapping[str, Tensor], shells: Sequence[int]) -> Layout:
     run, function = atom * (degree.max() + 1) + degree, np.arange(len(ao))
     place_in_run = function - np.searchsorted(run, run)
 
-    # Any l beyond the model's falls on a last entry, which has no room.
+    # Any l above the model's highest maps to an extra last entry of width 0, so it is reported below.
     widths = np.array([count * (2 * k + 1) for k, count in enumerate(shells)] + [0])
     starts, entry = np.cumsum(widths) - widths, degree.clip(max=len(shells))
     too_many = place_in_run >= widths[entry]
