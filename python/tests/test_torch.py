@@ -134,6 +134,18 @@ def test_a_batch_of_closed_shells_has_masked_blocks_for_the_second_spin(root):
     pytest.raises(ValueError, blocks, not_loaded, SHELLS, name="fock_b").match("lacks e3nn/fock_b")
 
 
+def test_blocks_keep_forward_derivatives(batch):
+    flat = batch["e3nn/fock_a"]
+    with torch.autograd.forward_ad.dual_level():
+        got = blocks({**batch, "e3nn/fock_a": torch.autograd.forward_ad.make_dual(flat, torch.ones_like(flat))}, SHELLS)
+        assert torch.equal(torch.autograd.forward_ad.unpack_dual(got.diagonal).tangent, got.diagonal_mask.double())
+
+
+@pytest.mark.parametrize("cutoff", [-1, float("nan")])
+def test_a_cutoff_is_a_length(batch, cutoff):
+    pytest.raises(ValueError, blocks, batch, SHELLS, cutoff).match("not a length")
+
+
 def test_blocks_refuse_matrices_that_their_offsets_do_not_describe(batch):
     short = batch["e3nn/fock_a"][: -batch["nbas"][-1]]
     pytest.raises(ValueError, blocks, {**batch, "e3nn/fock_a": short}, SHELLS).match("square matrix")

@@ -14,9 +14,9 @@ import (
 // The order of the basis functions can be told from a Fock matrix F alone, without orbitals.
 // An atom's tightest s function c is nearly an orbital, so F[c, j] ≈ F[c, c] S[c, j], where
 // S is the overlap. Take both sides as vectors over the functions j with l > 0 on other
-// atoms. Their cosine is 0.68 to 1 if S is in the right order, and at most 0.46 otherwise.
+// atoms. Their cosine is 0.68 to 1 if S is in the right order, and as a rule under 0.5 otherwise.
 // The test detects a wrong order of shells or of p functions, but hardly one of d functions,
-// or wrong signs of f functions.
+// or wrong signs of f functions. In a linear molecule along (1, 1, 1), all orders of p fit.
 
 const (
 	// maxProbedAtoms bounds the rows that are compared. More add no certainty.

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from shardfs.torch._batches import Batch
 from shardfs.torch._layout import Indices, Layout, edges, layout_of
@@ -56,6 +57,8 @@ def blocks(
     atom with fewer shells of some l fills the first slots for that l, and the rest is padding.
     `cutoff` is the longest edge in Å.
     """
+    if cutoff is not None and not cutoff >= 0:
+        raise ValueError(f"cutoff is {cutoff}, and not a length")
     key = f"e3nn/{name}"
     if isinstance(batch, Batch) and key in batch.absent:
         batch = _with_no_matrices(batch, key)
@@ -151,4 +154,5 @@ def _suits_numpy(values: Tensor) -> bool:
     NumPy is preferred because it uses one core. PyTorch would wake threads on all cores,
     which then spin while the server needs the cores to decode.
     """
-    return values.is_cpu and not values.requires_grad and values.dtype != torch.bfloat16
+    has_derivatives = values.requires_grad or forward_ad.unpack_dual(values).tangent is not None
+    return values.is_cpu and not has_derivatives and values.dtype != torch.bfloat16
