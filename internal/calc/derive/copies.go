@@ -150,23 +150,22 @@ func compareArrays(want, found npy.Array, form calc.Form) error {
 // numbers with a tolerance, so that line endings and last digits do not count.
 //
 // Existing exports may have a geometry.xyz in bohr, or a Molden file whose nuclear charges
-// include the ECP's electrons. So it accepts coordinates in bohr, and skips the part of a
-// Molden file before [GTO].
+// include the ECP's electrons. So it accepts coordinates in bohr, and any such charge.
 func compareTexts(path string, want, found io.Reader) error {
 	a, b := bufio.NewScanner(want), bufio.NewScanner(found)
-	for _, words := range []*bufio.Scanner{a, b} {
-		words.Split(bufio.ScanWords)
-		for strings.HasSuffix(path, ".molden") && words.Scan() && words.Text() != "[GTO]" {
-			continue
-		}
-	}
+	a.Split(bufio.ScanWords)
+	b.Split(bufio.ScanWords)
 	const tolerance = 1e-7
-	for {
+	// A Molden file starts with four words. Each atom then has six, of which the third is its charge.
+	inAtoms := strings.HasSuffix(path, ".molden")
+	for word := 0; ; word++ {
 		moreA, moreB := a.Scan(), b.Scan()
 		if err := cmp.Or(a.Err(), b.Err()); err != nil || !moreA && !moreB {
 			return err
 		}
-		if bytes.Equal(a.Bytes(), b.Bytes()) {
+		inAtoms = inAtoms && a.Text() != "[GTO]"
+		isCharge := inAtoms && word >= 4 && (word-4)%6 == 2
+		if isCharge || bytes.Equal(a.Bytes(), b.Bytes()) {
 			continue
 		}
 		x, errA := strconv.ParseFloat(a.Text(), 64)

@@ -19,3 +19,13 @@ func TestComputedTextsMayDifferOnlyInRounding(t *testing.T) {
 		}
 	}
 }
+
+func TestAMoldenFileMayDifferInItsNuclearCharges(t *testing.T) {
+	const want = "[Molden Format]\n[Atoms] AU\nH 1 1 0 0 0\nI 2 25 0 0 3.04\n[GTO]\n1 0\n"
+	for edit, isSame := range map[[2]string]bool{{"25", "53"}: true, {"3.04", "3.1"}: false, {"I 2", "F 2"}: false, {"\n1 0", "\n1 1"}: false} {
+		found := strings.Replace(want, edit[0], edit[1], 1)
+		if err := compareTexts("orbitals.molden", strings.NewReader(want), strings.NewReader(found)); (err == nil) != isSame {
+			t.Errorf("%q: got %v", edit, err)
+		}
+	}
+}
