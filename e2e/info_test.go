@@ -111,3 +111,11 @@ func TestInfoWarnsOfAPickleAndDescribesTheRest(t *testing.T) {
 		t.Errorf("got %s", r.stdout)
 	}
 }
+
+func TestInfoCountsAStoreOnceForEachTimeThatItIsNamed(t *testing.T) {
+	t.Parallel()
+	text := shardfs(t, "info", "old/="+sample("store"), "new/="+sample("store")).succeeded(t)
+	if strings.Count(text, "9 in p1, 9 in p2") != 2 || strings.Count(text, "  /p2/old/radicals\n") != 1 {
+		t.Errorf("got %s", text)
+	}
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/shardfs/shardfs/internal/format/record"
 	"github.com/shardfs/shardfs/internal/job/plan"
 	"github.com/shardfs/shardfs/internal/job/verify"
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
@@ -184,7 +185,7 @@ func (j *job) requireFiles(hasRead bool) error {
 	if hasRead && len(j.Sources) == 1 {
 		return nil
 	}
-	hasShards := make(map[string]bool)
+	hasShards := make(map[*source.Source]bool)
 	for dataset, err := range j.Store.Datasets(j.Store.TierNames()...) {
 		if err != nil {
 			return err
@@ -194,7 +195,7 @@ func (j *job) requireFiles(hasRead bool) error {
 		}
 	}
 	for _, s := range j.Sources {
-		if s.Kind == "calculations" && !hasShards[s.Path] {
+		if s.Kind == "calculations" && !hasShards[s.Files] {
 			return fmt.Errorf("nothing to check in %s: it has no shard. An export can be checked only if it was made with --checksums", s.Path)
 		}
 	}

@@ -157,13 +157,13 @@ func (d *Dataset) Find(name string) (*Listing, error) {
 	return d.newListing(c, []Finding{{Shard: shard}})
 }
 
-// Source returns the path of the source that the dataset's shards come from.
-func (d *Dataset) Source() string {
+// Source returns the source that the dataset's shards come from, or nil.
+func (d *Dataset) Source() *source.Source {
 	c, err := d.contents()
 	if err != nil || c.own.Shards == 0 {
-		return ""
+		return nil
 	}
-	return c.dir.Source().Root().String()
+	return c.dir.Source()
 }
 
 // HasFolderIn reports whether a source adds to the dataset, or to one inside it.

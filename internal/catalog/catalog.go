@@ -236,7 +236,7 @@ func (c *Catalog) Summarise() (bySource [][]tree.Summary, err error) {
 		if c.Sources[i].Kind != "calculations" {
 			bySource[i], err = c.views[i].Summarise()
 		} else {
-			bySource[i] = slices.DeleteFunc(slices.Clone(datasets), func(s tree.Summary) bool { return s.Source != c.Sources[i].Path })
+			bySource[i] = slices.DeleteFunc(slices.Clone(datasets), func(s tree.Summary) bool { return s.Source != c.Sources[i].Files })
 		}
 	}
 	return bySource, err

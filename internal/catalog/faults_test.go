@@ -70,6 +70,11 @@ func scenarios(t *testing.T) map[string]scenario {
 
 func summarise(c *Catalog) (string, error) {
 	summaries, err := c.Summarise()
+	for _, parts := range summaries {
+		for i := range parts {
+			parts[i].Source = nil // its address differs from one catalog to the next
+		}
+	}
 	return fmt.Sprint(summaries, c.Log.Causes()), err
 }
 

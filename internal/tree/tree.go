@@ -8,6 +8,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/views"
 )
 
@@ -46,8 +47,9 @@ type Graft struct {
 // A Summary describes one part of a source, such as a dataset or an array.
 type Summary struct {
 	Path string // in the tree
-	// Source is the path of its source, in a view that merges several.
-	Source string
+	// Source is its source, in a view that merges several. A path would not do, since
+	// one store may be given twice under different names.
+	Source *source.Source
 	Facts  []Fact
 }
 

@@ -76,7 +76,7 @@ func OfCalculations(all *calc.Store, files calcs.Options, stores []Store, opts O
 			}
 			inOrder, err := c.cutOf(ordered)
 			facts := append([]tree.Fact{{Name: "tier", Value: tier}}, c.facts(inOrder)...)
-			return tree.Summary{Path: place, Source: top.Source().Root().String(), Facts: facts}, err
+			return tree.Summary{Path: place, Source: top.Source(), Facts: facts}, err
 		})
 	}
 	view.Summarise = func() ([]tree.Summary, error) {
