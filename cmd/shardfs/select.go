@@ -118,7 +118,9 @@ func tableColumns(j *job, names []string) ([]*calc.Column, error) {
 	var columns []*calc.Column
 	for i, name := range names {
 		column, err := report.Path, error(nil)
-		if name != report.Path.Name {
+		if name == report.SavedPath {
+			column, err = schema.Column(report.Path.Name)
+		} else if name != report.Path.Name {
 			column, err = schema.Column(name)
 		}
 		if err != nil {

@@ -118,13 +118,15 @@ func (c *Column) Missing(count int) Values {
 
 func (v *Values) isAbsent(i int) bool { return v.Absent != nil && v.Absent[i] }
 
-// IsMissing reports whether calculation i has no value of an Int or Float column.
+// IsMissing reports whether calculation i has no value of an Int, Float or Flag column.
 func (v *Values) IsMissing(i int) bool {
 	switch v.Kind {
 	case Int:
 		return v.isAbsent(i) || v.HasSentinel && v.Ints[i] == MissingInt
 	case Float:
 		return math.IsNaN(v.Floats[i])
+	case Flag:
+		return v.isAbsent(i)
 	}
 	return false
 }
@@ -197,7 +199,7 @@ func (s *Shard) convert(v Values, like *Column, firstRow, count int) (Values, er
 func (v *Values) asFloats() Values {
 	floats := (&Column{Name: v.Name, Kind: Float}).Missing(len(v.Ints))
 	for i, value := range v.Ints {
-		if !v.isAbsent(i) && !v.IsMissing(i) {
+		if !v.IsMissing(i) {
 			floats.Floats[i] = float64(value)
 		}
 	}

@@ -15,14 +15,15 @@ import (
 	"github.com/shardfs/shardfs/internal/calc"
 )
 
-// While an expression runs, every missing number is NaN, whatever the type of its
-// column. So it stays missing through variables, lists and arithmetic, and makes ==
+// While an expression runs, every missing number or flag is NaN, whatever the type of
+// its column. So it stays missing through variables, lists and arithmetic, and makes ==
 // and the ordering comparisons false. This file replaces the operations that would
 // not treat NaN as missing.
 
 // These names contain spaces, so they cannot clash with a column or a variable.
 const (
 	orNilFunction   = "nil if missing"
+	orFalseFunction = "false if missing"
 	differsFunction = "differs from"
 	strictFunction  = "unless missing"
 )
@@ -35,6 +36,7 @@ var missingFunctions = []expr.Option{
 		}
 		return args[0], nil
 	}),
+	expr.Function(orFalseFunction, func(args ...any) (any, error) { return args[0] == true, nil }),
 	expr.Function(differsFunction, func(args ...any) (any, error) {
 		return !holdsNaN(args) && !runtime.Equal(args[0], args[1]), nil
 	}),
@@ -116,6 +118,23 @@ func keepMissing(root *ast.Node) {
 		// NaN. So erase the type.
 		if _, isLiteral := (*node).(*ast.IntegerNode); !isLiteral && (*node).Type().Kind() == reflect.Int {
 			(*node).SetType(reflect.TypeFor[any]())
+		}
+	})
+}
+
+// falseIfMissing makes a missing flag false wherever a truth value is needed, as in
+// `!converged`. It stays missing where it is compared, or replaced with ??.
+func falseIfMissing(root *ast.Node, env map[string]any) {
+	compared := make(map[*ast.Node]bool)
+	walk(root, func(node *ast.Node) {
+		n, ok := (*node).(*ast.BinaryNode)
+		if ok && slices.Contains([]string{"==", "!=", "in", "??"}, n.Operator) {
+			compared[&n.Left], compared[&n.Right] = true, n.Operator != "??"
+		}
+	})
+	walk(root, func(node *ast.Node) {
+		if _, isFlag := env[nameOf(*node)].(bool); isFlag && !compared[node] {
+			patchCall(node, orFalseFunction, *node)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/expr-lang/expr/ast"
 
 	"github.com/shardfs/shardfs/internal/calc"
+	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
@@ -30,6 +31,8 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store
 		{"formula", "formula in Hill order", calc.SpellFormula},
 		{"hftyp", "type in capitals", strings.ToUpper},
 		{calc.DatasetName.Name, "calculation's dataset", datasets.spell},
+		{calc.BasisName.Name, "basis in its usual spelling", basis.Spell},
+		{calc.OrderName.Name, "order in lower case", spellOrder},
 	}
 	flow := dataFlow{bound: bound, lists: findLists(root)}
 	refuse := func(format string, args ...any) {
@@ -57,6 +60,14 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store
 		}
 	})
 	return cmp.Or(datasets.failure, err)
+}
+
+// spellOrder spells a known order as the column has it, and leaves any other name as it is.
+func spellOrder(name string) string {
+	if order, ok := basis.ParseOrder(name); ok {
+		return order.String()
+	}
+	return name
 }
 
 func checkCompared(spellers []speller, columns, texts []string, refuse func(format string, args ...any)) {

@@ -33,9 +33,25 @@ func findColumn(store *calc.Store, served []string, name string) (*exprColumn, e
 	return &exprColumn{Column: column, store: store, tier: tier}, err
 }
 
+// values reads the column. Only OMol25 shows a missing flag as false, so in other
+// calculations it stays missing even if the column was first found in OMol25.
+func (c *exprColumn) values(run calc.Run) (calc.Values, error) {
+	if c.Kind != calc.Flag || !c.HasSentinel {
+		return run.Values(c.Column)
+	}
+	layouts, err := run.Shard.Layouts()
+	if err != nil {
+		return calc.Values{}, err
+	}
+	if slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 }) {
+		return run.Values(&calc.Column{Name: c.Name, Kind: calc.Flag})
+	}
+	return run.Values(c.Column)
+}
+
 // operands returns the column's value for each calculation of a run.
 func (c *exprColumn) operands(dataset *calc.Dataset, run calc.Run) (func(i int) any, error) {
-	own, err := run.Values(c.Column)
+	own, err := c.values(run)
 	var layouts []*calc.Layout
 	if err == nil && dataset.Tier != c.tier {
 		layouts, err = run.Shard.Layouts()
@@ -79,7 +95,7 @@ func (c *exprColumn) readTwins(dataset *calc.Dataset) (*twinValues, error) {
 	var mu sync.Mutex // guards t.byKey
 	runs := listing.Runs(0, listing.Len())
 	return t, parallel.For(len(runs), parallel.IO, func(k int) error {
-		values, err := runs[k].Values(c.Column)
+		values, err := c.values(runs[k])
 		if err != nil {
 			return err
 		}

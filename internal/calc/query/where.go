@@ -104,6 +104,7 @@ func assemble(parsed *parser.Tree, env map[string]any) (*vm.Program, error) {
 		return nil, err
 	}
 	countSteps(&parsed.Node, env)
+	falseIfMissing(&parsed.Node, env)
 	keepMissing(&parsed.Node)
 	if err := optimizer.Optimize(&parsed.Node, config); err != nil {
 		return nil, err
@@ -130,7 +131,7 @@ func example(column *calc.Column) any {
 }
 
 // operand returns value i in the Go type that Expr uses for such a literal, or NaN
-// if it is a missing number.
+// if it is a missing number or flag.
 func operand(values *calc.Values, i int) any {
 	switch {
 	case values.IsMissing(i):

@@ -20,13 +20,14 @@ type csvTable struct {
 
 func newCSV(out *bufio.Writer, columns []*calc.Column) encoder {
 	var header []string
+	taken := make(map[string]bool)
 	for _, column := range columns {
 		if column.Kind != calc.Vector {
-			header = append(header, csvText(column.Name))
+			header = append(header, csvText(takeName(column.Name, taken)))
 			continue
 		}
 		for i := range column.Width {
-			header = append(header, csvText(fmt.Sprintf("%s_%d", column.Name, i)))
+			header = append(header, csvText(takeName(fmt.Sprintf("%s_%d", column.Name, i), taken)))
 		}
 	}
 	t := csvTable{out, csv.NewWriter(out)}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/base/progress"
 	"github.com/shardfs/shardfs/internal/calc"
@@ -15,6 +16,10 @@ import (
 
 // Path is the column that holds a calculation's path in the tree.
 var Path = &calc.Column{Name: "path", Kind: calc.Text}
+
+// SavedPath is the name in a table of a calculation's own scalar "path", since [Path] has
+// that name already.
+const SavedPath = "path~"
 
 // An encoder writes rows in one format.
 type encoder interface {
@@ -47,7 +52,21 @@ type Table struct {
 // NewTable starts a table. It asks log before it leaves out a damaged shard.
 func NewTable(w io.Writer, format string, columns []*calc.Column, log *omission.Log) *Table {
 	out := bufio.NewWriter(w)
-	return &Table{out: out, encoder: formats[format](out, columns), columns: columns, log: log}
+	shown, taken := make([]*calc.Column, len(columns)), map[string]bool{Path.Name: true}
+	for i, column := range columns {
+		shown[i] = new(*column)
+		if column != Path {
+			shown[i].Name = takeName(column.Name, taken)
+		}
+	}
+	return &Table{out: out, encoder: formats[format](out, shown), columns: columns, log: log}
+}
+
+// takeName returns a name for a column that no earlier one has, and marks it as taken.
+func takeName(name string, taken map[string]bool) string {
+	name = filename.Free(name, func(name string) bool { return taken[name] })
+	taken[name] = true
+	return name
 }
 
 // Fit returns the columns with their types widened, where needed, to hold the values of a
