@@ -216,8 +216,18 @@ func (m *copyModel) exportIn(parts int) {
 	m.checkExport()
 }
 
-// clearTheWay removes the files of the user that an export has failed for. It may fail for nothing else.
+// clearTheWay removes the leftovers and the files of the user that an export has failed for. It may fail for nothing else.
 func (m *copyModel) clearTheWay(message string) {
+	if leftovers := leftoversIn(message); leftovers != nil {
+		for _, at := range leftovers {
+			m.t.Log("remove the leftover", at)
+			noError(m.t, os.RemoveAll(at))
+			maps.DeleteFunc(m.usersFiles, func(path string, _ []byte) bool {
+				return strings.HasPrefix(filepath.Join(m.exported, path)+"/", at+"/")
+			})
+		}
+		return
+	}
 	before := len(m.usersFiles)
 	for path := range m.usersFiles {
 		at := filepath.Join(m.exported, path)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
 	"github.com/shardfs/shardfs/internal/base/ospath"
+	"github.com/shardfs/shardfs/internal/calc/query"
 	"github.com/shardfs/shardfs/internal/catalog"
 	"github.com/shardfs/shardfs/internal/job/export"
 	"github.com/shardfs/shardfs/internal/source"
@@ -26,6 +28,10 @@ func exportCommand() *cli.Command {
 calculations of one tier, and the chosen files. Each file appears whole or not at
 all. If an export is interrupted, run the same command again to resume it. A file
 that you have written or edited is never replaced.
+
+Exports into one folder add up: another selection joins what is there, so give a
+training set and a test set a folder each. Repeating the same command updates its
+files. If it wrote something that it no longer selects, it names that and fails.
 
 Examples:
   shardfs export --where 'nbas < 600' --only 'fock_*.npy,scalars.json' --to subset /lustre/omol
@@ -55,6 +61,7 @@ func exportTree(c *cli.Context) error {
 		opts.Ahead = j.spec.cache.Ahead
 	}
 	opts.Shape, opts.Sources = source.Shape(j.spec.options), j.spec.places()
+	opts.Command = commandDigest(c, j.spec, opts.Format)
 	opts.Protected = slices.Concat(c.StringSlice("ids"), c.StringSlice("exclude-ids"))
 	if i := slices.Index(opts.Protected, "-"); i >= 0 {
 		opts.Protected[i] = os.Stdin.Name()
@@ -75,9 +82,54 @@ func exportTree(c *cli.Context) error {
 		if totals.Removed > 0 {
 			removed = fmt.Sprintf(", and %d outdated ones were removed", totals.Removed)
 		}
-		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already%s\n", totals.Files, size, opts.To, totals.Kept, removed)
+		_, err = fmt.Printf("exported %d files (%s) to %s; %d were there already%s%s\n", totals.Files, size, opts.To, totals.Kept, removed, unselectedNote(totals.Unselected))
 	}
 	return j.outcome(cmp.Or(err, incomplete))
+}
+
+// unselectedNote returns the end of the closing line, for a folder that holds more than the
+// selection.
+func unselectedNote(u export.Unselected) string {
+	if u.Count == 0 {
+		return ""
+	}
+	what := fmt.Sprintf("%d calculations", u.Count)
+	if u.Count == 1 {
+		what = "1 calculation"
+	}
+	if u.IsPartial {
+		what = "at least " + what
+	}
+	return ". The folder also holds " + what + " of earlier exports that this one did not select"
+}
+
+// commandDigest identifies an export by what the user asked for, whatever the sources hold
+// now. Flags that choose no files, such as --part and --checksums, do not count.
+func commandDigest(c *cli.Context, spec *treeSpec, format export.Format) source.Digest {
+	var sources []string
+	for _, s := range spec.sources {
+		sources = append(sources, s.Argument())
+	}
+	slices.Sort(sources)
+	q := spec.options.Query
+	kept, dropped := listsIdentity(c.StringSlice("ids"), q.IDs), listsIdentity(c.StringSlice("exclude-ids"), q.ExcludeIDs)
+	q.IDs, q.ExcludeIDs = nil, nil
+	return source.Shape(sources, spec.options, format, q, kept, dropped).Portable()
+}
+
+// listsIdentity returns the absolute paths of lists of ids, so that a command stays the same
+// when a list is edited. If one is a pipe or the like, it returns the lists themselves.
+func listsIdentity(paths []string, lists []*query.IDList) any {
+	var files []string
+	for _, path := range paths {
+		info, statErr := os.Stat(path)
+		file, err := ospath.Abs(path)
+		if path == "-" || cmp.Or(statErr, err) != nil || !info.Mode().IsRegular() || file == os.Stdin.Name() || strings.HasPrefix(file, "/dev/fd/") {
+			return lists
+		}
+		files = append(files, file)
+	}
+	return files
 }
 
 func parseExportFlags(c *cli.Context) (export.Options, error) {

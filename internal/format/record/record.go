@@ -57,6 +57,8 @@ type Kind string
 const (
 	// Start begins a run, at a Time in nanoseconds.
 	Start Kind = "start"
+	// Asked follows Start, and has the digest of the run's Command.
+	Asked Kind = "command"
 	// Wrote says that export has made a file. It is logged before the file appears.
 	Wrote Kind = "file"
 	// Removed says that export has removed the file at a Path.
@@ -72,7 +74,10 @@ const (
 type Line struct {
 	Kind        Kind
 	Time, Count int64
-	Path        string
+	// Command is a digest of the sources' paths and the flags. Unlike [Name.Plan], it stays
+	// the same when the sources change.
+	Command source.Digest
+	Path    string
 	File
 }
 
@@ -97,6 +102,8 @@ func (l Line) Append(text []byte) []byte {
 	switch l.Kind {
 	case Start:
 		text = fmt.Appendf(text, " %016x", uint64(l.Time))
+	case Asked:
+		text = fmt.Appendf(text, " %016x", l.Command)
 	case Synced:
 		text = fmt.Appendf(text, " %016x %016x", uint64(l.Time), l.Count)
 	case Wrote:
@@ -117,6 +124,9 @@ func parseLine(text string) (l Line, ok bool) {
 	switch l.Kind {
 	case Start, Synced, Done:
 		_, _ = fmt.Sscanf(rest, "%x %x", &l.Time, &l.Count) // checked by writing the line back
+		return l, string(l.Append(nil)) == text+"\n"
+	case Asked:
+		_, _ = fmt.Sscanf(rest, "%x", &l.Command) // checked by writing the line back
 		return l, string(l.Append(nil)) == text+"\n"
 	case Wrote:
 		digits, path, _ := strings.Cut(rest, " ")

@@ -11,6 +11,7 @@ import (
 
 var sampleLines = []Line{
 	{Kind: Start, Time: 1_700_000_000_000_000_000},
+	{Kind: Asked, Command: 1<<63 + 3},
 	{Kind: Wrote, Path: "p2/d/a b\n\xff/é.npy", File: File{Size: 1 << 40, Modified: -1, Inode: 1 << 63, Inputs: 4, Version: 5, Set: 6, CRC: 7}},
 	{Kind: Removed, Path: "p2/d/c/\"old\".npy"},
 	{Kind: Synced, Time: 2, Count: 1},
@@ -38,6 +39,7 @@ func readAll(text []byte) (lines []Line, err error) {
 func TestFormat1StaysReadable(t *testing.T) {
 	const stored = `shardfs export record 1
 start 17979cfe362a0000
+command 8000000000000003
 file 0000010000000000ffffffffffffffff8000000000000000000000000000000400000000000000050000000600000007 "p2/d/a b\n\xff/é.npy"
 gone "p2/d/c/\"old\".npy"
 sync 0000000000000002 0000000000000001

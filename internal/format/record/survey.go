@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // A Survey is the state of all exports into one folder, as their logs record it.
@@ -27,6 +29,9 @@ type log struct {
 	// overwrittenAt is the start time of the first other export that has changed this
 	// log's files, or 0.
 	overwrittenAt int64
+	// commands maps each command that has written to the log to the start of its last run.
+	commands map[source.Digest]int64
+	askers   []source.Digest // those commands that still ask for its files
 }
 
 // A mention is what one log, by its index in Survey.logs, says of a path.
@@ -34,6 +39,8 @@ type mention struct {
 	log     int32
 	crc     uint32
 	removed bool
+	// follows says that an earlier log mentions the path too.
+	follows bool
 }
 
 var pathSeed = maphash.MakeSeed()
@@ -45,10 +52,13 @@ func Key(path string) uint64 { return maphash.String(pathSeed, path) }
 func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, error) {
 	s := &Survey{open: open}
 	for _, name := range names {
-		l := &log{Name: name}
+		l := &log{Name: name, commands: make(map[source.Digest]int64)}
 		err := s.read(l, func(line Line) {
 			if line.Kind == Start {
 				l.started = line.Time
+			}
+			if line.Kind == Asked {
+				l.commands[line.Command] = l.started
 			}
 			l.done = line.Kind == Done
 		})
@@ -65,6 +75,7 @@ func NewSurvey(names []Name, open func(Name) (io.ReadCloser, error)) (*Survey, e
 	if err != nil {
 		return nil, err
 	}
+	s.findAskers()
 	return s, s.findNeeded()
 }
 
@@ -83,8 +94,10 @@ func (s *Survey) findLatest() error {
 			continue
 		}
 		err := s.eachPath(l, func(line Line) {
-			key, now := Key(line.Path), mention{int32(i), line.CRC, line.Kind == Removed}
-			if before, found := s.latest[key]; found && !isList(line.Path) && (before.crc != now.crc || before.removed != now.removed) {
+			key, now := Key(line.Path), mention{log: int32(i), crc: line.CRC, removed: line.Kind == Removed}
+			before, found := s.latest[key]
+			now.follows = found && (before.follows || before.log != now.log)
+			if found && !isList(line.Path) && (before.crc != now.crc || before.removed != now.removed) {
 				if other := s.logs[before.log]; other.export() != l.export() {
 					other.overwrittenAt = cmp.Or(other.overwrittenAt, l.started)
 				}
@@ -144,7 +157,8 @@ func (s *Survey) eachPath(l *log, visit func(Line)) error {
 }
 
 // findNeeded marks the logs that still matter. A log no longer matters once later,
-// finished exports have rewritten or removed every file that it wrote.
+// finished exports have rewritten or removed every file that it wrote, unless it alone
+// says that a file of an earlier log is gone.
 func (s *Survey) findNeeded() error {
 	for i, l := range s.logs {
 		isLater := func(other *log) bool { return other.finished && other.started > l.started }
@@ -155,6 +169,7 @@ func (s *Survey) findNeeded() error {
 		err := s.eachPath(l, func(line Line) {
 			last, found := s.latest[Key(line.Path)]
 			l.needed = l.needed || line.Kind == Wrote && (!found || !isLater(s.logs[last.log]))
+			l.needed = l.needed || last.removed && last.follows && last.log == int32(i)
 		})
 		if err != nil {
 			return err
@@ -164,11 +179,12 @@ func (s *Survey) findNeeded() error {
 }
 
 // Superseded returns the logs that can be removed. It returns either all logs of an
-// export or none, and none of an export that may still be running.
+// export or none. It returns none of an export that may still be running, or that shows
+// what a command asks for.
 func (s *Survey) Superseded() (names []Name) {
 	kept := make(map[Name]bool)
 	for _, l := range s.logs {
-		kept[l.export()] = kept[l.export()] || l.needed || !l.done
+		kept[l.export()] = kept[l.export()] || l.needed || !l.done || len(l.askers) > 0
 	}
 	for _, l := range s.logs {
 		if !kept[l.export()] {

@@ -113,7 +113,7 @@ func (e *exporter) logLegacyParts(parts []parallel.Part) error {
 			}
 			lines = append(lines, record.Line{Kind: record.Wrote, Path: entry.Path, File: record.File{Size: unknownSize}})
 		}
-		log, err := startLog(e.pathOf(record.Folder), record.Name{Part: part.Index, Parts: part.Count}, lines)
+		log, err := startLog(e.pathOf(record.Folder), record.Name{Part: part.Index, Parts: part.Count}, 0, lines)
 		if err == nil {
 			err = log.end(true)
 		}

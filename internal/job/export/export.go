@@ -1,13 +1,15 @@
 // Package export writes a tree to disk without FUSE.
 //
 // An export keeps a record of the files that it has written: a folder of logs, one for
-// each plan and part, in the format of package record. It follows three rules:
+// each plan and part, in the format of package record. It follows four rules:
 //
 //   - A file that already has the right content is kept.
 //   - Any other file is replaced or removed only if export wrote it and nobody has
 //     changed it since. Otherwise the file is "in the way", which is an error.
 //   - A set, which is a folder such as a calculation whose files belong together,
 //     never mixes files from different versions of its source.
+//   - A command that is repeated leaves nothing that it no longer selects, unless another
+//     command asks for that too. It fails until the user has removed such leftovers.
 //
 // A legacy export is one that has no record, because its release wrote none. Its files
 // are recognised by their times and checksum lists instead.
@@ -60,6 +62,9 @@ type Options struct {
 	Version string
 	// Shape is a digest of the options that decide which files the tree has.
 	Shape source.Inputs
+	// Command is a digest of the sources' paths and the flags, by which an export recognises
+	// its earlier runs.
+	Command source.Digest
 	// Sources are the paths of the sources, which must not be written into.
 	Sources []string
 	// Protected are files that the command has read, such as lists of ids. They are never
@@ -85,20 +90,23 @@ type Totals struct {
 	Files, Folders, Bytes int64
 	// Kept is how many files were there already, and Removed how many were outdated.
 	Kept, Removed int64
+	// Unselected is counted only by part 0 of an export into a folder.
+	Unselected Unselected
 }
 
 type exporter struct {
 	Options
 	files, folders, bytes, kept, removed, failed atomic.Int64
 
-	bar       *progress.Bar
-	part      parallel.Part
-	name      record.Name
-	release   source.Inputs
-	sums      *checksums // nil if no list is written
-	log       *logWriter // nil in a dry run and for tar
-	known     *ledger
-	protected []fs.FileInfo
+	bar        *progress.Bar
+	part       parallel.Part
+	name       record.Name
+	release    source.Inputs
+	sums       *checksums // nil if no list is written
+	log        *logWriter // nil in a dry run and for tar
+	known      *ledger
+	protected  []fs.FileInfo
+	unselected Unselected
 	// listedSums returns the checksums listed in To. It is called only when a legacy file
 	// may have to be replaced.
 	listedSums func() (map[uint64]sumlist.Sum, error)
@@ -143,7 +151,7 @@ func Run(p *plan.Plan, opts Options) (Totals, error) {
 	if n := e.failed.Load(); err == nil && n > 0 {
 		err = fmt.Errorf("%w: %d of its files or folders could not be read, or were in the way", ErrIncomplete, n)
 	}
-	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load(), e.removed.Load()}, err
+	return Totals{e.files.Load(), e.folders.Load(), e.bytes.Load(), e.kept.Load(), e.removed.Load(), e.unselected}, err
 }
 
 // A fileError affects only one file, so the export can go on with the others. Either the

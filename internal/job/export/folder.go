@@ -27,6 +27,10 @@ func (e *exporter) exportTree(p *plan.Plan) error {
 	if err := os.MkdirAll(e.To, 0o755); err != nil {
 		return err
 	}
+	gone, err := e.refuseLeftovers(p.Root)
+	if err != nil {
+		return err
+	}
 	dir := e.pathOf(record.Folder)
 	adopted, err := e.prepareLists()
 	if err != nil {
@@ -35,13 +39,21 @@ func (e *exporter) exportTree(p *plan.Plan) error {
 	if e.known, err = readLedger(dir, e.name); err != nil {
 		return err
 	}
-	if e.log, err = startLog(dir, e.name, adopted); err != nil {
+	if e.log, err = startLog(dir, e.name, e.Command, adopted); err != nil {
 		return err
 	}
-	err = e.withSweep(func() error { return e.exportAll(p) })
+	if e.part.Index == 0 {
+		err = e.forgetLeftovers(p.Root, gone)
+	}
+	if err == nil {
+		err = e.withSweep(func() error { return e.exportAll(p) })
+	}
 	isWhole := err == nil && e.isWhole()
 	if err := cmp.Or(err, e.log.end(isWhole)); err != nil || !isWhole {
 		return err
+	}
+	if e.part.Index == 0 {
+		e.unselected = e.countUnselected(p.Root)
 	}
 	return removeSuperseded(dir, e.name)
 }

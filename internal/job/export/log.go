@@ -15,6 +15,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/atomicfile"
 	"github.com/shardfs/shardfs/internal/format/record"
+	"github.com/shardfs/shardfs/internal/source"
 )
 
 // syncInterval is the time between syncs. After a power failure, the next run has to check
@@ -35,7 +36,8 @@ type logWriter struct {
 
 // startLog opens a log and appends the start of a run, followed by the lines in first.
 // This marks the export as unfinished, so it must be called before any file changes.
-func startLog(dir string, name record.Name, first []record.Line) (*logWriter, error) {
+// command is 0 if it is not known.
+func startLog(dir string, name record.Name, command source.Digest, first []record.Line) (*logWriter, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -45,6 +47,9 @@ func startLog(dir string, name record.Name, first []record.Line) (*logWriter, er
 	}
 	// The newline ends a line that a killed run has left torn.
 	text := record.Line{Kind: record.Start, Time: time.Now().UnixNano()}.Append([]byte("\n" + record.Header))
+	if command != 0 {
+		text = record.Line{Kind: record.Asked, Command: command}.Append(text)
+	}
 	for _, line := range first {
 		text = line.Append(text)
 	}
@@ -58,7 +63,7 @@ func startLog(dir string, name record.Name, first []record.Line) (*logWriter, er
 // emptyLogSize returns the size of a finished log that lists no files.
 func emptyLogSize() int64 {
 	text := []byte("\n" + record.Header)
-	for _, kind := range []record.Kind{record.Start, record.Synced, record.Done} {
+	for _, kind := range []record.Kind{record.Start, record.Asked, record.Synced, record.Done} {
 		text = record.Line{Kind: kind}.Append(text)
 	}
 	return int64(len(text))
@@ -163,7 +168,7 @@ func removeSuperseded(dir string, own record.Name) error {
 	if err != nil || len(ownParts) == len(names) || len(ownParts) < own.Parts {
 		return err
 	}
-	survey, err := record.NewSurvey(names, func(name record.Name) (io.ReadCloser, error) { return os.Open(filepath.Join(dir, name.String())) })
+	survey, err := surveyOf(dir, names)
 	if err != nil {
 		return ignoreAbsence(err) // another part is doing the same
 	}
@@ -173,4 +178,8 @@ func removeSuperseded(dir string, own record.Name) error {
 		}
 	}
 	return nil
+}
+
+func surveyOf(dir string, names []record.Name) (*record.Survey, error) {
+	return record.NewSurvey(names, func(name record.Name) (io.ReadCloser, error) { return os.Open(filepath.Join(dir, name.String())) })
 }

@@ -38,8 +38,10 @@ func setOf(item plan.Item, outer set) (in set, begins bool) {
 	if version == 0 {
 		return outer, false
 	}
-	return set{crc32.Checksum([]byte(item.Path), castagnoli) | 1, version, item.IsCalculation}, true
+	return set{setID(item.Path), version, item.IsCalculation}, true
 }
+
+func setID(at string) uint32 { return crc32.Checksum([]byte(at), castagnoli) | 1 }
 
 // review handles the files in a set's folder that earlier exports wrote, but that this
 // export does not include. It updates each one that the tree can still produce, and
@@ -191,6 +193,11 @@ func (e *exporter) remove(at string) error {
 		return err
 	}
 	e.removed.Add(1)
+	return e.forget(at)
+}
+
+// forget takes a file that is gone off the record and the lists of checksums.
+func (e *exporter) forget(at string) error {
 	e.sums.note(at, nil)
 	return e.log.add(record.Line{Kind: record.Removed, Path: at})
 }

@@ -22,6 +22,8 @@ const maxDescended = 1000
 // A Plan is a list of items in storage order. Every file of the tree is in or
 // below exactly one.
 type Plan struct {
+	// Root is the tree of all parts together.
+	Root views.Dir
 	// Dirs are the directories above the items, parents first.
 	Dirs []Item
 	// Part is the share of the tree that the items are.
@@ -60,7 +62,7 @@ type span struct {
 // New plans all of root. A directory that cannot be listed becomes an item, whose error is
 // passed on when it is visited. A directory that is too large to walk makes New fail.
 func New(root views.Dir) (*Plan, error) {
-	p := &Plan{Part: parallel.Part{Count: 1}, Workers: 1}
+	p := &Plan{Root: root, Part: parallel.Part{Count: 1}, Workers: 1}
 	return p, p.add("", root)
 }
 
