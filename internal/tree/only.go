@@ -29,6 +29,21 @@ func (g Globs) pick(at string) bool {
 	})
 }
 
+// A Batch is a directory two levels below the folder of a source's batches, such as
+// batches/toy/seed_0/000000. Globs also pick its files by their paths without those two
+// levels, so toy/2.npy picks a layer and its batches alike.
+type Batch interface {
+	views.Dir
+	// IndexName names the file with the row numbers, which is kept with any other.
+	IndexName() string
+}
+
+// pickIn reports whether the globs pick an entry of dir, whose path is at.
+func (g Globs) pickIn(at string, dir views.Dir, name string) bool {
+	_, isBatch := dir.(Batch)
+	return g.pick(path.Join(at, name)) || isBatch && g.pick(path.Join(at, "../..", name))
+}
+
 // Exactly returns the glob that picks one path of the tree, with all below it.
 func Exactly(at string) string { return "/" + globEscaper.Replace(at) }
 
@@ -75,7 +90,7 @@ func (g Globs) searchBelow(at string, dir views.Dir, budget *int) (found Finding
 	}
 	var folders []int
 	for i, entry := range entries {
-		if g.pick(path.Join(at, entry.Name)) {
+		if g.pickIn(at, dir, entry.Name) {
 			return SomePicked
 		}
 		if entry.IsDir {
@@ -125,7 +140,10 @@ func (d *filteredDir) Unfiltered() views.Dir     { return Unfiltered(d.Dir) }
 
 func (d *filteredDir) Entry(i int) (views.Entry, bool) {
 	entry, ok := d.Dir.Entry(i)
-	return entry, ok && (d.globs.pick(path.Join(d.path, entry.Name)) ||
+	if batch, isBatch := d.Dir.(Batch); isBatch && ok && entry.Name == batch.IndexName() {
+		return entry, d.globs.searchBelow(d.path, batch, new(viewBudget)) != NonePicked
+	}
+	return entry, ok && (d.globs.pickIn(d.path, d.Dir, entry.Name) ||
 		entry.IsDir && d.globs.searchInside(d.path, d.Dir, i, new(folderBudget)) != NonePicked)
 }
 

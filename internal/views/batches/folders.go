@@ -51,7 +51,7 @@ func (s *batchedTable) load() (views.Dir, error) {
 // batch returns the directory of batch b. Its files are made on demand, since a reader often
 // wants only one of many arrays, such as one layer of a model.
 func (l *loader) batch(e epoch, b int64) (views.Dir, error) {
-	return &tree.Series{
+	return arrayBatch{&tree.Series{
 		Time: l.inputs.SourceTime(), Count: len(l.columns) + 1,
 		Name: func(i int) string {
 			if i == len(l.columns) {
@@ -70,8 +70,13 @@ func (l *loader) batch(e epoch, b int64) (views.Dir, error) {
 			from, to := l.even.span(b, 1)
 			return tree.ArrayFile(nil, l.index(e, from, to), l.cuts), nil
 		},
-	}, nil
+	}}, nil
 }
+
+// An arrayBatch is a batch of arrays. It implements [tree.Batch].
+type arrayBatch struct{ *tree.Series }
+
+func (arrayBatch) IndexName() string { return indexName + ".npy" }
 
 // withRows returns a shape with another length of its first axis.
 func withRows(shape []int64, rows int64) []int64 { return slices.Concat([]int64{rows}, shape[1:]) }
