@@ -171,7 +171,7 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	opts, all := c.opts, c.Store.TierNames()
 	switch {
 	case len(all) == 0 && (opts.Tier != "" || !opts.Query.IsZero() || opts.OneTier):
-		return nil, errors.New("there is nothing to select from: no source is a calculation store. For OMol_CSH, name the HDF5 file itself; its first groups must lead to a calculation")
+		return nil, c.nothingToSelect()
 	case len(all) == 0:
 		return view, nil
 	case opts.Tier != "" && !slices.Contains(all, opts.Tier):
@@ -190,11 +190,26 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	if c.Selection, err = opts.Query.Select(c.Store, scope, c.Log); err != nil {
 		return nil, err
 	}
+	if err := c.refuseIdleExtras(); err != nil {
+		return nil, err
+	}
 	view, err = calcs.New(c.Log, c.Store, c.calcOptions())
 	if err != nil || !opts.Batches.AreAsked() {
 		return view, err
 	}
 	return c.withBatches(view)
+}
+
+// nothingToSelect returns the error for a selection without any calculations, with
+// advice for the kinds of source that there are.
+func (c *Catalog) nothingToSelect() error {
+	advice := "Pick the files of other sources with --only"
+	if c.caches != nil {
+		advice = "Of an activation cache, ls, export and mount take shards by --dataset and layers by --only, and --batch-size with --epochs gives shuffled examples"
+	} else if slices.ContainsFunc(c.Sources, func(s Source) bool { return s.Kind == "arrays" }) {
+		advice += ". For OMol_CSH, name the HDF5 file itself; its first groups must lead to a calculation"
+	}
+	return errors.New("there is nothing to select from: no source is a calculation store. " + advice)
 }
 
 // scope returns the tiers to select from. It refuses a source that would add

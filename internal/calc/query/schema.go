@@ -58,13 +58,18 @@ func (s Schema) find(name string) (column *calc.Column, tier string, err error) 
 }
 
 func unknownColumn(name string, known []string) error {
-	switch guess := nearest.Name(name, known); {
+	switch {
 	case name == "True" || name == "False":
 		return Mistakef("there is no column %q; write %s", name, strings.ToLower(name))
-	case nearest.IsClose(name, guess):
+	case nearest.IsClose(name, nearest.Name(name, known)):
 		return Mistakef("there is no column %q%s", name, nearest.Hint(name, known))
 	default:
-		return Mistakef("there is no column %q, and the nearest is %q. The columns are the keys of a calculation's scalars.json, and text goes in quotes", name, guess)
+		columns := "`shardfs info` lists them"
+		known = slices.Compact(slices.Sorted(slices.Values(known)))
+		if len(known) <= maxNamed {
+			columns = "Here they are " + strings.Join(known, ", ")
+		}
+		return Mistakef("there is no column %q: no calculation was saved with it, and text goes in quotes. The columns are the keys of a calculation's scalars.json. %s", name, columns)
 	}
 }
 

@@ -23,8 +23,9 @@ type speller struct {
 
 // checkSpellings refuses a string that is compared with a column that can never have
 // that value, since the comparison would hold for all calculations or for none.
-// bound maps each variable to its value.
-func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store, log *omission.Log) (err error) {
+// bound maps each variable to its value. The texts of a column without a speller are
+// only noted, for [condition.checkTexts].
+func checkSpellings(root *ast.Node, bound map[string]ast.Node, columns []*exprColumn, store *calc.Store, log *omission.Log) (err error) {
 	datasets := datasetValues{store: store, known: make(map[string]bool), isRead: make(map[*calc.Dataset]bool)}
 	spellers := []speller{
 		{"elements", "element symbol", calc.SpellSymbol},
@@ -47,6 +48,12 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store
 		case "==", "!=", "in":
 			checkCompared(spellers, left.columns, right.texts, refuse)
 			checkCompared(spellers, right.columns, left.texts, refuse)
+			for _, column := range columns {
+				if !slices.ContainsFunc(spellers, func(s speller) bool { return s.column == column.Name }) {
+					column.noteCompared(n.Left, right.texts)
+					column.noteCompared(n.Right, left.texts)
+				}
+			}
 			_, isList := n.Right.(*ast.ArrayNode)
 			if sorted := calc.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
 				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))

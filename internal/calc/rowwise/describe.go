@@ -215,6 +215,8 @@ func formOf(f *File) (calc.Form, error) {
 		return calc.Coefficients, nil
 	case isNamedSo && isSquare && array.IsReal(f.DType()):
 		return calc.Square, nil
+	case isFock && len(shape) == 3 && shape[0] == 2 && shape[1] == shape[2]: // as PySCF gives an open shell
+		return calc.Plain, wrongArray(f, "a square matrix. For two spins, save F[0] as fock_a and F[1] as fock_b")
 	case isFock, isNamedSo && isSquare:
 		return calc.Plain, wrongArray(f, "a square matrix of real numbers")
 	}
