@@ -61,6 +61,8 @@ func TestATextThatItsColumnNeverHasIsRefused(t *testing.T) {
 	for _, code := range []string{`split_random == "val"`, `split_random == ""`, `split_random[:2] == "tr"`, `upper(split_random) == "VAL"`} {
 		mustOpen(t, qh9, Options{Query: where(code)})
 	}
+	_, err := open(t, qh9, Options{Query: where(`basis == "def2-tzvp"`)})
+	wantError(t, err, `Its values are "def2-svp"`)
 	// A text that only a calculation outside the selection has is spelt correctly.
 	mustOpen(t, sample("store"), Options{Query: query.Query{Datasets: []string{"radicals"}, Where: []string{`calc_id != "H2O_0_1"`}}})
 }

@@ -21,10 +21,14 @@ type speller struct {
 	spell func(string) string
 }
 
+// onlySpelt are the columns whose speller is their only check. A correct formula or
+// hftyp need not occur in the store, and the speller of dataset looks there itself.
+var onlySpelt = []string{"formula", "hftyp", calc.DatasetName.Name}
+
 // checkSpellings refuses a string that is compared with a column that can never have
 // that value, since the comparison would hold for all calculations or for none.
-// bound maps each variable to its value. The texts of a column without a speller are
-// only noted, for [condition.checkTexts].
+// bound maps each variable to its value. It also notes the compared texts in columns,
+// for [condition.checkTexts].
 func checkSpellings(root *ast.Node, bound map[string]ast.Node, columns []*exprColumn, store *calc.Store, log *omission.Log) (err error) {
 	datasets := datasetValues{store: store, known: make(map[string]bool), isRead: make(map[*calc.Dataset]bool)}
 	spellers := []speller{
@@ -49,7 +53,7 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, columns []*exprCo
 			checkCompared(spellers, left.columns, right.texts, refuse)
 			checkCompared(spellers, right.columns, left.texts, refuse)
 			for _, column := range columns {
-				if !slices.ContainsFunc(spellers, func(s speller) bool { return s.column == column.Name }) {
+				if !slices.Contains(onlySpelt, column.Name) {
 					column.noteCompared(n.Left, right.texts)
 					column.noteCompared(n.Right, left.texts)
 				}
