@@ -35,7 +35,7 @@ func TestABasisOrOrderInAnotherSpellingIsRefused(t *testing.T) {
 	mine := saveOwn(t)
 	shardfs(t, "select", "--where", `basis != "def2SVP"`, mine).failed(t, 2, `Write "def2-svp"`)
 	shardfs(t, "select", "--where", `order in ["ORCA", "pyscf"]`, mine).failed(t, 2, `Write "orca"`)
-	shardfs(t, "select", "--where", `basis != "cc-pVDZ" && order != "Psi4"`, mine).failed(t, 2, `"cc-pVDZ", which no calculation has`)
+	shardfs(t, "select", "--where", `basis != "cc-pVDZ" && order != "Psi4"`, mine).succeeded(t)
 }
 
 func TestATableHasNoTwoColumnsOfOneName(t *testing.T) {

@@ -190,9 +190,6 @@ func (c *Catalog) calculations() (view *tree.View, err error) {
 	if c.Selection, err = opts.Query.Select(c.Store, scope, c.Log); err != nil {
 		return nil, err
 	}
-	if err := c.refuseIdleExtras(); err != nil {
-		return nil, err
-	}
 	view, err = calcs.New(c.Log, c.Store, c.calcOptions())
 	if err != nil || !opts.Batches.AreAsked() {
 		return view, err

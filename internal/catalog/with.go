@@ -7,9 +7,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/nearest"
 	"github.com/shardfs/shardfs/internal/calc/derive"
 	"github.com/shardfs/shardfs/internal/calc/query"
-	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/views/arrays"
-	"github.com/shardfs/shardfs/internal/views/calcs"
 )
 
 // extras holds the names that --with takes, by the kind of source that they add
@@ -38,27 +36,6 @@ func KindsWith(name string) (kinds []string) {
 		}
 	}
 	return kinds
-}
-
-// refuseIdleExtras refuses a name of --with that adds no file to any selected
-// calculation. Only the commands that go on to read everything search a large store.
-func (c *Catalog) refuseIdleExtras() error {
-	tier := c.Tiers[len(c.Tiers)-1]
-	for _, name := range c.opts.With {
-		needs := derive.Needs(name, tier)
-		if needs == "" {
-			continue
-		}
-		isIdle, err := calcs.IsIdleExtra(c.Store, c.calcOptions(), name, c.opts.CheckWhole || c.opts.Strict)
-		if isIdle {
-			cause := query.Mistakef("--with %s adds no file, since it needs %s, which no selected calculation has. Drop it, or choose other calculations", name, needs)
-			err = c.Log.LeaveOut("it", omission.Unmet(cause))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func checkExtras(names []string) error {

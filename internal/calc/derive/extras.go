@@ -19,14 +19,12 @@ type extra struct {
 // listed beside the other files of its spin, and not at the end.
 const densityName = "density"
 
-const moldenName, moldenPath = "molden", "orbitals.molden"
-
 // extras are in the order of their files in a listing.
 var extras = []extra{
 	orderFolder(basis.ORCA),
 	orderFolder(basis.PySCF, File{Path: "mol.json", Text: pyscfMolecule}),
 	orderFolder(basis.E3NN, fromMolecule("positions.npy", calc.Plain, (*Molecule).e3nnPositions)),
-	{moldenName, moldenFiles},
+	{"molden", moldenFiles},
 	{"extxyz", func(*calc.Layout, []File) []File { return []File{{Path: "structure.extxyz", Text: structure}} }},
 }
 
@@ -37,33 +35,6 @@ func Extras() []string {
 		names = append(names, e.name)
 	}
 	return names
-}
-
-// Needs says what a calculation must have for a name of [Extras] to add a file to it.
-// It is empty if that name adds a file to every calculation of the tier.
-func Needs(name, tier string) string {
-	_, isOrder := basis.ParseOrder(name)
-	switch {
-	case name == densityName:
-		return "the arrays C_occ_a and cocc_occ_a"
-	case name == moldenName:
-		return "the arrays gbw_eps_a, gbw_occ_a, and C_a or C_occ_a"
-	case isOrder && tier == calc.Tiers[0]:
-		return "the tier " + calc.Tiers[1]
-	}
-	return ""
-}
-
-// FilesOfExtra returns the files that a name of [Extras] stands for in a layout. They
-// include those that are stored rather than computed.
-func FilesOfExtra(l *calc.Layout, name string) (files []File) {
-	for _, r := range table(l) {
-		isDensity := slices.ContainsFunc(calc.Spins, func(s *calc.Spin) bool { return r.Path == s.Density })
-		if slices.Contains(r.extras, name) || name == densityName && isDensity || name == moldenName && r.Path == moldenPath {
-			files = append(files, r.File)
-		}
-	}
-	return files
 }
 
 // orderFolder returns the folder of the files in one order of basis functions.

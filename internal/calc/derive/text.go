@@ -171,7 +171,7 @@ func moldenFiles(l *calc.Layout, _ []File) []File {
 		}
 		return false, nil
 	}
-	return []File{{Path: moldenPath, Present: hasCoefficients, Text: molden}}
+	return []File{{Path: "orbitals.molden", Present: hasCoefficients, Text: molden}}
 }
 
 func molden(c calc.Calc) (Text, error) {

@@ -5,9 +5,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/nearest"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
@@ -119,7 +121,21 @@ func (v *datasetValues) read(dataset *calc.Dataset) error {
 		return nil
 	}
 	v.isRead[dataset] = true
-	return eachText(dataset, calc.DatasetName, func(text string) { v.known[text] = true })
+	listing, err := dataset.Listing()
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex // guards v.known
+	runs := listing.Runs(0, listing.Len())
+	return parallel.For(len(runs), parallel.IO, func(i int) error {
+		values, err := runs[i].Values(calc.DatasetName)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, text := range values.Texts {
+			v.known[text] = true
+		}
+		return err
+	})
 }
 
 // OnlyInTier returns the error for a dataset or id that the user has named, and that

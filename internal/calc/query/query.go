@@ -95,9 +95,6 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 		if err := narrow(selection, where.filter, log); err != nil {
 			return nil, err
 		}
-		if err := where.checkTexts(log); err != nil {
-			return nil, err
-		}
 	}
 	maps.DeleteFunc(selection, func(_ *calc.Dataset, listing *calc.Listing) bool { return listing.Len() == 0 && listing.Fault() == nil })
 	switch {

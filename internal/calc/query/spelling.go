@@ -21,15 +21,10 @@ type speller struct {
 	spell func(string) string
 }
 
-// onlySpelt are the columns whose speller is their only check. A correct formula or
-// hftyp need not occur in the store, and the speller of dataset looks there itself.
-var onlySpelt = []string{"formula", "hftyp", calc.DatasetName.Name}
-
 // checkSpellings refuses a string that is compared with a column that can never have
 // that value, since the comparison would hold for all calculations or for none.
-// bound maps each variable to its value. It also notes the compared texts in columns,
-// for [condition.checkTexts].
-func checkSpellings(root *ast.Node, bound map[string]ast.Node, columns []*exprColumn, store *calc.Store, log *omission.Log) (err error) {
+// bound maps each variable to its value.
+func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store, log *omission.Log) (err error) {
 	datasets := datasetValues{store: store, known: make(map[string]bool), isRead: make(map[*calc.Dataset]bool)}
 	spellers := []speller{
 		{"elements", "element symbol", calc.SpellSymbol},
@@ -52,12 +47,6 @@ func checkSpellings(root *ast.Node, bound map[string]ast.Node, columns []*exprCo
 		case "==", "!=", "in":
 			checkCompared(spellers, left.columns, right.texts, refuse)
 			checkCompared(spellers, right.columns, left.texts, refuse)
-			for _, column := range columns {
-				if !slices.Contains(onlySpelt, column.Name) {
-					column.noteCompared(n.Left, right.texts)
-					column.noteCompared(n.Right, left.texts)
-				}
-			}
 			_, isList := n.Right.(*ast.ArrayNode)
 			if sorted := calc.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
 				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))

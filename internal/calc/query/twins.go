@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
@@ -18,9 +17,6 @@ type exprColumn struct {
 	store *calc.Store
 	tier  string
 	twins sync.Map // from *calc.Dataset to a function that returns its twinValues
-	// compared has the texts that the expression compares the column with, each with
-	// whether the filter has met it in a calculation.
-	compared map[string]*atomic.Bool
 }
 
 // findColumn looks for a column in the served tiers, highest first, and then in the

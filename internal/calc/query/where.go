@@ -80,7 +80,7 @@ func compile(code string, store *calc.Store, tiers []string, log *omission.Log) 
 		}
 		c.columns, columns[name], env[name] = append(c.columns, column), column.Column, example(column.Column)
 	}
-	if err := checkSpellings(root, bound, c.columns, store, log); err != nil {
+	if err := checkSpellings(root, bound, store, log); err != nil {
 		return nil, err
 	}
 	minusOneAsNil(root, columns)
@@ -156,9 +156,7 @@ func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (
 	env := map[string]any{budgetVariable: &steps}
 	for i := range passed {
 		for k, column := range c.columns {
-			value := operands[k](i)
-			env[column.Name] = value
-			column.meet(value)
+			env[column.Name] = operands[k](i)
 		}
 		steps = maxSteps
 		result, err := machine.Run(c.program, env)

@@ -127,7 +127,7 @@ func TestMisspeltTextsAreRefused(t *testing.T) {
 		}
 	}
 	for _, where := range []string{
-		`"Fe" in elements && upper(calc_id) != "FE"`, `any(elements, lower(#) == "fe")`, `formula startsWith "H2"`, `formula != ""`, `dataset == "few"`,
+		`"Fe" in elements && calc_id != "FE"`, `any(elements, lower(#) == "fe")`, `formula startsWith "H2"`, `formula != ""`, `dataset == "few"`,
 		`any(elements, any(["UHF"], # == hftyp))`, `"fe" in map(elements, lower(#))`, `formula in ["H2O", "CH4", "ClH"]`,
 	} {
 		if got := runOnFew(t, root, where); got.err != nil || got.log != "" {

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -96,10 +95,6 @@ func TestMeasuredSizesAreThoseOfTheWalkedTree(outer *testing.T) {
 			Query: query.Query{Where: rapid.SampledFrom([][]string{nil, {"hash(calc_id) < 0.6"}}).Draw(t, "where")},
 		}
 		c, err := catalog.Open(quiet, []catalog.Source{{Files: sourcetest.Open(t, dir, 16<<20).Source()}}, &shape)
-		if errors.Is(err, omission.ErrUnmet) { // no calculation has orbitals
-			shape.With = nil
-			c, err = catalog.Open(quiet, []catalog.Source{{Files: sourcetest.Open(t, dir, 16<<20).Source()}}, &shape)
-		}
 		if err != nil {
 			t.Fatal(err)
 		}
