@@ -107,6 +107,8 @@ type exporter struct {
 	known      *ledger
 	protected  []fs.FileInfo
 	unselected Unselected
+	// plannedBatches is /batches, or nil if the tree has none.
+	plannedBatches views.Dir
 	// listedSums returns the checksums listed in To. It is called only when a legacy file
 	// may have to be replaced.
 	listedSums func() (map[uint64]sumlist.Sum, error)

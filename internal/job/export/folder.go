@@ -89,13 +89,16 @@ func (e *exporter) makeSharedDirs(p *plan.Plan) (map[string]set, error) {
 		toReview []plan.Item
 	)
 	for _, dir := range p.Dirs {
-		in, begins := setOf(dir, sets[path.Dir(dir.Path)])
+		in, begins := e.setOf(dir, sets[path.Dir(dir.Path)])
 		existed, err := e.makeDir(dir.Path, os.Stat) // users may link these to another disk
 		if existed && err == nil {
 			_, err = sweep(e.pathOf(dir.Path), e.part.Count > 1)
 		}
 		if err != nil {
 			return nil, err
+		}
+		if dir.Path == "batches" {
+			e.plannedBatches = dir.Node.(views.Dir)
 		}
 		if existed && begins && e.part.Index == 0 {
 			toReview = append(toReview, dir)
@@ -119,7 +122,7 @@ func (e *exporter) exportNode(item plan.Item, outer set) error {
 		return e.goOnAfter(item.Path, e.place(item.Path, fileOutput(file, outer)))
 	}
 	at, dir := item.Path, item.Node.(views.Dir)
-	in, begins := setOf(item, outer)
+	in, begins := e.setOf(item, outer)
 	if item.IsCalculation && e.Format == NPZ {
 		return e.goOnAfter(at, e.exportNPZ(at+".npz", dir, in))
 	}

@@ -131,6 +131,11 @@ func (e *exporter) keepOrWrite(at string, p output, t *hashes) (kept bool, err e
 	if ours, err := e.isOurs(at, onDisk, p.legacyTime(onDisk)); !ours || err != nil {
 		return false, cmp.Or(err, e.inTheWay(at))
 	}
+	if p.set.removeBatches != nil {
+		if err := p.set.removeBatches(); err != nil {
+			return false, err
+		}
+	}
 	return false, e.write(at, p, t, onDisk)
 }
 

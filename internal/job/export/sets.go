@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,19 +30,62 @@ type set struct {
 	id            uint32 // a digest of its path
 	version       source.Digest
 	isCalculation bool
+	// removeBatches, unless nil, must be called before a file of the set is replaced.
+	removeBatches func() error
 }
 
 // setOf returns the set that the files of a directory belong to, given the set of its
 // parent. It also reports whether the directory is the top of that set.
-func setOf(item plan.Item, outer set) (in set, begins bool) {
+func (e *exporter) setOf(item plan.Item, outer set) (in set, begins bool) {
 	version := tree.SetVersion(item.Node.(views.Dir))
 	if version == 0 {
 		return outer, false
 	}
-	return set{setID(item.Path), version, item.IsCalculation}, true
+	in = set{id: setID(item.Path), version: version, isCalculation: item.IsCalculation}
+	top, name, _ := strings.Cut(item.Path, "/")
+	if top == "acts" || top == "features" || top == "cells" {
+		in.removeBatches = sync.OnceValue(func() error { return e.removeBatches(name) })
+	}
+	return in, true
 }
 
 func setID(at string) uint32 { return crc32.Checksum([]byte(at), castagnoli) | 1 }
+
+// removeBatches removes the batches that earlier exports wrote for a model, a feature
+// cache or an experiment whose files are about to change. Their sample_index would
+// otherwise point to the rows of the old files. It leaves batches that this export has,
+// since those are brought up to date.
+func (e *exporter) removeBatches(name string) error {
+	if e.plannedBatches != nil {
+		if _, err := tree.Resolve(e.plannedBatches, name); !errors.Is(err, views.ErrNotFound) {
+			return nil
+		}
+	}
+	at := path.Join("batches", name)
+	entries, err := os.ReadDir(e.pathOf(at))
+	if err != nil {
+		return ignoreAbsence(err)
+	}
+	folders := []string{at}
+	for _, entry := range entries { // an experiment has a set of batches for each role
+		if entry.IsDir() {
+			folders = append(folders, path.Join(at, entry.Name()))
+		}
+	}
+	removed := e.removed.Load()
+	for _, folder := range folders {
+		// No set has the version 0, so review takes all of its files for outdated.
+		if err := e.review(set{id: setID(folder)}, folder, nil, nil); err != nil {
+			return err
+		}
+	}
+	if e.removed.Load() > removed {
+		for _, folder := range slices.Backward(folders) {
+			_ = unix.Rmdir(e.pathOf(folder)) // fails if it still has other files
+		}
+	}
+	return nil
+}
 
 // review handles the files in a set's folder that earlier exports wrote, but that this
 // export does not include. It updates each one that the tree can still produce, and
