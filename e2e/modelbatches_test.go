@@ -98,3 +98,33 @@ func TestBatchesOfOneNameAreAllServed(t *testing.T) {
 		t.Errorf("info says %s", got)
 	}
 }
+
+func TestAnExportLeavesNoBatchesOfTheFilesThatItReplaces(t *testing.T) {
+	t.Parallel()
+	to := t.TempDir()
+	export(t, to, "--batch-size=7", "--checksums", sample("acts"), sample("scgpt.h5"))
+	export(t, to, sample("acts"), sample("scgpt.h5"))
+	checkEpoch(t, to+"/batches/toy/ordered", to+"/acts/toy", "1.npy")
+
+	export(t, to, "--dataset=sentiment/train", sample("acts"))
+	wantNames(t, to+"/batches", "scgpt")
+	mustVerify(t, to)
+
+	export(t, to, "--dataset=sentiment/shifted", "--batch-size=7", sample("acts"))
+	checkEpoch(t, to+"/batches/toy/ordered", to+"/acts/toy", "1.npy")
+	export(t, to, "--target-std=3", sample("scgpt.h5"))
+	wantNames(t, to+"/batches", "toy")
+	mustVerify(t, to)
+}
+
+func TestAShardWhoseFolderAndMetaDisagreeIsNotChosenByEither(t *testing.T) {
+	t.Parallel()
+	cache := copySample(t, "acts")
+	noError(t, os.Rename(cache+"/toy/sentiment/shifted", cache+"/toy/sentiment/val"))
+	noError(t, os.Rename(cache+"/toy/sentiment/train", cache+"/toy/sentiment/shifted"))
+	for _, name := range []string{"sentiment/val", "sentiment/shifted"} {
+		shardfs(t, "ls", "--dataset", name, cache).failed(t, 1, cache+"/toy/sentiment/", "meta.json", "--lenient")
+		shardfs(t, "cat", "--lenient", "--dataset", name, cache, "acts/toy/"+name+"/ids.npy").succeeded(t)
+	}
+	shardfs(t, "cat", "--dataset=sentiment", cache, "acts/toy/ids.npy").succeeded(t)
+}

@@ -229,6 +229,9 @@ func (b *branch) arrange(opts Options) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := found.checkChoice(b.log, opts.Datasets); err != nil {
+		return nil, err
+	}
 	chosen := found.choose(opts.Datasets)
 	s := &state{models: groupByModel(chosen.shards), holes: chosen.holes}
 	for i := range s.holes {

@@ -2,11 +2,13 @@ package acts
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/filename"
+	"github.com/shardfs/shardfs/internal/source/omission"
 )
 
 // name returns the name by which --dataset selects a place.
@@ -23,15 +25,36 @@ func (f *findings) inKnownModel(h hole) (hole, bool) {
 	return h, key != ""
 }
 
+// isAmong reports whether any of the names of --dataset selects a place.
+func (p place) isAmong(datasets []string) bool {
+	return slices.ContainsFunc(datasets, func(name string) bool { return p.name() == name || filename.IsWithin(p.dataset, name) })
+}
+
+// checkChoice refuses a choice of datasets that would have other shards by their
+// meta.json than it has by their folders. Either of the two may be wrong, since a folder
+// may have been renamed on purpose, or copied to the wrong place.
+func (f *findings) checkChoice(log *omission.Log, datasets []string) error {
+	for _, s := range f.shards {
+		k, _ := parseKeys(s.metaText) // a key that is absent or no text contradicts nothing
+		claimed := place{dataset: path.Join(cmp.Or(k.Dataset, s.dataset)), distribution: cmp.Or(k.Distribution, s.distribution)}
+		if claimed.isAmong(datasets) == s.isAmong(datasets) {
+			continue
+		}
+		cause := fmt.Errorf("%s: is %s by its folder, but %s by its %s, so --dataset cannot tell whether to choose it. Correct one of them", s.dir, s.name(), claimed.name(), metaName)
+		if err := log.LeaveOut("this check", omission.Unmet(cause)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // choose returns the shards of some datasets, and the holes that may have such shards.
 func (f *findings) choose(datasets []string) findings {
 	chosen := findings{slices.Clone(f.shards), slices.Clone(f.holes)}
 	if datasets == nil {
 		return chosen
 	}
-	chosen.shards = slices.DeleteFunc(chosen.shards, func(s *shard) bool {
-		return !slices.ContainsFunc(datasets, func(name string) bool { return s.name() == name || filename.IsWithin(s.dataset, name) })
-	})
+	chosen.shards = slices.DeleteFunc(chosen.shards, func(s *shard) bool { return !s.isAmong(datasets) })
 	chosen.holes = nil
 	for _, h := range f.holes {
 		switch inModel, isKnown := f.inKnownModel(h); {
