@@ -38,7 +38,7 @@ func TestAnExportKeepsItsTiersWithoutMarksAndWhenWrapped(t *testing.T) {
 
 func TestACalculationBesideTiersIsRefused(t *testing.T) {
 	t.Parallel()
-	for _, beside := range []string{"/a.npz", "/p3/d"} {
+	for _, beside := range []string{"/a.npz", "/p3/d", "/features/e"} {
 		mine := t.TempDir()
 		inSVP(t, basis.PySCF).Save(t, mine+"/p2/c.npz")
 		inSVP(t, basis.PySCF).Save(t, mine+beside)
@@ -62,4 +62,19 @@ func TestAFolderNamedAfterItsDatasetIsNoExport(t *testing.T) {
 func TestThePathOfADatasetIsNoSlipForItsScalar(t *testing.T) {
 	t.Parallel()
 	shardfs(t, "select", "--where", `dataset != "truth/radicals"`, "truth/="+sample("store")).failed(t, 2, "use --dataset")
+}
+
+func TestACalculationBesideTheTiersOfAnExportIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, hasRecord := range []bool{true, false} {
+		exported := t.TempDir()
+		export(t, exported, "--batch-size=4", sample("store"), sample("published/omol_csh.h5"))
+		if !hasRecord {
+			noError(t, os.RemoveAll(filepath.Join(exported, record.Folder)))
+		}
+		shardfs(t, "select", exported).succeeded(t)
+		inSVP(t, basis.PySCF).Save(t, exported+"/mine.npz")
+		shardfs(t, "select", exported).failed(t, 1, "mine.npz lies beside the tiers")
+		shardfs(t, "select", "--lenient", exported).succeeded(t)
+	}
 }

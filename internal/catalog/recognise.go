@@ -202,7 +202,8 @@ func lastResort(top *survey.Folder, kinds []*kind) (found []finding, err error) 
 // searched.
 func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
 	one.top.MarkRecognised()
-	others, damaged := findFiles(top, kinds, new(arrays.Finder).HDF5Files, recogniseFile)
+	finder := arrays.ThoroughFinder()
+	others, damaged := findFiles(top, kinds, finder.HDF5Files, recogniseFile)
 	zipped, err := findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) {
 		return slices.DeleteFunc(otherZipFiles(f), func(file source.Path) bool { return file == one.zipFile }), nil
 	}, recogniseZip)
@@ -216,6 +217,8 @@ func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (c
 		return fmt.Errorf("%s holds %s (%s), but also %s (%s). Name the ones that you want", top, one.top, one.kind.name, others[0].top, others[0].kind.name), nil
 	case unread != nil:
 		return fmt.Errorf("%s holds %s, and perhaps more: %w. Name the source itself", top, one.top, unread), nil
+	case finder.Unseen() > 0:
+		return fmt.Errorf("%s holds %s, and perhaps more, since it has %d files beyond the limit of those that are looked into. Name the source itself", top, one.top, finder.Unseen()), nil
 	case top.WasSkimmed():
 		return fmt.Errorf("%s holds %s, and perhaps more, since a search ends at %d folders or %d levels. Name the source itself", top, one.top, survey.MaxFolders, survey.MaxDepth), nil
 	}

@@ -82,11 +82,16 @@ func TestADamagedHDF5FileSpoilsOnlyItself(t *testing.T) {
 }
 
 func TestHDF5UnderAnySuffixIsASecondSource(t *testing.T) {
-	dir := t.TempDir()
-	copyTo(t, "store", dir+"/store")
-	copyTo(t, "hdf5/types_latest.h5", dir+"/water.chk")
-	_, err := open(t, dir, Options{})
-	wantError(t, err, "but also", "water.chk")
+	for name, others := range map[string]int{"water.chk": 0, "water.zip": 0, "water.dat": 4096} {
+		dir := t.TempDir()
+		copyTo(t, "store", dir+"/store")
+		copyTo(t, "hdf5/types_latest.h5", dir+"/"+name)
+		for i := range others {
+			writeFile(t, fmt.Sprintf("%s/%d.dat", dir, i), "")
+		}
+		_, err := open(t, dir, Options{})
+		wantError(t, err, "but also", name)
+	}
 }
 
 // hubCache lays a sample out as the Hugging Face client does.

@@ -74,6 +74,9 @@ func Open(into *calc.Store, top *survey.Folder, opts Options) (s Source, err err
 	at := root.place.path
 	src.isExport = at == "." || at != "" && !src.IsNamed
 	if at == "." {
+		if err := src.checkAllInTiers(top, root.place.ledger != nil); err != nil {
+			return s, err
+		}
 		s.IsExport = true
 		s.IsBareExport = root.place.ledger == nil
 		s.Tiers, err = src.openTiers(top, root)
@@ -106,7 +109,7 @@ func (src *looseSource) placeInExport(top *survey.Folder, isCalculation bool) (f
 	case found.ledger != nil || err != nil:
 		return found, err
 	case isWhole:
-		return exportPlace{path: "."}, src.checkAllInTiers(top)
+		return exportPlace{path: "."}, nil
 	case src.IsNamed: // a named part is served under its name
 		return exportPlace{}, nil
 	case !isCalculation && slices.Contains(calc.Tiers, top.Name):

@@ -97,18 +97,19 @@ func holdsTiers(f *survey.Folder) (bool, error) {
 	return FillsTiers(f)
 }
 
-// checkAllInTiers refuses a calculation that lies beside the tiers of a folder with
-// neither a record nor lists, since it would not be served. If the tiers hold OMol25
-// calculations, the folder is certainly an export, and is not checked.
-func (src *looseSource) checkAllInTiers(top *survey.Folder) error {
+// checkAllInTiers refuses a calculation that lies beside the tiers of an export, since
+// it would not be served. isMarked says that top has a record or checksum lists. Then, or
+// if its tiers are of OMol25, export has certainly written it, and the other folders that
+// export writes are skipped too: a group of arrays can look like a calculation.
+func (src *looseSource) checkAllInTiers(top *survey.Folder, isMarked bool) error {
+	skipped := append(slices.Clone(calc.Tiers), "batches")
+	if isMarked || holdsOMol25(top) {
+		skipped = record.TopFolders
+	}
 	for _, f := range top.Subfolders() {
-		if !slices.Contains(calc.Tiers, f.Name) && f.Name != "batches" {
-			continue
+		if slices.Contains(skipped, f.Name) {
+			f.MarkRecognised() // so that the search below skips it
 		}
-		if _, first, _ := firstCalculation(f, false); first != nil && calc.HasOMol25Keys(first.Scalars) {
-			return nil
-		}
-		f.MarkRecognised() // so that the search below skips it
 	}
 	at, other, err := firstCalculation(top, false)
 	if other != nil {
@@ -118,6 +119,17 @@ func (src *looseSource) checkAllInTiers(top *survey.Folder) error {
 		return err
 	}
 	return nil
+}
+
+// holdsOMol25 reports whether the first calculation of any tier of top is from OMol25.
+func holdsOMol25(top *survey.Folder) bool {
+	return slices.ContainsFunc(top.Subfolders(), func(f *survey.Folder) bool {
+		if !slices.Contains(calc.Tiers, f.Name) {
+			return false
+		}
+		_, first, _ := firstCalculation(f, false) // listing the tier later reports the error
+		return first != nil && calc.HasOMol25Keys(first.Scalars)
+	})
 }
 
 // isOutage reports whether the storage has failed. Damage and denied permissions do

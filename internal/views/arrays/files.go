@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/source/omission"
 	"github.com/shardfs/shardfs/internal/source/survey"
+	"github.com/shardfs/shardfs/internal/source/zip"
 )
 
 // hdf5Extensions are those of HDF5 files. A file that has one but is not HDF5 is
@@ -30,10 +31,17 @@ type Finder struct {
 	misses map[string]int  // how many files were tested, by extension
 	hit    map[string]bool // the extensions of the files that held arrays
 	unseen int             // how many files it has given up on
-	// isThorough raises the limits. It is set for a folder that is being served, whose
-	// listing must be complete.
+	// isThorough raises the limits. It is set where a file that is missed would be
+	// silently left out, as in a folder that is being served.
 	isThorough bool
 }
+
+// ThoroughFinder returns a finder that gives up on no local files but zip files, and on
+// remote ones only much later than the zero value does.
+func ThoroughFinder() *Finder { return &Finder{isThorough: true} }
+
+// Unseen returns how many files the finder has given up on.
+func (r *Finder) Unseen() int { return r.unseen }
 
 // missLimit returns how many files with an extension are tested without success
 // before the finder gives up on it.
@@ -65,15 +73,36 @@ func (r *Finder) leaveOutUnseen(log *omission.Log, dir source.Path) error {
 // HDF5Files returns the HDF5 files directly in f. In a Zarr array or group it tests
 // only the files' extensions.
 func (r *Finder) HDF5Files(f *survey.Folder) (files []source.Path, err error) {
-	names := fileNamesIn(f.Entries())
-	if f.IsZarr() {
-		names = slices.DeleteFunc(names, func(name string) bool { return !hasHDF5Extension(name) })
+	names := candidatesIn(f)
+	found, err := r.hdf5Among(f.Path, names)
+	if err != nil {
+		return nil, err
 	}
-	names, err = r.hdf5Among(f.Path, names)
-	for _, name := range names {
+	zipNames := slices.DeleteFunc(names, func(name string) bool { return !isZip(name) })
+	misnamed, err := r.choose(f.Path, zipNames, parallel.IO, isHDF5AndNoZip)
+	for _, name := range append(found, misnamed...) {
 		files = append(files, f.Join(name))
 	}
 	return files, err
+}
+
+// candidatesIn returns the names of the files in f that may be HDF5.
+func candidatesIn(f *survey.Folder) []string {
+	return slices.DeleteFunc(fileNamesIn(f.Entries()), func(name string) bool { return f.IsZarr() && !hasHDF5Extension(name) })
+}
+
+// isHDF5AndNoZip is [hdf5.HasSignature] for a file that may be a zip file, whose first
+// entry could put the signature where HDF5 has it.
+func isHDF5AndNoZip(at source.Path) (bool, error) {
+	file, err := at.Open()
+	if err != nil {
+		return false, err
+	}
+	defer file.CloseIdle()
+	if is, err := zip.Is(file); is || err != nil {
+		return false, err
+	}
+	return hdf5.HasSignature(at)
 }
 
 func fileNamesIn(entries []source.Entry) (names []string) {
@@ -99,8 +128,8 @@ func (r *Finder) hasHDF5(f *survey.Folder) (bool, error) {
 	if slices.ContainsFunc(fileNamesIn(f.Entries()), hasHDF5Extension) {
 		return true, nil
 	}
-	files, err := r.HDF5Files(f)
-	return len(files) > 0, err
+	names, err := r.hdf5Among(f.Path, candidatesIn(f))
+	return len(names) > 0, err
 }
 
 // hasFiles reports whether [Finder.links] would find any file in a folder.
