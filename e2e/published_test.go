@@ -182,3 +182,43 @@ func TestPackRoundsOnlyFockMatricesAndOnlyOnRequest(t *testing.T) {
 		t.Error("the overlap has changed")
 	}
 }
+
+func TestAJournalBesideADatabaseOnAServerIsSeen(t *testing.T) {
+	t.Parallel()
+	db := contentOf(t, sample("published/qh9.db"))
+	files := remotetest.Files{"whole.db": db, "a.db": db, "a.db-wal": []byte("frames"), "b.db": db, "b.db-journal": []byte("pages")}
+	web := remotetest.NewWeb(t, files)
+	for _, server := range []*remotetest.Server{web, remotetest.NewS3(t, files), remotetest.NewHub(t, files).Server} {
+		u := newUser(t, server)
+		u.shardfs("ls", server.URL+"/whole.db").succeeded(t)
+		u.shardfs("ls", server.URL+"/a.db").failed(t, 1, "may be incomplete", "a.db-wal")
+		u.shardfs("ls", server.URL+"/b.db").failed(t, 1, "may be incomplete", "b.db-journal")
+	}
+	// A signed URL is valid for one file only.
+	web.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, ".db") {
+			next.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	newUser(t, web).shardfs("ls", web.URL+"/whole.db").succeeded(t)
+}
+
+func TestQH9WithDeletedRowsHasNoShuffledSplits(t *testing.T) {
+	t.Parallel()
+	const secondMolecule = "INSERT INTO data SELECT 5, geo_id, N, Z, pos, ekin, epot, etot, time, Ham, converged FROM data;"
+	for _, c := range []struct{ name, change, column string }{
+		{"qh9.db", "DELETE FROM data WHERE id = 7", "split_random"},
+		{"qh9.db", "DELETE FROM data WHERE id = 0", "split_random"},
+		{"qh9_dynamic.db", secondMolecule + "DELETE FROM data WHERE rowid <= 100", "split_geometry"},
+		{"qh9_dynamic.db", secondMolecule + "DELETE FROM data WHERE rowid = 7; UPDATE data SET rowid = rowid - 1 WHERE rowid > 7", "split_mol"},
+	} {
+		file := copySample(t, "published/"+c.name)
+		sqlitetest.Exec(t, file, c.change)
+		for range 2 { // the second run has a saved index
+			shardfs(t, "select", "--where", c.column+` == "train"`, file).failed(t, 2, c.column, "rows were deleted")
+		}
+		shardfs(t, "select", "--where", "nbas > 0", file).succeeded(t)
+	}
+}

@@ -58,6 +58,12 @@ type Remote interface {
 	Renew() Backend
 }
 
+// A Suffixer is a Backend that can reach the files beside a source that is one file.
+type Suffixer interface {
+	// WithSuffix returns the backend of the file whose name is the root's and a suffix.
+	WithSuffix(suffix string) Backend
+}
+
 // An Object is one version of a file. It needs no closing: the backend closes idle
 // descriptors by itself, and opens the file again on demand.
 type Object interface {

@@ -41,6 +41,19 @@ func (p Path) Follow(reference string) (Path, error) {
 	return Path{p.source, name}, nil
 }
 
+// WithSuffix returns the file beside p whose name is p's and a suffix, such as the
+// journal of a database. ok is false unless p is the root of a [Suffixer]. [Path.Follow]
+// finds the neighbours of any other file.
+func (p Path) WithSuffix(suffix string) (_ Path, ok bool) {
+	suffixer, ok := p.source.backend.(Suffixer)
+	if !ok || p.name != "." {
+		return Path{}, false
+	}
+	beside := *p.source
+	beside.backend = suffixer.WithSuffix(suffix)
+	return beside.Root(), true
+}
+
 // String returns the location by which the user knows p.
 func (p Path) String() string { return p.source.backend.Locate(p.name) }
 

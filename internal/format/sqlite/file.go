@@ -78,8 +78,14 @@ func checkJournals(at source.Path) error {
 	for _, name := range names {
 		for _, suffix := range []string{"-wal", "-journal"} {
 			journal, err := at.Follow(name + suffix)
-			if err != nil {
-				continue // a URL that names the file itself gives no access to its neighbours
+			if err != nil { // a URL names the database itself
+				var ok bool
+				journal, ok = at.WithSuffix(suffix)
+				// Without an extension the URL may be no file name, and a server could
+				// answer anything for a longer one.
+				if !ok || !HasExtension(at.Base()) {
+					continue
+				}
 			}
 			if err := checkJournal(at, journal); err != nil {
 				return err

@@ -12,6 +12,7 @@ package remote
 import (
 	"context"
 	"io"
+	"io/fs"
 	"path"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,9 @@ type Provider interface {
 	// current versions of files. If the count has not grown, the provider has learnt of
 	// no newer version. It stays 0 for a provider that is pinned to a commit.
 	Observations() int64
+	// WithSuffix returns the provider of the file whose name is the root's and a suffix.
+	// It is called only if the root is a file, and sends no request.
+	WithSuffix(suffix string) Provider
 }
 
 // A File describes a file or a folder of a [Provider].
@@ -116,6 +120,24 @@ func NewBackend(conn *Connection, newProvider func() Provider) *Backend {
 
 // Renew implements [source.Remote].
 func (b *Backend) Renew() source.Backend { return NewBackend(b.conn, b.newProvider) }
+
+// WithSuffix implements [source.Suffixer].
+func (b *Backend) WithSuffix(suffix string) source.Backend {
+	return neighbour{NewBackend(b.conn, func() Provider { return b.provider.WithSuffix(suffix) })}
+}
+
+// A neighbour is the backend of a file beside the one that the user has named.
+type neighbour struct{ *Backend }
+
+// Open takes the server's refusal for absence, though not its failure. Many servers refuse
+// every name that they lack, and a signed URL is valid for one name only.
+func (n neighbour) Open(ctx context.Context, name string) (source.Object, error) {
+	opened, err := n.Backend.Open(ctx, name)
+	if err != nil && !fetch.IsExhausted(err) {
+		return nil, fs.ErrNotExist
+	}
+	return opened, err
+}
 
 // Locate implements [source.Backend].
 func (b *Backend) Locate(name string) string { return b.provider.Locate(name) }

@@ -45,6 +45,16 @@ func New(conn *remote.Connection, settings *Settings, address Address) *Reposito
 	return repo
 }
 
+// WithSuffix implements [remote.Provider]. The result is pinned to the same commit.
+func (repo *Repository) WithSuffix(suffix string) remote.Provider {
+	beside := New(repo.conn, repo.settings, repo.address)
+	beside.address.Path += suffix
+	repo.pinning.Lock()
+	defer repo.pinning.Unlock()
+	beside.commit, beside.modTime = repo.commit, repo.modTime
+	return beside
+}
+
 // Locate implements [remote.Provider].
 func (repo *Repository) Locate(name string) string {
 	a := repo.address

@@ -81,6 +81,11 @@ func New(client *Client, address Address) *Bucket {
 	return b
 }
 
+// WithSuffix implements [remote.Provider].
+func (b *Bucket) WithSuffix(suffix string) remote.Provider {
+	return New(b.client, Address{b.address.Bucket, b.address.Key + suffix})
+}
+
 // Locate implements [remote.Provider].
 func (b *Bucket) Locate(name string) string {
 	return Address{b.address.Bucket, b.address.key(name)}.String()

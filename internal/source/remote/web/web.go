@@ -92,6 +92,15 @@ func New(conn *remote.Connection, address Address, parsers Parsers) *Site {
 	return &Site{conn: conn, address: address, parsers: parsers, started: time.Now()}
 }
 
+// WithSuffix implements [remote.Provider].
+func (s *Site) WithSuffix(suffix string) remote.Provider {
+	a := s.address
+	a.url.Path, a.url.RawPath = a.url.Path+suffix, a.url.EscapedPath()+url.PathEscape(suffix)
+	beside := New(s.conn, a, s.parsers)
+	beside.layout = layout{} // saves the requests that look for a Zarr hierarchy
+	return beside
+}
+
 // Locate implements [remote.Provider].
 func (s *Site) Locate(name string) string { return Address{url: *s.address.at(name)}.String() }
 
