@@ -436,3 +436,20 @@ func TestAGeometryOfTheUserIsNoPrediction(t *testing.T) {
 	inSVP(t, basis.PySCF).With(values{"geometry.xyz": []byte("1\nmine\nH 0 0 0\n")}).Save(t, mine+"/a")
 	shardfs(t, "cat", mine, "p2/mine/a/geometry.xyz").failed(t, 1, "a/geometry.xyz", "another name")
 }
+
+func TestNoConditionChoosesByValuesThatCouldNotBeRead(t *testing.T) {
+	t.Parallel()
+	mine := t.TempDir() + "/mine"
+	inSVP(t, basis.PySCF).Save(t, mine+"/a.npz")
+	calctest.WriteFile(t, mine+"/b.npz", []byte("PK\x03\x04"))
+	for where, want := range map[string]string{
+		`"Fe" not in elements`: "p2/mine/a\n",
+		`formula != "CH4"`:     "p2/mine/a\n",
+		`not (nbas > 500)`:     "p2/mine/a\n",
+		`calc_id == "b"`:       "p2/mine/b\n",
+	} {
+		if r := shardfs(t, "select", "--lenient", "--where", where, mine); r.stdout != want || r.status != 1 {
+			t.Errorf("%s gives %+v", where, r)
+		}
+	}
+}

@@ -90,6 +90,9 @@ type Values struct {
 	Lists  [][]string // Words
 	// Absent marks the calculations that lack an Int or a Flag. It may be nil.
 	Absent []bool
+	// LeftOut marks the calculations that are damaged, and whose scalars the log has allowed
+	// to be left out. Their values look missing, but are unknown. It may be nil.
+	LeftOut []bool
 	// Faults has an error for each calculation whose value could not be read. It may
 	// be nil, and is always nil in the result of [Run.Values].
 	Faults []error
@@ -157,7 +160,7 @@ func (v *Values) Pick(positions []int32, offset int32) Values {
 	return Values{
 		Column: v.Column, Floats: pick(v.Floats, positions, offset, max(v.Width, 1)), Ints: pick(v.Ints, positions, offset, 1),
 		Texts: pick(v.Texts, positions, offset, 1), Lists: pick(v.Lists, positions, offset, 1),
-		Absent: pick(v.Absent, positions, offset, 1), Faults: pick(v.Faults, positions, offset, 1),
+		Absent: pick(v.Absent, positions, offset, 1), LeftOut: pick(v.LeftOut, positions, offset, 1), Faults: pick(v.Faults, positions, offset, 1),
 	}
 }
 

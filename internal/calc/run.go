@@ -85,7 +85,9 @@ func (r Run) Values(like *Column) (Values, error) {
 	if picked := r.picked(); picked != nil {
 		v = v.Pick(picked, picked[0])
 	}
-	return r.Shard.convert(v, like, first, r.Len())
+	converted, err := r.Shard.convert(v, like, first, r.Len())
+	converted.LeftOut = v.LeftOut
+	return converted, err
 }
 
 // ColumnInputs returns the source files behind a column's values.

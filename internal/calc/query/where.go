@@ -130,10 +130,16 @@ func example(column *calc.Column) any {
 	return values.At(0)
 }
 
-// operand returns value i in the Go type that Expr uses for such a literal, or NaN
-// if it is a missing number or flag.
+// unknown is the operand for a value that could not be read. A condition that uses one
+// is false, since even a negation says something about the value.
+type unknown struct{}
+
+// operand returns value i in the Go type that Expr uses for such a literal, NaN if it
+// is a missing number or flag, or [unknown].
 func operand(values *calc.Values, i int) any {
 	switch {
+	case values.LeftOut != nil && values.LeftOut[i]:
+		return unknown{}
 	case values.IsMissing(i):
 		return math.NaN()
 	case values.Kind == calc.Int:
@@ -155,8 +161,15 @@ func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (
 	machine := vm.VM{MemoryBudget: maxValues}
 	env := map[string]any{budgetVariable: &steps}
 	for i := range passed {
+		isKnown := true
 		for k, column := range c.columns {
-			env[column.Name] = operands[k](i)
+			value := operands[k](i)
+			_, isUnknown := value.(unknown)
+			env[column.Name], isKnown = value, isKnown && !isUnknown
+		}
+		if !isKnown {
+			passed[i] = false
+			continue
 		}
 		steps = maxSteps
 		result, err := machine.Run(c.program, env)

@@ -140,7 +140,12 @@ func (r *Reader) Values(column string, first, count int) (calc.Values, error) {
 	file := column + ".npy"
 	for i, s := range t.rows[first : first+count] {
 		switch {
+		case s == nil && column == calc.CalcID.Name:
 		case s == nil:
+			if v.LeftOut == nil {
+				v.LeftOut = make([]bool, count)
+			}
+			v.LeftOut[i] = true
 		case s.size(file) == unreadable:
 			_, fault := r.value(column, first+i)
 			v.Faults = withFault(v.Faults, count, i, fault)
