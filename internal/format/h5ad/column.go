@@ -121,7 +121,8 @@ func (t *Table) readPlain(o *hdf5.Object) (Column, error) {
 	return c, err
 }
 
-// decode looks up the codes at a path below parent. A code of -1 is missing.
+// decode looks up the codes at a path below parent. A row is missing if its code is -1,
+// or if its category is itself missing.
 func (t *Table) decode(parent *hdf5.Object, path string, categories Column) (Column, error) {
 	codes, err := readVector[int64](t.cache, parent, path)
 	if err != nil {
@@ -132,7 +133,7 @@ func (t *Table) decode(parent *hdf5.Object, path string, categories Column) (Col
 		if code < -1 || code >= int64(len(categories.Values)) {
 			return Column{}, parent.Errorf("has a code outside its %d categories", len(categories.Values))
 		}
-		if code == -1 {
+		if code == -1 || categories.Missing(int(code)) {
 			c.missing[row] = true
 		} else {
 			c.Values[row] = categories.Values[code]

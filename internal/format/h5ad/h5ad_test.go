@@ -66,3 +66,11 @@ func TestSparseRowsSumRepeatsInTheirOwnPrecision(t *testing.T) {
 		}
 	}
 }
+
+func TestARowOfAMissingCategoryIsMissing(t *testing.T) {
+	obs := openSample(t, "columns.h5ad").Obs
+	c, err := obs.decode(obs.group, "category/codes", Column{Values: []string{"x", "<NA>"}, missing: []bool{false, true}})
+	if err != nil || c.Missing(0) || !c.Missing(2) || c.Values[2] != "nan" {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}

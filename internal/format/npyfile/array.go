@@ -73,7 +73,7 @@ func (f *File) Slice(index int64) npy.Array {
 			ranges[i] = source.Range{Offset: f.DataOffset + (row*depth+index)*size, Data: dst[int64(i)*size:][:size]}
 		}
 		if f.BigEndian {
-			defer f.DType.Swap(dst)
+			defer f.DType.Swap(dst[:int64(len(rows))*size])
 		}
 		return f.ReadRanges(ranges)
 	}))

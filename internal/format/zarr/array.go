@@ -104,8 +104,14 @@ func (a *Array) Gather(dst []byte, rows []int64) error {
 	if a.converted != nil {
 		return a.converted.Gather(dst, rows)
 	}
-	defer a.toLittleEndian(dst)
+	defer a.toLittleEndian(dst[:int64(len(rows))*a.rowSize()])
 	return a.grid.Gather(dst, rows)
+}
+
+// rowSize returns the bytes of one row. A scalar counts as one row.
+func (a *Array) rowSize() int64 {
+	shape := a.Shape()
+	return int64(a.DType().Size) * array.Count(shape[min(len(shape), 1):])
 }
 
 func (a *Array) checkRange(first, count int64) error {
@@ -116,9 +122,9 @@ func (a *Array) checkRange(first, count int64) error {
 }
 
 func (a *Array) checkRows(dst []byte, rows []int64) error {
-	length, rowSize := int64(1), int64(a.DType().Size) // a scalar counts as one row
+	length, rowSize := int64(1), a.rowSize()
 	if shape := a.Shape(); len(shape) > 0 {
-		length, rowSize = shape[0], rowSize*array.Count(shape[1:])
+		length = shape[0]
 	}
 	if i := slices.IndexFunc(rows, func(row int64) bool { return row < 0 || row >= length }); i >= 0 {
 		return fmt.Errorf("zarr: row %d lies outside an array of %d rows: %w", rows[i], length, fs.ErrInvalid)

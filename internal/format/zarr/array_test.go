@@ -34,6 +34,14 @@ func TestReadsWhatZarrPythonReads(t *testing.T) {
 	}
 }
 
+func TestGatherLeavesTheRestOfItsBufferAlone(t *testing.T) {
+	a := mustOpen(t, newObjects(".zarray", v2(`">u2"`, "0", "null"), "0", "abcdefgh"), "")
+	dst := []byte("....rest")
+	if err := a.Gather(dst, []int64{3, 0}); err != nil || string(dst) != "hgbarest" {
+		t.Errorf("got %q, %v", dst, err)
+	}
+}
+
 func withCRC(data string) string {
 	return data + words(crc32.Checksum([]byte(data), crc32.MakeTable(crc32.Castagnoli)))
 }
