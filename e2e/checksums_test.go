@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -88,5 +89,20 @@ func TestTarIsCompressedByItsName(t *testing.T) {
 			finish(t, command(t, "bash", "-c", `set -o pipefail; `+program+` < "$0" | tar -xC "$1"`, archive, unpacked)).succeeded(t)
 			snapshotOf(t, unpacked).mustEqual(t, snapshotOf(t, want))
 		})
+	}
+}
+
+func TestAFileOnTwoListsIsVerifiedOnce(t *testing.T) {
+	t.Parallel()
+	once, twice := t.TempDir(), t.TempDir()
+	export(t, twice, sample("store"), "--checksums", "--part", "0/3")
+	counts := make([]string, 2)
+	for i, to := range []string{once, twice} {
+		export(t, to, sample("store"), "--checksums")
+		r := shardfs(t, "verify", to)
+		counts[i] = regexp.MustCompile(`[\d,]+ files`).FindString(r.succeeded(t) + r.stderr)
+	}
+	if counts[0] == "" || counts[1] != counts[0] {
+		t.Errorf("verify counts %q", counts)
 	}
 }

@@ -59,20 +59,20 @@ func Export(root source.Path, lists []parallel.Part, part parallel.Part, out io.
 }
 
 // readLists returns the entries that this part has to check, and the paths in all lists.
+// An entry that is on several lists counts once.
 func readLists(dir string, lists []parallel.Part, part parallel.Part) (entries []sumlist.Entry, listed map[string]bool, faults []error) {
 	listed = make(map[string]bool)
-	line := 0
+	seen := make(map[sumlist.Entry]bool)
 	for _, list := range lists {
 		for entry, err := range sumlist.Read(filepath.Join(dir, sumlist.Name(list))) {
 			if err != nil {
 				faults = append(faults, err)
 				continue
 			}
-			if line%part.Count == part.Index {
+			if !seen[entry] && len(seen)%part.Count == part.Index {
 				entries = append(entries, entry)
 			}
-			line++
-			listed[entry.Path] = true
+			seen[entry], listed[entry.Path] = true, true
 		}
 	}
 	return entries, listed, faults
