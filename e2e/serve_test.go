@@ -18,6 +18,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/calc/omol/storetest"
 )
@@ -145,5 +146,17 @@ func TestServeKeepsItsMemoryWith64Clients(t *testing.T) {
 	t.Logf("the server took at most %d MiB", peakKiB>>10)
 	if peakKiB>>10 > cacheMiB+256 {
 		t.Error("that is more than the cache and 256 MiB")
+	}
+}
+
+func TestAFileIsNotServedWithinTheSecondOfItsWrite(t *testing.T) {
+	t.Parallel()
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	file := copySample(t, "published/qh9.db")
+	written := time.Now()
+	noError(t, os.Chtimes(file, written, written))
+	serve(t, file).get(t, http.StatusOK, "/p2/qh9/0/coords.npy")
+	if time.Now().Unix() == written.Unix() {
+		t.Error("a rewrite could now keep the size and the whole second of what was served")
 	}
 }

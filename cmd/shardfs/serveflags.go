@@ -114,6 +114,8 @@ func runDaemon(c *cli.Context, sources []string, config daemon.Config, mode daem
 			spec.renew()
 		} else if err := spec.connect(c.Context, log); err != nil {
 			return nil, nil, err
+		} else if config.Socket != "" { // Python pins its paths to versions that outlast this server
+			catalog.SettleWholeSeconds(spec.sources)
 		}
 		opened, err := spec.open(log)
 		if err != nil {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"github.com/shardfs/shardfs/internal/source"
+	"github.com/shardfs/shardfs/internal/source/local"
 	"github.com/shardfs/shardfs/internal/tree"
 	"github.com/shardfs/shardfs/views"
 )
@@ -22,4 +23,15 @@ func (c *Catalog) VersionedRoot() views.Dir {
 		inputs = inputs.And(info.Inputs())
 	}
 	return tree.WithVersion(c.Root, inputs.Portable())
+}
+
+// SettleWholeSeconds makes connected sources wait for a local file that was written in the
+// current second. [tree.Version] has only sizes and whole seconds, so it would not show
+// another write in that second.
+func SettleWholeSeconds(sources []Source) {
+	for _, s := range sources {
+		if backend, ok := s.Files.Backend().(*local.Backend); ok {
+			backend.WholeSeconds = true
+		}
+	}
 }

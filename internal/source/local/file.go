@@ -28,7 +28,7 @@ type file struct {
 func (b *Backend) Open(ctx context.Context, name string) (source.Object, error) {
 	f := &file{backend: b, path: b.Locate(name)}
 	err := b.pool.use(ctx, f, func() (fd int, err error) {
-		fd, f.info, err = openRegular(ctx, f.path)
+		fd, f.info, err = b.openRegular(ctx, f.path)
 		return fd, err
 	}, func(int) error { return nil })
 	if err != nil {
@@ -60,7 +60,7 @@ func (f *file) Read(ctx context.Context, ranges []source.Range) (total int, err 
 }
 
 func (f *file) reopen(ctx context.Context) (int, error) {
-	fd, now, err := openRegular(ctx, f.path)
+	fd, now, err := f.backend.openRegular(ctx, f.path)
 	if err != nil {
 		err = f.backend.explain(f.path, err)
 		if isAbsence(err) {
@@ -89,7 +89,7 @@ func readRanges(fd int, ranges []source.Range) (total int, err error) {
 }
 
 // openRegular opens the file at path for reading, and refuses a folder, pipe or device.
-func openRegular(ctx context.Context, path string) (int, source.Info, error) {
+func (b *Backend) openRegular(ctx context.Context, path string) (int, source.Info, error) {
 	open := func(flags int) (int, error) {
 		return retry(func() (int, error) { return unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|flags, 0) })
 	}
@@ -105,7 +105,7 @@ func openRegular(ctx context.Context, path string) (int, source.Info, error) {
 	var s status
 	err = unix.SetNonblock(fd, false)
 	if err == nil {
-		s, err = settledStatus(ctx, fd, "")
+		s, err = b.settledStatus(ctx, fd, "")
 	}
 	if err == nil && !s.regular {
 		err = source.ErrNotRegular

@@ -20,6 +20,11 @@ import (
 
 // A Backend reads the file or folder at its root.
 type Backend struct {
+	// WholeSeconds makes the backend wait until the second of a file's time has ended, on
+	// any filesystem. Every later write then changes [source.Inputs.Portable]. It is set
+	// before the first use.
+	WholeSeconds bool
+
 	root string
 	pool *pool
 	// hadEntries is set once the root has been seen as a folder with something in it.
@@ -67,7 +72,7 @@ func (b *Backend) CloseIdle() { b.pool.closeIdle() }
 // Stat implements [source.Backend].
 func (b *Backend) Stat(ctx context.Context, name string) (source.Info, error) {
 	path := b.Locate(name)
-	st, err := settledStatus(ctx, unix.AT_FDCWD, path)
+	st, err := b.settledStatus(ctx, unix.AT_FDCWD, path)
 	if err != nil {
 		return source.Info{}, b.explain(path, err)
 	}

@@ -48,23 +48,36 @@ func statusOf(fd int, path string) (status, error) {
 // on Lustre or sshfs. A file that was written in the current tick could be
 // written again without any change to its times. So this waits for that tick to
 // end, after which every write shows.
-func settledStatus(ctx context.Context, fd int, path string) (status, error) {
+func (b *Backend) settledStatus(ctx context.Context, fd int, path string) (status, error) {
 	s, err := statusOf(fd, path)
 	if err != nil || !s.regular {
 		return s, err
 	}
-	tick := 10 * time.Millisecond
+	const shortestTick = 10 * time.Millisecond
+	tick := shortestTick
 	if s.changed.Nanosecond() == 0 {
 		tick += time.Second
 	}
-	age := time.Since(s.changed)
-	if age < 0 || age >= tick {
+	wait := restOf(s.changed, tick)
+	if b.WholeSeconds {
+		wait = max(wait, restOf(s.ModTime.Truncate(time.Second), time.Second+shortestTick))
+	}
+	if wait == 0 {
 		return s, nil
 	}
 	select {
-	case <-time.After(tick - age):
+	case <-time.After(wait):
 		return statusOf(fd, path)
 	case <-ctx.Done():
 		return status{}, ctx.Err()
 	}
+}
+
+// restOf returns how much longer a period lasts, or 0 if it has ended or not begun.
+func restOf(start time.Time, length time.Duration) time.Duration {
+	age := time.Since(start)
+	if age < 0 {
+		return 0
+	}
+	return max(length-age, 0)
 }
