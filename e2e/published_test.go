@@ -204,21 +204,3 @@ func TestAJournalBesideADatabaseOnAServerIsSeen(t *testing.T) {
 	})
 	newUser(t, web).shardfs("ls", web.URL+"/whole.db").succeeded(t)
 }
-
-func TestQH9WithDeletedRowsHasNoShuffledSplits(t *testing.T) {
-	t.Parallel()
-	const secondMolecule = "INSERT INTO data SELECT 5, geo_id, N, Z, pos, ekin, epot, etot, time, Ham, converged FROM data;"
-	for _, c := range []struct{ name, change, column string }{
-		{"qh9.db", "DELETE FROM data WHERE id = 7", "split_random"},
-		{"qh9.db", "DELETE FROM data WHERE id = 0", "split_random"},
-		{"qh9_dynamic.db", secondMolecule + "DELETE FROM data WHERE rowid <= 100", "split_geometry"},
-		{"qh9_dynamic.db", secondMolecule + "DELETE FROM data WHERE rowid = 7; UPDATE data SET rowid = rowid - 1 WHERE rowid > 7", "split_mol"},
-	} {
-		file := copySample(t, "published/"+c.name)
-		sqlitetest.Exec(t, file, c.change)
-		for range 2 { // the second run has a saved index
-			shardfs(t, "select", "--where", c.column+` == "train"`, file).failed(t, 2, c.column, "rows were deleted")
-		}
-		shardfs(t, "select", "--where", "nbas > 0", file).succeeded(t)
-	}
-}

@@ -7,7 +7,6 @@ package onefile
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"path"
 	"slices"
 	"sort"
@@ -153,20 +152,6 @@ func count(runs []run) int {
 func (d *Dataset) Len() (int, error) {
 	runs, err := d.runs()
 	return count(runs), err
-}
-
-// Members returns the calculations with their positions. The first call may have to walk
-// the file.
-func (d *Dataset) Members() (iter.Seq2[int, Member], error) {
-	runs, err := d.runs()
-	return func(yield func(int, Member) bool) {
-		for i := range count(runs) {
-			r, k := runs[i/shardLength], i%shardLength
-			if !yield(i, Member{r.Keys[k], r.Paths.At(k)}) {
-				return
-			}
-		}
-	}, err
 }
 
 // Position returns the number of calculations before m. The format's keys must be in

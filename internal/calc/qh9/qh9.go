@@ -52,8 +52,8 @@ func Open(file *onefile.File, db *sqlite.DB, name string) (calc.Folder, error) {
 		}
 	}
 	f.dataset = file.Dataset(name, served)
-	f.dataset.IsWholeFile, f.splits = true, newSplits(f.dataset, f.isDynamic)
-	folder := file.Folder(f.contents)
+	f.dataset.IsWholeFile, f.splits = true, newSplits(f.dataset)
+	folder := file.Folder(f.dataset.Contents)
 	folder.Format = "QH9 Stable"
 	if f.isDynamic {
 		folder.Format = "QH9 Dynamic"
@@ -66,20 +66,6 @@ type format struct {
 	ids, rows *sqlite.Selection
 	dataset   *onefile.Dataset
 	splits    *splits
-}
-
-// contents returns the dataset's contents. Indexing them also looks for deleted rows, so
-// that the warning is given even if all scalars come from the saved index.
-func (f *format) contents() (calc.Contents, error) {
-	c, err := f.dataset.Contents()
-	index := c.Index
-	c.Index = func(earlier []calc.Finding) ([]calc.Finding, error) {
-		if _, err := f.splits.lacksRows(); err != nil {
-			return nil, err
-		}
-		return index(earlier)
-	}
-	return c, err
 }
 
 func (f *format) Walk(add func(onefile.Member)) (isWhole bool, err error) {

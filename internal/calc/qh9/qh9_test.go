@@ -92,8 +92,8 @@ func splitOf(t *testing.T, table, insert, column string) string {
 func TestSplitsCountRowsAsTheLoaderDoes(t *testing.T) {
 	const upTo = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %d) "
 	const hydrogen = "1, x'01000000', zeroblob(24), zeroblob(200)"
-	rows := fmt.Sprintf(upTo, 2100) + "INSERT INTO data SELECT i, " + hydrogen + " FROM n"
-	if got := splitOf(t, stableTable, rows, "split_random"); got[:30]+" "+got[2070:] != ".....tv......v..t........v.... ....t.t.vt...t..........v....v" {
+	withGaps := fmt.Sprintf(upTo, 2100) + "INSERT INTO data SELECT i * i, " + hydrogen + " FROM n"
+	if got := splitOf(t, stableTable, withGaps, "split_random"); got[:30]+" "+got[2070:] != ".....tv......v..t........v.... ....t.t.vt...t..........v....v" {
 		t.Errorf("split_random is %s … %s", got[:30], got[2070:])
 	}
 	steps := fmt.Sprintf(upTo, 1003) + "INSERT INTO data (id, geo_id, N, Z, pos, Ham) SELECT 90 - i / 100, i % 100, " + hydrogen + " FROM n"

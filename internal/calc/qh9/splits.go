@@ -2,9 +2,6 @@ package qh9
 
 import (
 	"cmp"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/base/shuffle"
@@ -62,60 +59,17 @@ func splitBySize(atoms int64) string {
 type splits struct {
 	dataset                         *onefile.Dataset
 	ofRows, ofGeometries, molecules func() ([]part, error)
-	// lacksRows reports whether rows were deleted, and warns once if so. No row then
-	// belongs to any part, since the positions are not those of the published file.
-	lacksRows func() (bool, error)
 }
 
-// publishedRows are the numbers of rows in Stable and in the two files of Dynamic.
-var publishedRows = []int{130_831, 99_900, 299_800}
-
-// firstMisplaced returns the name of the first row that is not where QH9's writer would
-// have put it, or "". That numbers the ids of Stable from 0 and the keys of Dynamic from
-// 1, and gives each molecule of Dynamic a whole run of rows.
-func firstMisplaced(d *onefile.Dataset, isDynamic bool) (string, error) {
-	rows, err := d.Len()
-	if err != nil || slices.Contains(publishedRows, rows) {
-		return "", err
-	}
-	members, err := d.Members()
-	var moleculeOfRun string
-	for position, m := range members {
-		molecule, _, _ := strings.Cut(m.Path, "_")
-		if position%geometries == 0 {
-			moleculeOfRun = molecule
-		}
-		isInPlace := m.Path == strconv.Itoa(position)
-		if isDynamic {
-			isInPlace = m.Key == int64(position)+1 && molecule == moleculeOfRun
-		}
-		if !isInPlace {
-			return m.Path, err
-		}
-	}
-	return "", err
-}
-
-func newSplits(d *onefile.Dataset, isDynamic bool) *splits {
-	lacksRows := parallel.Once(func() (bool, error) {
-		name, err := firstMisplaced(d, isDynamic)
-		if name != "" {
-			d.Store.Log.Warn("this file of QH9 has no split_random, split_geometry or split_mol, since rows were deleted or renumbered; select from the whole file", "file", d.At.String(), "before", name)
-		}
-		return name != "", err
-	})
+func newSplits(d *onefile.Dataset) *splits {
 	once := func(draw func(rows int64) []part) func() ([]part, error) {
 		return parallel.Once(func() ([]part, error) {
-			if lacks, err := lacksRows(); lacks || err != nil {
-				return nil, err
-			}
 			rows, err := d.Len()
 			return draw(int64(rows)), err
 		})
 	}
 	return &splits{
 		dataset:   d,
-		lacksRows: lacksRows,
 		ofRows:    once(func(rows int64) []part { return partsOf(shuffle.NumPy(splitSeed, rows)) }),
 		molecules: once(func(rows int64) []part { return partsOf(shuffle.Python(splitSeed, rows/geometries)) }),
 		ofGeometries: once(func(rows int64) (parts []part) {
