@@ -7,6 +7,7 @@ for dir in /tmp /run /mnt /var/lib/nfs; do
 	mount -t tmpfs none "$dir"
 done
 ln -s /proc/self/fd /dev/fd 2>/dev/null || true
+ln -sf /proc/self/mounts /etc/mtab # which fusermount3 reads
 modprobe -a fuse nfsd
 ip link set lo up
 

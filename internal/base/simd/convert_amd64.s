@@ -1,6 +1,9 @@
 #include "go_asm.h"
 #include "textflag.h"
 
+// The widening conversions take their input from a register. With an operand in memory,
+// QEMU 7 reads 32 bytes rather than 16, which crashes at the end of a buffer.
+
 // func scale8(dst *float64, src *int32, count int, factor float64)
 TEXT ·scale8(SB), NOSPLIT, $0-32
 	MOVQ         dst+0(FP), DI
@@ -9,8 +12,10 @@ TEXT ·scale8(SB), NOSPLIT, $0-32
 	VBROADCASTSD factor+24(FP), Y14
 
 round:
-	VCVTDQ2PD (SI), Y0
-	VCVTDQ2PD 16(SI), Y1
+	VMOVDQU   (SI), X0
+	VMOVDQU   16(SI), X1
+	VCVTDQ2PD X0, Y0
+	VCVTDQ2PD X1, Y1
 	VMULPD    Y14, Y0, Y0
 	VMULPD    Y14, Y1, Y1
 	VMOVUPD   Y0, (DI)
@@ -30,8 +35,10 @@ TEXT ·scaleRounded8(SB), NOSPLIT, $0-32
 	VBROADCASTSD factor+24(FP), Y14
 
 round:
-	VCVTDQ2PD  (SI), Y0
-	VCVTDQ2PD  16(SI), Y1
+	VMOVDQU    (SI), X0
+	VMOVDQU    16(SI), X1
+	VCVTDQ2PD  X0, Y0
+	VCVTDQ2PD  X1, Y1
 	VMULPD     Y14, Y0, Y0
 	VMULPD     Y14, Y1, Y1
 	VCVTPD2PSY Y0, X0
@@ -150,7 +157,8 @@ TEXT ·widen8(SB), NOSPLIT, $0-24
 	MOVQ count+16(FP), CX
 
 round:
-	VCVTPH2PS (SI), Y0
+	VMOVDQU   (SI), X0
+	VCVTPH2PS X0, Y0
 	VMOVUPS   Y0, (DI)
 	ADDQ      $16, SI
 	ADDQ      $32, DI
@@ -169,7 +177,8 @@ TEXT ·widenFinite8(SB), NOSPLIT, $0-28
 	VSUBPS       Y2, Y3, Y3
 
 round:
-	VCVTPH2PS (SI), Y0
+	VMOVDQU   (SI), X0
+	VCVTPH2PS X0, Y0
 	VCMPPS    $7, Y0, Y0, Y1 // ordered: all ones unless NaN
 	VANDPS    Y1, Y0, Y0
 	VMINPS    Y2, Y0, Y0
