@@ -105,9 +105,13 @@ func TestALargeZipEntryRecoversFromZeros(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(values) // it never fails
 	array := remotetest.Files{"0": values, ".zarray": []byte(
 		`{"zarr_format": 2, "shape": [6291456], "chunks": [6291456], "dtype": "|u1", "compressor": null, "fill_value": 0, "order": "C"}`)}
-	for _, method := range []uint16{zip.Store, zip.Deflate} {
+	for _, c := range []struct {
+		method uint16
+		flag   string
+	}{{zip.Store, "--direct-io"}, {zip.Store, "--page-cache"}, {zip.Deflate, "--direct-io"}, {zip.Deflate, "--page-cache"}} {
+		method := c.method
 		server := remotetest.NewS3(t, remotetest.Files{"x.zip": zipOf(t, array, method)})
-		served := newUser(t, server).mount("x="+server.URL) + "/arrays/x.npy"
+		served := newUser(t, server).mount(c.flag, "x="+server.URL) + "/arrays/x.npy"
 		start, err := os.Open(served)
 		noError(t, err)
 		if method == zip.Store { // so that the entry's header is known, and only its CRC can fail
@@ -124,7 +128,7 @@ func TestALargeZipEntryRecoversFromZeros(t *testing.T) {
 			return err == nil
 		})
 		if !bytes.HasSuffix(got, values) {
-			t.Errorf("with method %d there are afterwards %d wrong bytes", method, len(got))
+			t.Errorf("with method %d and %s there are afterwards %d wrong bytes", method, c.flag, len(got))
 		}
 	}
 }

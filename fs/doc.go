@@ -21,7 +21,7 @@
 // A tree never changes, so the kernel may keep names, attributes, listings and pages
 // until the next swap. The swap tells it to drop the first three. Pages need no
 // dropping, because the files of the new tree have new ids. Only the absence of a name
-// expires by itself, after a second.
+// expires by itself, after a second. If a read fails, the file's next open drops its pages.
 //
 // A small file is read through the kernel's page cache. From Linux 6.12 on, its first
 // open also sends its bytes, which saves a request. A large file is read with direct

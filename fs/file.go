@@ -60,7 +60,10 @@ func (r *rawFS) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 		return r.errno(err, at.parent, at.name)
 	}
 	r.openedLarge.Store(f.attr.Size >= minDirectIO)
-	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE
+	out.Fh, out.OpenFlags = r.files.add(f), fuse.FOPEN_NOFLUSH
+	if !r.takeFailure(f.id) {
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+	}
 	if r.suitsDirectIO(f.attr.Size) && !r.wasMapped(f.id) {
 		f.direct.Store(true)
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
@@ -78,6 +81,22 @@ func (r *rawFS) noteMapped(id uint64) {
 func (r *rawFS) wasMapped(id uint64) (mapped bool) {
 	r.slots.withFile(id, func(s *slot, position int) { mapped = s.mapped.has(position) })
 	return mapped
+}
+
+// noteFailure makes the next open of a file drop its pages. A checksum may cover more than
+// the read at which it fails, so the pages from earlier reads may be wrong. They would
+// otherwise stay in the page cache, even once the source gives the right bytes again.
+func (r *rawFS) noteFailure(id uint64) {
+	r.slots.withFile(id, func(s *slot, position int) { s.failed.add(position) })
+}
+
+// takeFailure reports whether noteFailure was called for a file, and forgets that.
+func (r *rawFS) takeFailure(id uint64) (failed bool) {
+	r.slots.withFile(id, func(s *slot, position int) {
+		failed = s.failed.has(position)
+		s.failed.remove(position)
+	})
+	return failed
 }
 
 // Flush tells the kernel to send no more of these. Before Linux 5.16 it does not know
@@ -118,6 +137,7 @@ func (r *rawFS) read(in *fuse.ReadIn, out *reply, abandoned <-chan struct{}) fus
 	size := int(min(uint64(in.Size), f.attr.Size-in.Offset))
 	if err := parallel.Safely(func() error { return out.fill(f, int64(in.Offset), size, abandoned) }); err != nil {
 		out.release()
+		r.noteFailure(f.id)
 		return r.errno(err, f.parent, f.name)
 	}
 	r.reads.Add(1)

@@ -24,6 +24,18 @@ func (p *positions) add(position int) {
 	p.high[word] |= bit
 }
 
+func (p *positions) remove(position int) {
+	word, bit := position/64, uint64(1)<<(position%64)
+	switch {
+	case word == 0:
+		p.low &^= bit
+	case p.high[word] == bit:
+		delete(p.high, word)
+	case p.high[word] != 0:
+		p.high[word] &^= bit
+	}
+}
+
 func (p *positions) has(position int) bool {
 	word := p.low
 	if position >= 64 {
@@ -32,7 +44,7 @@ func (p *positions) has(position int) bool {
 	return word>>(position%64)&1 != 0
 }
 
-func (p *positions) isEmpty() bool { return p.low == 0 && p.high == nil }
+func (p *positions) isEmpty() bool { return p.low == 0 && len(p.high) == 0 }
 
 // all yields the positions in no particular order.
 func (p *positions) all() iter.Seq[int] {

@@ -52,6 +52,8 @@ type slot struct {
 	// known are the files of dir that the kernel was told about, mapped those that a
 	// program has mapped into its memory, and opened the small ones that it has opened.
 	known, mapped, opened positions
+	// failed are those of which a read has failed since they were last opened.
+	failed positions
 	// oldListing is set while the kernel may hold a listing from an earlier tree.
 	oldListing bool
 }
@@ -281,5 +283,6 @@ func (t *slotTable) unbind(s *slot) {
 	if s.bindingSerial != s.serial {
 		delete(t.bySerial, s.bindingSerial)
 	}
-	s.dir, s.bindingSerial, s.known, s.mapped, s.opened = nil, 0, positions{}, positions{}, positions{}
+	s.dir, s.bindingSerial = nil, 0
+	s.known, s.mapped, s.opened, s.failed = positions{}, positions{}, positions{}, positions{}
 }
