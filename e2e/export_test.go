@@ -158,6 +158,8 @@ func TestARerunSeesAnotherOrderOfShards(t *testing.T) {
 	acts, to, fresh := copySample(t, "acts"), t.TempDir(), t.TempDir()
 	export(t, to, acts)
 	noError(t, os.Rename(acts+"/toy/sentiment/shifted", acts+"/toy/sentiment/validation"))
+	shardfs(t, "export", "--to", to, acts).failed(t, 1, "left over", "sentiment/shifted")
+	noError(t, os.RemoveAll(to+"/acts/toy/sentiment/shifted"))
 	export(t, to, acts)
 	export(t, fresh, acts)
 	if snapshotOf(t, to)["acts/toy/1.npy"] != snapshotOf(t, fresh)["acts/toy/1.npy"] {

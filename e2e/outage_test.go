@@ -53,8 +53,13 @@ func TestAMountNeitherServesNorKeepsABadAnswer(t *testing.T) {
 				t.Errorf("%s: %s was served", server.URL, name)
 			}
 			server.Intercept(nil)
-			if got, err := os.ReadFile(served); err != nil || !bytes.HasSuffix(got, values) {
-				t.Errorf("%s: after %s, got %d bytes and %v", server.URL, name, len(got), err)
+			var got []byte
+			eventually(t, "the requests that were sent ahead have failed", func() bool {
+				got, err = os.ReadFile(served)
+				return err == nil
+			})
+			if !bytes.HasSuffix(got, values) {
+				t.Errorf("%s: after %s, got %d wrong bytes", server.URL, name, len(got))
 			}
 		}
 	}
