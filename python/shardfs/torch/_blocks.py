@@ -154,5 +154,6 @@ def _suits_numpy(values: Tensor) -> bool:
     NumPy is preferred because it uses one core. PyTorch would wake threads on all cores,
     which then spin while the server needs the cores to decode.
     """
-    has_derivatives = values.requires_grad or forward_ad.unpack_dual(values).tangent is not None
+    tangent = forward_ad.unpack_dual(values).tangent  # type: ignore[no-untyped-call]
+    has_derivatives = values.requires_grad or tangent is not None
     return values.is_cpu and not has_derivatives and values.dtype != torch.bfloat16
