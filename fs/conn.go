@@ -145,7 +145,7 @@ func (w *worker) work() {
 		}
 		if w.inHeader().Opcode == opOpen && w.raw.openedLarge.Swap(false) {
 			// The open has started to decode. That work gets this core, which is already awake.
-			w.pool.ensureListener()
+			w.pool.endSolo()
 			runtime.Gosched()
 		}
 		w.linger()

@@ -93,6 +93,13 @@ func (p *pool) watch() {
 	p.ensureListener()
 }
 
+// endSolo is for a worker that is about to give its core to other work. It has another
+// listen, and stay for the next requests: starting one for each file would cost more.
+func (p *pool) endSolo() {
+	p.crowdedAt.Store(p.requests.Load())
+	p.ensureListener()
+}
+
 func (p *pool) ensureListener() {
 	if p.listening.Load() == 0 {
 		p.add()
