@@ -46,6 +46,7 @@ func TestListingInAnyPieces(t *testing.T) {
 		k := newKernel(sparse{dir, present})
 		var got []string
 		for offset := uint64(0); ; {
+			k.walkers.byThread = nil // or the lookups below would make later listings look up files too
 			// A new handle each time, as after seekdir.
 			entries, status := k.readDir(k.openDir(fuse.FUSE_ROOT_ID), offset, rapid.IntRange(160, 999).Draw(t, "size"), rapid.Bool().Draw(t, "plus"))
 			if !status.Ok() || len(entries) == 0 {
@@ -54,7 +55,7 @@ func TestListingInAnyPieces(t *testing.T) {
 			for _, e := range entries {
 				got, offset = append(got, e.name), e.next
 				looked, status := k.lookup(fuse.FUSE_ROOT_ID, e.name)
-				if status.Ok() && looked.Ino != e.inode || e.id != 0 && e.id != looked.NodeId {
+				if status.Ok() && looked.Ino != e.inode || e.id != 0 && (e.id != looked.NodeId || !looked.IsDir()) {
 					t.Fatalf("%+v is looked up as %v", e, &looked)
 				}
 			}
