@@ -17,14 +17,16 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
+const gzippedChunks = 6
+
 // gzippedArray returns the files of an array whose chunks span pages, and its bytes.
 func gzippedArray(t *testing.T) (files remotetest.Files, values []byte) {
-	const chunks, size = 6, 200_000
-	values = make([]byte, chunks*size)
+	const size = 200_000
+	values = make([]byte, gzippedChunks*size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(values) // it never fails
 	files = remotetest.Files{".zarray": fmt.Appendf(nil,
 		`{"zarr_format": 2, "shape": [%d], "chunks": [%d], "dtype": "|u1", "compressor": {"id": "gzip"}, "fill_value": 0, "order": "C", "filters": null}`, len(values), size)}
-	for i := range chunks {
+	for i := range gzippedChunks {
 		var chunk bytes.Buffer
 		w := gzip.NewWriter(&chunk)
 		_, err := w.Write(values[i*size:][:size])
@@ -53,11 +55,13 @@ func TestAMountNeitherServesNorKeepsABadAnswer(t *testing.T) {
 				t.Errorf("%s: %s was served", server.URL, name)
 			}
 			server.Intercept(nil)
-			var got []byte
-			eventually(t, "the requests that were sent ahead have failed", func() bool {
+			// A chunk that was requested ahead may have its bad answer still on the way, or
+			// not yet decoded. That fails one read, and no pause is needed before the next.
+			got, err := os.ReadFile(served)
+			for failures := 0; err != nil && failures < gzippedChunks; failures++ {
 				got, err = os.ReadFile(served)
-				return err == nil
-			})
+			}
+			noError(t, err)
 			if !bytes.HasSuffix(got, values) {
 				t.Errorf("%s: after %s, got %d wrong bytes", server.URL, name, len(got))
 			}
