@@ -16,9 +16,9 @@ import (
 const pythonVariable = "SHARDFS_TEST_PYTHON"
 
 var (
-	// An example is a fenced block of sh, python or fstab. A comment "not run: REASON" may
-	// come before it, and a block of text with its exact output after it.
-	example = regexp.MustCompile("(?ms)^(<!-- not run: [^\n]+ -->\n)?```(sh|python|fstab)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
+	// An example is a fenced block of sh, python or fstab. A block of text with its exact
+	// output may come after it.
+	example = regexp.MustCompile("(?ms)^```(sh|python|fstab)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
 	// A command outside such a block would escape the test.
 	indentedCommand = regexp.MustCompile(`(?m)^\n    (bin/)?shardfs .*`)
 	missingPackage  = regexp.MustCompile(`ModuleNotFoundError: .*`)
@@ -45,10 +45,7 @@ func TestTheManualsExamplesRun(t *testing.T) {
 				t.Errorf("this belongs in a block of sh: %s", stray)
 			}
 			for _, match := range example.FindAllStringSubmatch(text, -1) {
-				marker, language, code, want := match[1], match[2], match[3], match[4]
-				if marker != "" {
-					continue
-				}
+				language, code, want := match[1], match[2], match[3]
 				if got, ran := desk.run(t, language, code); ran && want != "" && got != want {
 					t.Errorf("%sprints\n%sand the page says\n%s", code, got, want)
 				}
@@ -57,39 +54,15 @@ func TestTheManualsExamplesRun(t *testing.T) {
 	}
 }
 
-// A desk stands in for the root of the repository and for /tmp, so that the
+// A desk stands in for the root of the repository, /tmp and /etc, so that the
 // examples of one page meet nobody else's files. Its bin folder has the stubs.
 type desk struct{ root, tmp, bin string }
-
-// launcher stands in for srun and mpirun, and starts one task on this machine.
-const launcher = `while [[ $1 == -* ]]; do shift; done; exec "$@"`
-
-// stubs are the programs of a cluster that the shell examples call.
-var stubs = map[string]string{
-	"srun":   launcher,
-	"mpirun": launcher,
-	// "python train.py --data FOLDER" succeeds if it can read a matrix there.
-	"python": `[[ $1 == train.py && $2 == --data ]] && test -s "$3/radicals/OH_0_2/fock_a.npy"`,
-}
-
-// slurmVariables are those of the first task of a job array.
-var slurmVariables = []string{
-	"SLURM_JOB_ID=1", "SLURM_ARRAY_TASK_ID=0", "SLURM_ARRAY_TASK_MIN=0", "SLURM_ARRAY_TASK_MAX=15", "SLURM_ARRAY_TASK_COUNT=16",
-}
-
-// mountFstabLine calls shardfs as mount(8) does for the line in the file $0, and unmounts again.
-const mountFstabLine = `read -r source point type options _ < "$0"
-	[[ $type == fuse.shardfs ]]
-	mkdir -p "$point"
-	shardfs "$source" "$point" -o "$options"
-	ls "$point/p2"
-	shardfs unmount "$point"`
 
 func newDesk(t *testing.T) desk {
 	needFUSE(t)
 	d := desk{t.TempDir(), t.TempDir(), t.TempDir()}
 	for name, script := range stubs {
-		noError(t, os.WriteFile(filepath.Join(d.bin, name), []byte("#!/usr/bin/env bash\n"+script+"\n"), 0o755))
+		noError(t, os.WriteFile(filepath.Join(d.bin, name), []byte("#!/usr/bin/env bash\nset -eu\n"+script+"\n"), 0o755))
 	}
 	noError(t, os.Symlink(sample("."), filepath.Join(d.root, "testdata")))
 	t.Cleanup(func() {
@@ -108,7 +81,7 @@ func newDesk(t *testing.T) desk {
 func (d desk) localize(code string) string {
 	return strings.NewReplacer(
 		"/lustre/omol", sample("store"), "/lustre/acts", sample("acts"),
-		"/tmp/", d.tmp+"/", "/scratch/", d.tmp+"/", "/mnt/", d.tmp+"/",
+		"/tmp/", d.tmp+"/", "/scratch/", d.tmp+"/", "/mnt/", d.tmp+"/", "/etc/", d.tmp+"/",
 	).Replace(code)
 }
 
@@ -132,6 +105,10 @@ func withStandIns(t *testing.T, code string) (string, []string) {
 
 // run reports false for an example whose tools are not installed, or that needs root.
 func (d desk) run(t *testing.T, language, code string) (output string, ran bool) {
+	needsRoot := language == "fstab" || strings.Contains(code, "apptainer") || strings.Contains(code, "systemctl")
+	if needsRoot && os.Geteuid() != 0 {
+		return "", false
+	}
 	code, serverVariables := withStandIns(t, code)
 	script := filepath.Join(d.root, "example."+language)
 	noError(t, os.WriteFile(script, []byte(d.localize(code)), 0o644))
@@ -143,12 +120,9 @@ func (d desk) run(t *testing.T, language, code string) (output string, ran bool)
 		}
 		cmd = command(t, os.Getenv(pythonVariable), script)
 	case "fstab":
-		if os.Geteuid() != 0 {
-			return "", false
-		}
 		cmd = command(t, "bash", "-euc", mountFstabLine, script)
 	}
-	for _, tool := range []string{"rsync", "curl"} {
+	for _, tool := range []string{"rsync", "curl", "make"} {
 		if _, err := exec.LookPath(tool); err != nil && strings.Contains(code, tool) && os.Getenv("CI") != "true" {
 			return "", false
 		}
@@ -156,7 +130,7 @@ func (d desk) run(t *testing.T, language, code string) (output string, ran bool)
 	cmd.Dir = d.root
 	cmd.Env = slices.Concat(os.Environ(), serverVariables, slurmVariables, []string{
 		"PATH=" + filepath.Dir(executable) + ":" + d.bin + ":" + os.Getenv("PATH"),
-		"SHARDFS_BINARY=" + executable, "PYTHONPATH=" + sample("../python"),
+		"SHARDFS_BINARY=" + executable, "PYTHONPATH=" + sample("../python"), "REPOSITORY=" + sample(".."), "ETC=" + d.tmp,
 	})
 	got := finish(t, cmd)
 	if missing := missingPackage.FindString(got.stderr); missing != "" {

@@ -12,7 +12,7 @@ mkdir -p "$dir"
 
 # The guest has no network, so it goes without security updates.
 mmdebstrap --variant=essential --architectures=amd64 --format=ext2 \
-	--include=linux-image-cloud-amd64,curl,nfs-kernel-server,fuse3,iproute2,mount,procps,rsync \
+	--include=linux-image-cloud-amd64,curl,make,nfs-kernel-server,fuse3,iproute2,mount,procps,rsync \
 	--customize-hook="download /vmlinuz '$dir/vmlinuz'" \
 	--customize-hook="download /initrd.img '$dir/initrd.img'" \
 	--customize-hook="copy-in '$(dirname "$0")/init.sh' /" \

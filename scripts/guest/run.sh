@@ -13,7 +13,7 @@ mkdir "$work/files"
 go build -o "$work/files/shardfs" ./cmd/shardfs
 go test -c -o "$work/files/e2e.test" ./e2e
 printf '%s\0' -test.v "$@" >"$work/files/arguments"
-tar -cf "$work/files.tar" scripts/guest testdata examples README.md docs CHANGELOG.md internal/calc/basis/builtin/README.md -C "$work/files" .
+tar -cf "$work/files.tar" scripts/guest Makefile packaging testdata examples README.md docs CHANGELOG.md internal/calc/basis/builtin/README.md -C "$work/files" .
 
 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G -nic none -no-reboot \
 	-display none -monitor none -serial stdio \
