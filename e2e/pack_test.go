@@ -258,6 +258,18 @@ func TestADryRunCountsTheInodesOfAPack(t *testing.T) {
 	}
 }
 
+func TestAPackMayHaveTheNameOfATier(t *testing.T) {
+	t.Parallel()
+	to := t.TempDir() + "/p2"
+	for _, tier := range []string{"p2", "p2", "p1"} {
+		shardfs(t, "pack", "--tier", tier, "--to", to, sample("store")).succeeded(t)
+	}
+	if got, want := shardfs(t, "select", to).succeeded(t), shardfs(t, "select", sample("store")).succeeded(t); got != want {
+		t.Errorf("the pack has\n%swant\n%s", got, want)
+	}
+	shardfs(t, "pack", "--to", to+"/p2/new", sample("store")).failed(t, 1, "would change the store")
+}
+
 func TestPackRefusesWhatWouldDoHarm(t *testing.T) {
 	store, other := copySample(t, "store"), copySample(t, "store")
 	packed, exported := pack(t, store), exportP2(t, store)

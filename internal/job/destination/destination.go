@@ -71,7 +71,7 @@ func (g *Guard) Outside(path string) error {
 		return err
 	}
 	for at := resolve(path); !g.passed[at]; at = filepath.Dir(at) {
-		if isZarr(at) || slices.Contains(calc.Tiers, filepath.Base(at)) && holds(at, isShard) {
+		if isZarr(at) || isTier(at) {
 			return InStore(path, at)
 		}
 		g.passed[at] = true
@@ -111,6 +111,13 @@ func exists(dir, name string) bool {
 
 func isZarr(dir string) bool {
 	return exists(dir, "zarr.json") || exists(dir, ".zgroup") || exists(dir, ".zarray")
+}
+
+// isTier reports whether dir is a tier of a store. A packed store that merely has the name
+// of a tier is none.
+func isTier(dir string) bool {
+	isPacked := slices.ContainsFunc(calc.Tiers, func(tier string) bool { return exists(dir, filepath.Join(tier, manifest.Name)) })
+	return slices.Contains(calc.Tiers, filepath.Base(dir)) && !isPacked && holds(dir, isShard)
 }
 
 // isShard reports whether path is a shard. It is also true for a pack's manifest, so that
