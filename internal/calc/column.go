@@ -2,6 +2,7 @@ package calc
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -189,6 +190,9 @@ func (s *Shard) convert(v Values, like *Column, firstRow, count int) (Values, er
 	case v.Kind == like.Kind && v.Width == like.Width:
 		return v, nil
 	case like.Kind == Float && (v.Kind == Int || v.Kind == Flag):
+		if i := slices.IndexFunc(v.Ints, func(value int64) bool { return !FitsFloat(float64(value)) }); i >= 0 {
+			return Values{}, Calc{s, firstRow}.Errorf("or one after it %w", Rounded(like.Name, v.Ints[i]))
+		}
 		return v.asFloats(), nil
 	case like.Kind == Int && v.Kind == Float:
 		return v.asInts(), nil
@@ -197,6 +201,16 @@ func (s *Shard) convert(v Values, like *Column, firstRow, count int) (Values, er
 		return Values{}, Calc{s, firstRow}.Errorf("has %v for %s, want %v", v.Kind, like.Name, like.Kind)
 	}
 	return Values{}, Calc{s, firstRow}.Errorf("or one after it has %v for %s, which has another type or length in other calculations", v.Kind, like.Name)
+}
+
+// FitsFloat reports whether an integer is certain to be unchanged after conversion to
+// float64, given the result of that conversion.
+func FitsFloat(converted float64) bool { return math.Abs(converted) < 1<<53 }
+
+// Rounded returns the error for an integer that is too large for a column of floats. The
+// place of the calculation goes before it.
+func Rounded(column string, value any) error {
+	return fmt.Errorf("has %s = %v, which a column of floats would round. Read it from %s, or save it as text", column, value, ScalarsName)
 }
 
 func (v *Values) asFloats() Values {
@@ -215,7 +229,7 @@ func (v *Values) asInts() Values {
 		if math.IsNaN(value) {
 			continue
 		}
-		if value != math.Trunc(value) || math.Abs(value) > 1<<53 {
+		if value != math.Trunc(value) || !FitsFloat(value) {
 			return *v
 		}
 		ints.Ints[i], ints.Absent[i] = int64(value), false

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/calc"
@@ -91,6 +92,22 @@ func parseFloat(text pyjson.Raw) (float64, bool) {
 	return value, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
+// largeInteger returns the first integer in the cell that a float would round, or "".
+func (c *cell) largeInteger() pyjson.Raw {
+	numbers := []pyjson.Raw{c.text}
+	if c.Kind == calc.Vector {
+		numbers, _ = c.text.Elements()
+	}
+	for _, text := range numbers {
+		if digits := strings.TrimPrefix(string(text), "-"); len(digits) > 15 && strings.Trim(digits, "0123456789") == "" {
+			if value, _ := parseFloat(text); !calc.FitsFloat(value) {
+				return text
+			}
+		}
+	}
+	return ""
+}
+
 // collect returns the values of a column, given the cell of each calculation or nil.
 // A calculation whose value does not fit those before it gets a fault.
 func collect(cells []*cell, location func(i int) string) calc.Values {
@@ -107,6 +124,8 @@ func collect(cells []*cell, location func(i int) string) calc.Values {
 	for i, c := range cells {
 		switch {
 		case c == nil || c.value == nil:
+		case (v.Kind == calc.Float || v.Kind == calc.Vector) && c.largeInteger() != "":
+			v.Faults = withFault(v.Faults, len(cells), i, fmt.Errorf("%s %w", location(i), calc.Rounded(c.Name, c.largeInteger())))
 		case c.Kind == calc.Int && v.Kind == calc.Float:
 			if !c.HasSentinel || c.value != int64(calc.MissingInt) {
 				v.Floats[i] = float64(c.value.(int64))
