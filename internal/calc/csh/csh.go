@@ -25,8 +25,6 @@ import (
 // The datasets of a calculation's group.
 const coordsName, elementsName, fockName = "coords", "elements", "fock"
 
-const method = "wb97m-v"
-
 // nameEnding matches the charge and the multiplicity at the end of a group's name.
 // They are used if the group lacks those attributes.
 var nameEnding = regexp.MustCompile(`_(-?\d{1,3})_(\d{1,3})$`)
@@ -116,7 +114,7 @@ func (f *format) Describe(r *rowwise.Record, m onefile.Member) error {
 	r.Set(calc.RelPath.Name, m.Path)
 	r.Set(calc.BasisName.Name, basis.OMol25)
 	r.Set(calc.OrderName.Name, basis.ORCA.String())
-	r.Set(calc.Method.Name, method)
+	r.Set(calc.Method.Name, calc.OMol25Method)
 	r.Set(calc.Charge.Name, charge)
 	r.Set(calc.Multiplicity.Name, multiplicity)
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/base/shuffle"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/onefile"
 )
 
@@ -17,7 +18,7 @@ const (
 	geometries = 100
 )
 
-// A part is an index into partNames.
+// A part is an index into calc.SplitParts.
 type part uint8
 
 const (
@@ -25,8 +26,6 @@ const (
 	validation
 	test
 )
-
-var partNames = [...]string{"train", "val", "test"}
 
 // partsOf returns the part of each item, given the items in their shuffled order.
 func partsOf(shuffled []uint32) []part {
@@ -47,11 +46,11 @@ func partsOf(shuffled []uint32) []part {
 func splitBySize(atoms int64) string {
 	switch {
 	case atoms <= 20:
-		return partNames[train]
+		return calc.SplitParts[train]
 	case atoms <= 22:
-		return partNames[validation]
+		return calc.SplitParts[validation]
 	}
-	return partNames[test]
+	return calc.SplitParts[test]
 }
 
 // splits computes the splits that depend on the number of rows. As in QH9's loader,
@@ -97,5 +96,5 @@ func (s *splits) nameOf(m onefile.Member, split func() ([]part, error), rowsOfIt
 	if err := cmp.Or(splitErr, err); err != nil || row/rowsOfItem >= len(parts) {
 		return "", err
 	}
-	return partNames[parts[row/rowsOfItem]], nil
+	return calc.SplitParts[parts[row/rowsOfItem]], nil
 }

@@ -15,51 +15,127 @@ import (
 
 // A speller knows how the values of a column are written.
 type speller struct {
-	column, values string
+	// values describes the valid values: an invalid text "is no" such thing.
+	values string
 	// spell returns a valid value unchanged. For an invalid one it returns the value
 	// that was probably meant, or "".
 	spell func(string) string
+	// hint returns the advice for when nothing in particular was meant. It may be nil.
+	hint func() string
+}
+
+var fixedSpellers = map[string]speller{
+	"elements":          {values: "element symbol", spell: calc.SpellSymbol},
+	"formula":           {values: "formula in Hill order", spell: calc.SpellFormula},
+	calc.HFType.Name:    {values: "type in capitals", spell: strings.ToUpper},
+	calc.BasisName.Name: {values: "basis in its usual spelling", spell: basis.Spell},
+	calc.OrderName.Name: {values: "order in lower case", spell: spellOrder},
+}
+
+// spellerOf returns the speller of a column, if it has one.
+func spellerOf(stored *storedTexts) (s speller, ok bool) {
+	switch {
+	case stored.column.Name == calc.DatasetName.Name:
+		return speller{"calculation's dataset", stored.spellDataset, func() string { return "To choose by the folder in the tree, use --dataset" }}, true
+	case stored.column.IsSplit():
+		return speller{"calculation's split", stored.spellSplit, func() string {
+			parts := stored.sorted()
+			return fmt.Sprintf("Its values include %q", parts[:min(len(parts), maxNamed)])
+		}}, true
+	}
+	s, ok = fixedSpellers[stored.column.Name]
+	return s, ok
+}
+
+// check returns the mistake in comparing a column with text, or nil.
+func (s speller) check(column, text string) error {
+	if text == "" {
+		return nil
+	}
+	right, advice := s.spell(text), ""
+	switch {
+	case right == text:
+		return nil
+	case right != "":
+		advice = fmt.Sprintf(". Write %q", right)
+	case s.hint != nil:
+		advice = ". " + s.hint()
+	}
+	return Mistakef("--where compares %s with %q, which is no %s%s", column, text, s.values, advice)
+}
+
+// refuse returns a mistake in a comparison as an error, unless the log is lenient.
+func refuse(log *omission.Log, mistake error) error {
+	if mistake == nil {
+		return nil
+	}
+	return log.LeaveOut("this check", omission.Unmet(mistake))
 }
 
 // checkSpellings refuses a string that is compared with a column that can never have
 // that value, since the comparison would hold for all calculations or for none.
-// bound maps each variable to its value.
-func checkSpellings(root *ast.Node, bound map[string]ast.Node, store *calc.Store, log *omission.Log) (err error) {
-	datasets := datasetValues{store: store, known: make(map[string]bool), isRead: make(map[*calc.Dataset]bool)}
-	spellers := []speller{
-		{"elements", "element symbol", calc.SpellSymbol},
-		{"formula", "formula in Hill order", calc.SpellFormula},
-		{"hftyp", "type in capitals", strings.ToUpper},
-		{calc.DatasetName.Name, "calculation's dataset", datasets.spell},
-		{calc.BasisName.Name, "basis in its usual spelling", basis.Spell},
-		{calc.OrderName.Name, "order in lower case", spellOrder},
+func (c *condition) checkSpellings(store *calc.Store, log *omission.Log) (err error) {
+	for _, column := range c.columns {
+		stored := newStoredTexts(store, column.Column)
+		if speller, ok := spellerOf(stored); ok {
+			for _, text := range c.compared[column.Name] {
+				err = cmp.Or(err, refuse(log, speller.check(column.Name, text)))
+			}
+		}
+		if stored.failure != nil {
+			return stored.failure
+		}
 	}
-	flow := dataFlow{bound: bound, lists: findLists(root)}
-	refuse := func(format string, args ...any) {
-		err = cmp.Or(err, log.LeaveOut("this check", omission.Unmet(Mistakef(format, args...))))
+	return err
+}
+
+// checkImpliedLabels refuses a comparison such as method == "wb97m-v" if the selection
+// has calculations of OMol25. That is their method, but they lack the column, so they
+// would be left out unnoticed. A condition that also compares with "" has provided for them.
+func (c *condition) checkImpliedLabels(selection calc.Selection, log *omission.Log) error {
+	for _, column := range c.columns {
+		name, texts := column.Name, c.compared[column.Name]
+		label, isImplied := calc.OMol25Labels[name]
+		if !isImplied || !slices.Contains(texts, label) || slices.Contains(texts, "") {
+			continue
+		}
+		for _, dataset := range byPath(selection) {
+			layouts, _ := selection[dataset].Layouts() // any error comes up again when the column is read
+			if selection[dataset].Len() > 0 && slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return l.IsOMol25 && l.Column(name) == nil }) {
+				return refuse(log, Mistakef(`--where compares %[1]s with %[2]q, which %[3]s uses but does not store. Compare with [%[2]q, ""] to count it as that, or add && %[1]s != "" to leave it out`,
+					name, label, dataset.TreePath()))
+			}
+		}
 	}
+	return nil
+}
+
+// checkElements refuses lists of elements and parts of formulas that no calculation can have.
+func (f dataFlow) checkElements(root *ast.Node, log *omission.Log) (err error) {
 	walk(root, func(node *ast.Node) {
 		n, ok := (*node).(*ast.BinaryNode)
 		if !ok {
 			return
 		}
-		switch left, right := flow.originsOf(n.Left), flow.originsOf(n.Right); n.Operator {
+		switch n.Operator {
 		case "==", "!=", "in":
-			checkCompared(spellers, left.columns, right.texts, refuse)
-			checkCompared(spellers, right.columns, left.texts, refuse)
-			_, isList := n.Right.(*ast.ArrayNode)
-			if sorted := calc.InHillOrder(right.texts); nameOf(n.Left) == "elements" && isList && !slices.Equal(sorted, right.texts) {
-				refuse("--where compares elements with a list that is not in Hill order. Write %s", strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", "))
+			if _, isList := n.Right.(*ast.ArrayNode); !isList || nameOf(n.Left) != "elements" {
+				return
+			}
+			texts := f.originsOf(n.Right).texts
+			if sorted := calc.InHillOrder(texts); !slices.Equal(sorted, texts) {
+				list := strings.ReplaceAll(fmt.Sprintf("%q", sorted), " ", ", ")
+				err = cmp.Or(err, refuse(log, Mistakef("--where compares elements with a list that is not in Hill order. Write %s", list)))
 			}
 		case "contains", "startsWith", "endsWith":
-			for _, text := range right.texts {
+			for _, text := range f.originsOf(n.Right).texts {
 				if nameOf(n.Left) == "formula" && !calc.MayBeInFormula(text) {
-					refuse("--where looks for %q in formula, where symbols are spelt as in \"C10H10Fe\"", text)
+					err = cmp.Or(err, refuse(log, Mistakef("--where looks for %q in formula, where symbols are spelt as in \"C10H10Fe\"", text)))
 				}
 			}
 		}
 	})
-	return cmp.Or(datasets.failure, err)
+	return err
 }
 
 // spellOrder spells a known order as the column has it, and leaves any other name as it is.
@@ -68,144 +144,4 @@ func spellOrder(name string) string {
 		return order.String()
 	}
 	return name
-}
-
-func checkCompared(spellers []speller, columns, texts []string, refuse func(format string, args ...any)) {
-	for _, speller := range spellers {
-		if !slices.Contains(columns, speller.column) {
-			continue
-		}
-		for _, text := range texts {
-			right, advice := speller.spell(text), ""
-			if right == text || text == "" {
-				continue
-			}
-			if right != "" {
-				advice = fmt.Sprintf(". Write %q", right)
-			} else if speller.column == calc.DatasetName.Name {
-				advice = ". To choose by the folder in the tree, use --dataset"
-			}
-			refuse("--where compares %s with %q, which is no %s%s", speller.column, text, speller.values, advice)
-		}
-	}
-}
-
-// findLists maps each `#` in a closure to the list whose items it stands for.
-func findLists(root *ast.Node) map[*ast.PointerNode]ast.Node {
-	lists := make(map[*ast.PointerNode]ast.Node)
-	walk(root, func(node *ast.Node) {
-		call, ok := (*node).(*ast.BuiltinNode)
-		if !ok || predicateOf(call) == nil {
-			return
-		}
-		// Inner closures were visited first, so their `#` nodes are already in lists.
-		walk(&predicateOf(call).Node, func(inner *ast.Node) {
-			if item, ok := (*inner).(*ast.PointerNode); ok && item.Name == "" && lists[item] == nil {
-				lists[item] = call.Arguments[0]
-			}
-		})
-	})
-	return lists
-}
-
-// A dataFlow traces values back through the variables and closures of an expression.
-type dataFlow struct {
-	bound map[string]ast.Node
-	lists map[*ast.PointerNode]ast.Node
-}
-
-// origins are the columns and string literals that a value, or an item of it, may be
-// an unchanged copy of.
-type origins struct{ columns, texts []string }
-
-func (f dataFlow) originsOf(root ast.Node) (found origins) {
-	seen := make(map[ast.Node]bool)
-	for queue := []ast.Node{root}; len(queue) > 0; queue = queue[1:] {
-		node := queue[0]
-		if seen[node] {
-			continue
-		}
-		seen[node] = true
-		if name := nameOf(node); name != "" && f.bound[name] == nil {
-			found.columns = append(found.columns, name)
-		}
-		found.texts = append(found.texts, literalTexts(node)...)
-		queue = append(queue, f.inputs(node)...)
-	}
-	return found
-}
-
-// literalTexts returns the strings of a literal such as "Fe", or of a call such as
-// split("Fe Co", " ").
-func literalTexts(node ast.Node) []string {
-	switch n := node.(type) {
-	case *ast.StringNode:
-		return []string{n.Value}
-	case *ast.BuiltinNode:
-		if n.Name == "split" && len(n.Arguments) == 2 {
-			text, isText := n.Arguments[0].(*ast.StringNode)
-			if separator, ok := n.Arguments[1].(*ast.StringNode); ok && isText {
-				return strings.Split(text.Value, separator.Value)
-			}
-		}
-	}
-	return nil
-}
-
-// itemPickers are the builtins that return items of their first argument.
-var itemPickers = strings.Fields("filter find findLast first last get take sort sortBy reverse uniq flatten")
-
-// inputs returns the nodes whose values or items node passes on unchanged.
-func (f dataFlow) inputs(node ast.Node) []ast.Node {
-	switch n := node.(type) {
-	case *ast.IdentifierNode:
-		return []ast.Node{f.bound[n.Value]}
-	case *ast.PointerNode:
-		return []ast.Node{f.lists[n]}
-	case *ast.ArrayNode:
-		return n.Nodes
-	case *ast.MapNode: // `in` looks at the keys
-		return n.Pairs
-	case *ast.PairNode:
-		return []ast.Node{n.Key}
-	case *ast.MemberNode:
-		return f.itemsOf(n.Node)
-	case *ast.SliceNode:
-		return []ast.Node{n.Node}
-	case *ast.ChainNode:
-		return []ast.Node{n.Node}
-	case *ast.ConditionalNode:
-		return []ast.Node{n.Exp1, n.Exp2}
-	case *ast.VariableDeclaratorNode:
-		return []ast.Node{n.Expr}
-	case *ast.BinaryNode:
-		if n.Operator == "??" {
-			return []ast.Node{n.Left, n.Right}
-		}
-	case *ast.BuiltinNode:
-		switch {
-		case n.Name == "concat":
-			return n.Arguments
-		case n.Name == "map" && predicateOf(n) != nil:
-			return []ast.Node{predicateOf(n).Node}
-		case slices.Contains(itemPickers, n.Name) && len(n.Arguments) > 0:
-			return n.Arguments[:1]
-		}
-	}
-	return nil
-}
-
-// itemsOf returns where the items of container[key] come from.
-func (f dataFlow) itemsOf(container ast.Node) (items []ast.Node) {
-	if value := f.bound[nameOf(container)]; value != nil {
-		container = value
-	}
-	table, ok := container.(*ast.MapNode)
-	if !ok {
-		return []ast.Node{container}
-	}
-	for _, pair := range table.Pairs {
-		items = append(items, pair.(*ast.PairNode).Value)
-	}
-	return items
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"math"
@@ -25,6 +26,8 @@ const maxExpression = 64 << 10
 type condition struct {
 	program *vm.Program
 	columns []*exprColumn // the columns that it uses
+	// compared has the string literals that it compares each column with.
+	compared map[string][]string
 }
 
 // CheckSyntax returns a [Mistake] if an expression cannot be parsed.
@@ -80,7 +83,9 @@ func compile(code string, store *calc.Store, tiers []string, log *omission.Log) 
 		}
 		c.columns, columns[name], env[name] = append(c.columns, column), column.Column, example(column.Column)
 	}
-	if err := checkSpellings(root, bound, store, log); err != nil {
+	flow := dataFlow{bound: bound, lists: findLists(root)}
+	c.compared = flow.comparedTexts(root)
+	if err := cmp.Or(c.checkSpellings(store, log), flow.checkElements(root, log)); err != nil {
 		return nil, err
 	}
 	minusOneAsNil(root, columns)

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/shardfs/shardfs/internal/calc"
-	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/source"
 	"github.com/shardfs/shardfs/internal/tree"
 )
@@ -16,15 +14,7 @@ import (
 // and the splits. It maps a column's name to the number of calculations with each value.
 type labels map[string]map[string]int64
 
-var (
-	conventionColumns = []string{calc.BasisName.Name, calc.OrderName.Name, calc.Method.Name}
-	// omol25Defaults hold for a calculation of OMol25 whose scalars name nothing else.
-	omol25Defaults = map[string]string{calc.BasisName.Name: basis.OMol25, calc.OrderName.Name: basis.ORCA.String(), calc.Method.Name: "wb97m-v"}
-)
-
-func isSplit(c *calc.Column) bool {
-	return c.Kind == calc.Text && (c.Name == "split" || strings.HasPrefix(c.Name, "split_"))
-}
+var conventionColumns = []string{calc.BasisName.Name, calc.OrderName.Name, calc.Method.Name}
 
 func (l labels) add(column, value string, count int64) {
 	if value == "" || count == 0 {
@@ -48,14 +38,14 @@ func (l labels) merge(other labels) {
 func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 	union, names := calc.Union(layouts), slices.Clone(conventionColumns)
 	for _, column := range union.Columns {
-		if isSplit(column) {
+		if column.IsSplit() {
 			names = append(names, column.Name)
 		}
 	}
 	isAllOMol25 := !slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 })
 	for _, name := range names {
 		if isAllOMol25 && union.Column(name) == nil { // the usual case, which needs no read
-			l.add(name, omol25Defaults[name], int64(run.Len()))
+			l.add(name, calc.OMol25Labels[name], int64(run.Len()))
 			continue
 		}
 		texts, err := textsOf(run, name)
@@ -64,7 +54,7 @@ func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 		}
 		for i, text := range texts {
 			if text == "" && (isAllOMol25 || union.IsOMol25 && isOMol25(run.Calc(i))) {
-				text = omol25Defaults[name]
+				text = calc.OMol25Labels[name]
 			}
 			l.add(name, text, 1)
 		}
