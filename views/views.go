@@ -24,8 +24,8 @@ var ErrNotFound = errors.New("no such file or directory")
 
 // A Node is a [File] or a [Dir].
 type Node interface {
-	// ModTime returns the newest modification time among the source files that the node is
-	// made from.
+	// ModTime returns a time that changes when the content does. It is that of the newest
+	// source file, or an earlier one if the node also depends on options or on a set of files.
 	ModTime() time.Time
 }
 
