@@ -120,6 +120,7 @@ func FuzzDecoding(f *testing.F) {
 		`{"scale_factor": 0.1, "add_offset": [1], "_FillValue": -1, "missing_value": [1e20, "AAAAAAAAAEA="], "_Unsigned": "true"}`,
 		`{"units": "hours since 1-1-1 00:00:0.0 -6:00", "calendar": "standard"}`,
 		`{"units": "us since 20000102T030405.5Z", "_FillValue": 18446744073709551615}`,
+		`{"_Unsigned": "true"}`,
 	} {
 		f.Add(uint8(3*i), attributes, []byte("\x01\x00\x00\x00\x00\x00\x00\x00sixteen."))
 	}
@@ -131,7 +132,7 @@ func FuzzDecoding(f *testing.F) {
 		}
 		c, _ := Decoding(stored, attributes)
 		count := len(data) / stored.Size
-		all, last := make([]byte, 8*count), make([]byte, 8)
+		all, last := make([]byte, c.To.Size*count), make([]byte, c.To.Size)
 		if c.Apply == nil || c.Apply(all, data[:count*stored.Size]) != nil {
 			return
 		}
