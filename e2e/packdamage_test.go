@@ -206,6 +206,16 @@ func TestPackCarriesInFormat2WhatFormat1CannotHold(t *testing.T) {
 	}
 }
 
+func TestPackKeepsTheIntegersOfAVector(t *testing.T) {
+	t.Parallel()
+	const scalars = "p2/radicals/OH_0_2/scalars.json"
+	exported := exportP2(t, `--where=calc_id == "OH_0_2"`, sample("store"))
+	edit(t, exported+"/"+scalars, replacing("{", `{"seeds": [9007199254740993, 0],`))
+	if got, want := shardfs(t, "cat", pack(t, exported), scalars).succeeded(t), shardfs(t, "cat", exported, scalars).succeeded(t); got != want {
+		t.Errorf("the pack has\n%swant\n%s", got, want)
+	}
+}
+
 func TestPackRefusesAnEditedComputedFile(t *testing.T) {
 	t.Parallel()
 	args := []string{"--with", "e3nn,density,molden", "--where", `calc_id == "OH_0_2"`, sample("store")}

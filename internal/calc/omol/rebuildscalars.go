@@ -87,7 +87,7 @@ func (s *groupedScalars) addNumber(m pyjson.RawMember, ints, floats string) erro
 		return nil
 	}
 	value, ok := parseFloat(m.Value)
-	if isHugeInteger := strings.Trim(string(m.Value), "-0123456789") == ""; !ok || isHugeInteger {
+	if !ok || m.Value.IsInteger() {
 		return noColumnFor(m)
 	}
 	s.tables[floats].add(m.Key, value)
@@ -109,7 +109,7 @@ func (s *groupedScalars) addVector(m pyjson.RawMember) error {
 	}
 	for i, element := range elements {
 		value, ok := parseFloat(element)
-		if !ok {
+		if !ok || element.IsInteger() {
 			return noColumnFor(m)
 		}
 		s.tables["vec"].add(m.Key+"_"+strconv.Itoa(i), value)

@@ -26,6 +26,10 @@ func Parse(text []byte) (Raw, error) {
 	return Raw(append(compact, text[copied:]...)), nil
 }
 
+// IsInteger reports whether r is a number without a point or an exponent, which Python
+// reads as an int.
+func (r Raw) IsInteger() bool { return r != "" && strings.TrimLeft(string(r), "-0123456789") == "" }
+
 // Text returns the value of a string, and whether r is one.
 func (r Raw) Text() (text string, ok bool) {
 	if r == "" || r[0] != '"' {
