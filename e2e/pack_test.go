@@ -268,6 +268,18 @@ func TestAPackMayHaveTheNameOfATier(t *testing.T) {
 		t.Errorf("the pack has\n%swant\n%s", got, want)
 	}
 	shardfs(t, "pack", "--to", to+"/p2/new", sample("store")).failed(t, 1, "would change the store")
+	shardfs(t, "export", "--tier", "p2", "--to", filepath.Dir(to), sample("store")).failed(t, 1, "would change the store")
+	shardfs(t, "pack", "--tier", "p1", "--to", filepath.Dir(to)+"/p1", sample("store")).succeeded(t)
+}
+
+func TestNothingIsWrittenIntoATierOfAnotherCopy(t *testing.T) {
+	t.Parallel()
+	packed, exported := pack(t, sample("store")), exportP2(t, sample("store"))
+	for _, command := range []string{"pack", "export"} {
+		for _, to := range []string{packed + "/p1", exported + "/p1", exported + "/p2/extra"} {
+			shardfs(t, command, "--to", to, sample("published/qh9.db")).failed(t, 1, "would change the store")
+		}
+	}
 }
 
 func TestPackRefusesWhatWouldDoHarm(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/ospath"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
+	"github.com/shardfs/shardfs/internal/format/record"
 )
 
 // A Guard refuses destinations that lie inside a source or a store. It compares inodes
@@ -113,11 +114,31 @@ func isZarr(dir string) bool {
 	return exists(dir, "zarr.json") || exists(dir, ".zgroup") || exists(dir, ".zarray")
 }
 
-// isTier reports whether dir is a tier of a store. A packed store that merely has the name
-// of a tier is none.
+// isTier reports whether dir has the name of a tier, and it or a tier beside it holds shards.
 func isTier(dir string) bool {
-	isPacked := slices.ContainsFunc(calc.Tiers, func(tier string) bool { return exists(dir, filepath.Join(tier, manifest.Name)) })
-	return slices.Contains(calc.Tiers, filepath.Base(dir)) && !isPacked && holds(dir, isShard)
+	if !slices.Contains(calc.Tiers, filepath.Base(dir)) {
+		return false
+	}
+	return holds(dir, isShard) || slices.ContainsFunc(calc.Tiers, func(tier string) bool {
+		beside := filepath.Join(filepath.Dir(dir), tier)
+		return !IsPacked(beside) && holds(beside, isShard)
+	})
+}
+
+// IsPacked reports whether dir is the top of a store that pack has written or begun.
+func IsPacked(dir string) bool {
+	return slices.ContainsFunc(calc.Tiers, func(tier string) bool { return exists(dir, filepath.Join(tier, manifest.Name)) })
+}
+
+// NotInExport refuses a path that is or lies in a tier of an export, where anything
+// written would look like a part of that export.
+func NotInExport(path string) error {
+	for at := resolve(path); at != filepath.Dir(at); at = filepath.Dir(at) {
+		if slices.Contains(calc.Tiers, filepath.Base(at)) && exists(filepath.Dir(at), record.Folder) {
+			return InStore(path, filepath.Dir(at))
+		}
+	}
+	return nil
 }
 
 // isShard reports whether path is a shard. It is also true for a pack's manifest, so that

@@ -208,6 +208,9 @@ func (e *exporter) refuseStores(p *plan.Plan) error {
 	if err := guard.Outside(e.To); err != nil || e.Format == Tar {
 		return err
 	}
+	if err := destination.NotInExport(e.To); err != nil {
+		return err
+	}
 	for _, tier := range calc.Tiers {
 		if err := guard.Outside(e.pathOf(tier)); err != nil {
 			return err

@@ -88,7 +88,10 @@ func (t *target) refuseOthers(sources []string) error {
 			return fmt.Errorf("%s holds the source %s, and sources are never written to", t.path(""), src)
 		}
 	}
-	return cmp.Or(guard.OutsideSources(t.path("")), guard.Outside(t.root))
+	if destination.IsPacked(t.root) { // its first run was checked, and it may have the name of a tier
+		return guard.OutsideSources(t.path(""))
+	}
+	return cmp.Or(guard.OutsideSources(t.path("")), guard.Outside(t.root), destination.NotInExport(t.root))
 }
 
 // checkTier reports whether a tier has a manifest, and refuses another store's.
