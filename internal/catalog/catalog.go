@@ -129,6 +129,9 @@ func (c *Catalog) add(s Source, allowed []*kind) error {
 	if err := found.inZip.ReportSkipped(c.Log); err != nil {
 		return err
 	}
+	if found.outranked != "" {
+		c.Log.Warn("other calculations lie beside the source, and are not served; give them a folder of their own", "source", found.top.String(), "others", found.outranked)
+	}
 	if found.passedOver != nil {
 		if err := c.Log.LeaveOut("the rest", omission.Unmet(found.passedOver)); err != nil {
 			return err

@@ -30,6 +30,9 @@ type finding struct {
 	// passedOver, if set, says what else the named folder holds or may hold, which
 	// would not be served.
 	passedOver error
+	// outranked, if set, is where the named folder also has calculations of a kind that
+	// counts only as a last resort. Refusing the folder would break its use in earlier releases.
+	outranked string
 }
 
 // recognise returns the source that root is or contains, which must be of one of the
@@ -63,7 +66,7 @@ func recognise(root source.Path, kinds []*kind) (finding, error) {
 		}
 		// An unreadable subfolder is reported later, by the view of the kind that fits.
 		if is, err := k.isFolder(top); is || err != nil && !isMinor(err) {
-			return finding{kind: k, top: top}, err
+			return finding{kind: k, top: top, outranked: firstLooseFile(top)}, err
 		}
 	}
 	return search(top, kinds)
@@ -164,6 +167,7 @@ func search(top *survey.Folder, kinds []*kind) (finding, error) {
 		if one.passedOver == nil {
 			one.passedOver, err = passedOver(top, one, first, unread)
 		}
+		one.outranked = outranked(top, one, kinds)
 		return one, cmp.Or(err, one.read())
 	case len(found) == 1:
 		return finding{}, unrecognised(top.Path, kinds, fmt.Sprintf("%s (%s), which is more than %d levels down; name that", found[0].top, found[0].kind.name, maxLevels))
@@ -195,34 +199,6 @@ func lastResort(top *survey.Folder, kinds []*kind) (found []finding, err error) 
 	}
 	zipped, err := findFiles(top, last, func(f *survey.Folder) ([]source.Path, error) { return otherZipFiles(f), nil }, recogniseZip)
 	return append(found, zipped...), err
-}
-
-// passedOver returns as cause the reason why top may hold more than the one source
-// that was found in it, or nil. unread is why some of its folders could not be
-// searched.
-func passedOver(top *survey.Folder, one finding, kinds []*kind, unread error) (cause, err error) {
-	one.top.MarkRecognised()
-	finder := arrays.ThoroughFinder()
-	others, damaged := findFiles(top, kinds, finder.HDF5Files, recogniseFile)
-	zipped, err := findFiles(top, kinds, func(f *survey.Folder) ([]source.Path, error) {
-		return slices.DeleteFunc(otherZipFiles(f), func(file source.Path) bool { return file == one.zipFile }), nil
-	}, recogniseZip)
-	if failure := survey.Worse(damaged, err); source.IsTemporary(failure) {
-		return nil, failure
-	}
-	others = slices.DeleteFunc(append(others, zipped...), func(f finding) bool { return f.top.Path == one.top.Path })
-	unread = cmp.Or(damaged, err, unread)
-	switch {
-	case len(others) > 0:
-		return fmt.Errorf("%s holds %s (%s), but also %s (%s). Name the ones that you want", top, one.top, one.kind.name, others[0].top, others[0].kind.name), nil
-	case unread != nil:
-		return fmt.Errorf("%s holds %s, and perhaps more: %w. Name the source itself", top, one.top, unread), nil
-	case finder.Unseen() > 0:
-		return fmt.Errorf("%s holds %s, and perhaps more, since it has %d files beyond the limit of those that are looked into. Name the source itself", top, one.top, finder.Unseen()), nil
-	case top.WasSkimmed():
-		return fmt.Errorf("%s holds %s, and perhaps more, since a search ends at %d folders or %d levels. Name the source itself", top, one.top, survey.MaxFolders, survey.MaxDepth), nil
-	}
-	return nil, nil
 }
 
 // isInFolderOfArrays reports whether finding this file makes the whole named folder
