@@ -1,11 +1,14 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/calc/calctest"
 )
@@ -83,7 +86,7 @@ func TestALabelThatOMol25DoesNotStoreIsRefused(t *testing.T) {
 	count := func(flags ...string) int {
 		return strings.Count(shardfs(t, slices.Concat([]string{"select"}, flags, []string{sample("store"), mine})...).succeeded(t), "\n")
 	}
-	for _, where := range []string{`method == "wb97m-v"`, `order != "orca"`, `basis in ["def2-svp", "omol25"]`} {
+	for _, where := range []string{`method == "wb97m-v"`, `order != "orca"`, `basis in ["def2-svp", "omol25"]`, `method startsWith "wb97"`} {
 		shardfs(t, "select", "--where", where, sample("store"), mine).failed(t, 2, "uses but does not store")
 	}
 	if got, want := count("--where", `method in ["wb97m-v", ""]`), count(); got != want {
@@ -91,6 +94,7 @@ func TestALabelThatOMol25DoesNotStoreIsRefused(t *testing.T) {
 	}
 	for _, flags := range [][]string{
 		{"--where", `method == "wb97m-v" && method != ""`}, {"--where", `method == "wb97m-v"`, "--dataset", "mine"}, {"--where", `basis == "def2-svp"`},
+		{"--where", `method == "wb97m-v"`, "--where", `method != ""`}, {"--where", `method == "wb97m-v" && dataset == "mine"`},
 	} {
 		if got := count(flags...); got != 1 {
 			t.Errorf("%q keeps %d", flags, got)
@@ -98,37 +102,141 @@ func TestALabelThatOMol25DoesNotStoreIsRefused(t *testing.T) {
 	}
 }
 
+// saveScalars returns the dataset "mine", whose calculations 0, 1 and so on have these scalars.
+func saveScalars(t *testing.T, scalars ...string) string {
+	mine := t.TempDir() + "/mine"
+	for i, text := range scalars {
+		folder := mine + "/" + strconv.Itoa(i)
+		inSVP(t, basis.PySCF).Save(t, folder)
+		calctest.WriteFile(t, folder+"/scalars.json", []byte(text))
+	}
+	return mine
+}
+
+func hasTable(t *testing.T, source, column string) bool {
+	return slices.Contains(strings.Fields(shardfs(t, "ls", source, "tables/p2/mine").succeeded(t)), column+".npy")
+}
+
 func TestAColumnNeverRoundsAnInteger(t *testing.T) {
 	t.Parallel()
 	const large, largest = "1152921504606846977", "9007199254740991"
-	save := func(scalars ...string) string {
-		mine := t.TempDir() + "/mine"
-		for i, text := range scalars {
-			folder := mine + "/" + strconv.Itoa(i)
-			inSVP(t, basis.PySCF).Save(t, folder)
-			calctest.WriteFile(t, folder+"/scalars.json", []byte(text))
-		}
-		return mine
-	}
 	for value, mine := range map[string]string{
-		"18446744073709551613": save(`{"seed": 18446744073709551613}`, `{"seed": 1}`),
-		"-" + large:            save(`{"seed": -`+large+`}`, `{"seed": 0.5}`),
-		"9007199254740993":     save(`{"seed": [1, 9007199254740993]}`),
+		"18446744073709551613": saveScalars(t, `{"seed": 18446744073709551613}`, `{"seed": 1}`),
+		"-" + large:            saveScalars(t, `{"seed": -`+large+`}`, `{"seed": 0.5}`),
+		"9007199254740993":     saveScalars(t, `{"seed": [1, 9007199254740993]}`),
 	} {
 		shardfs(t, "select", "--columns", "seed", mine).failed(t, 1, "seed = "+value, "would round")
-		shardfs(t, "cat", mine, "tables/p2/mine/seed.npy").failed(t, 1, "seed = "+value)
-		shardfs(t, "info", mine).succeeded(t)
-		packed := t.TempDir() + "/packed"
-		shardfs(t, "pack", mine, "--to", packed).succeeded(t)
-		if got := shardfs(t, "cat", packed, "p2/mine/0/scalars.json").succeeded(t); !strings.Contains(got, value) {
+		if hasTable(t, mine, "seed") {
+			t.Errorf("%s has a table", value)
+		}
+		if got := shardfs(t, "cat", pack(t, mine), "p2/mine/0/scalars.json").succeeded(t); !strings.Contains(got, value) {
 			t.Errorf("the pack has lost %s:\n%s", value, got)
 		}
 	}
-	withGap := save(`{"seed": `+large+`}`, `{}`)
-	shardfs(t, "cat", withGap, "tables/p2/mine/seed.npy").failed(t, 1, "seed = "+large)
-	for want, mine := range map[string]string{large: withGap, largest + ".0": save(`{"seed": `+largest+`}`, `{"seed": 1e300}`)} {
+	withGap := saveScalars(t, `{"seed": `+large+`}`, `{}`)
+	if hasTable(t, withGap, "seed") || !hasTable(t, saveScalars(t, `{"seed": `+large+`}`, `{"seed": 1}`), "seed") {
+		t.Error("a large integer should have a table only without gaps")
+	}
+	for want, mine := range map[string]string{large: withGap, largest + ".0": saveScalars(t, `{"seed": `+largest+`}`, `{"seed": 1e300}`)} {
 		if got := shardfs(t, "select", "--columns", "seed", mine).succeeded(t); !strings.HasPrefix(got, "seed\n"+want+"\n") {
 			t.Errorf("got\n%swant %s", got, want)
+		}
+	}
+}
+
+func TestScalarsThatFitNoArrayAreNoDamage(t *testing.T) {
+	t.Parallel()
+	values := []string{"null", "1", "18446744073709551615", "0.5", "true", `"text"`, "[1, 2]", "[1, 2, 3]"}
+	var first, second []string
+	for i, a := range values {
+		for k, b := range values {
+			key := fmt.Sprintf(`"x%d%d": `, i, k)
+			first, second = append(first, key+a), append(second, key+b)
+		}
+	}
+	a, b := "{"+strings.Join(first, ",")+"}", "{"+strings.Join(second, ",")+"}"
+	for _, mine := range []string{saveScalars(t, a, b), saveScalars(t, a, "{}", b)} {
+		for _, source := range []string{mine, pack(t, mine)} {
+			shardfs(t, "verify", source).succeeded(t)
+			shardfs(t, "export", "--to", t.TempDir(), source).succeeded(t)
+			for column, want := range map[string]bool{"x05": true, "x60": true, "x04": true, "x13": true, "x66": true, "x15": false, "x67": false, "x34": false} {
+				if hasTable(t, source, column) != want {
+					t.Errorf("%s: that %s has a table should be %v", source, column, want)
+				}
+			}
+		}
+	}
+}
+
+func TestNullFitsAColumnOfAnyType(t *testing.T) {
+	t.Parallel()
+	const nulls, filled = `{"v": null, "w": null, "i": null, "f": null}`, `{"v": [1.5], "w": "t", "i": 1, "f": true}`
+	for _, sources := range [][]string{{saveScalars(t, nulls, filled)}, {"a=" + saveScalars(t, nulls), "b=" + saveScalars(t, filled)}} {
+		const want = `{"v":[null],"w":"","i":null,"f":null}` + "\n" + `{"v":[1.5],"w":"t","i":1,"f":true}` + "\n"
+		if got := shardfs(t, append([]string{"select", "--columns", "v,w,i,f", "--format", "jsonl"}, sources...)...).succeeded(t); got != want {
+			t.Errorf("got\n%swant\n%s", got, want)
+		}
+		if got := shardfs(t, append([]string{"select", "--where", `w == "t" && f && i == 1 && v[0] > 1`}, sources...)...).succeeded(t); strings.Count(got, "\n") != 1 {
+			t.Errorf("the condition keeps %q", got)
+		}
+	}
+}
+
+func TestAnArrayOfOneElementIsNoMissingScalar(t *testing.T) {
+	t.Parallel()
+	sound, mine := inSVP(t, basis.PySCF), t.TempDir()+"/mine"
+	sound.With(values{"gap": 0.4, "q": 1.0}).Save(t, mine+"/a.npz")
+	sound.With(values{"gap": array.Of(array.Float64, []int64{1}, []float64{0.3}), "q": array.Of(array.Float64, []int64{2}, []float64{1, 2})}).Save(t, mine+"/b.npz")
+	shardfs(t, "select", "--where", "gap > 0.1", mine).failed(t, 1, "b.npz has an array of one element for gap")
+	shardfs(t, "select", "--columns", "gap", mine).failed(t, 1, "b.npz has an array of one element for gap")
+	if got := shardfs(t, "select", "--where", "q > 0", mine).succeeded(t); got != "p2/mine/a\n" || hasTable(t, mine, "gap") {
+		t.Errorf("got %q, or a table of gap", got)
+	}
+}
+
+func TestMinusOneIsMissingOnlyInOMol25(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"naux": -1}`, `{}`, `{"naux": 5}`)
+	ofStore := shardfs(t, "select", "--where", "naux == nil", sample("store")).succeeded(t)
+	if ofStore == "" {
+		t.Fatal("the sample no longer lacks naux")
+	}
+	for _, name := range []string{"a", "z"} { // the column is found in the first dataset that has it
+		for where, want := range map[string]string{
+			"naux == -1": ofStore + "p2/X/0\n", "naux in [-1, 5]": ofStore + "p2/X/0\np2/X/2\n", "-1 != naux": "p2/X/2\n",
+		} {
+			got := shardfs(t, "select", "--where", where, sample("store"), name+"="+mine).succeeded(t)
+			if want := strings.ReplaceAll(want, "/X/", "/"+name+"/"); !slices.Equal(sortedLines(got), sortedLines(want)) {
+				t.Errorf("%s keeps\n%swant\n%s", where, got, want)
+			}
+		}
+	}
+}
+
+func sortedLines(text string) []string { return slices.Sorted(strings.Lines(text)) }
+
+func TestTextInOtherCapitalsIsRefusedOnlyIfNoCalculationHasIt(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"method": "wB97X-D", "hftyp": "rks"}`)
+	shardfs(t, "select", "--where", `method != "wb97x-d"`, mine).failed(t, 2, `Write "wB97X-D"`)
+	shardfs(t, "select", "--where", `hftyp != "uks"`, mine).failed(t, 2, `Write "UKS"`)
+	if got := shardfs(t, "select", "--where", `hftyp == "rks" && method in ["wB97X-D", "pbe"]`, mine).succeeded(t); got != "p2/mine/0\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCalculationsBesideAStoreAreNotPassedOverSilently(t *testing.T) {
+	t.Parallel()
+	for _, to := range []string{"", "/packed"} {
+		mine := t.TempDir() + "/mine"
+		inSVP(t, basis.PySCF).Save(t, mine+"/a.npz")
+		shardfs(t, "pack", "--to", mine+to, sample("store")).succeeded(t)
+		if got := shardfs(t, "select", mine); got.status != 0 || !strings.Contains(got.stderr, "are not served") {
+			t.Errorf("with a store at %q: status %d and\n%s", to, got.status, got.stderr)
+		}
+		noError(t, os.Remove(mine+"/a.npz"))
+		if got := shardfs(t, "select", mine); got.stderr != "" {
+			t.Errorf("with only a store at %q:\n%s", to, got.stderr)
 		}
 	}
 }

@@ -46,6 +46,11 @@ type Column struct {
 	// HasSentinel says that a missing value is stored and shown as [MissingInt],
 	// or as false.
 	HasSentinel bool
+	// IsNull says that the only value is null. Such a column counts as Float, but gives
+	// way to any other of its name.
+	IsNull bool
+	// HasLargeInteger says that some value is or holds an integer that a float would round.
+	HasLargeInteger bool
 }
 
 // These columns have the same meaning in every format.
@@ -76,10 +81,23 @@ func OMol25Column(c Column) Column {
 // the values of both. If neither can, it returns the first, and reading the second
 // one's values as that column fails.
 func Wider(first, second *Column) *Column {
-	if first.Kind == Int && second.Kind == Float {
+	if first.IsNull || first.Kind == Int && second.Kind == Float && !second.IsNull {
 		return second
 	}
 	return first
+}
+
+// Holds reports whether the type of c can hold all values of another column of its name.
+func (c *Column) Holds(other *Column) bool {
+	switch {
+	case other.IsNull:
+		return true
+	case other.HasLargeInteger:
+		return c.Kind == Int && other.Kind == Int
+	case c.Kind == Float && (other.Kind == Int || other.Kind == Flag && other.HasSentinel):
+		return true
+	}
+	return c.Kind == other.Kind && c.Width == other.Width
 }
 
 // Values are one column's values for consecutive calculations.

@@ -114,6 +114,11 @@ func (l *Layout) Quantity(path string) *Quantity {
 	return nil
 }
 
+// HasArrayFor reports whether the layout lacks a column, but has an array of its name.
+func (l *Layout) HasArrayFor(column *Column) bool {
+	return l.Quantity(column.Name+".npy") != nil && l.Column(column.Name) == nil
+}
+
 // Union returns a layout with every column and quantity of the given layouts. A
 // column that holds integers in some of them and floats in others holds floats.
 func Union(layouts []*Layout) *Layout {

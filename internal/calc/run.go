@@ -2,6 +2,7 @@ package calc
 
 import (
 	"errors"
+	"slices"
 	"sort"
 
 	"github.com/shardfs/shardfs/internal/base/array"
@@ -88,6 +89,41 @@ func (r Run) Values(like *Column) (Values, error) {
 	converted, err := r.Shard.convert(v, like, first, r.Len())
 	converted.LeftOut = v.LeftOut
 	return converted, err
+}
+
+// Scalars is [Run.Values] for a column that the user has named. It also fails if a
+// calculation has its value in an array of one element, which would look missing.
+func (r Run) Scalars(like *Column) (Values, error) {
+	layouts, err := r.Shard.Layouts()
+	if err != nil || !slices.ContainsFunc(layouts, func(l *Layout) bool { return l.HasArrayFor(like) }) {
+		return r.Values(like) // which reports the error if it matters
+	}
+	for i := range r.Len() {
+		a, err := r.Calc(i).Array(like.Name + ".npy")
+		if source.IsTemporaryOrStale(err) {
+			return Values{}, err
+		}
+		if err == nil && array.Count(a.Shape()) == 1 {
+			return Values{}, r.Calc(i).Errorf("has an array of one element for %s, which is a scalar in other calculations. Save it with .item()", like.Name)
+		}
+	}
+	return r.Values(like)
+}
+
+// IsOMol25 returns a function that tells whether the run's calculation i follows the
+// conventions of OMol25. It reads a calculation only if the shard has both sorts. A
+// calculation that cannot be read counts as another sort, and fails when its values are read.
+func (r Run) IsOMol25() func(i int) bool {
+	layouts, _ := r.Shard.Layouts()
+	hasSome := slices.ContainsFunc(layouts, func(l *Layout) bool { return l.IsOMol25 })
+	hasOthers := slices.ContainsFunc(layouts, func(l *Layout) bool { return !l.IsOMol25 })
+	return func(i int) bool {
+		if !hasSome || !hasOthers {
+			return hasSome
+		}
+		layout, err := r.Calc(i).Layout()
+		return err == nil && layout.IsOMol25
+	}
 }
 
 // ColumnInputs returns the source files behind a column's values.

@@ -78,28 +78,37 @@ func holdsNaN(value any) bool {
 	return isNaN(value)
 }
 
-// minusOneAsNil makes `naux == -1` and `naux in [-1]` test for a missing value,
-// since the served files show a missing integer as -1.
-func minusOneAsNil(root *ast.Node, columns map[string]*calc.Column) {
-	isMissingOf := func(name, number ast.Node) bool {
-		column := columns[nameOf(name)]
-		return column != nil && column.Kind == calc.Int && column.HasSentinel && number.String() == strconv.Itoa(calc.MissingInt)
+// asShown returns the name of the variable that has a column's value as the served files
+// show it, which is -1 for an integer that a calculation of OMol25 lacks.
+func asShown(column string) string { return column + " as shown" }
+
+// compareMinusOneAsShown makes `naux == -1` and `naux in [-1]` test the value as it is
+// shown. It returns the names of the columns that are tested in that way.
+func compareMinusOneAsShown(root *ast.Node, columns map[string]*calc.Column) map[string]bool {
+	tested := make(map[string]bool)
+	isMinusOne := func(number ast.Node) bool { return number.String() == strconv.Itoa(calc.MissingInt) }
+	patch := func(name *ast.Node) {
+		if column := columns[nameOf(*name)]; column != nil && column.Kind == calc.Int && calc.OMol25Column(*column).HasSentinel {
+			tested[column.Name] = true
+			ast.Patch(name, identifier(asShown(column.Name)))
+		}
 	}
 	walk(root, func(node *ast.Node) {
 		test, _ := (*node).(*ast.BinaryNode)
 		switch {
 		case test == nil:
 		case test.Operator == "in":
-			if list, ok := test.Right.(*ast.ArrayNode); ok && slices.ContainsFunc(list.Nodes, func(item ast.Node) bool { return isMissingOf(test.Left, item) }) {
-				ast.Patch(node, infix(infix(identifier(nameOf(test.Left)), "==", &ast.NilNode{}), "||", test))
+			if list, ok := test.Right.(*ast.ArrayNode); ok && slices.ContainsFunc(list.Nodes, isMinusOne) {
+				patch(&test.Left)
 			}
 		case test.Operator != "==" && test.Operator != "!=":
-		case isMissingOf(test.Left, test.Right):
-			ast.Patch(&test.Right, &ast.NilNode{})
-		case isMissingOf(test.Right, test.Left):
-			ast.Patch(&test.Left, &ast.NilNode{})
+		case isMinusOne(test.Right):
+			patch(&test.Left)
+		case isMinusOne(test.Left):
+			patch(&test.Right)
 		}
 	})
+	return tested
 }
 
 // keepMissing rewrites a type-checked syntax tree so that its operations treat NaN

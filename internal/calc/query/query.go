@@ -82,6 +82,7 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 			return nil, err
 		}
 	}
+	findImplied(conditions)
 	selection, err := allOf(store, scope.Tiers, q.selectsDataset)
 	if err != nil {
 		return nil, err
@@ -92,9 +93,6 @@ func (q *Query) Select(store *calc.Store, scope Scope, log *omission.Log) (calc.
 		}
 	}
 	for _, where := range conditions {
-		if err := where.checkImpliedLabels(selection, log); err != nil {
-			return nil, err
-		}
 		if err := narrow(selection, where.filter, log); err != nil {
 			return nil, err
 		}
@@ -141,14 +139,10 @@ func allOf(store *calc.Store, tiers []string, wanted func(d *calc.Dataset, unlis
 	return selection, err
 }
 
-// byPath returns the datasets of a selection in the order of the tree.
-func byPath(selection calc.Selection) []*calc.Dataset {
-	return slices.SortedFunc(maps.Keys(selection), func(a, b *calc.Dataset) int { return strings.Compare(a.TreePath(), b.TreePath()) })
-}
-
 // firstFault returns the fault of the first dataset that has one, or nil.
 func firstFault(selection calc.Selection) error {
-	for _, dataset := range byPath(selection) {
+	byPath := func(a, b *calc.Dataset) int { return strings.Compare(a.TreePath(), b.TreePath()) }
+	for _, dataset := range slices.SortedFunc(maps.Keys(selection), byPath) {
 		if fault := selection[dataset].Fault(); fault != nil {
 			return fault
 		}

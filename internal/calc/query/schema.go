@@ -30,11 +30,15 @@ func (s Schema) Column(name string) (*calc.Column, error) {
 // find is like Column, but also returns the first tier that has the column.
 func (s Schema) find(name string) (column *calc.Column, tier string, err error) {
 	var known []string
+	var null *calc.Column // a later dataset may have values, which decide the type
 	for _, tier := range s.tiers {
 		for listing, err := range s.store.Indexed(tier) {
 			var layouts []*calc.Layout
 			if err == nil {
 				layouts, err = listing.Layouts()
+			}
+			if err != nil && null != nil {
+				continue // the error comes up again when the column is read there
 			}
 			if err != nil {
 				return nil, "", fmt.Errorf("no shard that can be read has the column %q: %w", name, err)
@@ -43,12 +47,19 @@ func (s Schema) find(name string) (column *calc.Column, tier string, err error) 
 				continue
 			}
 			union := calc.Union(layouts)
-			if column := union.Column(name); column != nil {
+			switch column := union.Column(name); {
+			case column == nil:
+			case column.IsNull:
+				null = column
+			default:
 				return column, tier, nil
 			}
 			for _, column := range slices.Concat(union.Columns, calc.DerivedColumns) {
 				known = append(known, column.Name)
 			}
+		}
+		if null != nil {
+			return null, tier, nil
 		}
 	}
 	if known == nil {

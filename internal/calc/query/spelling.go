@@ -27,7 +27,6 @@ type speller struct {
 var fixedSpellers = map[string]speller{
 	"elements":          {values: "element symbol", spell: calc.SpellSymbol},
 	"formula":           {values: "formula in Hill order", spell: calc.SpellFormula},
-	calc.HFType.Name:    {values: "type in capitals", spell: strings.ToUpper},
 	calc.BasisName.Name: {values: "basis in its usual spelling", spell: basis.Spell},
 	calc.OrderName.Name: {values: "order in lower case", spell: spellOrder},
 }
@@ -37,6 +36,10 @@ func spellerOf(stored *storedTexts) (s speller, ok bool) {
 	switch {
 	case stored.column.Name == calc.DatasetName.Name:
 		return speller{"calculation's dataset", stored.spellDataset, func() string { return "To choose by the folder in the tree, use --dataset" }}, true
+	case stored.column.Name == calc.HFType.Name:
+		return speller{values: "type in capitals", spell: stored.spellType}, true
+	case stored.column.Name == calc.Method.Name:
+		return speller{values: "method as the calculations spell it", spell: stored.spellMethod}, true
 	case stored.column.IsSplit():
 		return speller{"calculation's split", stored.spellSplit, func() string {
 			parts := stored.sorted()
@@ -74,12 +77,12 @@ func refuse(log *omission.Log, mistake error) error {
 
 // checkSpellings refuses a string that is compared with a column that can never have
 // that value, since the comparison would hold for all calculations or for none.
-func (c *condition) checkSpellings(store *calc.Store, log *omission.Log) (err error) {
+func (c *condition) checkSpellings(store *calc.Store) (err error) {
 	for _, column := range c.columns {
 		stored := newStoredTexts(store, column.Column)
 		if speller, ok := spellerOf(stored); ok {
 			for _, text := range c.compared[column.Name] {
-				err = cmp.Or(err, refuse(log, speller.check(column.Name, text)))
+				err = cmp.Or(err, refuse(c.log, speller.check(column.Name, text)))
 			}
 		}
 		if stored.failure != nil {
@@ -87,27 +90,6 @@ func (c *condition) checkSpellings(store *calc.Store, log *omission.Log) (err er
 		}
 	}
 	return err
-}
-
-// checkImpliedLabels refuses a comparison such as method == "wb97m-v" if the selection
-// has calculations of OMol25. That is their method, but they lack the column, so they
-// would be left out unnoticed. A condition that also compares with "" has provided for them.
-func (c *condition) checkImpliedLabels(selection calc.Selection, log *omission.Log) error {
-	for _, column := range c.columns {
-		name, texts := column.Name, c.compared[column.Name]
-		label, isImplied := calc.OMol25Labels[name]
-		if !isImplied || !slices.Contains(texts, label) || slices.Contains(texts, "") {
-			continue
-		}
-		for _, dataset := range byPath(selection) {
-			layouts, _ := selection[dataset].Layouts() // any error comes up again when the column is read
-			if selection[dataset].Len() > 0 && slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return l.IsOMol25 && l.Column(name) == nil }) {
-				return refuse(log, Mistakef(`--where compares %[1]s with %[2]q, which %[3]s uses but does not store. Compare with [%[2]q, ""] to count it as that, or add && %[1]s != "" to leave it out`,
-					name, label, dataset.TreePath()))
-			}
-		}
-	}
-	return nil
 }
 
 // checkElements refuses lists of elements and parts of formulas that no calculation can have.

@@ -99,3 +99,24 @@ func (v *storedTexts) spellSplit(text string) string {
 	}
 	return ""
 }
+
+// spellType is [speller.spell] for the column "hftyp", which OMol25 writes in capitals.
+func (v *storedTexts) spellType(text string) string {
+	if upper := strings.ToUpper(text); upper == text || !v.mayHave(text) {
+		return upper
+	}
+	return text
+}
+
+// spellMethod is [speller.spell] for the column "method". Any name is valid, unless the
+// calculations have it only in other capitals.
+func (v *storedTexts) spellMethod(text string) string {
+	if v.mayHave(text) {
+		return text
+	}
+	known := v.sorted()
+	if i := slices.IndexFunc(known, func(method string) bool { return strings.EqualFold(method, text) }); i >= 0 {
+		return known[i]
+	}
+	return text
+}

@@ -37,16 +37,16 @@ func findColumn(store *calc.Store, served []string, name string) (*exprColumn, e
 // calculations it stays missing even if the column was first found in OMol25.
 func (c *exprColumn) values(run calc.Run) (calc.Values, error) {
 	if c.Kind != calc.Flag || !c.HasSentinel {
-		return run.Values(c.Column)
+		return run.Scalars(c.Column)
 	}
 	layouts, err := run.Shard.Layouts()
 	if err != nil {
 		return calc.Values{}, err
 	}
 	if slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 }) {
-		return run.Values(&calc.Column{Name: c.Name, Kind: calc.Flag})
+		return run.Scalars(&calc.Column{Name: c.Name, Kind: calc.Flag})
 	}
-	return run.Values(c.Column)
+	return run.Scalars(c.Column)
 }
 
 // operands returns the column's value for each calculation of a run.

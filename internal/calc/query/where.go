@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"math"
 	"regexp"
 
 	"github.com/expr-lang/expr"
@@ -28,6 +27,11 @@ type condition struct {
 	columns []*exprColumn // the columns that it uses
 	// compared has the string literals that it compares each column with.
 	compared map[string][]string
+	// testedAsShown has the columns that it compares with -1.
+	testedAsShown map[string]bool
+	// implied has the columns of [calc.OMol25Labels] that it uses. See [findImplied].
+	implied []string
+	log     *omission.Log
 }
 
 // CheckSyntax returns a [Mistake] if an expression cannot be parsed.
@@ -71,7 +75,7 @@ func compile(code string, store *calc.Store, tiers []string, log *omission.Log) 
 	expandRanges(root)
 	used, bound := findNames(root)
 
-	c, env := &condition{}, make(map[string]any)
+	c, env := &condition{log: log}, make(map[string]any)
 	columns := make(map[string]*calc.Column)
 	for _, name := range used {
 		if columns[name] != nil {
@@ -85,10 +89,13 @@ func compile(code string, store *calc.Store, tiers []string, log *omission.Log) 
 	}
 	flow := dataFlow{bound: bound, lists: findLists(root)}
 	c.compared = flow.comparedTexts(root)
-	if err := cmp.Or(c.checkSpellings(store, log), flow.checkElements(root, log)); err != nil {
+	if err := cmp.Or(c.checkSpellings(store), flow.checkElements(root, log)); err != nil {
 		return nil, err
 	}
-	minusOneAsNil(root, columns)
+	c.testedAsShown = compareMinusOneAsShown(root, columns)
+	for name := range c.testedAsShown {
+		env[asShown(name)] = env[name]
+	}
 	if c.program, err = assemble(parsed, env); err != nil {
 		return nil, Mistakef("--where: %v", err)
 	}
@@ -133,55 +140,4 @@ func example(column *calc.Column) any {
 	}
 	values := column.Missing(1)
 	return values.At(0)
-}
-
-// unknown is the operand for a value that could not be read. A condition that uses one
-// is false, since even a negation says something about the value.
-type unknown struct{}
-
-// operand returns value i in the Go type that Expr uses for such a literal, NaN if it
-// is a missing number or flag, or [unknown].
-func operand(values *calc.Values, i int) any {
-	switch {
-	case values.LeftOut != nil && values.LeftOut[i]:
-		return unknown{}
-	case values.IsMissing(i):
-		return math.NaN()
-	case values.Kind == calc.Int:
-		return int(values.Ints[i])
-	case values.Kind == calc.Flag:
-		return values.Ints[i] != 0
-	}
-	return values.At(i)
-}
-
-func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (err error) {
-	operands := make([]func(i int) any, len(c.columns))
-	for k, column := range c.columns {
-		if operands[k], err = column.operands(dataset, run); err != nil {
-			return err
-		}
-	}
-	var steps budget
-	machine := vm.VM{MemoryBudget: maxValues}
-	env := map[string]any{budgetVariable: &steps}
-	for i := range passed {
-		isKnown := true
-		for k, column := range c.columns {
-			value := operands[k](i)
-			_, isUnknown := value.(unknown)
-			env[column.Name], isKnown = value, isKnown && !isUnknown
-		}
-		if !isKnown {
-			passed[i] = false
-			continue
-		}
-		steps = maxSteps
-		result, err := machine.Run(c.program, env)
-		if err != nil {
-			return Mistakef("--where fails on %s: %v", run.Shard.Location(run.Calc(i).Row), err)
-		}
-		passed[i] = result == true
-	}
-	return nil
 }

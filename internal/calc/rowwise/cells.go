@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/calc"
@@ -28,6 +27,7 @@ func cellsOf(scalars []pyjson.RawMember, isOMol25 bool) []cell {
 	if isOMol25 {
 		for i := range cells {
 			cells[i].Column = calc.OMol25Column(cells[i].Column)
+			cells[i].IsNull = false // in OMol25, null always stands for a float
 		}
 	}
 	return cells
@@ -45,7 +45,7 @@ func appendCells(cells []cell, prefix string, scalars []pyjson.RawMember) []cell
 		// A stored formula may be in any notation, so the derived column is used
 		// instead.
 		if c, ok := parseCell(m.Value); ok && !calc.IsDerived(name) {
-			c.Name = name
+			c.Name, c.IsNull, c.HasLargeInteger = name, c.value == nil, c.largeInteger() != ""
 			cells = append(cells, c)
 		}
 	}
@@ -99,10 +99,11 @@ func (c *cell) largeInteger() pyjson.Raw {
 		numbers, _ = c.text.Elements()
 	}
 	for _, text := range numbers {
-		if digits := strings.TrimPrefix(string(text), "-"); len(digits) > 15 && strings.Trim(digits, "0123456789") == "" {
-			if value, _ := parseFloat(text); !calc.FitsFloat(value) {
-				return text
-			}
+		if !text.IsInteger() {
+			continue
+		}
+		if value, _ := parseFloat(text); !calc.FitsFloat(value) {
+			return text
 		}
 	}
 	return ""
@@ -124,7 +125,7 @@ func collect(cells []*cell, location func(i int) string) calc.Values {
 	for i, c := range cells {
 		switch {
 		case c == nil || c.value == nil:
-		case (v.Kind == calc.Float || v.Kind == calc.Vector) && c.largeInteger() != "":
+		case (v.Kind == calc.Float || v.Kind == calc.Vector) && c.HasLargeInteger:
 			v.Faults = withFault(v.Faults, len(cells), i, fmt.Errorf("%s %w", location(i), calc.Rounded(c.Name, c.largeInteger())))
 		case c.Kind == calc.Int && v.Kind == calc.Float:
 			if !c.HasSentinel || c.value != int64(calc.MissingInt) {

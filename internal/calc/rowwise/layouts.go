@@ -30,6 +30,7 @@ func (all *Layouts) intern(l calc.Layout) *calc.Layout {
 	}
 	for _, c := range l.Columns {
 		key = strconv.AppendInt(append(append(key, c.Name...), 0, byte(c.Kind)), int64(c.Width), 10)
+		key = strconv.AppendBool(strconv.AppendBool(key, c.IsNull), c.HasLargeInteger)
 	}
 	for _, q := range l.Quantities {
 		key = append(append(append(key, '/'), q.Path...), 0, byte(q.Form))

@@ -160,7 +160,7 @@ type index struct {
 }
 
 // indexMagic must change whenever the type index or the meaning of a record does.
-const indexMagic = "shardfs calculations 5\n"
+const indexMagic = "shardfs calculations 6\n"
 
 func (r *Reader) saveSummaries(rows []*summary, layouts []*calc.Layout) {
 	saved, positions := index{Layouts: layouts, Rows: rows}, make(map[*calc.Layout]int)

@@ -120,7 +120,7 @@ func (t *Table) read(dataset *calc.Dataset, run calc.Run) (values []calc.Values,
 			for i := range values[k].Texts {
 				values[k].Texts[i] = path.Join(dataset.TreePath(), run.Name(i))
 			}
-		} else if values[k], err = run.Values(column); err != nil {
+		} else if values[k], err = run.Scalars(column); err != nil {
 			return nil, err
 		}
 	}

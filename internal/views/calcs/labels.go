@@ -43,6 +43,7 @@ func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 		}
 	}
 	isAllOMol25 := !slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 })
+	isOMol25 := run.IsOMol25()
 	for _, name := range names {
 		if isAllOMol25 && union.Column(name) == nil { // the usual case, which needs no read
 			l.add(name, calc.OMol25Labels[name], int64(run.Len()))
@@ -53,20 +54,13 @@ func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 			return err
 		}
 		for i, text := range texts {
-			if text == "" && (isAllOMol25 || union.IsOMol25 && isOMol25(run.Calc(i))) {
+			if text == "" && isOMol25(i) {
 				text = calc.OMol25Labels[name]
 			}
 			l.add(name, text, 1)
 		}
 	}
 	return nil
-}
-
-// isOMol25 reports whether c follows OMol25's conventions. It ignores an error, which
-// measuring the calculation's sizes has already reported.
-func isOMol25(c calc.Calc) bool {
-	layout, err := c.Layout()
-	return err == nil && layout.IsOMol25
 }
 
 // textsOf returns a text column of a run, with "" for each calculation that has no text

@@ -40,15 +40,34 @@ func (v *view) tables(d *calc.Dataset, listing *calc.Listing) (views.Dir, error)
 		if column.Name == calc.DatasetName.Name || strings.HasPrefix(column.Name, calc.OrbitalPrefix) || listing.Lacks(column) {
 			continue
 		}
-		// If some calculations lack an integer or flag column, serve it as floats, so that NaN can
-		// mark the missing values.
-		isLacking := func(l *calc.Layout) bool { own := l.Column(column.Name); return own == nil || own.Kind != column.Kind }
-		if (column.Kind == calc.Int || column.Kind == calc.Flag) && !column.HasSentinel && slices.ContainsFunc(layouts, isLacking) {
+		if !fitsOneArray(column, layouts) {
+			continue
+		}
+		if hasGaps(column, layouts) { // in floats, NaN can mark the missing values
 			column = &calc.Column{Name: column.Name, Kind: calc.Float}
 		}
 		folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, rows, column) })
 	}
 	return folder, nil
+}
+
+// fitsOneArray reports whether an array of the column's type can hold the value of every
+// calculation. Values that differ in type or length are no damage, so they must not make
+// an export fail: they are just in scalars.json, as nested objects are.
+func fitsOneArray(column *calc.Column, layouts []*calc.Layout) bool {
+	return !slices.ContainsFunc(layouts, func(l *calc.Layout) bool {
+		if own := l.Column(column.Name); own != nil {
+			return !column.Holds(own) || own.HasLargeInteger && hasGaps(column, layouts)
+		}
+		return l.HasArrayFor(column)
+	})
+}
+
+// hasGaps reports whether some calculations lack a value of an integer or flag column that
+// has no sentinel to mark that.
+func hasGaps(column *calc.Column, layouts []*calc.Layout) bool {
+	isLacking := func(l *calc.Layout) bool { own := l.Column(column.Name); return own == nil || own.Kind != column.Kind }
+	return (column.Kind == calc.Int || column.Kind == calc.Flag) && !column.HasSentinel && slices.ContainsFunc(layouts, isLacking)
 }
 
 // A tableColumn is one column over all shards of a listing.

@@ -1,0 +1,41 @@
+package query
+
+import (
+	"slices"
+
+	"github.com/shardfs/shardfs/internal/calc"
+)
+
+// The calculations of OMol25 have a basis, an order and a method, but do not store them,
+// so those columns are empty. A condition such as method == "wb97m-v" would leave them
+// out unnoticed. So it is evaluated a second time with the label filled in, and is refused
+// if that changes the result.
+
+// findImplied sets [condition.implied]. It omits a column that some condition compares
+// with "", since the user has then provided for calculations that lack it.
+func findImplied(conditions []*condition) {
+	for _, c := range conditions {
+		for _, column := range c.columns {
+			isProvidedFor := slices.ContainsFunc(conditions, func(other *condition) bool { return slices.Contains(other.compared[column.Name], "") })
+			if calc.OMol25Labels[column.Name] != "" && !isProvidedFor {
+				c.implied = append(c.implied, column.Name)
+			}
+		}
+	}
+}
+
+// checkImplied refuses the result for calculation i if filling in its labels changes it.
+func (e *evaluator) checkImplied(i int, passed bool) error {
+	for _, name := range e.implied {
+		if e.env[name] != "" || !e.isOMol25()(i) {
+			continue
+		}
+		e.env[name] = calc.OMol25Labels[name]
+		if withLabel, _ := e.evaluate(i); withLabel != passed {
+			return refuse(e.log, Mistakef(
+				`--where depends on the %[1]s %[2]q, which %[3]s uses but does not store. Compare with "" too: %[1]s in [%[2]q, ""] keeps such calculations, and %[1]s != "" leaves them out`,
+				name, e.env[name], e.dataset.TreePath()))
+		}
+	}
+	return nil
+}
