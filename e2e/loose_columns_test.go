@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/calc/basis"
@@ -196,7 +199,7 @@ func TestAnArrayOfOneElementIsNoMissingScalar(t *testing.T) {
 
 func TestMinusOneIsMissingOnlyInOMol25(t *testing.T) {
 	t.Parallel()
-	mine := saveScalars(t, `{"naux": -1}`, `{}`, `{"naux": 5}`)
+	mine := saveScalars(t, `{"naux": -1, "label": -1}`, `{}`, `{"naux": 5, "label": 1}`)
 	ofStore := shardfs(t, "select", "--where", "naux == nil", sample("store")).succeeded(t)
 	if ofStore == "" {
 		t.Fatal("the sample no longer lacks naux")
@@ -204,12 +207,58 @@ func TestMinusOneIsMissingOnlyInOMol25(t *testing.T) {
 	for _, name := range []string{"a", "z"} { // the column is found in the first dataset that has it
 		for where, want := range map[string]string{
 			"naux == -1": ofStore + "p2/X/0\n", "naux in [-1, 5]": ofStore + "p2/X/0\np2/X/2\n", "-1 != naux": "p2/X/2\n",
+			"label == -1": "p2/X/0\n", "label in [-1, 1]": "p2/X/0\np2/X/2\n",
 		} {
 			got := shardfs(t, "select", "--where", where, sample("store"), name+"="+mine).succeeded(t)
 			if want := strings.ReplaceAll(want, "/X/", "/"+name+"/"); !slices.Equal(sortedLines(got), sortedLines(want)) {
 				t.Errorf("%s keeps\n%swant\n%s", where, got, want)
 			}
 		}
+	}
+}
+
+func TestMinusOneFindsOMol25sGapsBesideFloats(t *testing.T) {
+	t.Parallel()
+	want := shardfs(t, "select", "--where", "naux == nil", sample("store")).succeeded(t)
+	for _, where := range []string{"naux == -1", "naux in [-1]", "naux == -1 && !(s2 == -1)"} {
+		if got := shardfs(t, "select", "--where", where, sample("store"), "a="+saveScalars(t, `{"naux": 2.5}`, `{}`)).succeeded(t); got != want {
+			t.Errorf("%s keeps\n%swant\n%s", where, got, want)
+		}
+	}
+}
+
+func TestOMol25sMethodCountsInAnyCapitals(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"method": "wB97M-V"}`)
+	all := shardfs(t, "select", sample("store"), mine).succeeded(t)
+	if got := shardfs(t, "select", "--where", `method in ["wb97m-v", "wB97M-V", ""]`, sample("store"), mine).succeeded(t); got != all {
+		t.Errorf("got\n%swant\n%s", got, all)
+	}
+	shardfs(t, "select", "--where", `method == "wB97M-V"`, sample("store"), mine).failed(t, 2, "uses but does not store")
+}
+
+func TestNullFitsAKeyThatWasAddedToAnExport(t *testing.T) {
+	t.Parallel()
+	exported := exportP2(t, "--dataset", "radicals", sample("store"))
+	edit(t, exported+"/p2/radicals/Li_0_2/scalars.json", replacing("{", `{"note": null,`))
+	edit(t, exported+"/p2/radicals/OH_0_2/scalars.json", replacing("{", `{"note": "hi",`))
+	if got := shardfs(t, "select", "--where", `note == "hi"`, exported).succeeded(t); got != "p2/radicals/OH_0_2\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARepeatedExportRemovesATableThatIsGone(t *testing.T) {
+	t.Parallel()
+	mine, to := saveScalars(t, `{"gap": 1.0}`, `{"gap": 2.0}`), t.TempDir()
+	scalars, second := mine+"/1/scalars.json", time.Now().Add(-time.Hour).Truncate(time.Second)
+	noError(t, os.Chtimes(scalars, second, second))
+	shardfs(t, "export", "--to", to, mine).succeeded(t)
+	contentOf(t, to+"/tables/p2/mine/gap.npy")
+	edit(t, scalars, replacing("2.0", `"x"`))
+	noError(t, os.Chtimes(scalars, second, second.Add(time.Second/2)))
+	shardfs(t, "export", "--to", to, mine).succeeded(t)
+	if _, err := os.Stat(to + "/tables/p2/mine/gap.npy"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the old table gives %v", err)
 	}
 }
 

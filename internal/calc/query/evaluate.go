@@ -2,6 +2,7 @@ package query
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/expr-lang/expr/vm"
@@ -37,6 +38,8 @@ type evaluator struct {
 	operands []func(i int) any // of each column
 	// isOMol25 makes [calc.Run.IsOMol25] on its first use, since few conditions need it.
 	isOMol25 func() func(i int) bool
+	// hasSentinel has the columns of testedAsShown that OMol25 shows as -1 where they are missing.
+	hasSentinel map[string]bool
 
 	machine vm.VM
 	steps   budget
@@ -55,6 +58,9 @@ func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (
 			return err
 		}
 	}
+	if e.hasSentinel, err = c.sentinelsOf(run); err != nil {
+		return err
+	}
 	for i := range passed {
 		if !e.bind(i) {
 			passed[i] = false
@@ -70,6 +76,26 @@ func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (
 	return nil
 }
 
+// sentinelsOf returns [evaluator.hasSentinel]. A column may have been found first in
+// calculations of another sort, so it also asks the run's own shard.
+func (c *condition) sentinelsOf(run calc.Run) (map[string]bool, error) {
+	hasSentinel := make(map[string]bool)
+	for _, column := range c.columns {
+		if !c.testedAsShown[column.Name] {
+			continue
+		}
+		layouts, err := run.Shard.Layouts()
+		if err != nil {
+			return nil, err
+		}
+		hasSentinel[column.Name] = column.HasSentinel || slices.ContainsFunc(layouts, func(l *calc.Layout) bool {
+			own := l.Column(column.Name)
+			return own != nil && own.HasSentinel
+		})
+	}
+	return hasSentinel, nil
+}
+
 // bind sets the variables to the values of calculation i, and reports whether all are known.
 func (e *evaluator) bind(i int) bool {
 	for k, column := range e.columns {
@@ -81,7 +107,7 @@ func (e *evaluator) bind(i int) bool {
 	}
 	for name := range e.testedAsShown {
 		shown := e.env[name]
-		if isNaN(shown) && e.isOMol25()(i) {
+		if isNaN(shown) && e.hasSentinel[name] && e.isOMol25()(i) {
 			shown = calc.MissingInt
 		}
 		e.env[asShown(name)] = shown

@@ -2,6 +2,7 @@ package query
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/shardfs/shardfs/internal/calc"
 )
@@ -30,7 +31,11 @@ func (e *evaluator) checkImplied(i int, passed bool) error {
 		if e.env[name] != "" || !e.isOMol25()(i) {
 			continue
 		}
+		// The condition may spell the label as the user's own calculations do.
 		e.env[name] = calc.OMol25Labels[name]
+		if k := slices.IndexFunc(e.compared[name], func(text string) bool { return strings.EqualFold(text, calc.OMol25Labels[name]) }); k >= 0 {
+			e.env[name] = e.compared[name][k]
+		}
 		if withLabel, _ := e.evaluate(i); withLabel != passed {
 			return refuse(e.log, Mistakef(
 				`--where depends on the %[1]s %[2]q, which %[3]s uses but does not store. Compare with "" too: %[1]s in [%[2]q, ""] keeps such calculations, and %[1]s != "" leaves them out`,

@@ -88,7 +88,7 @@ func compareMinusOneAsShown(root *ast.Node, columns map[string]*calc.Column) map
 	tested := make(map[string]bool)
 	isMinusOne := func(number ast.Node) bool { return number.String() == strconv.Itoa(calc.MissingInt) }
 	patch := func(name *ast.Node) {
-		if column := columns[nameOf(*name)]; column != nil && column.Kind == calc.Int && calc.OMol25Column(*column).HasSentinel {
+		if column := columns[nameOf(*name)]; column != nil && (column.Kind == calc.Int || column.Kind == calc.Float) {
 			tested[column.Name] = true
 			ast.Patch(name, identifier(asShown(column.Name)))
 		}

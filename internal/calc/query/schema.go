@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,7 +31,9 @@ func (s Schema) Column(name string) (*calc.Column, error) {
 // find is like Column, but also returns the first tier that has the column.
 func (s Schema) find(name string) (column *calc.Column, tier string, err error) {
 	var known []string
-	var null *calc.Column // a later dataset may have values, which decide the type
+	// A column that is null so far is only a fallback, since later values decide its type.
+	var null *calc.Column
+	var nullTier string
 	for _, tier := range s.tiers {
 		for listing, err := range s.store.Indexed(tier) {
 			var layouts []*calc.Layout
@@ -50,7 +53,7 @@ func (s Schema) find(name string) (column *calc.Column, tier string, err error) 
 			switch column := union.Column(name); {
 			case column == nil:
 			case column.IsNull:
-				null = column
+				null, nullTier = column, cmp.Or(nullTier, tier)
 			default:
 				return column, tier, nil
 			}
@@ -58,9 +61,9 @@ func (s Schema) find(name string) (column *calc.Column, tier string, err error) 
 				known = append(known, column.Name)
 			}
 		}
-		if null != nil {
-			return null, tier, nil
-		}
+	}
+	if null != nil {
+		return null, nullTier, nil
 	}
 	if known == nil {
 		return nil, "", errors.New("there is no readable shard to select from")

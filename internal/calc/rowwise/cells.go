@@ -27,7 +27,6 @@ func cellsOf(scalars []pyjson.RawMember, isOMol25 bool) []cell {
 	if isOMol25 {
 		for i := range cells {
 			cells[i].Column = calc.OMol25Column(cells[i].Column)
-			cells[i].IsNull = false // in OMol25, null always stands for a float
 		}
 	}
 	return cells

@@ -205,10 +205,7 @@ func (e *exporter) refuseStores(p *plan.Plan) error {
 		return nil
 	}
 	guard := destination.NewGuard(e.Sources...)
-	if err := guard.Outside(e.To); err != nil || e.Format == Tar {
-		return err
-	}
-	if err := destination.NotInExport(e.To); err != nil {
+	if err := cmp.Or(guard.Outside(e.To), destination.NotInExport(e.To)); err != nil || e.Format == Tar {
 		return err
 	}
 	for _, tier := range calc.Tiers {

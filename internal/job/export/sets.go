@@ -201,10 +201,10 @@ func (e *exporter) reviewFile(in set, at string, current func() (output, error))
 	if err != nil {
 		return err
 	}
-	// An unfiltered calculation has every file that belongs in its folder. So a file that
-	// it lacks is a leftover, even if the version is the same because the shard was
-	// rewritten within one second.
-	if p.write == nil && in.isCalculation && path.Ext(at) != ".npz" {
+	// An unfiltered calculation or table has every file that belongs in its folder. So a
+	// file that it lacks is a leftover, even if the version is the same because the source
+	// was rewritten within one second.
+	if p.write == nil && (in.isCalculation && path.Ext(at) != ".npz" || strings.HasPrefix(at, "tables/")) {
 		isSameVersion = false
 	}
 	if isSameVersion && (p.write == nil || slices.ContainsFunc(known, func(f fact) bool { return f.Inputs == e.digestOf(p) })) {
