@@ -119,6 +119,16 @@ func (l *Layout) HasArrayFor(column *Column) bool {
 	return l.Quantity(column.Name+".npy") != nil && l.Column(column.Name) == nil
 }
 
+// CountOMol25 returns how many of the layouts follow the conventions of OMol25.
+func CountOMol25(layouts []*Layout) (count int) {
+	for _, l := range layouts {
+		if l.IsOMol25 {
+			count++
+		}
+	}
+	return count
+}
+
 // Union returns a layout with every column and quantity of the given layouts. A
 // column that holds integers in some of them and floats in others holds floats.
 func Union(layouts []*Layout) *Layout {

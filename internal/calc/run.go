@@ -115,11 +115,10 @@ func (r Run) Scalars(like *Column) (Values, error) {
 // calculation that cannot be read counts as another sort, and fails when its values are read.
 func (r Run) IsOMol25() func(i int) bool {
 	layouts, _ := r.Shard.Layouts()
-	hasSome := slices.ContainsFunc(layouts, func(l *Layout) bool { return l.IsOMol25 })
-	hasOthers := slices.ContainsFunc(layouts, func(l *Layout) bool { return !l.IsOMol25 })
+	count := CountOMol25(layouts)
 	return func(i int) bool {
-		if !hasSome || !hasOthers {
-			return hasSome
+		if count == 0 || count == len(layouts) {
+			return count > 0
 		}
 		layout, err := r.Calc(i).Layout()
 		return err == nil && layout.IsOMol25

@@ -56,6 +56,8 @@ func outranked(top *survey.Folder, one finding, kinds []*kind) string {
 }
 
 // firstLooseFile returns the first .npz file in top if that is a calculation, or else "".
+// It takes the place of outranked where top is itself the source, since a search of all
+// its folders would slow down every start.
 func firstLooseFile(top *survey.Folder) string {
 	i := slices.IndexFunc(top.Entries(), func(e source.Entry) bool { return path.Ext(e.Name) == ".npz" })
 	if i < 0 {

@@ -3,7 +3,6 @@ package query
 import (
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/expr-lang/expr/vm"
 
@@ -36,8 +35,7 @@ type evaluator struct {
 	dataset  *calc.Dataset
 	run      calc.Run
 	operands []func(i int) any // of each column
-	// isOMol25 makes [calc.Run.IsOMol25] on its first use, since few conditions need it.
-	isOMol25 func() func(i int) bool
+	isOMol25 func(i int) bool
 	// hasSentinel has the columns of testedAsShown that OMol25 shows as -1 where they are missing.
 	hasSentinel map[string]bool
 
@@ -50,7 +48,7 @@ type evaluator struct {
 func (c *condition) filter(dataset *calc.Dataset, run calc.Run, passed []bool) (err error) {
 	e := &evaluator{
 		condition: c, dataset: dataset, run: run, operands: make([]func(i int) any, len(c.columns)),
-		isOMol25: sync.OnceValue(run.IsOMol25), machine: vm.VM{MemoryBudget: maxValues},
+		isOMol25: run.IsOMol25(), machine: vm.VM{MemoryBudget: maxValues},
 	}
 	e.env = map[string]any{budgetVariable: &e.steps}
 	for k, column := range c.columns {
@@ -107,7 +105,7 @@ func (e *evaluator) bind(i int) bool {
 	}
 	for name := range e.testedAsShown {
 		shown := e.env[name]
-		if isNaN(shown) && e.hasSentinel[name] && e.isOMol25()(i) {
+		if isNaN(shown) && e.hasSentinel[name] && e.isOMol25(i) {
 			shown = calc.MissingInt
 		}
 		e.env[asShown(name)] = shown

@@ -12,34 +12,40 @@ import (
 // out unnoticed. So it is evaluated a second time with the label filled in, and is refused
 // if that changes the result.
 
+// An impliedLabel is the value that a column would have if OMol25 stored it.
+type impliedLabel struct{ column, value string }
+
 // findImplied sets [condition.implied]. It omits a column that some condition compares
 // with "", since the user has then provided for calculations that lack it.
 func findImplied(conditions []*condition) {
 	for _, c := range conditions {
 		for _, column := range c.columns {
 			isProvidedFor := slices.ContainsFunc(conditions, func(other *condition) bool { return slices.Contains(other.compared[column.Name], "") })
-			if calc.OMol25Labels[column.Name] != "" && !isProvidedFor {
-				c.implied = append(c.implied, column.Name)
+			label := calc.OMol25Labels[column.Name]
+			if label == "" || isProvidedFor {
+				continue
 			}
+			// The condition may spell the label as the user's own calculations do.
+			texts := c.compared[column.Name]
+			if k := slices.IndexFunc(texts, func(text string) bool { return strings.EqualFold(text, label) }); k >= 0 {
+				label = texts[k]
+			}
+			c.implied = append(c.implied, impliedLabel{column.Name, label})
 		}
 	}
 }
 
 // checkImplied refuses the result for calculation i if filling in its labels changes it.
 func (e *evaluator) checkImplied(i int, passed bool) error {
-	for _, name := range e.implied {
-		if e.env[name] != "" || !e.isOMol25()(i) {
+	for _, label := range e.implied {
+		if e.env[label.column] != "" || !e.isOMol25(i) {
 			continue
 		}
-		// The condition may spell the label as the user's own calculations do.
-		e.env[name] = calc.OMol25Labels[name]
-		if k := slices.IndexFunc(e.compared[name], func(text string) bool { return strings.EqualFold(text, calc.OMol25Labels[name]) }); k >= 0 {
-			e.env[name] = e.compared[name][k]
-		}
+		e.env[label.column] = label.value
 		if withLabel, _ := e.evaluate(i); withLabel != passed {
 			return refuse(e.log, Mistakef(
 				`--where depends on the %[1]s %[2]q, which %[3]s uses but does not store. Compare with "" too: %[1]s in [%[2]q, ""] keeps such calculations, and %[1]s != "" leaves them out`,
-				name, e.env[name], e.dataset.TreePath()))
+				label.column, label.value, e.dataset.TreePath()))
 		}
 	}
 	return nil

@@ -61,7 +61,7 @@ func (v *storedTexts) read(dataset *calc.Dataset) error {
 	}
 	if label := calc.OMol25Labels[v.column.Name]; label != "" {
 		layouts, _ := listing.Layouts() // any error comes up again below
-		if slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return l.IsOMol25 }) {
+		if calc.CountOMol25(layouts) > 0 {
 			v.known[label] = true
 		}
 	}

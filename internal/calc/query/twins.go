@@ -43,7 +43,7 @@ func (c *exprColumn) values(run calc.Run) (calc.Values, error) {
 	if err != nil {
 		return calc.Values{}, err
 	}
-	if slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 }) {
+	if calc.CountOMol25(layouts) < len(layouts) {
 		return run.Scalars(&calc.Column{Name: c.Name, Kind: calc.Flag})
 	}
 	return run.Scalars(c.Column)

@@ -29,8 +29,8 @@ type condition struct {
 	compared map[string][]string
 	// testedAsShown has the columns that it compares with -1.
 	testedAsShown map[string]bool
-	// implied has the columns of [calc.OMol25Labels] that it uses. See [findImplied].
-	implied []string
+	// implied has the labels of [calc.OMol25Labels] whose columns it uses. See [findImplied].
+	implied []impliedLabel
 	log     *omission.Log
 }
 

@@ -42,8 +42,7 @@ func (l labels) addRun(run calc.Run, layouts []*calc.Layout) error {
 			names = append(names, column.Name)
 		}
 	}
-	isAllOMol25 := !slices.ContainsFunc(layouts, func(l *calc.Layout) bool { return !l.IsOMol25 })
-	isOMol25 := run.IsOMol25()
+	isAllOMol25, isOMol25 := calc.CountOMol25(layouts) == len(layouts), run.IsOMol25()
 	for _, name := range names {
 		if isAllOMol25 && union.Column(name) == nil { // the usual case, which needs no read
 			l.add(name, calc.OMol25Labels[name], int64(run.Len()))

@@ -40,27 +40,30 @@ func (v *view) tables(d *calc.Dataset, listing *calc.Listing) (views.Dir, error)
 		if column.Name == calc.DatasetName.Name || strings.HasPrefix(column.Name, calc.OrbitalPrefix) || listing.Lacks(column) {
 			continue
 		}
-		if !fitsOneArray(column, layouts) {
+		column, ok := arrayColumn(column, layouts)
+		if !ok {
 			continue
-		}
-		if hasGaps(column, layouts) { // in floats, NaN can mark the missing values
-			column = &calc.Column{Name: column.Name, Kind: calc.Float}
 		}
 		folder.AddFile(filename.Of(column.Name)+".npy", func() (views.File, error) { return columnFile(listing, rows, column) })
 	}
 	return folder, nil
 }
 
-// fitsOneArray reports whether an array of the column's type can hold the value of every
-// calculation. Values that differ in type or length are no damage, so they must not make
+// arrayColumn returns the column in a type that can hold the value of every calculation,
+// if there is one. Values that differ in type or length are no damage, so they must not make
 // an export fail: they are just in scalars.json, as nested objects are.
-func fitsOneArray(column *calc.Column, layouts []*calc.Layout) bool {
-	return !slices.ContainsFunc(layouts, func(l *calc.Layout) bool {
-		if own := l.Column(column.Name); own != nil {
-			return !column.Holds(own) || own.HasLargeInteger && hasGaps(column, layouts)
+func arrayColumn(column *calc.Column, layouts []*calc.Layout) (typed *calc.Column, ok bool) {
+	needsNaN := hasGaps(column, layouts)
+	for _, l := range layouts {
+		own := l.Column(column.Name)
+		if l.HasArrayFor(column) || own != nil && (!column.Holds(own) || own.HasLargeInteger && needsNaN) {
+			return nil, false
 		}
-		return l.HasArrayFor(column)
-	})
+	}
+	if needsNaN {
+		return &calc.Column{Name: column.Name, Kind: calc.Float}, true
+	}
+	return column, true
 }
 
 // hasGaps reports whether some calculations lack a value of an integer or flag column that
