@@ -82,29 +82,6 @@ func TestASplitThatNoCalculationHasIsRefused(t *testing.T) {
 	}
 }
 
-func TestALabelThatOMol25DoesNotStoreIsRefused(t *testing.T) {
-	t.Parallel()
-	mine := t.TempDir() + "/mine"
-	inSVP(t, basis.ORCA).With(values{"method": "wb97m-v"}).Save(t, mine+"/a.npz")
-	count := func(flags ...string) int {
-		return strings.Count(shardfs(t, slices.Concat([]string{"select"}, flags, []string{sample("store"), mine})...).succeeded(t), "\n")
-	}
-	for _, where := range []string{`method == "wb97m-v"`, `order != "orca"`, `basis in ["def2-svp", "omol25"]`, `method startsWith "wb97"`} {
-		shardfs(t, "select", "--where", where, sample("store"), mine).failed(t, 2, "uses but does not store")
-	}
-	if got, want := count("--where", `method in ["wb97m-v", ""]`), count(); got != want {
-		t.Errorf("with the empty text, %d of %d are kept", got, want)
-	}
-	for _, flags := range [][]string{
-		{"--where", `method == "wb97m-v" && method != ""`}, {"--where", `method == "wb97m-v"`, "--dataset", "mine"}, {"--where", `basis == "def2-svp"`},
-		{"--where", `method == "wb97m-v"`, "--where", `method != ""`}, {"--where", `method == "wb97m-v" && dataset == "mine"`},
-	} {
-		if got := count(flags...); got != 1 {
-			t.Errorf("%q keeps %d", flags, got)
-		}
-	}
-}
-
 // saveScalars returns the dataset "mine", whose calculations 0, 1 and so on have these scalars.
 func saveScalars(t *testing.T, scalars ...string) string {
 	mine := t.TempDir() + "/mine"
@@ -185,6 +162,34 @@ func TestNullFitsAColumnOfAnyType(t *testing.T) {
 	}
 }
 
+func TestNilFindsMissingTextAndVectors(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"w": "t", "v": [1.5, null]}`, `{}`)
+	for where, want := range map[string]string{
+		"w != nil": "0", "nil == w": "1", `(w ?? "none") == "none"`: "1",
+		"v != nil": "0", "v == nil": "1", "(v ?? [2, 2])[0] == 2": "1",
+	} {
+		if got := shardfs(t, "select", "--where", where, mine).succeeded(t); got != "p2/mine/"+want+"\n" {
+			t.Errorf("%s keeps %q", where, got)
+		}
+	}
+}
+
+func TestATablesTimeChangesWithItsType(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"keep": 1, "n": 3}`, `{"keep": 0, "n": 5}`)
+	timeOfTable := func() time.Time {
+		info, err := os.Stat(mount(t, "--where", "keep == 1", mine) + "/tables/p2/mine/n.npy")
+		noError(t, err)
+		return info.ModTime()
+	}
+	before := timeOfTable()
+	edit(t, mine+"/1/scalars.json", replacing("5", "5.5"))
+	if timeOfTable().Equal(before) {
+		t.Error("the table holds floats now, but has its old time")
+	}
+}
+
 func TestAnArrayOfOneElementIsNoMissingScalar(t *testing.T) {
 	t.Parallel()
 	sound, mine := inSVP(t, basis.PySCF), t.TempDir()+"/mine"
@@ -194,56 +199,6 @@ func TestAnArrayOfOneElementIsNoMissingScalar(t *testing.T) {
 	shardfs(t, "select", "--columns", "gap", mine).failed(t, 1, "b.npz has an array of one element for gap")
 	if got := shardfs(t, "select", "--where", "q > 0", mine).succeeded(t); got != "p2/mine/a\n" || hasTable(t, mine, "gap") {
 		t.Errorf("got %q, or a table of gap", got)
-	}
-}
-
-func TestMinusOneIsMissingOnlyInOMol25(t *testing.T) {
-	t.Parallel()
-	mine := saveScalars(t, `{"naux": -1, "label": -1}`, `{}`, `{"naux": 5, "label": 1}`)
-	ofStore := shardfs(t, "select", "--where", "naux == nil", sample("store")).succeeded(t)
-	if ofStore == "" {
-		t.Fatal("the sample no longer lacks naux")
-	}
-	for _, name := range []string{"a", "z"} { // the column is found in the first dataset that has it
-		for where, want := range map[string]string{
-			"naux == -1": ofStore + "p2/X/0\n", "naux in [-1, 5]": ofStore + "p2/X/0\np2/X/2\n", "-1 != naux": "p2/X/2\n",
-			"label == -1": "p2/X/0\n", "label in [-1, 1]": "p2/X/0\np2/X/2\n",
-		} {
-			got := shardfs(t, "select", "--where", where, sample("store"), name+"="+mine).succeeded(t)
-			if want := strings.ReplaceAll(want, "/X/", "/"+name+"/"); !slices.Equal(sortedLines(got), sortedLines(want)) {
-				t.Errorf("%s keeps\n%swant\n%s", where, got, want)
-			}
-		}
-	}
-}
-
-func TestMinusOneFindsOMol25sGapsBesideFloats(t *testing.T) {
-	t.Parallel()
-	want := shardfs(t, "select", "--where", "naux == nil", sample("store")).succeeded(t)
-	for _, where := range []string{"naux == -1", "naux in [-1]", "naux == -1 && !(s2 == -1)"} {
-		if got := shardfs(t, "select", "--where", where, sample("store"), "a="+saveScalars(t, `{"naux": 2.5}`, `{}`)).succeeded(t); got != want {
-			t.Errorf("%s keeps\n%swant\n%s", where, got, want)
-		}
-	}
-}
-
-func TestOMol25sMethodCountsInAnyCapitals(t *testing.T) {
-	t.Parallel()
-	mine := saveScalars(t, `{"method": "wB97M-V"}`)
-	all := shardfs(t, "select", sample("store"), mine).succeeded(t)
-	if got := shardfs(t, "select", "--where", `method in ["wb97m-v", "wB97M-V", ""]`, sample("store"), mine).succeeded(t); got != all {
-		t.Errorf("got\n%swant\n%s", got, all)
-	}
-	shardfs(t, "select", "--where", `method == "wB97M-V"`, sample("store"), mine).failed(t, 2, "uses but does not store")
-}
-
-func TestNullFitsAKeyThatWasAddedToAnExport(t *testing.T) {
-	t.Parallel()
-	exported := exportP2(t, "--dataset", "radicals", sample("store"))
-	edit(t, exported+"/p2/radicals/Li_0_2/scalars.json", replacing("{", `{"note": null,`))
-	edit(t, exported+"/p2/radicals/OH_0_2/scalars.json", replacing("{", `{"note": "hi",`))
-	if got := shardfs(t, "select", "--where", `note == "hi"`, exported).succeeded(t); got != "p2/radicals/OH_0_2\n" {
-		t.Errorf("got %q", got)
 	}
 }
 

@@ -272,6 +272,16 @@ func TestAPackMayHaveTheNameOfATier(t *testing.T) {
 	shardfs(t, "pack", "--tier", "p1", "--to", filepath.Dir(to)+"/p1", sample("store")).succeeded(t)
 }
 
+func TestCopiesMayBeFiledUnderTheNamesOfTiers(t *testing.T) {
+	t.Parallel()
+	top := t.TempDir()
+	for range 2 {
+		shardfs(t, "export", "--tier", "p1", "--to", top+"/p1/files", sample("store")).succeeded(t)
+		shardfs(t, "pack", "--tier", "p2", "--to", top+"/p2/train", sample("store")).succeeded(t)
+	}
+	shardfs(t, "pack", "--tier", "p1", "--to", top+"/p1/train", sample("store")).succeeded(t)
+}
+
 func TestNothingIsWrittenIntoATierOfAnotherCopy(t *testing.T) {
 	t.Parallel()
 	packed, exported := pack(t, sample("store")), exportP2(t, sample("store"))

@@ -109,6 +109,9 @@ type Values struct {
 	Lists  [][]string // Words
 	// Absent marks the calculations that lack an Int or a Flag. It may be nil.
 	Absent []bool
+	// IsSentinel marks the integers that are [MissingInt] because they are missing, where
+	// the column as a whole has no sentinel. It may be nil.
+	IsSentinel []bool
 	// LeftOut marks the calculations that are damaged, and whose scalars the log has allowed
 	// to be left out. Their values look missing, but are unknown. It may be nil.
 	LeftOut []bool
@@ -144,7 +147,7 @@ func (v *Values) isAbsent(i int) bool { return v.Absent != nil && v.Absent[i] }
 func (v *Values) IsMissing(i int) bool {
 	switch v.Kind {
 	case Int:
-		return v.isAbsent(i) || v.HasSentinel && v.Ints[i] == MissingInt
+		return v.isAbsent(i) || v.HasSentinel && v.Ints[i] == MissingInt || v.IsSentinel != nil && v.IsSentinel[i]
 	case Float:
 		return math.IsNaN(v.Floats[i])
 	case Flag:
@@ -179,7 +182,8 @@ func (v *Values) Pick(positions []int32, offset int32) Values {
 	return Values{
 		Column: v.Column, Floats: pick(v.Floats, positions, offset, max(v.Width, 1)), Ints: pick(v.Ints, positions, offset, 1),
 		Texts: pick(v.Texts, positions, offset, 1), Lists: pick(v.Lists, positions, offset, 1),
-		Absent: pick(v.Absent, positions, offset, 1), LeftOut: pick(v.LeftOut, positions, offset, 1), Faults: pick(v.Faults, positions, offset, 1),
+		Absent: pick(v.Absent, positions, offset, 1), IsSentinel: pick(v.IsSentinel, positions, offset, 1),
+		LeftOut: pick(v.LeftOut, positions, offset, 1), Faults: pick(v.Faults, positions, offset, 1),
 	}
 }
 

@@ -82,7 +82,8 @@ func noColumnFor(m pyjson.RawMember) error {
 }
 
 func (s *groupedScalars) addNumber(m pyjson.RawMember, ints, floats string) error {
-	if integer, err := strconv.ParseInt(string(m.Value), 10, 64); err == nil {
+	// A layout of format 1 could not tell that an integer is too large for a column of floats.
+	if integer, err := strconv.ParseInt(string(m.Value), 10, 64); err == nil && calc.FitsFloat(float64(integer)) {
 		s.tables[ints].add(m.Key, integer)
 		return nil
 	}

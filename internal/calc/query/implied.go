@@ -13,7 +13,14 @@ import (
 // if that changes the result.
 
 // An impliedLabel is the value that a column would have if OMol25 stored it.
-type impliedLabel struct{ column, value string }
+type impliedLabel struct {
+	column string
+	// spellings has the value in each of the capitals that the user may expect.
+	spellings []string
+}
+
+// methodInPapers is OMol25's method in the capitals that the literature uses.
+const methodInPapers = "wB97M-V"
 
 // findImplied sets [condition.implied]. It omits a column that some condition compares
 // with "", since the user has then provided for calculations that lack it.
@@ -25,12 +32,9 @@ func findImplied(conditions []*condition) {
 			if label == "" || isProvidedFor {
 				continue
 			}
-			// The condition may spell the label as the user's own calculations do.
-			texts := c.compared[column.Name]
-			if k := slices.IndexFunc(texts, func(text string) bool { return strings.EqualFold(text, label) }); k >= 0 {
-				label = texts[k]
-			}
-			c.implied = append(c.implied, impliedLabel{column.Name, label})
+			spellings := slices.Concat(c.compared[column.Name], []string{methodInPapers, label})
+			spellings = slices.DeleteFunc(spellings, func(text string) bool { return !strings.EqualFold(text, label) })
+			c.implied = append(c.implied, impliedLabel{column.Name, spellings})
 		}
 	}
 }
@@ -41,11 +45,13 @@ func (e *evaluator) checkImplied(i int, passed bool) error {
 		if e.env[label.column] != "" || !e.isOMol25(i) {
 			continue
 		}
-		e.env[label.column] = label.value
-		if withLabel, _ := e.evaluate(i); withLabel != passed {
-			return refuse(e.log, Mistakef(
-				`--where depends on the %[1]s %[2]q, which %[3]s uses but does not store. Compare with "" too: %[1]s in [%[2]q, ""] keeps such calculations, and %[1]s != "" leaves them out`,
-				label.column, label.value, e.dataset.TreePath()))
+		for _, value := range label.spellings {
+			e.env[label.column] = value
+			if withLabel, _ := e.evaluate(i); withLabel != passed {
+				return refuse(e.log, Mistakef(
+					`--where depends on the %[1]s %[2]q, which %[3]s uses but does not store. Compare with "" too: %[1]s in [%[2]q, ""] keeps such calculations, and %[1]s != "" leaves them out`,
+					label.column, value, e.dataset.TreePath()))
+			}
 		}
 	}
 	return nil

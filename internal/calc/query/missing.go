@@ -31,7 +31,7 @@ const (
 // missingFunctions are the functions that [keepMissing] calls.
 var missingFunctions = []expr.Option{
 	expr.Function(orNilFunction, func(args ...any) (any, error) {
-		if isNaN(args[0]) {
+		if isMissing(args[0]) {
 			return nil, nil //nolint:nilnil // nil is the result
 		}
 		return args[0], nil
@@ -66,6 +66,14 @@ var strictOperations = func() map[string]func(args ...any) (any, error) {
 func isNaN(value any) bool {
 	number, isFloat := value.(float64)
 	return isFloat && math.IsNaN(number)
+}
+
+// isMissing reports whether a value is what a column has in a calculation that lacks it.
+func isMissing(value any) bool {
+	if vector, ok := value.([]float64); ok {
+		return !slices.ContainsFunc(vector, func(element float64) bool { return !math.IsNaN(element) })
+	}
+	return value == "" || isNaN(value)
 }
 
 func holdsNaN(value any) bool {

@@ -50,14 +50,15 @@ func spellerOf(stored *storedTexts) (s speller, ok bool) {
 	return s, ok
 }
 
-// check returns the mistake in comparing a column with text, or nil.
-func (s speller) check(column, text string) error {
+// check returns the mistake in comparing a column with text, or nil. Wrong capitals do
+// no harm if the right ones are among all the texts that it is compared with.
+func (s speller) check(column, text string, all []string) error {
 	if text == "" {
 		return nil
 	}
 	right, advice := s.spell(text), ""
 	switch {
-	case right == text:
+	case strings.EqualFold(right, text) && slices.Contains(all, right):
 		return nil
 	case right != "":
 		advice = fmt.Sprintf(". Write %q", right)
@@ -82,7 +83,7 @@ func (c *condition) checkSpellings(store *calc.Store) (err error) {
 		stored := newStoredTexts(store, column.Column)
 		if speller, ok := spellerOf(stored); ok {
 			for _, text := range c.compared[column.Name] {
-				err = cmp.Or(err, refuse(c.log, speller.check(column.Name, text)))
+				err = cmp.Or(err, refuse(c.log, speller.check(column.Name, text, c.compared[column.Name])))
 			}
 		}
 		if stored.failure != nil {

@@ -59,12 +59,6 @@ func (v *storedTexts) read(dataset *calc.Dataset) error {
 	if err != nil {
 		return err
 	}
-	if label := calc.OMol25Labels[v.column.Name]; label != "" {
-		layouts, _ := listing.Layouts() // any error comes up again below
-		if calc.CountOMol25(layouts) > 0 {
-			v.known[label] = true
-		}
-	}
 	var mu sync.Mutex // guards v.known
 	runs := listing.Runs(0, listing.Len())
 	return parallel.For(len(runs), parallel.IO, func(i int) error {

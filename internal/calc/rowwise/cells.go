@@ -109,8 +109,9 @@ func (c *cell) largeInteger() pyjson.Raw {
 }
 
 // collect returns the values of a column, given the cell of each calculation or nil.
-// A calculation whose value does not fit those before it gets a fault.
-func collect(cells []*cell, location func(i int) string) calc.Values {
+// A calculation whose value does not fit those before it gets a fault. The column has a
+// sentinel only if all the calculations follow OMol25.
+func collect(cells []*cell, isAllOMol25 bool, location func(i int) string) calc.Values {
 	var column *calc.Column
 	for _, c := range cells {
 		if c != nil && c.value != nil {
@@ -120,14 +121,18 @@ func collect(cells []*cell, location func(i int) string) calc.Values {
 	if column == nil {
 		return calc.Values{}
 	}
+	if !isAllOMol25 {
+		column = new(*column)
+		column.HasSentinel = false
+	}
 	v := column.Missing(len(cells))
 	for i, c := range cells {
 		switch {
 		case c == nil || c.value == nil:
 		case (v.Kind == calc.Float || v.Kind == calc.Vector) && c.HasLargeInteger:
 			v.Faults = withFault(v.Faults, len(cells), i, fmt.Errorf("%s %w", location(i), calc.Rounded(c.Name, c.largeInteger())))
-		case c.Kind == calc.Int && v.Kind == calc.Float:
-			if !c.HasSentinel || c.value != int64(calc.MissingInt) {
+		case v.Kind == calc.Float && c.Kind != calc.Float && v.Holds(&c.Column):
+			if !c.isSentinel() {
 				v.Floats[i] = float64(c.value.(int64))
 			}
 		case c.Kind != v.Kind || c.Width != v.Width:
@@ -150,10 +155,19 @@ func put(v *calc.Values, i int, c *cell) {
 	case int64:
 		v.Ints[i] = value
 		if v.Absent != nil {
-			v.Absent[i] = c.Kind == calc.Int && c.HasSentinel && value == calc.MissingInt
+			v.Absent[i] = false
+		}
+		if c.isSentinel() && !v.HasSentinel {
+			if v.IsSentinel == nil {
+				v.IsSentinel = make([]bool, len(v.Ints))
+			}
+			v.IsSentinel[i] = true
 		}
 	}
 }
+
+// isSentinel reports whether the value is the -1 that OMol25 stores for a missing integer.
+func (c *cell) isSentinel() bool { return c.HasSentinel && c.value == int64(calc.MissingInt) }
 
 // withFault sets faults[i], and first allocates count faults if the slice is nil.
 func withFault(faults []error, count, i int, fault error) []error {

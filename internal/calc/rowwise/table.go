@@ -98,7 +98,7 @@ func (r *Reader) column(t *table, name string) calc.Values {
 			cells[row] = &cell{Column: *calc.CalcID, value: r.Names.At(row)}
 		}
 	}
-	values := collect(cells, r.Location)
+	values := collect(cells, calc.CountOMol25(t.layouts) == len(t.layouts), r.Location)
 	t.columns.Store(name, values)
 	return values
 }
@@ -171,7 +171,7 @@ func (r *Reader) value(column string, row int) (calc.Values, error) {
 		return calc.Values{Column: calc.Column{Name: column, Kind: calc.Text}, Texts: []string{text}}, err
 	}
 	if i := slices.IndexFunc(d.cells, func(c cell) bool { return c.Name == column }); i >= 0 {
-		return collect([]*cell{&d.cells[i]}, func(int) string { return r.Location(row) }), nil
+		return collect([]*cell{&d.cells[i]}, d.IsOMol25, func(int) string { return r.Location(row) }), nil
 	}
 	if f := d.file(column + ".npy"); f != nil && f.Err != nil {
 		return calc.Values{}, f.Err

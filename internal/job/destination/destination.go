@@ -102,7 +102,7 @@ func NotBesideShards(dir string) error {
 func HoldsActivations(dir string) bool {
 	return holds(dir, func(at string) bool {
 		return filepath.Base(at) == "acts.npy" && exists(filepath.Dir(at), "meta.json") && !exists(filepath.Dir(at), "0.npy")
-	})
+	}, nil)
 }
 
 func exists(dir, name string) bool {
@@ -115,13 +115,13 @@ func isZarr(dir string) bool {
 }
 
 // isTier reports whether dir has the name of a tier, and it or a tier beside it holds shards.
+// A packed store at or below a neighbour is whole in itself, so its shards do not count.
 func isTier(dir string) bool {
 	if !slices.Contains(calc.Tiers, filepath.Base(dir)) {
 		return false
 	}
-	return holds(dir, isShard) || slices.ContainsFunc(calc.Tiers, func(tier string) bool {
-		beside := filepath.Join(filepath.Dir(dir), tier)
-		return !IsPacked(beside) && holds(beside, isShard)
+	return holds(dir, isShard, nil) || slices.ContainsFunc(calc.Tiers, func(tier string) bool {
+		return holds(filepath.Join(filepath.Dir(dir), tier), isShard, IsPacked)
 	})
 }
 
@@ -152,10 +152,13 @@ func isShard(path string) bool {
 const maxSearched = 256
 
 // holds reports whether isWanted is true for any path below top. It searches breadth
-// first, up to maxSearched folders.
-func holds(top string, isWanted func(path string) bool) bool {
+// first, up to maxSearched folders, but not those for which isSkipped is true. That may be nil.
+func holds(top string, isWanted, isSkipped func(path string) bool) bool {
 	folders := []string{top}
 	for i := 0; i < len(folders); i++ {
+		if isSkipped != nil && isSkipped(folders[i]) {
+			continue
+		}
 		entries, _ := os.ReadDir(folders[i]) // writing there will report the error
 		for _, entry := range entries {
 			path := filepath.Join(folders[i], entry.Name())

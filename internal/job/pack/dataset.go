@@ -2,6 +2,7 @@ package pack
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/calc"
@@ -32,6 +33,7 @@ type calculation struct {
 type encoder struct {
 	omol.Encoder
 	splits sync.Map // caches own and copies for each *calc.Layout, as a calculation
+	unions sync.Map // caches the union of the layouts for each *calc.Listing
 }
 
 func (e *encoder) open(d Dataset, i int) (*calculation, error) {
@@ -48,7 +50,7 @@ func (e *encoder) open(d Dataset, i int) (*calculation, error) {
 	}
 	c := split.(calculation)
 	c.name, c.calc = d.Listing.Name(i), from
-	if c.Encoded, err = e.Encode(from, c.own, d.Path); err != nil {
+	if c.Encoded, err = e.encode(d, &c, layout); err != nil {
 		return nil, err
 	}
 	for _, copied := range c.copies {
@@ -59,6 +61,37 @@ func (e *encoder) open(d Dataset, i int) (*calculation, error) {
 		c.Inputs = c.Inputs.And(stored.Inputs)
 	}
 	return &c, nil
+}
+
+// encode is [omol.Encoder.Encode], except that it keeps a null out of pack format 1 if its
+// key is no float in the rest of the dataset. That format would store it as one.
+func (e *encoder) encode(d Dataset, c *calculation, layout *calc.Layout) (*omol.Encoded, error) {
+	for _, column := range layout.Columns {
+		if !column.IsNull || !layout.IsOMol25 {
+			continue
+		}
+		union, err := e.union(d.Listing)
+		if err != nil {
+			return nil, err
+		}
+		if others := union.Column(column.Name); others != nil && others.Kind != calc.Float {
+			why := c.calc.Errorf("has null for %s, which is %v in other calculations", column.Name, others.Kind)
+			return e.EncodeGeneral(c.calc, c.own, d.Path, fmt.Errorf("%w, so %w", why, omol.ErrNotFormat1))
+		}
+	}
+	return e.Encode(c.calc, c.own, d.Path)
+}
+
+func (e *encoder) union(listing *calc.Listing) (*calc.Layout, error) {
+	if union, isKnown := e.unions.Load(listing); isKnown {
+		return union.(*calc.Layout), nil
+	}
+	layouts, err := listing.Layouts()
+	if err != nil {
+		return nil, err
+	}
+	union, _ := e.unions.LoadOrStore(listing, calc.Union(layouts))
+	return union.(*calc.Layout), nil
 }
 
 // checkCopies fails if the source has a computed file with other content than the

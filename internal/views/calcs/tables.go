@@ -70,7 +70,8 @@ func arrayColumn(column *calc.Column, layouts []*calc.Layout) (typed *calc.Colum
 // has no sentinel to mark that.
 func hasGaps(column *calc.Column, layouts []*calc.Layout) bool {
 	isLacking := func(l *calc.Layout) bool { own := l.Column(column.Name); return own == nil || own.Kind != column.Kind }
-	return (column.Kind == calc.Int || column.Kind == calc.Flag) && !column.HasSentinel && slices.ContainsFunc(layouts, isLacking)
+	hasSentinel := column.HasSentinel && calc.CountOMol25(layouts) == len(layouts)
+	return (column.Kind == calc.Int || column.Kind == calc.Flag) && !hasSentinel && slices.ContainsFunc(layouts, isLacking)
 }
 
 // A tableColumn is one column over all shards of a listing.
@@ -109,7 +110,9 @@ func columnFile(listing *calc.Listing, rows source.Inputs, column *calc.Column) 
 	case calc.Vector:
 		shape = append(shape, int64(column.Width))
 	}
-	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), rows.And(parts...)), nil
+	// The type is an input of its own, since calculations outside the selection can change it.
+	inputs := rows.And(parts...).And(source.Shape(column.Kind))
+	return tree.ArrayFile(runs[0].Shard.Cache(), array.New(t.dtype, shape, t.read), inputs), nil
 }
 
 func (t *tableColumn) read(dst []byte, first int64) error {
