@@ -15,13 +15,15 @@ import (
 type Dataset struct {
 	Path    string // below the tier
 	Listing *calc.Listing
+	union   *calc.Layout // of its calculations, once planning has opened them all
 }
 
 // A calculation is a member of a [Dataset], encoded as a shard stores it.
 type calculation struct {
 	*omol.Encoded
-	name string // in its source
-	calc calc.Calc
+	name   string // in its source
+	calc   calc.Calc
+	layout *calc.Layout
 	// own are the quantities to store. copies are the source's copies of files that shardfs
 	// computes, such as geometry.xyz in an export. Those are checked, but not stored.
 	own    []calc.Quantity
@@ -33,7 +35,6 @@ type calculation struct {
 type encoder struct {
 	omol.Encoder
 	splits sync.Map // caches own and copies for each *calc.Layout, as a calculation
-	unions sync.Map // caches the union of the layouts for each *calc.Listing
 }
 
 func (e *encoder) open(d Dataset, i int) (*calculation, error) {
@@ -49,8 +50,14 @@ func (e *encoder) open(d Dataset, i int) (*calculation, error) {
 		split, _ = e.splits.LoadOrStore(layout, fresh)
 	}
 	c := split.(calculation)
-	c.name, c.calc = d.Listing.Name(i), from
-	if c.Encoded, err = e.encode(d, &c, layout); err != nil {
+	c.name, c.calc, c.layout = d.Listing.Name(i), from, layout
+	if column := d.typedNull(layout); column != nil {
+		why := from.Errorf("has null for %s, which is %v in other calculations", column.Name, column.Kind)
+		c.Encoded, err = e.EncodeGeneral(from, c.own, d.Path, fmt.Errorf("%w, so %w", why, omol.ErrNotFormat1))
+	} else {
+		c.Encoded, err = e.Encode(from, c.own, d.Path)
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, copied := range c.copies {
@@ -63,35 +70,21 @@ func (e *encoder) open(d Dataset, i int) (*calculation, error) {
 	return &c, nil
 }
 
-// encode is [omol.Encoder.Encode], except that it keeps a null out of pack format 1 if its
-// key is no float in the rest of the dataset. That format would store it as one.
-func (e *encoder) encode(d Dataset, c *calculation, layout *calc.Layout) (*omol.Encoded, error) {
-	for _, column := range layout.Columns {
-		if !column.IsNull || !layout.IsOMol25 {
+// typedNull returns the dataset's column for a null of an OMol25 layout, if that column is
+// not of floats. Pack format 1 would store the null as a float, and so change the type.
+func (d Dataset) typedNull(l *calc.Layout) *calc.Column {
+	if d.union == nil || !l.IsOMol25 {
+		return nil
+	}
+	for _, own := range l.Columns {
+		if !own.IsNull {
 			continue
 		}
-		union, err := e.union(d.Listing)
-		if err != nil {
-			return nil, err
-		}
-		if others := union.Column(column.Name); others != nil && others.Kind != calc.Float {
-			why := c.calc.Errorf("has null for %s, which is %v in other calculations", column.Name, others.Kind)
-			return e.EncodeGeneral(c.calc, c.own, d.Path, fmt.Errorf("%w, so %w", why, omol.ErrNotFormat1))
+		if column := d.union.Column(own.Name); column != nil && column.Kind != calc.Float {
+			return column
 		}
 	}
-	return e.Encode(c.calc, c.own, d.Path)
-}
-
-func (e *encoder) union(listing *calc.Listing) (*calc.Layout, error) {
-	if union, isKnown := e.unions.Load(listing); isKnown {
-		return union.(*calc.Layout), nil
-	}
-	layouts, err := listing.Layouts()
-	if err != nil {
-		return nil, err
-	}
-	union, _ := e.unions.LoadOrStore(listing, calc.Union(layouts))
-	return union.(*calc.Layout), nil
+	return nil
 }
 
 // checkCopies fails if the source has a computed file with other content than the

@@ -114,7 +114,7 @@ func TestBothFormatsConform(t *testing.T) {
 				if err := errors.Join(listErr, os.RemoveAll(to)); err != nil {
 					t.Fatal(err)
 				}
-				if totals, err := packInto(to, []Dataset{{"d", listing}}); err != nil || (totals.WhyFormat2 != nil) != (name == "format 2") {
+				if totals, err := packInto(to, []Dataset{{Path: "d", Listing: listing}}); err != nil || (totals.WhyFormat2 != nil) != (name == "format 2") {
 					t.Fatalf("got %+v, %v", totals, err)
 				}
 			})

@@ -16,6 +16,7 @@ import (
 	"github.com/shardfs/shardfs/internal/base/filename"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/base/progress"
+	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/omol"
 	"github.com/shardfs/shardfs/internal/calc/omol/manifest"
 	"github.com/shardfs/shardfs/internal/source"
@@ -49,11 +50,16 @@ type shard struct {
 // A summary is what planning keeps of a calculation.
 type summary struct {
 	position        int
+	layout          *calc.Layout
 	template        *omol.Template
 	size, labelSize int64
 	digest          uint64
 	inputs          source.Inputs
 	isLoose         bool
+}
+
+func (c *calculation) summary(position int) summary {
+	return summary{position, c.layout, c.Template, c.Size(), c.LabelSize(), c.Digest(), c.Inputs, c.IsLoose}
 }
 
 // planShards cuts the datasets into shards. The cuts depend only on the
@@ -70,18 +76,12 @@ func planShards(datasets []Dataset, shardSize int64, e *encoder) ([]*shard, erro
 	defer bar.Finish()
 	var shards []*shard
 	for _, d := range datasets {
-		summaries := make([]summary, d.Listing.Len())
-		var renamed sync.Once
-		err := openEach(len(summaries), func(i int) (*calculation, error) { return e.open(d, i) }, func(i int, c *calculation) {
-			summaries[i] = summary{i, c.Template, c.Size(), c.LabelSize(), c.Digest(), c.Inputs, c.IsLoose}
-			if filename.Of(c.ID()) != c.name {
-				renamed.Do(func() {
-					e.Log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.name)
-				})
-			}
-			bar.Add(1)
-		})
+		summaries, err := e.summarise(d, bar)
 		if err != nil {
+			return nil, err
+		}
+		d.union = unionOf(summaries)
+		if err := e.reviseNulls(d, summaries); err != nil {
 			return nil, err
 		}
 		if len(summaries) > 0 && summaries[0].isLoose {
@@ -90,6 +90,47 @@ func planShards(datasets []Dataset, shardSize int64, e *encoder) ([]*shard, erro
 		shards = append(shards, cut(d, summaries, shardSize)...)
 	}
 	return shards, nil
+}
+
+// summarise opens every calculation of a dataset, and counts it on bar.
+func (e *encoder) summarise(d Dataset, bar *progress.Bar) ([]summary, error) {
+	summaries := make([]summary, d.Listing.Len())
+	var renamed sync.Once
+	return summaries, openEach(len(summaries), func(i int) (*calculation, error) { return e.open(d, i) }, func(i int, c *calculation) {
+		summaries[i] = c.summary(i)
+		if filename.Of(c.ID()) != c.name {
+			renamed.Do(func() {
+				e.Log.Warn("some names will change, since a store names its calculations by their ids and numbers duplicates itself", "dataset", d.Path, "example", c.name)
+			})
+		}
+		bar.Add(1)
+	})
+}
+
+// unionOf returns the union of the calculations' layouts.
+func unionOf(summaries []summary) *calc.Layout {
+	var layouts []*calc.Layout
+	seen := make(map[*calc.Layout]bool)
+	for _, s := range summaries {
+		if !seen[s.layout] {
+			seen[s.layout], layouts = true, append(layouts, s.layout)
+		}
+	}
+	return calc.Union(layouts)
+}
+
+// reviseNulls summarises again the calculations that turn out to have a [Dataset.typedNull].
+// They are rare, so this costs less than finding the types of all columns first.
+func (e *encoder) reviseNulls(d Dataset, summaries []summary) error {
+	var positions []int
+	for i, s := range summaries {
+		if d.typedNull(s.layout) != nil {
+			positions = append(positions, i)
+		}
+	}
+	return openEach(len(positions), func(k int) (*calculation, error) { return e.open(d, positions[k]) }, func(k int, c *calculation) {
+		summaries[positions[k]] = c.summary(positions[k])
+	})
 }
 
 // checkPaths refuses datasets that a store would not list.
