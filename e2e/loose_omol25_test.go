@@ -76,6 +76,36 @@ func TestOMol25sMethodCountsInAnyCapitals(t *testing.T) {
 		shardfs(t, "select", "--where", where, sample("store"), mine).failed(t, 2, "uses but does not store")
 	}
 	shardfs(t, "select", "--where", `method in ["wb97m-v", ""]`, sample("store"), mine).failed(t, 2, `Write "wB97M-V"`)
+	shardfs(t, "select", "--where", `hftyp == "RHF" && charge == 0 || hftyp == "rhf"`, sample("store")).failed(t, 2, `Write "RHF"`)
+}
+
+func TestAConditionMayProvideForOMol25sMethodWithNil(t *testing.T) {
+	t.Parallel()
+	mine := saveScalars(t, `{"method": "wb97m-v"}`, `{"method": "pbe"}`)
+	want := shardfs(t, "select", "--where", `method != "pbe"`, sample("store"), mine).succeeded(t)
+	for _, where := range []string{`method == nil || method == "wb97m-v"`, `(method ?? "wb97m-v") == "wb97m-v"`, `len(method) == 0 || method == "wb97m-v"`} {
+		if got := shardfs(t, "select", "--where", where, sample("store"), mine).succeeded(t); got != want {
+			t.Errorf("%s keeps\n%swant\n%s", where, got, want)
+		}
+	}
+}
+
+func TestOMol25LacksAnAddedKeyInItsOwnWayInAnyShard(t *testing.T) {
+	t.Parallel()
+	const others = "calc_id\nH2O_1_2\nLi_0_2\nO2_0_3\n"
+	for _, name := range []string{"A", "z"} {
+		exported := exportP2(t, "--dataset", "radicals", sample("store"))
+		edit(t, exported+"/p2/radicals/OH_0_2/scalars.json", replacing("{", `{"good": true, "n": 3,`))
+		inSVP(t, basis.PySCF).With(values{"good": true, "n": int64(3)}).Save(t, exported+"/p2/radicals/"+name+"1")
+		inSVP(t, basis.PySCF).Save(t, exported+"/p2/radicals/"+name+"2")
+		for _, source := range []string{exported, pack(t, exported), pack(t, "--shard-size", "1KiB", exported)} {
+			for where, want := range map[string]string{"good == false": others, "n == -1": others, "good == nil": "calc_id\n" + name + "2\n"} {
+				if got := shardfs(t, "select", "--where", where, "--columns", "calc_id", source).succeeded(t); got != want {
+					t.Errorf("%s: %s keeps %q", source, where, got)
+				}
+			}
+		}
+	}
 }
 
 // exportAll returns an export that has the tables too.
@@ -130,6 +160,9 @@ func TestKeysThatWereAddedToAnExportSurviveAPack(t *testing.T) {
 	for _, source := range []string{exported, packed} {
 		if got := shardfs(t, "select", "--where", `note == "hi" && good && seed == `+large, source).succeeded(t); got != "p2/radicals/OH_0_2\n" {
 			t.Errorf("%s gives %q", source, got)
+		}
+		if got := shardfs(t, "select", "--where", "n == nil", "--columns", "good,n", source).succeeded(t); got != "good,n\n"+strings.Repeat("false,-1\n", 3) {
+			t.Errorf("%s shows the missing values as %q", source, got)
 		}
 		copied := exportAll(t, source)
 		for column, dtype := range map[string]string{"note": "<U2", "good": "|b1", "n": "<i8", "seed": "<i8", "mixed": "<f8"} {

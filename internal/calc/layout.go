@@ -130,7 +130,8 @@ func CountOMol25(layouts []*Layout) (count int) {
 }
 
 // Union returns a layout with every column and quantity of the given layouts. A
-// column that holds integers in some of them and floats in others holds floats.
+// column that holds integers in some of them and floats in others holds floats, and one
+// that has a sentinel in some of them has it too.
 func Union(layouts []*Layout) *Layout {
 	if len(layouts) == 1 {
 		return layouts[0]
@@ -139,10 +140,13 @@ func Union(layouts []*Layout) *Layout {
 	for _, l := range layouts {
 		union.HasBasis, union.IsOMol25 = union.HasBasis || l.HasBasis, union.IsOMol25 || l.IsOMol25
 		for _, column := range l.Columns {
-			if i, found := positions[column.Name]; found {
-				union.Columns[i] = Wider(union.Columns[i], column)
-			} else {
+			switch i, found := positions[column.Name]; {
+			case !found:
 				positions[column.Name], union.Columns = len(union.Columns), append(union.Columns, column)
+			case column.HasSentinel && column.Kind == union.Columns[i].Kind:
+				union.Columns[i] = column
+			default:
+				union.Columns[i] = Wider(union.Columns[i], column)
 			}
 		}
 		for _, q := range l.Quantities {

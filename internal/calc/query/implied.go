@@ -32,11 +32,19 @@ func findImplied(conditions []*condition) {
 			if label == "" || isProvidedFor {
 				continue
 			}
-			spellings := slices.Concat(c.compared[column.Name], []string{methodInPapers, label})
-			spellings = slices.DeleteFunc(spellings, func(text string) bool { return !strings.EqualFold(text, label) })
-			c.implied = append(c.implied, impliedLabel{column.Name, spellings})
+			c.implied = append(c.implied, impliedLabel{column.Name, spellingsOf(label, c.compared[column.Name])})
 		}
 	}
+}
+
+// spellingsOf returns a label as the compared texts spell it. If none does, as with
+// startsWith, it returns the usual spellings.
+func spellingsOf(label string, compared []string) []string {
+	isOther := func(text string) bool { return !strings.EqualFold(text, label) }
+	if spellings := slices.DeleteFunc(slices.Clone(compared), isOther); len(spellings) > 0 {
+		return spellings
+	}
+	return slices.DeleteFunc([]string{label, methodInPapers}, isOther)
 }
 
 // checkImplied refuses the result for calculation i if filling in its labels changes it.

@@ -50,15 +50,14 @@ func spellerOf(stored *storedTexts) (s speller, ok bool) {
 	return s, ok
 }
 
-// check returns the mistake in comparing a column with text, or nil. Wrong capitals do
-// no harm if the right ones are among all the texts that it is compared with.
-func (s speller) check(column, text string, all []string) error {
+// check returns the mistake in comparing a column with text, or nil.
+func (s speller) check(column, text string) error {
 	if text == "" {
 		return nil
 	}
 	right, advice := s.spell(text), ""
 	switch {
-	case strings.EqualFold(right, text) && slices.Contains(all, right):
+	case right == text:
 		return nil
 	case right != "":
 		advice = fmt.Sprintf(". Write %q", right)
@@ -83,7 +82,11 @@ func (c *condition) checkSpellings(store *calc.Store) (err error) {
 		stored := newStoredTexts(store, column.Column)
 		if speller, ok := spellerOf(stored); ok {
 			for _, text := range c.compared[column.Name] {
-				err = cmp.Or(err, refuse(c.log, speller.check(column.Name, text, c.compared[column.Name])))
+				// OMol25's label may stand beside the spelling that other calculations store.
+				if text == calc.OMol25Labels[column.Name] && slices.Contains(c.compared[column.Name], speller.spell(text)) {
+					continue
+				}
+				err = cmp.Or(err, refuse(c.log, speller.check(column.Name, text)))
 			}
 		}
 		if stored.failure != nil {

@@ -39,14 +39,12 @@ func (c *exprColumn) values(run calc.Run) (calc.Values, error) {
 	if c.Kind != calc.Flag || !c.HasSentinel {
 		return run.Scalars(c.Column)
 	}
-	layouts, err := run.Shard.Layouts()
-	if err != nil {
-		return calc.Values{}, err
+	values, err := run.Scalars(&calc.Column{Name: c.Name, Kind: calc.Flag})
+	isOMol25 := run.IsOMol25()
+	for i, isAbsent := range values.Absent {
+		values.Absent[i] = isAbsent && !isOMol25(i)
 	}
-	if calc.CountOMol25(layouts) < len(layouts) {
-		return run.Scalars(&calc.Column{Name: c.Name, Kind: calc.Flag})
-	}
-	return run.Scalars(c.Column)
+	return values, err
 }
 
 // operands returns the column's value for each calculation of a run.

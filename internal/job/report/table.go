@@ -81,7 +81,7 @@ func Fit(columns []*calc.Column, listing *calc.Listing) ([]*calc.Column, error) 
 				columns[i] = calc.Wider(columns[i], own)
 			}
 			// Only OMol25 shows a missing value as -1.
-			if columns[i].HasSentinel && (!layout.IsOMol25 || own != nil && !own.HasSentinel) {
+			if columns[i].HasSentinel && (!layout.IsOMol25 || own != nil && !own.HasSentinel && !own.IsNull) {
 				columns[i] = &calc.Column{Name: column.Name, Kind: columns[i].Kind}
 			}
 		}
