@@ -108,14 +108,6 @@ func TestOMol25LacksAnAddedKeyInItsOwnWayInAnyShard(t *testing.T) {
 	}
 }
 
-// exportAll returns an export that has the tables too.
-func exportAll(t *testing.T, source string) string {
-	t.Helper()
-	to := t.TempDir()
-	shardfs(t, "export", "--to", to, source).succeeded(t)
-	return to
-}
-
 func TestEachCalculationOfAMixedDatasetKeepsItsOwnConventions(t *testing.T) {
 	t.Parallel()
 	const ofOMol25 = "H2O_1_2 Li_0_2 O2_0_3 OH_0_2"
@@ -141,7 +133,9 @@ func TestEachCalculationOfAMixedDatasetKeepsItsOwnConventions(t *testing.T) {
 					t.Errorf("%s lacks %s:\n%s", source, row, table)
 				}
 			}
-			mult := loadElements[float64](t, exportAll(t, source), "tables/p2/radicals/mult.npy")
+			copied := t.TempDir()
+			export(t, copied, source)
+			mult := loadElements[float64](t, copied, "tables/p2/radicals/mult.npy")
 			if got := fmt.Sprint(slices.Sorted(slices.Values(mult))); got != "[NaN 1 2 2 2 3]" {
 				t.Errorf("%s has the multiplicities %s", source, got)
 			}
@@ -164,7 +158,8 @@ func TestKeysThatWereAddedToAnExportSurviveAPack(t *testing.T) {
 		if got := shardfs(t, "select", "--where", "n == nil", "--columns", "good,n", source).succeeded(t); got != "good,n\n"+strings.Repeat("false,-1\n", 3) {
 			t.Errorf("%s shows the missing values as %q", source, got)
 		}
-		copied := exportAll(t, source)
+		copied := t.TempDir()
+		export(t, copied, source)
 		for column, dtype := range map[string]string{"note": "<U2", "good": "|b1", "n": "<i8", "seed": "<i8", "mixed": "<f8"} {
 			if table := string(contentOf(t, copied+"/tables/p2/radicals/"+column+".npy")); !strings.Contains(table, "'"+dtype+"'") {
 				t.Errorf("%s: %s is not of type %s: %q", source, column, dtype, table)

@@ -47,10 +47,12 @@ type missingFileError struct{ error }
 
 func (e missingFileError) Unwrap() error { return e.error }
 
-// unfit returns an [ErrNotFormat1] that names the calculation and the reason.
-func (c *contents) unfit(format string, args ...any) error {
+// Unfit returns an [ErrNotFormat1] that names the calculation and the reason.
+func Unfit(c calc.Calc, format string, args ...any) error {
 	return fmt.Errorf("%w, so %w", c.Errorf(format, args...), ErrNotFormat1)
 }
+
+func (c *contents) unfit(format string, args ...any) error { return Unfit(c.Calc, format, args...) }
 
 func (c *contents) lacks(name string) error { return missingFileError{c.unfit("has no %s", name)} }
 

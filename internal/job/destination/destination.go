@@ -121,7 +121,7 @@ func isTier(dir string) bool {
 		return false
 	}
 	return holds(dir, isShard, nil) || slices.ContainsFunc(calc.Tiers, func(tier string) bool {
-		return holds(filepath.Join(filepath.Dir(dir), tier), isShard, IsPacked)
+		return tier != filepath.Base(dir) && holds(filepath.Join(filepath.Dir(dir), tier), isShard, IsPacked)
 	})
 }
 

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/shardfs/shardfs/internal/calc"
@@ -52,8 +51,8 @@ func (e *encoder) open(d Dataset, i int) (*calculation, error) {
 	c := split.(calculation)
 	c.name, c.calc, c.layout = d.Listing.Name(i), from, layout
 	if column := d.typedNull(layout); column != nil {
-		why := from.Errorf("has null for %s, which is %v in other calculations", column.Name, column.Kind)
-		c.Encoded, err = e.EncodeGeneral(from, c.own, d.Path, fmt.Errorf("%w, so %w", why, omol.ErrNotFormat1))
+		why := omol.Unfit(from, "has null for %s, which is %v in other calculations", column.Name, column.Kind)
+		c.Encoded, err = e.EncodeGeneral(from, c.own, d.Path, why)
 	} else {
 		c.Encoded, err = e.Encode(from, c.own, d.Path)
 	}
