@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -160,6 +161,24 @@ func TestNullFitsAColumnOfAnyType(t *testing.T) {
 			t.Errorf("the condition keeps %q", got)
 		}
 	}
+}
+
+func TestAnExportDoesNotLoseAnInfiniteScalarUnasked(t *testing.T) {
+	t.Parallel()
+	saved := t.TempDir() + "/mine"
+	inSVP(t, basis.PySCF).With(values{"err": math.Inf(1)}).Save(t, saved+"/0.npz")
+	for _, source := range []string{saved, pack(t, saved), saveScalars(t, `{"v": [1.5, -Infinity]}`)} {
+		for _, format := range []string{"files", "npz", "tar"} {
+			args := []string{"export", "--format", format, source, "--to"}
+			shardfs(t, append(args, t.TempDir()+"/copy")...).failed(t, 1, "has an infinite scalar")
+			shardfs(t, append(args, t.TempDir()+"/copy", "--lenient")...).succeeded(t)
+			shardfs(t, append(args, t.TempDir()+"/copy", "--only", "coords.npy")...).succeeded(t)
+		}
+	}
+	if got := shardfs(t, "select", "--where", "err > 1", pack(t, saved)).succeeded(t); got != "p2/mine/0\n" {
+		t.Errorf("the pack gives %q", got)
+	}
+	export(t, t.TempDir(), saveScalars(t, `{"note": "Infinity", "err": NaN}`))
 }
 
 func TestNilFindsMissingTextAndVectors(t *testing.T) {

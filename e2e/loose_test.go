@@ -148,13 +148,14 @@ func TestOwnCalculationsSurviveEveryKindOfCopy(t *testing.T) {
 		served(source).mustEqual(t, want)
 	}
 	for _, format := range []string{"files", "npz"} {
-		got := served(exportP2(t, "--format", format, "--with", "pyscf", mine))
+		shardfs(t, "export", "--format", format, "--to", t.TempDir(), mine).failed(t, 1, "d.npz has an infinite scalar")
+		got := served(exportP2(t, "--lenient", "--format", format, "--with", "pyscf", mine))
 		const gap = "tables/p2/mine/nested/deeper/gap.npy" // scalars.json has no infinity
 		got[gap] = want[gap]
 		got.mustEqual(t, want)
 	}
 	server := remotetest.NewS3(t, remotetest.ReadFiles(t, filepath.Dir(mine)))
-	wantSameFiles(t, "a server", newUser(t, server).export(server.URL+"/mine"), newUser(t, server).export(mine))
+	wantSameFiles(t, "a server", newUser(t, server).export("--lenient", server.URL+"/mine"), newUser(t, server).export("--lenient", mine))
 }
 
 func TestTheSecondPackFormatStillOpens(t *testing.T) {

@@ -26,6 +26,9 @@ type File struct {
 	Content
 	// From is what the content is made from. It determines the file's time.
 	From source.Inputs
+	// Loss, if set, says which value of the source the content cannot express. The file is
+	// served, but a copy of it could not take the place of the source.
+	Loss error
 	// Cache is the cache of the file's source, and provides the buffers for reads. It is nil for
 	// content that is in memory. The fields below are then ignored.
 	Cache *cache.Cache

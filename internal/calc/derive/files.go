@@ -38,6 +38,8 @@ type Text struct {
 	InMemory bool
 	// Check, if set, must pass before any of it is served.
 	Check func() error
+	// Loss, if set, says which value of the calculation the content cannot express.
+	Loss error
 }
 
 func textOf(content []byte, inputs source.Inputs) Text {

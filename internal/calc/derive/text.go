@@ -18,17 +18,32 @@ import (
 
 // Scalars returns the content of scalars.json.
 func Scalars(c calc.Calc) ([]byte, source.Inputs, error) {
-	scalars, inputs, err := c.Shard.Scalars(c.Row)
+	text, inputs, err := pythonScalars(c)
 	if err != nil {
 		return nil, inputs, err
 	}
-	return pyjson.Indent(pyjson.Strict(pyjson.Append(nil, scalars))), inputs, nil
+	return strictDocument(text), inputs, nil
 }
 
 func scalarsJSON(c calc.Calc) (Text, error) {
-	content, inputs, err := Scalars(c)
-	return textOf(content, inputs), err
+	text, inputs, err := pythonScalars(c)
+	if err != nil {
+		return textOf(nil, inputs), err
+	}
+	file := textOf(strictDocument(text), inputs)
+	if pyjson.HasInfinity(text) {
+		file.Loss = c.Errorf("has an infinite scalar, which would be null in %s. `shardfs pack` keeps it", calc.ScalarsName)
+	}
+	return file, nil
 }
+
+// pythonScalars returns the scalars as JSON that may have a bare NaN or Infinity.
+func pythonScalars(c calc.Calc) ([]byte, source.Inputs, error) {
+	scalars, inputs, err := c.Shard.Scalars(c.Row)
+	return pyjson.Append(nil, scalars), inputs, err
+}
+
+func strictDocument(text []byte) []byte { return pyjson.Indent(pyjson.Strict(text)) }
 
 // GeometryName is the file with the atoms in the extended XYZ format, whose unit is Å.
 const GeometryName = "geometry.xyz"

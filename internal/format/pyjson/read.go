@@ -18,6 +18,19 @@ func Quoted(text []byte) []byte {
 	return replaceConstants(withoutBOM(text), func(constant []byte) string { return `"` + string(constant) + `"` })
 }
 
+// HasInfinity reports whether text has a bare Infinity or -Infinity, which [Strict] loses.
+func HasInfinity(text []byte) bool {
+	if !bytes.Contains(text, constants[1]) {
+		return false
+	}
+	for _, c := range outsideStrings(text) {
+		if c == 'I' { // no other token has that letter
+			return true
+		}
+	}
+	return false
+}
+
 func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
 
 func replaceConstants(text []byte, replacement func(constant []byte) string) []byte {

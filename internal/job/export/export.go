@@ -176,6 +176,14 @@ func (e *exporter) goOnAfter(at string, err error) error {
 // isWhole reports whether no file has failed so far.
 func (e *exporter) isWhole() bool { return e.failed.Load() == 0 && e.Log.Err() == nil }
 
+// checkLoss refuses a file that has a [tree.File.Loss], unless the log is lenient.
+func (e *exporter) checkLoss(node views.Node) error {
+	if file, ok := node.(*tree.File); ok && file.Loss != nil {
+		return e.Log.LeaveOut("that value", omission.Unmet(file.Loss))
+	}
+	return nil
+}
+
 // copyFile is [tree.Copy] with read errors marked as a fileError.
 func copyFile(w io.Writer, file views.File) error {
 	watched := &watchedWriter{w: w}

@@ -118,6 +118,9 @@ func (e *exporter) makeSharedDirs(p *plan.Plan) (map[string]set, error) {
 
 // exportNode writes a file, or a directory with all below it.
 func (e *exporter) exportNode(item plan.Item, outer set) error {
+	if err := e.checkLoss(item.Node); err != nil {
+		return e.goOnAfter(item.Path, fileError{err})
+	}
 	if file, ok := item.Node.(views.File); ok {
 		return e.goOnAfter(item.Path, e.place(item.Path, fileOutput(file, outer)))
 	}

@@ -2,6 +2,7 @@ package export
 
 import (
 	"archive/zip"
+	"cmp"
 	"io"
 	"strings"
 	"time"
@@ -39,7 +40,7 @@ func (e *exporter) exportNPZ(at string, calc views.Dir, in set) error {
 			archive.size += zipMemberSize(name, file.Size())
 			archive.inputs = archive.inputs.And(fileOutput(file, in).inputs)
 		}
-		return err
+		return cmp.Or(err, e.checkLoss(node))
 	})
 	switch {
 	case err != nil:

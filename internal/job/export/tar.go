@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -203,7 +204,7 @@ func (t *tarWriter) fetch(item plan.Item, done <-chan struct{}) {
 
 // add is a [tree.WalkFunc].
 func (t *tarWriter) add(at string, node views.Node, err error) error {
-	if err != nil {
+	if err := cmp.Or(err, t.checkLoss(node)); err != nil {
 		return t.goOnAfter(at, fileError{err})
 	}
 	t.newest = source.Newest(t.newest, node.ModTime())

@@ -164,7 +164,7 @@ func (d *calcDir) openFile(e *entry) (_ *tree.File, check func() error, _ error)
 		return d.arrayFile(e.Path, a), a.Check, nil
 	}
 	text, err := e.openText(d.calc)
-	file := &tree.File{Content: text.Content, From: text.Inputs}
+	file := &tree.File{Content: text.Content, From: text.Inputs, Loss: text.Loss}
 	if !text.InMemory {
 		file.Cache = d.calc.Shard.Cache()
 	}
