@@ -55,10 +55,10 @@ func TestAMountNeitherServesNorKeepsABadAnswer(t *testing.T) {
 				t.Errorf("%s: %s was served", server.URL, name)
 			}
 			server.Intercept(nil)
-			// A chunk that was requested ahead may have its bad answer still on the way, or
-			// not yet decoded. That fails one read, and no pause is needed before the next.
+			// An answer without a body is asked for again until the tries run out. The last try
+			// for a chunk that was requested ahead may still be on its way, and fails one read.
 			got, err := os.ReadFile(served)
-			for failures := 0; err != nil && failures < gzippedChunks; failures++ {
+			for failures := 0; err != nil && name == "no body" && failures < gzippedChunks; failures++ {
 				got, err = os.ReadFile(served)
 			}
 			noError(t, err)

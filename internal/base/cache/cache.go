@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/ahead"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/base/work"
 )
 
@@ -194,8 +195,17 @@ func (c *Cache) mayPin(size int) bool {
 var errAbandoned = errors.New("a concurrent load of the same data panicked")
 
 // load returns the pinned entry for key. The first caller to miss runs fill, and concurrent
-// callers wait for its result.
+// callers wait for its result. If it fails they may try once more, in the same way.
 func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
+	e, joined, err := c.loadOrJoin(key, fill)
+	if joined && parallel.ShouldRetry(err) {
+		e, _, err = c.loadOrJoin(key, fill)
+	}
+	return e, err
+}
+
+// loadOrJoin is one try of [Cache.load]. It reports whether the result is another caller's.
+func (c *Cache) loadOrJoin(key Key, fill func(*Entry) error) (_ *Entry, joined bool, _ error) {
 	c.mu.Lock()
 	e, found := c.entries[key]
 	if found {
@@ -221,10 +231,10 @@ func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
 	}
 	e.loading.Wait()
 	if e.err != nil {
-		return nil, e.err
+		return nil, found, e.err
 	}
 	handedOver = true
-	return e, nil
+	return e, found, nil
 }
 
 // complete fills e and wakes its waiters, even if fill panics.

@@ -3,11 +3,14 @@ package cache
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
@@ -115,6 +118,34 @@ func TestFailuresAreNotCached(t *testing.T) {
 		if stats := c.Stats(); err == nil || c.Has(Key{}) || stats.Used != c.freeBytes {
 			t.Errorf("got %v, and %+v with %d free", err, stats, c.freeBytes)
 		}
+	}
+}
+
+func TestThoseWhoWaitForAFailingLoadTryOnceMoreTogether(t *testing.T) {
+	outage, gaveUp := errors.New("outage"), fmt.Errorf("outage: %w", parallel.ErrGaveUp)
+	for _, outcomes := range [][]error{{outage, nil}, {outage, errors.New("still away")}, {gaveUp}} {
+		synctest.Test(t, func(t *testing.T) {
+			c, loads := New(1<<20), 0
+			load := func() error {
+				_, err := Value(c, Key{}, func() (int, int, error) {
+					loads++
+					time.Sleep(time.Second)
+					return 0, 1, outcomes[min(loads, len(outcomes))-1]
+				})
+				return err
+			}
+			go func() { _ = load() }()
+			synctest.Wait()
+			_ = parallel.For(8, 8, func(int) error {
+				if err := load(); !errors.Is(err, outcomes[len(outcomes)-1]) {
+					t.Errorf("%v: got %v", outcomes, err)
+				}
+				return nil
+			})
+			if loads != len(outcomes) {
+				t.Errorf("%v: loaded %d times", outcomes, loads)
+			}
+		})
 	}
 }
 

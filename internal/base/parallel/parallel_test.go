@@ -2,7 +2,10 @@ package parallel
 
 import (
 	"errors"
+	"fmt"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestOnceTriesAgainAfterAFailure(t *testing.T) {
@@ -18,6 +21,31 @@ func TestOnceTriesAgainAfterAFailure(t *testing.T) {
 	third, _ := load()
 	if first == nil || second != 2 || third != 2 {
 		t.Errorf("got %v, %d, %d", first, second, third)
+	}
+}
+
+func TestThoseWhoWaitForAFailingLoadTryOnceMoreTogether(t *testing.T) {
+	outage, gaveUp := errors.New("outage"), fmt.Errorf("outage: %w", ErrGaveUp)
+	for _, outcomes := range [][]error{{outage, nil}, {outage, errors.New("still away")}, {gaveUp}} {
+		synctest.Test(t, func(t *testing.T) {
+			loads := 0
+			load := Once(func() (int, error) {
+				loads++
+				time.Sleep(time.Second)
+				return 0, outcomes[min(loads, len(outcomes))-1]
+			})
+			go func() { _, _ = load() }()
+			synctest.Wait()
+			_ = For(8, 8, func(int) error {
+				if _, err := load(); !errors.Is(err, outcomes[len(outcomes)-1]) {
+					t.Errorf("%v: got %v", outcomes, err)
+				}
+				return nil
+			})
+			if loads != len(outcomes) {
+				t.Errorf("%v: loaded %d times", outcomes, loads)
+			}
+		})
 	}
 }
 

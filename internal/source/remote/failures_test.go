@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/source"
@@ -94,6 +97,46 @@ func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 				warm.wantFile(t, "known", content["known"])
 				cold.wantFile(t, "new", content["new"])
 			})
+		})
+	}
+}
+
+func TestAReadDoesNotFailByAnEarlierRequestsRefusal(t *testing.T) {
+	remotetest.OnFakeClock(t, func(t *testing.T) {
+		want := noise(2*page, 1)
+		server := remotetest.NewS3(t, files{"f": want})
+		file := connect(t, server, options{}).open(t, "f")
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			time.Sleep(time.Millisecond)
+			answer(400)(w, r, next)
+		})
+		file.Announce(page, page)
+		synctest.Wait()
+		server.Intercept(nil)
+		got := make([]byte, page)
+		if _, err := file.ReadAt(got, page); err != nil || !bytes.Equal(got, want[page:]) {
+			t.Errorf("got %v, or the wrong bytes", err)
+		}
+	})
+}
+
+func TestAReadGivesUpWithTheRequestThatItWaitsFor(t *testing.T) {
+	for _, fault := range []remotetest.Hook{answer(503), stall} {
+		remotetest.OnFakeClock(t, func(t *testing.T) {
+			server := remotetest.NewS3(t, files{"f": noise(2*page, 1)})
+			file := connect(t, server, options{}).open(t, "f")
+			server.Intercept(fault)
+			requestsOfARead := func() int {
+				server.TakeRequests()
+				_, err := file.ReadAt(make([]byte, page), page)
+				wantUnavailable(t, err)
+				return len(server.TakeRequests())
+			}
+			alone := requestsOfARead()
+			file.Announce(page, page)
+			if joined := requestsOfARead(); joined > alone {
+				t.Errorf("got %d requests, but %d without readahead", joined, alone)
+			}
 		})
 	}
 }

@@ -37,6 +37,22 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 	if len(ranges) == 1 && ranges[0].IsAlone && o.file.Size > minAlone {
 		return len(ranges[0].Data), o.readAlone(ctx, ranges[0])
 	}
+	failedItself, err := o.readPages(ctx, ranges)
+	if !failedItself && parallel.ShouldRetry(err) {
+		_, err = o.readPages(ctx, ranges)
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, r := range ranges {
+		n += len(r.Data)
+	}
+	return n, nil
+}
+
+// readPages fills ranges from the pages that they lie in. It reports whether a fetch that
+// it began has failed. If none has, an error is that of a fetch in progress that it joined.
+func (o *object) readPages(ctx context.Context, ranges []source.Range) (failedItself bool, err error) {
 	var (
 		c       = o.content
 		read    pendingRead
@@ -53,20 +69,16 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 			}
 			at, dst = at+length, dst[length:]
 		}
-		n += len(r.Data)
 	}
 	if len(ranges) == 1 && c.size > minSequence {
 		c.mu.Lock()
-		from, to := c.sequences.note(ranges[0].Offset, ranges[0].Offset+int64(n), toFetch != nil)
+		from, to := c.sequences.note(ranges[0].Offset, ranges[0].Offset+int64(len(ranges[0].Data)), toFetch != nil)
 		c.mu.Unlock()
 		o.Announce(ctx, from, to-from)
 	}
-	o.load(ctx, toFetch)
+	failedItself = o.load(ctx, toFetch)
 	read.pending.Wait()
-	if read.err != nil {
-		return 0, read.err
-	}
-	return n, nil
+	return failedItself, read.err
 }
 
 // readAlone asks the server for exactly a range, unless that is in memory.
@@ -115,8 +127,9 @@ func (o *object) Forget(offset, length int64) {
 }
 
 // load gets pages from the disk cache or else from the server. The caller has begun
-// their fetches, and load finishes every one, with data or with an error.
-func (o *object) load(ctx context.Context, toFetch []int64) {
+// their fetches, and load finishes every one, with data or with an error. It reports
+// whether any has failed.
+func (o *object) load(ctx context.Context, toFetch []int64) (failed bool) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	runs := runsOf(toFetch)
@@ -134,6 +147,7 @@ func (o *object) load(ctx context.Context, toFetch []int64) {
 			return nil
 		})
 	})
+	return ctx.Err() != nil
 }
 
 // runsOf splits pages into runs of consecutive ones, each for one request.
