@@ -17,16 +17,14 @@ import (
 	"github.com/shardfs/shardfs/internal/source/remote/remotetest"
 )
 
-const gzippedChunks = 6
-
 // gzippedArray returns the files of an array whose chunks span pages, and its bytes.
 func gzippedArray(t *testing.T) (files remotetest.Files, values []byte) {
-	const size = 200_000
-	values = make([]byte, gzippedChunks*size)
+	const chunks, size = 6, 200_000
+	values = make([]byte, chunks*size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(values) // it never fails
 	files = remotetest.Files{".zarray": fmt.Appendf(nil,
 		`{"zarr_format": 2, "shape": [%d], "chunks": [%d], "dtype": "|u1", "compressor": {"id": "gzip"}, "fill_value": 0, "order": "C", "filters": null}`, len(values), size)}
-	for i := range gzippedChunks {
+	for i := range chunks {
 		var chunk bytes.Buffer
 		w := gzip.NewWriter(&chunk)
 		_, err := w.Write(values[i*size:][:size])
@@ -55,12 +53,7 @@ func TestAMountNeitherServesNorKeepsABadAnswer(t *testing.T) {
 				t.Errorf("%s: %s was served", server.URL, name)
 			}
 			server.Intercept(nil)
-			// An answer without a body is asked for again until the tries run out. The last try
-			// for a chunk that was requested ahead may still be on its way, and fails one read.
 			got, err := os.ReadFile(served)
-			for failures := 0; err != nil && name == "no body" && failures < gzippedChunks; failures++ {
-				got, err = os.ReadFile(served)
-			}
 			noError(t, err)
 			if !bytes.HasSuffix(got, values) {
 				t.Errorf("%s: after %s, got %d wrong bytes", server.URL, name, len(got))

@@ -15,9 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
+	"github.com/shardfs/shardfs/internal/base/array"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/calc/calctest"
@@ -171,37 +170,38 @@ func (s scenario) tryFault(t *testing.T, k int64, want reading, wantSummary stri
 
 func TestReadaheadThatFailsLateFailsNoRead(t *testing.T) {
 	const name = "p2/d/a0/fock_a.npy"
-	dir := t.TempDir()
-	storetest.Shard{Calcs: storetest.Calcs("a", 1, 600)}.Write(t, dir+"/p2/d/s0.zarr") // a lookup would read a small chunk whole
-	want, err := fs.ReadFile(tree.FS(mustOpen(t, dir, Options{}).Root), name)
+	dir, calcs := t.TempDir(), storetest.Calcs("a", 1, 600) // a lookup would read a small chunk whole
+	storetest.Shard{Calcs: calcs}.Write(t, dir+"/p2/d/s0.zarr")
+	src, backend := connect(t, dir)
+	c, err := Open(sourcetest.NewLog().Logger, []Source{src}, &Options{})
 	must(t, err)
-	synctest.Test(t, func(t *testing.T) {
-		src, backend := connect(t, dir)
-		c, err := Open(sourcetest.NewLog().Logger, []Source{src}, &Options{})
-		must(t, err)
-		files := tree.FS(c.Root)
-		_, err = fs.Stat(files, name)
-		must(t, err)
-		var failing atomic.Bool
-		backend.Inject(func(op sourcetest.Op) (fault sourcetest.Fault) {
-			if op.Kind == "read" && strings.Contains(op.Name, "fock_a/c/") {
-				failing.Store(true)
-				fault.Delay, fault.Err = time.Second, sourcetest.ErrInjected
-			}
-			return fault
-		})
-		file, err := files.Open(name)
-		must(t, err)
-		defer file.Close()
-		synctest.Wait()
-		if !failing.Load() {
-			t.Fatal("opening the file did not start to read it")
-		}
-		backend.Inject(nil)
-		if got, err := io.ReadAll(file); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("got %d bytes and %v, want the file's %d", len(got), err, len(want))
+	files := tree.FS(c.Root)
+	_, err = fs.Stat(files, name)
+	must(t, err)
+
+	var isFailing atomic.Bool
+	fail := make(chan struct{})
+	backend.Inject(func(sourcetest.Op) sourcetest.Fault {
+		isFailing.Store(true)
+		return sourcetest.Fault{Stall: fail, Err: sourcetest.ErrInjected}
+	})
+	file, err := files.Open(name)
+	must(t, err)
+	defer file.Close()
+	sourcetest.AwaitOthers()
+	if !isFailing.Load() {
+		t.Fatal("opening the file did not start to read it")
+	}
+	backend.Inject(nil)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		if got, err := io.ReadAll(file); err != nil || !bytes.HasSuffix(got, array.Bytes(calcs[0].Fock(0))) {
+			t.Errorf("got %d bytes and %v, want the matrix", len(got), err)
 		}
 	})
+	sourcetest.AwaitOthers()
+	close(fail)
+	reader.Wait()
 }
 
 func TestAStalledSourceDelaysNoOther(t *testing.T) {

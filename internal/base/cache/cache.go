@@ -12,6 +12,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/ahead"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -195,17 +196,18 @@ func (c *Cache) mayPin(size int) bool {
 var errAbandoned = errors.New("a concurrent load of the same data panicked")
 
 // load returns the pinned entry for key. The first caller to miss runs fill, and concurrent
-// callers wait for its result. If it fails they may try once more, in the same way.
+// callers wait for its result. If it fails within [parallel.RetryWithin], they try once more
+// in the same way.
 func (c *Cache) load(key Key, fill func(*Entry) error) (*Entry, error) {
-	e, joined, err := c.loadOrJoin(key, fill)
-	if joined && parallel.ShouldRetry(err) {
-		e, _, err = c.loadOrJoin(key, fill)
+	e, retry, err := c.loadOnce(key, fill)
+	if retry {
+		e, _, err = c.loadOnce(key, fill)
 	}
 	return e, err
 }
 
-// loadOrJoin is one try of [Cache.load]. It reports whether the result is another caller's.
-func (c *Cache) loadOrJoin(key Key, fill func(*Entry) error) (_ *Entry, joined bool, _ error) {
+// loadOnce is one try of [Cache.load], and reports whether another is due.
+func (c *Cache) loadOnce(key Key, fill func(*Entry) error) (_ *Entry, retry bool, _ error) {
 	c.mu.Lock()
 	e, found := c.entries[key]
 	if found {
@@ -228,13 +230,16 @@ func (c *Cache) loadOrJoin(key Key, fill func(*Entry) error) (_ *Entry, joined b
 	}()
 	if !found {
 		c.complete(e, fill)
+	} else if !e.loaded.Load() {
+		arrived := time.Now()
+		e.loading.Wait()
+		retry = e.err != nil && time.Since(arrived) < parallel.RetryWithin
 	}
-	e.loading.Wait()
 	if e.err != nil {
-		return nil, found, e.err
+		return nil, retry, e.err
 	}
 	handedOver = true
-	return e, found, nil
+	return e, false, nil
 }
 
 // complete fills e and wakes its waiters, even if fill panics.
@@ -245,6 +250,7 @@ func (c *Cache) complete(e *Entry, fill func(*Entry) error) {
 			c.unlist(e)
 			c.mu.Unlock()
 		}
+		e.loaded.Store(e.err == nil)
 		e.loading.Done()
 	}()
 	e.err = fill(e)

@@ -3,7 +3,6 @@ package cache
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -121,15 +120,23 @@ func TestFailuresAreNotCached(t *testing.T) {
 	}
 }
 
-func TestThoseWhoWaitForAFailingLoadTryOnceMoreTogether(t *testing.T) {
-	outage, gaveUp := errors.New("outage"), fmt.Errorf("outage: %w", parallel.ErrGaveUp)
-	for _, outcomes := range [][]error{{outage, nil}, {outage, errors.New("still away")}, {gaveUp}} {
+func TestThoseWhoWaitForAFailingLoadTryAgainUnlessItWasSlow(t *testing.T) {
+	outage := errors.New("outage")
+	for _, try := range []struct {
+		takes    time.Duration
+		outcomes []error
+	}{
+		{parallel.RetryWithin * 3 / 4, []error{outage, nil}},
+		{parallel.RetryWithin * 3 / 4, []error{outage, errors.New("still away")}},
+		{parallel.RetryWithin, []error{outage}},
+	} {
+		outcomes := try.outcomes
 		synctest.Test(t, func(t *testing.T) {
 			c, loads := New(1<<20), 0
 			load := func() error {
 				_, err := Value(c, Key{}, func() (int, int, error) {
 					loads++
-					time.Sleep(time.Second)
+					time.Sleep(try.takes)
 					return 0, 1, outcomes[min(loads, len(outcomes))-1]
 				})
 				return err

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/shardfs/shardfs/internal/base/ahead"
 )
@@ -13,6 +14,7 @@ type Entry struct {
 	key   Key
 
 	loading sync.WaitGroup // buf, value and err are fixed once it is done
+	loaded  atomic.Bool    // the load has succeeded, so a hit need not read the clock
 	buf     []byte
 	value   any
 	err     error

@@ -3,38 +3,34 @@ package parallel
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
-// A Turn lets one caller at a time run a load. The callers that wait share a failure,
-// because a source that hangs would otherwise make them time out one after another. The
-// zero value is ready to use.
+// A Turn lets one caller at a time run a load. If the load fails, the callers that have
+// waited for [RetryWithin] get the same error. Otherwise a source that hangs would make them
+// time out one after another. The zero value is ready to use.
 type Turn struct {
 	start sync.Once
 	// taken serves as a lock. It is a channel because the fake clock of testing/synctest does
 	// not advance while a goroutine waits for a mutex.
-	taken chan struct{}
-	// begun and ended count the loads. failed is the number of the last one that failed.
-	begun, ended atomic.Int64
-	failed       int64
-	failure      error
+	taken    chan struct{}
+	failure  error // the last one
+	failedAt time.Time
 }
 
-// Do waits for its turn and calls load. If another caller's load fails during the wait, Do
-// returns that error instead, unless the load was already in progress and [ShouldRetry]
-// says to try again.
+// Do waits for its turn and calls load. If another caller's load fails after a long wait,
+// Do returns that error instead.
 func (t *Turn) Do(load func() error) error {
-	ended, begun := t.ended.Load(), t.begun.Load()
+	arrived := time.Now()
 	t.start.Do(func() { t.taken = make(chan struct{}, 1) })
 	t.taken <- struct{}{}
 	defer func() { <-t.taken }()
-	if t.failed > begun || t.failed > ended && !ShouldRetry(t.failure) {
+	if t.failedAt.Sub(arrived) >= RetryWithin {
 		return t.failure
 	}
-	number := t.begun.Add(1)
-	defer t.ended.Store(number)
 	err := load()
 	if err != nil {
-		t.failed, t.failure = number, err
+		t.failure, t.failedAt = err, time.Now()
 	}
 	return err
 }

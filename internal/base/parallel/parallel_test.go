@@ -2,7 +2,6 @@ package parallel
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,14 +23,22 @@ func TestOnceTriesAgainAfterAFailure(t *testing.T) {
 	}
 }
 
-func TestThoseWhoWaitForAFailingLoadTryOnceMoreTogether(t *testing.T) {
-	outage, gaveUp := errors.New("outage"), fmt.Errorf("outage: %w", ErrGaveUp)
-	for _, outcomes := range [][]error{{outage, nil}, {outage, errors.New("still away")}, {gaveUp}} {
+func TestThoseWhoWaitForAFailingLoadTryAgainUnlessItWasSlow(t *testing.T) {
+	outage := errors.New("outage")
+	for _, try := range []struct {
+		takes    time.Duration
+		outcomes []error
+	}{
+		{RetryWithin * 3 / 4, []error{outage, nil}},
+		{RetryWithin * 3 / 4, []error{outage, errors.New("still away")}},
+		{RetryWithin, []error{outage}},
+	} {
+		outcomes := try.outcomes
 		synctest.Test(t, func(t *testing.T) {
 			loads := 0
 			load := Once(func() (int, error) {
 				loads++
-				time.Sleep(time.Second)
+				time.Sleep(try.takes)
 				return 0, outcomes[min(loads, len(outcomes))-1]
 			})
 			go func() { _, _ = load() }()

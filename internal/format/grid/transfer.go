@@ -105,9 +105,12 @@ func (t *transfer) flush() {
 		if t.err != nil {
 			break
 		}
-		if t.allAtOnce { // skip ready, which may wait for a chunk that is being located
-			slow = append(slow, k)
-		} else if c := t.ready(k); c != nil {
+		// This may wait for a chunk that another caller is locating, which allAtOnce must not.
+		var c *located
+		if number := k.pieces[0].chunk; !t.allAtOnce && t.grid.cache.Has(t.grid.chunkKey(number)) {
+			c, t.err = t.grid.chunk(number)
+		}
+		if c != nil && t.isDecoded(k, c) {
 			t.err = t.serve(k, c)
 		} else {
 			slow = append(slow, k)
@@ -158,22 +161,14 @@ func (t *transfer) tasks(yield func(task) bool) {
 	}
 }
 
-// ready returns the task's chunk if the task needs nothing from the source.
-func (t *transfer) ready(k task) *located {
-	g, number := t.grid, k.pieces[0].chunk
-	if !g.cache.Has(g.chunkKey(number)) {
-		return nil
-	}
-	c, err := g.chunk(number)
-	if err != nil {
-		return nil
-	}
+// isDecoded reports whether a task needs nothing more from the source than its chunk c.
+func (t *transfer) isDecoded(k task, c *located) bool {
 	for offset := range k.blocks(c.BlockSize) {
-		if c.Plain != nil || c.Decode != nil && !g.cache.Has(g.blockKey(c, offset)) {
-			return nil
+		if c.Plain != nil || c.Decode != nil && !t.grid.cache.Has(t.grid.blockKey(c, offset)) {
+			return false
 		}
 	}
-	return c
+	return true
 }
 
 // serve copies or prefetches the task's blocks of the chunk c.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/ahead"
 	"github.com/shardfs/shardfs/internal/base/parallel"
@@ -37,8 +38,9 @@ func (o *object) Read(ctx context.Context, ranges []source.Range) (n int, err er
 	if len(ranges) == 1 && ranges[0].IsAlone && o.file.Size > minAlone {
 		return len(ranges[0].Data), o.readAlone(ctx, ranges[0])
 	}
+	arrived := time.Now()
 	failedItself, err := o.readPages(ctx, ranges)
-	if !failedItself && parallel.ShouldRetry(err) {
+	if err != nil && !failedItself && time.Since(arrived) < parallel.RetryWithin {
 		_, err = o.readPages(ctx, ranges)
 	}
 	if err != nil {

@@ -27,13 +27,13 @@ func (f *Faulty) RoundTrips(step func()) (rounds int) {
 		step()
 	}()
 	for ; ; rounds++ {
-		awaitOthers()
+		AwaitOthers()
 		time.Sleep(2 * time.Millisecond) // so that the source counts as slow
 		select {
 		case <-done:
 			f.Inject(nil)
 			close(answer)
-			awaitOthers()
+			AwaitOthers()
 			return rounds
 		default:
 		}
@@ -49,9 +49,10 @@ var (
 	blockedGoroutine = regexp.MustCompile(`(?m)^goroutine \d+ .*\[(chan |select|sync\.)`)
 )
 
-// awaitOthers returns once all other goroutines are blocked. Package synctest
-// cannot do that here, since the process's pooled decoders would outlive its bubble.
-func awaitOthers() {
+// AwaitOthers returns once all other goroutines are blocked. Package synctest
+// cannot do that for a test that decodes zstd: a pooled decoder would outlive the bubble,
+// and abort the next test that uses it.
+func AwaitOthers() {
 	for stacks := make([]byte, 4<<20); ; time.Sleep(time.Millisecond) {
 		all := stacks[:runtime.Stack(stacks, true)]
 		if len(anyGoroutine.FindAllIndex(all, -1)) == len(blockedGoroutine.FindAllIndex(all, -1))+1 {

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"testing/fstest"
 	"testing/iotest"
-	"testing/synctest"
 
 	"github.com/sbinet/npyio"
 	"pgregory.net/rapid"
@@ -190,25 +189,23 @@ func TestAPartialMemberHasNoRowsOfWhatItLacks(t *testing.T) {
 
 func TestOpeningABatchFetchesTheSameFileOfTheNext(t *testing.T) {
 	dir := writeStore(t, storetest.Calcs("c", 2, 200))
-	synctest.Test(t, func(t *testing.T) {
-		root, backend := sourcetest.OpenFaulty(t, dir, 64<<20)
-		files := tree.FS(cutStore(t, root, false, Options{Size: 1}))
-		_, err := fs.ReadDir(files, "ordered")
-		must(t, err)
-		var fetched atomic.Bool
-		backend.Inject(func(op sourcetest.Op) (none sourcetest.Fault) {
-			if strings.Contains(op.Name, "cmo_a/c") {
-				t.Errorf("%s was fetched, though nobody reads orbitals", op.Name)
-			}
-			if op.Kind == "read" && strings.Contains(op.Name, "e/s.zarr/fock_a/c") {
-				fetched.Store(true)
-			}
-			return none
-		})
-		loadAs[float64](t, files, "ordered/000000/fock_a.npy")
-		synctest.Wait()
-		if !fetched.Load() {
-			t.Error("the next batch was not fetched")
+	root, backend := sourcetest.OpenFaulty(t, dir, 64<<20)
+	files := tree.FS(cutStore(t, root, false, Options{Size: 1}))
+	_, err := fs.ReadDir(files, "ordered")
+	must(t, err)
+	var fetched atomic.Bool
+	backend.Inject(func(op sourcetest.Op) (none sourcetest.Fault) {
+		if strings.Contains(op.Name, "cmo_a/c") {
+			t.Errorf("%s was fetched, though nobody reads orbitals", op.Name)
 		}
+		if op.Kind == "read" && strings.Contains(op.Name, "e/s.zarr/fock_a/c") {
+			fetched.Store(true)
+		}
+		return none
 	})
+	loadAs[float64](t, files, "ordered/000000/fock_a.npy")
+	sourcetest.AwaitOthers()
+	if !fetched.Load() {
+		t.Error("the next batch was not fetched")
+	}
 }

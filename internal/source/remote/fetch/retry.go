@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
-
-	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
 const (
@@ -24,13 +22,6 @@ func (e transientError) Unwrap() error { return e.error }
 
 // Transient marks an error so that [Client.Retry] tries again.
 func Transient(err error) error { return transientError{err} }
-
-// A gaveUpError is the last failure before [Client.Retry] gave up.
-type gaveUpError struct{ error }
-
-func (e gaveUpError) Unwrap() error { return e.error }
-
-func (gaveUpError) Is(target error) bool { return target == parallel.ErrGaveUp }
 
 // IsExhausted reports whether err means that there is no definite answer: the failure
 // was transient, a quota is used up, or the work was cancelled. It is false if the
@@ -65,7 +56,7 @@ func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error)
 			w.becomePatient()
 			c.countRetry()
 		case isPaused && paused.until.Sub(began) > maxWait:
-			return gaveUpError{paused}
+			return paused
 		case isPaused:
 			pause = time.Until(paused.until)
 			w.restart(paused.until)
@@ -74,10 +65,10 @@ func (c *Client) Retry(ctx context.Context, attempt func(context.Context) error)
 		default:
 			tries++
 			if w.hasTimedOut() || tries == maxTries {
-				return gaveUpError{cause}
+				return cause
 			}
 			if c.answeredAt().IsZero() && tries >= maxFirstTries {
-				return fmt.Errorf("%w; check the address, and that this node can reach it, perhaps through https_proxy", gaveUpError{cause})
+				return fmt.Errorf("%w; check the address, and that this node can reach it, perhaps through https_proxy", cause)
 			}
 			pause = c.backoff(tries)
 			w.extend(pause)
