@@ -167,7 +167,13 @@ func TestAnExportDoesNotLoseAnInfiniteScalarUnasked(t *testing.T) {
 	t.Parallel()
 	saved := t.TempDir() + "/mine"
 	inSVP(t, basis.PySCF).With(values{"err": math.Inf(1)}).Save(t, saved+"/0.npz")
-	for _, source := range []string{saved, pack(t, saved), saveScalars(t, `{"v": [1.5, -Infinity]}`)} {
+	sources := []string{saved, pack(t, saved), saveScalars(t, `{"v": [1.5, -Infinity]}`)}
+	for _, added := range []string{`{"err": Infinity,`, `{"v": [1.5, -Infinity],`} {
+		edited := exportP2(t, `--where=calc_id == "OH_0_2"`, sample("store"))
+		edit(t, edited+"/p2/radicals/OH_0_2/scalars.json", replacing("{", added))
+		sources = append(sources, edited, pack(t, edited))
+	}
+	for _, source := range sources {
 		for _, format := range []string{"files", "npz", "tar"} {
 			args := []string{"export", "--format", format, source, "--to"}
 			shardfs(t, append(args, t.TempDir()+"/copy")...).failed(t, 1, "has an infinite scalar")

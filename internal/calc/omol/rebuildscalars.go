@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,12 +96,14 @@ func (s *groupedScalars) addNumber(m pyjson.RawMember, ints, floats string) erro
 	return nil
 }
 
+// parseFloat refuses an infinity. A shard of format 1 gives null for it, so an export of the
+// pack could not tell that it loses a value.
 func parseFloat(text pyjson.Raw) (float64, bool) {
 	if text == "null" || text == "NaN" {
 		return array.NaN(), true
 	}
 	value, err := strconv.ParseFloat(string(text), 64)
-	return value, err == nil
+	return value, err == nil && !math.IsInf(value, 0)
 }
 
 func (s *groupedScalars) addVector(m pyjson.RawMember) error {
