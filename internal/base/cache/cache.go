@@ -145,6 +145,16 @@ func Value[T any](c *Cache, key Key, load func() (T, int, error)) (T, error) {
 	return e.value.(T), nil
 }
 
+// Peek returns the value for key if it is loaded. It neither waits nor loads.
+func Peek[T any](c *Cache, key Key) (value T, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[key]; e != nil && e.loaded.Load() {
+		value, found = e.value.(T)
+	}
+	return value, found
+}
+
 // Has reports whether key is loaded or being loaded.
 func (c *Cache) Has(key Key) bool {
 	c.mu.Lock()

@@ -189,13 +189,10 @@ func (g *Grid) Retire(first, count int64, keepShared bool) {
 	size := int64(g.ElementSize)
 	for at, end := first*size, (first+count)*size; at < end && len(g.axes) == 1; {
 		number, offset := at/g.chunkSize, at%g.chunkSize
-		if !g.cache.Has(g.chunkKey(number)) {
+		c, found := cache.Peek[*located](g.cache, g.chunkKey(number))
+		if !found {
 			at += g.chunkSize - offset
 			continue
-		}
-		c, err := g.chunk(number)
-		if err != nil {
-			return
 		}
 		start := offset - offset%c.BlockSize
 		at += start + g.blockSize(c, start) - offset

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -238,4 +240,24 @@ func TestRetiringCanKeepTheBlocksThatNeighboursShare(t *testing.T) {
 			t.Errorf("with keepShared %v, the neighbours decode %d blocks, want %d", keepShared, got, want)
 		}
 	}
+}
+
+func TestRetiringDoesNotWaitForTheSource(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, err := New(Layout{Shape: []int64{8}, ChunkShape: []int64{8}, ElementSize: 1}, cache.New(1<<20), func([]int64) (Chunk, error) {
+			time.Sleep(time.Minute)
+			return Chunk{}, nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		located := make(chan error)
+		go func() { located <- g.Locate(0, 8) }()
+		synctest.Wait()
+		began := time.Now()
+		g.Retire(0, 8, false)
+		if waited, err := time.Since(began), <-located; waited > 0 || err != nil {
+			t.Errorf("waited for %v, and locating gave %v", waited, err)
+		}
+	})
 }
