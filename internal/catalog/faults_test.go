@@ -15,8 +15,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shardfs/shardfs/internal/base/array"
+	"github.com/shardfs/shardfs/internal/base/parallel"
 	"github.com/shardfs/shardfs/internal/calc"
 	"github.com/shardfs/shardfs/internal/calc/basis"
 	"github.com/shardfs/shardfs/internal/calc/calctest"
@@ -193,15 +195,21 @@ func TestReadaheadThatFailsLateFailsNoRead(t *testing.T) {
 		t.Fatal("opening the file did not start to read it")
 	}
 	backend.Inject(nil)
-	var reader sync.WaitGroup
-	reader.Go(func() {
-		if got, err := io.ReadAll(file); err != nil || !bytes.HasSuffix(got, array.Bytes(calcs[0].Fock(0))) {
-			t.Errorf("got %d bytes and %v, want the matrix", len(got), err)
-		}
-	})
+	var (
+		reader sync.WaitGroup
+		got    []byte
+		began  = time.Now()
+	)
+	reader.Go(func() { got, err = io.ReadAll(file) })
 	sourcetest.AwaitOthers()
 	close(fail)
 	reader.Wait()
+	if err != nil && time.Since(began) >= parallel.RetryWithin {
+		t.Skip("the machine paused for so long that the read was right to fail")
+	}
+	if err != nil || !bytes.HasSuffix(got, array.Bytes(calcs[0].Fock(0))) {
+		t.Errorf("got %d bytes and %v, want the matrix", len(got), err)
+	}
 }
 
 func TestAStalledSourceDelaysNoOther(t *testing.T) {

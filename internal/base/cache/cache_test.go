@@ -128,6 +128,7 @@ func TestThoseWhoWaitForAFailingLoadTryAgainUnlessItWasSlow(t *testing.T) {
 	}{
 		{parallel.RetryWithin * 3 / 4, []error{outage, nil}},
 		{parallel.RetryWithin * 3 / 4, []error{outage, errors.New("still away")}},
+		{time.Millisecond, []error{outage, errors.New("still away")}},
 		{parallel.RetryWithin, []error{outage}},
 	} {
 		outcomes := try.outcomes

@@ -6,31 +6,37 @@ import (
 	"time"
 )
 
-// A Turn lets one caller at a time run a load. If the load fails, the callers that have
-// waited for [RetryWithin] get the same error. Otherwise a source that hangs would make them
-// time out one after another. The zero value is ready to use.
+// A Turn lets one caller at a time run a load. The callers that wait share a failure,
+// because a source that hangs would otherwise make them time out one after another. The
+// zero value is ready to use.
 type Turn struct {
 	start sync.Once
 	// taken serves as a lock. It is a channel because the fake clock of testing/synctest does
 	// not advance while a goroutine waits for a mutex.
-	taken    chan struct{}
-	failure  error // the last one
+	taken chan struct{}
+	begun atomic.Int64 // how many loads
+
+	// The last load that failed has this number, and ended at this time with this error.
+	failed   int64
 	failedAt time.Time
+	failure  error
 }
 
-// Do waits for its turn and calls load. If another caller's load fails after a long wait,
-// Do returns that error instead.
+// Do waits for its turn and calls load. If another caller's load fails during the wait, Do
+// returns that error instead, unless the load began before this call and has failed within
+// [RetryWithin] of it.
 func (t *Turn) Do(load func() error) error {
-	arrived := time.Now()
+	arrived, begun := time.Now(), t.begun.Load()
 	t.start.Do(func() { t.taken = make(chan struct{}, 1) })
 	t.taken <- struct{}{}
 	defer func() { <-t.taken }()
-	if t.failedAt.Sub(arrived) >= RetryWithin {
+	if t.failed > begun || t.failedAt.Sub(arrived) >= RetryWithin {
 		return t.failure
 	}
+	number := t.begun.Add(1)
 	err := load()
 	if err != nil {
-		t.failure, t.failedAt = err, time.Now()
+		t.failed, t.failedAt, t.failure = number, time.Now(), err
 	}
 	return err
 }

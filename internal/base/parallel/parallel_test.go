@@ -31,6 +31,7 @@ func TestThoseWhoWaitForAFailingLoadTryAgainUnlessItWasSlow(t *testing.T) {
 	}{
 		{RetryWithin * 3 / 4, []error{outage, nil}},
 		{RetryWithin * 3 / 4, []error{outage, errors.New("still away")}},
+		{time.Millisecond, []error{outage, errors.New("still away")}},
 		{RetryWithin, []error{outage}},
 	} {
 		outcomes := try.outcomes

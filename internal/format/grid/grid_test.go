@@ -261,3 +261,22 @@ func TestRetiringDoesNotWaitForTheSource(t *testing.T) {
 		}
 	})
 }
+
+func TestAReadFailsWithTheSlowLocatingThatItWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outage := errors.New("outage")
+		g, err := New(Layout{Shape: []int64{32}, ChunkShape: []int64{8}, ElementSize: 1}, cache.New(1<<20), func([]int64) (Chunk, error) {
+			time.Sleep(time.Minute)
+			return Chunk{}, outage
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		go func() { _ = g.Locate(0, 32) }()
+		synctest.Wait()
+		began := time.Now()
+		if err := g.Read(make([]byte, 32), 0); !errors.Is(err, outage) || time.Since(began) != time.Minute {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}

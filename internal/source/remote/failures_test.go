@@ -101,7 +101,7 @@ func TestALastingFaultIsNeitherAbsenceNorRemembered(t *testing.T) {
 	}
 }
 
-func TestAReadDoesNotFailByAnEarlierRequestsRefusal(t *testing.T) {
+func TestOnlyItsOwnRefusalFailsARead(t *testing.T) {
 	remotetest.OnFakeClock(t, func(t *testing.T) {
 		want := noise(2*page, 1)
 		server := remotetest.NewS3(t, files{"f": want})
@@ -110,10 +110,15 @@ func TestAReadDoesNotFailByAnEarlierRequestsRefusal(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			answer(400)(w, r, next)
 		})
+		got := make([]byte, page)
+		server.TakeRequests()
+		_, err := file.ReadAt(got, page)
+		if sent := len(server.TakeRequests()); err == nil || sent != 2 { // one signed, and one not
+			t.Errorf("a read that is refused itself gives %v after %d requests", err, sent)
+		}
 		file.Announce(page, page)
 		synctest.Wait()
 		server.Intercept(nil)
-		got := make([]byte, page)
 		if _, err := file.ReadAt(got, page); err != nil || !bytes.Equal(got, want[page:]) {
 			t.Errorf("got %v, or the wrong bytes", err)
 		}
