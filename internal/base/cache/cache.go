@@ -145,14 +145,19 @@ func Value[T any](c *Cache, key Key, load func() (T, int, error)) (T, error) {
 	return e.value.(T), nil
 }
 
-// Peek returns the value for key if it is loaded. It neither waits nor loads.
+// Peek is like [Value] for a key that is loaded. For any other it neither waits nor loads.
 func Peek[T any](c *Cache, key Key) (value T, found bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e := c.entries[key]; e != nil && e.loaded.Load() {
-		value, found = e.value.(T)
+	e := c.entries[key]
+	if e == nil || !e.loaded.Load() {
+		c.mu.Unlock()
+		return value, false
 	}
-	return value, found
+	c.hits++
+	c.pin(e) // so that it becomes the most recently used
+	c.mu.Unlock()
+	defer e.Release()
+	return e.value.(T), true
 }
 
 // Has reports whether key is loaded or being loaded.

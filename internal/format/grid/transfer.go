@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/shardfs/shardfs/internal/base/cache"
 	"github.com/shardfs/shardfs/internal/base/parallel"
 )
 
@@ -105,12 +106,7 @@ func (t *transfer) flush() {
 		if t.err != nil {
 			break
 		}
-		// This may wait for a chunk that another caller is locating, which allAtOnce must not.
-		var c *located
-		if number := k.pieces[0].chunk; !t.allAtOnce && t.grid.cache.Has(t.grid.chunkKey(number)) {
-			c, t.err = t.grid.chunk(number)
-		}
-		if c != nil && t.isDecoded(k, c) {
+		if c := t.ready(k); c != nil {
 			t.err = t.serve(k, c)
 		} else {
 			slow = append(slow, k)
@@ -161,14 +157,19 @@ func (t *transfer) tasks(yield func(task) bool) {
 	}
 }
 
-// isDecoded reports whether a task needs nothing more from the source than its chunk c.
-func (t *transfer) isDecoded(k task, c *located) bool {
+// ready returns the task's chunk if the task needs nothing from the source.
+func (t *transfer) ready(k task) *located {
+	g := t.grid
+	c, found := cache.Peek[*located](g.cache, g.chunkKey(k.pieces[0].chunk))
+	if !found {
+		return nil
+	}
 	for offset := range k.blocks(c.BlockSize) {
-		if c.Plain != nil || c.Decode != nil && !t.grid.cache.Has(t.grid.blockKey(c, offset)) {
-			return false
+		if c.Plain != nil || c.Decode != nil && !g.cache.Has(g.blockKey(c, offset)) {
+			return nil
 		}
 	}
-	return true
+	return c
 }
 
 // serve copies or prefetches the task's blocks of the chunk c.
