@@ -61,6 +61,12 @@ func TestExtXYZHasASEsUnitsAndLeavesOutWhatIsMissing(t *testing.T) {
 	if got := words(); !strings.HasPrefix(got, want) {
 		t.Errorf("got %s, want it to start with %s", got, want)
 	}
+	for energy, want := range map[float64]string{math.Inf(1): " energy=+Inf ", math.Inf(-1): " energy=-Inf "} {
+		s.Energy = energy
+		if got := words(); !strings.Contains(got, want) {
+			t.Errorf("got %s, want%s", got, want)
+		}
+	}
 	s.Energy, s.Forces, s.Multiplicity, s.Charge = nan, []float64{nan, nan, nan, nan, nan, nan}, -1, new(int64(-1))
 	if got, want := words(), `2 Properties=species:S:1:pos:R:3 charge=-1 calc_id=HI_0_1 pbc="F F F" H 0 0 0 I 0.5 -1e-07 1.5`; got != want {
 		t.Errorf("got %s, want %s", got, want)

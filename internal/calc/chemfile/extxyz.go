@@ -37,7 +37,10 @@ func (s Structure) ExtXYZ() []byte {
 	if hasForces {
 		text = append(text, ":forces:R:3"...)
 	}
-	if energy := s.Energy * electronvoltsPerHartree; !math.IsNaN(energy) && !math.IsInf(energy, 0) {
+	switch energy := s.Energy * electronvoltsPerHartree; {
+	case math.IsInf(energy, 0):
+		text = fmt.Appendf(text, " energy=%v", energy)
+	case !math.IsNaN(energy):
 		text = pyjson.AppendFloat(append(text, " energy="...), energy) // with a point, or ASE takes it for an integer
 	}
 	if s.Charge != nil {

@@ -170,6 +170,9 @@ func structure(c calc.Calc) (Text, error) {
 	if !values[1].IsMissing(0) {
 		s.Charge = &values[1].Ints[0]
 	}
+	if math.IsInf(s.Energy, 0) { // a copy that lacks the energy must not pass for this file
+		inputs = inputs.And(source.Shape("infinite energy"))
+	}
 	return textOf(s.ExtXYZ(), inputs), nil
 }
 
