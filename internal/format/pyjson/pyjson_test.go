@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 )
@@ -42,6 +43,12 @@ func FuzzStrict(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if got := Strict(text); json.Valid(text) && !bytes.Equal(got, text) {
 			t.Errorf("valid JSON became %s", got)
+		}
+		if HasInfinity(text) && json.Valid(text) {
+			t.Error("valid JSON has an infinity")
+		}
+		if json.Valid(text) && !HasInfinity(slices.Concat([]byte("["), text, []byte(",-Infinity]"))) {
+			t.Error("an infinity after valid JSON is missed")
 		}
 	})
 }
